@@ -1,0 +1,21 @@
+version: "2"
+run:
+  tests: true
+linters:
+  default: standard
+  enable:
+    - errorlint
+    - misspell
+    - nilerr
+    - unconvert
+    - unparam
+    - wastedassign
+  settings:
+    misspell:
+      ignore-rules: [cancelled, cancelling]
+  exclusions:
+    presets:
+      - std-error-handling # unchecked Close and Fprint; files that are written check theirs
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Installs the host packages that a job lacks: packages.sh run|test|lint
+set -euo pipefail
+# shellcheck source=scripts/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+missing=()
+
+# need COMMAND PACKAGE
+need() {
+	PATH=$PATH:/usr/sbin:/sbin command -v "$1" >/dev/null || missing+=("$2")
+}
+
+case ${1:-} in
+run)
+	case $host_arch in
+	amd64) need qemu-system-x86_64 qemu-system-x86 ;;
+	arm64) need qemu-system-aarch64 qemu-system-arm ;;
+	*) die "hutch runs on amd64 and arm64, and this system is $host_arch (on a Pi, use the 64-bit OS)" ;;
+	esac
+	need mkfs.ext4 e2fsprogs
+	need git git
+	need xz xz-utils
+	need zstd zstd
+	;;
+test)
+	need qemu-system-x86_64 qemu-system-x86
+	need qemu-system-aarch64 qemu-system-arm
+	need fsck.erofs erofs-utils
+	need openssl openssl
+	need gcc gcc # for the race detector
+	[ -e /usr/include/stdlib.h ] || missing+=(libc6-dev)
+	;;
+lint) need shellcheck shellcheck ;;
+*) die "usage: packages.sh run|test|lint" ;;
+esac
+
+[ ${#missing[@]} -gt 0 ] || exit 0
+sudo=()
+if [ "$(id -u)" != 0 ]; then
+	command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
+	sudo=(sudo)
+fi
+say "Installing ${missing[*]}${sudo[*]:+ (with sudo)}"
+"${sudo[@]}" apt-get -qq update
+"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install -y --no-install-recommends "${missing[@]}" >/dev/null
