@@ -1,0 +1,166 @@
+package image
+
+import (
+	"archive/tar"
+	"bufio"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"slices"
+
+	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/vm/internal/erofs"
+)
+
+const maxLayers = 1000
+
+// Import flattens layers, lowest first, into an image with the Name, Source, Arch and Config of meta,
+// in place of any other of that name. A nil error means that it is on disk; a refusal leaves nothing.
+//
+// Each layer is an uncompressed tar with OCI whiteouts. It is read to its very end, so a reader that
+// verifies can still fail it there. Neither the layers together nor the image may exceed limit bytes.
+func (s *Store) Import(ctx context.Context, meta Image, limit int64, layers iter.Seq2[io.Reader, error]) (Image, error) {
+	if err := checkName(meta.Name); err != nil {
+		return Image{}, err
+	}
+	if s.isBuiltIn(meta.Name) {
+		return Image{}, fmt.Errorf("image %s is built in and cannot be replaced (choose another name)", meta.Name)
+	}
+	img := Image{Name: meta.Name, Source: meta.Source, Arch: meta.Arch, Config: meta.Config}
+	err := s.build(ctx, &img, limit, layers)
+	if errors.Is(err, erofs.ErrTooLarge) {
+		err = fmt.Errorf("%w: the limit is %s (raise limits.image in hutch.yaml)", err, formatSize(limit))
+	}
+	if err != nil {
+		return Image{}, fmt.Errorf("import %s: %w", meta.Name, err)
+	}
+	return img, nil
+}
+
+// build writes and names the file, and fills in what img says about it.
+func (s *Store) build(ctx context.Context, img *Image, limit int64, layers iter.Seq2[io.Reader, error]) error {
+	file, err := s.createPartial()
+	if err != nil {
+		return err
+	}
+	defer file.Discard()
+	if img.Size, err = flatten(ctx, file.File, limit, layers); err != nil {
+		return err
+	}
+	hash := sha256.New()
+	if _, err := io.Copy(hash, &meter{ctx, io.NewSectionReader(file, 0, img.Size), img.Size}); err != nil {
+		return err
+	}
+	img.Digest = fmt.Sprintf("sha256:%x", hash.Sum(nil))
+	img.Path = filePath(s.dir, img.Digest)
+	record, err := encodeRecord(*img)
+	if err != nil {
+		return err
+	}
+	// This is the slow part of the commit, so it is done before the folder is locked.
+	if err := file.Sync(); err != nil {
+		return err
+	}
+	// A crash between the two steps leaves a file with no name, which the next sweep removes.
+	return s.change(func() error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := file.Commit(img.Path); err != nil {
+			return err
+		}
+		return durable.WriteFile(recordPath(s.dir, img.Name), record)
+	})
+}
+
+func flatten(ctx context.Context, file *os.File, limit int64, layers iter.Seq2[io.Reader, error]) (int64, error) {
+	writer := erofs.NewWriter(file, limit)
+	input := &meter{ctx: ctx, left: limit}
+	buffered := bufio.NewReaderSize(input, 64<<10)
+	count := 0
+	for layer, err := range layers {
+		if err != nil {
+			return 0, err
+		}
+		if count++; count > maxLayers {
+			return 0, fmt.Errorf("too many layers: an image has at most %d", maxLayers)
+		}
+		input.reader = layer
+		buffered.Reset(input)
+		if err := applyLayer(writer, buffered); err != nil {
+			return 0, fmt.Errorf("layer %d: %w", count, err)
+		}
+	}
+	return writer.Finish()
+}
+
+func applyLayer(writer *erofs.Writer, layer io.Reader) error {
+	writer.NextLayer()
+	archive := tar.NewReader(layer)
+	for {
+		header, err := archive.Next()
+		if err == io.EOF { // a failure that merely wraps EOF is no clean end
+			return drain(layer)
+		}
+		if err != nil {
+			return nameDamage(err)
+		}
+		if err := writer.Add(header, archive); err != nil {
+			return fmt.Errorf("%.200q: %w", header.Name, nameDamage(err))
+		}
+	}
+}
+
+// drain reads what follows a tar's end mark. Anything but padding there would be files lost unseen.
+func drain(layer io.Reader) error {
+	buffer := make([]byte, 32<<10)
+	for {
+		n, err := layer.Read(buffer)
+		if slices.ContainsFunc(buffer[:n], func(b byte) bool { return b != 0 }) {
+			return errors.New("damaged tar: data follows its end")
+		}
+		if err == io.EOF {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func nameDamage(err error) error {
+	if errors.Is(err, tar.ErrHeader) || errors.Is(err, tar.ErrFieldTooLong) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("damaged tar: %w", err)
+	}
+	return err
+}
+
+// A meter fails once its context ends or more than left bytes have been read.
+type meter struct {
+	ctx    context.Context
+	reader io.Reader
+	left   int64
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	if err := m.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := m.reader.Read(p)
+	if m.left -= int64(n); m.left < 0 {
+		return 0, erofs.ErrTooLarge
+	}
+	return n, err
+}
+
+func formatSize(n int64) string {
+	units := []string{" bytes", "KiB", "MiB", "GiB"}
+	for ; n >= 1024 && n%1024 == 0 && len(units) > 1; n /= 1024 {
+		units = units[1:]
+	}
+	return fmt.Sprintf("%d%s", n, units[0])
+}
