@@ -1,0 +1,154 @@
+// Package config reads, checks and edits a node's hutch.yaml.
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/internal/units"
+	"github.com/hutch/hutch/internal/yamlfile"
+)
+
+// Config is hutch.yaml with its defaults filled in. Once loaded it is shared, and must not change.
+type Config struct {
+	Name   string            `json:"name"`
+	Labels map[string]string `json:"labels,omitempty"`
+	VM     struct {
+		Driver string `json:"driver"`
+		Accel  string `json:"accel"`
+	} `json:"vm"`
+	Hosts     map[string]Host `json:"hosts,omitempty"`  // by name or name:port
+	Policy    *[]grant.Rule   `json:"policy,omitempty"` // nil if the key is absent
+	Use       []string        `json:"use,omitempty"`    // presets added to the policy
+	Approvals struct {
+		Hold   units.Duration `json:"hold"`
+		Expire units.Duration `json:"expire" yamlfile:"nonzero"`
+	} `json:"approvals"`
+	Audit struct {
+		Strict bool `json:"strict"`
+	} `json:"audit"`
+	Users   map[string][]string `json:"users,omitempty"` // roles by user name or uid
+	Secrets map[string]Secret   `json:"secrets,omitempty"`
+	Images  []string            `json:"images,omitempty"` // globs of references that anyone who may run may pull
+	Limits  Limits              `json:"limits"`
+
+	ceiling *grant.Set // set when loaded
+}
+
+var (
+	drivers      = []string{"qemu"}
+	accelerators = []string{"auto", "kvm", "tcg"}
+	roles        = []string{"run", "approve", "admin"}
+	oneWord      = regexp.MustCompile(`^[^\s\pC]{1,512}$`)
+)
+
+// Default is the configuration of a node without a file.
+func Default() *Config {
+	c := &Config{Limits: defaultLimits}
+	hostname, _ := os.Hostname()
+	c.Name = cmp.Or(hostname, "hutch")
+	c.VM.Driver, c.VM.Accel = "qemu", "auto"
+	c.Approvals.Hold, c.Approvals.Expire = units.Duration(30*time.Second), units.Duration(24*time.Hour)
+	return c
+}
+
+// Ceiling is the policy with its presets, or nil if the node has neither.
+func (c *Config) Ceiling() *grant.Set {
+	if c.ceiling != nil {
+		return c.ceiling
+	}
+	set, err := c.compileCeiling() // for a Config made in code
+	if err != nil {
+		return new(grant.Set)
+	}
+	return set
+}
+
+func (c *Config) compileCeiling() (set *grant.Set, err error) {
+	var rules []grant.Rule
+	if c.Policy != nil {
+		rules = *c.Policy
+	} else if c.Use == nil {
+		return nil, nil
+	}
+	if rules, err = grant.WithPresets(rules, c.Use); err != nil {
+		return nil, err
+	}
+	return grant.Compile(rules)
+}
+
+// settle checks a decoded file and brings its values to one spelling. Paths are relative to dir.
+func (c *Config) settle(dir string, readCA func(path string) ([]byte, error)) error {
+	var err error
+	c.ceiling, err = c.compileCeiling()
+	return cmp.Or(
+		err,
+		yamlfile.At(checkName(c.Name), "name"),
+		yamlfile.At(choose(&c.VM.Driver, "driver", drivers), "vm", "driver"),
+		yamlfile.At(choose(&c.VM.Accel, "accel", accelerators), "vm", "accel"),
+		yamlfile.At(c.checkLabels(), "labels"),
+		yamlfile.At(c.settleHosts(dir, readCA), "hosts"),
+		yamlfile.At(c.settleUsers(), "users"),
+		yamlfile.At(c.settleSecrets(dir), "secrets"),
+		yamlfile.At(c.checkImages(), "images"),
+	)
+}
+
+func checkName(name string) error {
+	if name == "" || len(name) > 253 || text.Line(name) != name {
+		return fmt.Errorf("%q is not a name for a node (use one short printable line)", clip(name))
+	}
+	return nil
+}
+
+// choose puts value in lower case, and refuses it unless it is known.
+func choose(value *string, what string, known []string) error {
+	if *value = strings.ToLower(*value); !slices.Contains(known, *value) {
+		return fmt.Errorf("unknown %s %q (%s)", what, clip(*value), text.Hint(*value, known))
+	}
+	return nil
+}
+
+func (c *Config) checkLabels() error {
+	for _, key := range sortedKeys(c.Labels) {
+		if !oneWord.MatchString(key) || strings.Contains(key, "=") || text.Line(c.Labels[key]) != c.Labels[key] {
+			return yamlfile.At(fmt.Errorf("%q is not a label (write key: value, with one word as the key)", clip(key)), key)
+		}
+	}
+	return nil
+}
+
+func (c *Config) settleUsers() error {
+	for _, user := range sortedKeys(c.Users) {
+		if !oneWord.MatchString(user) {
+			return yamlfile.At(fmt.Errorf("%q is not a user (give one name or uid)", clip(user)), user)
+		}
+		for i := range c.Users[user] {
+			if err := choose(&c.Users[user][i], "role", roles); err != nil {
+				return yamlfile.At(err, user, i)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Config) checkImages() error {
+	for i, glob := range c.Images {
+		if !oneWord.MatchString(glob) || strings.Contains(glob, "://") {
+			return yamlfile.At(fmt.Errorf("%q is not a pattern for images (write one such as ghcr.io/acme/*)", clip(glob)), i)
+		}
+	}
+	return nil
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+func clip(s string) string { return text.Clip(s, 64) }

@@ -1,0 +1,191 @@
+package grant
+
+import (
+	"fmt"
+	"slices"
+)
+
+// finding is what one set makes of a request.
+type finding struct {
+	class     Class
+	decider   *line  // nil if no line matched
+	reason    string // why it is denied, where the lines alone do not say
+	malformed bool
+	allowing  []*line // in the set's order
+	holding   []*line // the lines that make it a write, whether or not they allow it
+	discovery bool
+	api       string
+	opaque    bool
+	rates     []Rate
+}
+
+// scope is the lines of one set that bear on a request.
+type scope struct {
+	*subject
+	lines   []*line // on its host
+	near    []*line // those whose URL matches under some reading
+	cluster bool    // a line says that its origin is a Kubernetes API server
+}
+
+func (s *Set) scope(r *subject) scope {
+	c := scope{subject: r, lines: s.linesFor(r.Host)}
+	for _, l := range c.lines {
+		c.cluster = c.cluster || l.api == apiKubernetes && l.onOrigin(r.Request)
+		if l.nears(r) {
+			c.near = append(c.near, l)
+		}
+	}
+	return c
+}
+
+func (c scope) apiOf(l *line) string {
+	if l.api == "" && c.cluster {
+		return apiKubernetes
+	}
+	return l.api
+}
+
+func (c scope) find() finding {
+	if refusal, refused := c.refusal(); refused {
+		return refusal
+	}
+	f := finding{class: Deny}
+	mustName := ""
+	if c.cluster {
+		f.api, mustName = apiKubernetes, c.operation(apiKubernetes).MustName
+	}
+	readTool := slices.ContainsFunc(c.near, func(l *line) bool {
+		return l.kind == kindRead && l.api == apiMCP && l.allows(c.subject, apiMCP) == Read
+	})
+	for _, l := range c.near {
+		api := c.apiOf(l)
+		class := l.allows(c.subject, api)
+		if class != Deny && mustName != "" && !l.path.names(mustName) {
+			class, f.reason = Deny, fmt.Sprintf("the path must be granted by a line that spells out %q", mustName)
+		}
+		if class != Deny {
+			f.allowing = append(f.allowing, l)
+		}
+		yields := readTool && l.api == apiMCP && l.rule.Tools == nil
+		if !yields && (class == Write || l.kind != kindDeny && l.restricts(c.subject, api)) {
+			f.holding = append(f.holding, l)
+		}
+		if l.rate.Count > 0 && (class != Deny || slices.Contains(f.holding, l) || l.kind == kindRead && l.holdsMethod(c.Method, safeMethods)) {
+			f.rates = append(f.rates, l.rate)
+		}
+	}
+	if c.cluster && c.Upgrade == "" && c.operation(apiKubernetes).Discovery {
+		f.discovery = true
+		for _, l := range c.lines {
+			if l.kind != kindDeny && l.onOrigin(c.Request) {
+				f.allowing = append(f.allowing, l)
+			}
+		}
+	}
+	c.conclude(&f)
+	return f
+}
+
+// refusal finds a deny line, or else an API that cannot tell what the request does.
+func (c scope) refusal() (finding, bool) {
+	for _, l := range c.near {
+		if l.kind == kindDeny && l.restricts(c.subject, l.api) {
+			return finding{class: Deny, decider: l}, true
+		}
+	}
+	for _, l := range c.lines {
+		bears := l.api == apiKubernetes && c.cluster || l.api != "" && slices.Contains(c.near, l)
+		if bears && c.Scheme != "tcp" && c.operation(l.api).Problem != "" {
+			return finding{class: Deny, decider: l, malformed: true, reason: c.operation(l.api).Problem}, true
+		}
+	}
+	return finding{}, false
+}
+
+// conclude sets the class: a write outranks a read, and its most demanding line decides.
+func (c scope) conclude(f *finding) {
+	if len(f.allowing) == 0 {
+		if f.reason == "" {
+			f.reason = c.nearMiss()
+		}
+		return
+	}
+	f.class, f.decider, f.reason = Read, f.allowing[0], ""
+	if len(f.holding) > 0 {
+		f.class = Write
+		f.decider = slices.MaxFunc(f.holding, func(a, b *line) int { return a.approvers(1) - b.approvers(1) })
+	}
+	for _, l := range f.allowing {
+		if f.api == "" {
+			f.api = l.api
+		}
+	}
+	f.opaque = c.Scheme == "tcp" || c.Upgrade != "" || f.api != "" && c.operation(f.api).Opaque
+}
+
+// nearMiss explains a refusal where a line looks as if it should have allowed the request.
+func (c scope) nearMiss() string {
+	for _, l := range c.near {
+		switch {
+		case l.kind == kindDeny:
+		case l.onOrigin(c.Request) && !l.reaches(c.subject):
+			return fmt.Sprintf("it matches %q only as some servers read it (mind letter case, slashes, escapes and repeated parameters)", l.rule)
+		case !l.reaches(c.subject):
+		case c.Upgrade != "":
+			return "an upgrade cannot be inspected, so it needs a line of its own"
+		case c.overrides && l.kind == kindRead && l.takesMethod(c.Method, safeMethods):
+			return "its form may hold a _method field, so it is not a read (a form must be plain and at most 1MiB to be inspected)"
+		case l.rule.Branches != nil:
+			return fmt.Sprintf("%q allows only pushes to the branches %q", l.rule, l.rule.Branches)
+		case l.api == apiMCP && c.operation(apiMCP).Tool != "":
+			return fmt.Sprintf("no line names the tool %q", c.operation(apiMCP).Tool)
+		}
+	}
+	return ""
+}
+
+func (l *line) approvers(unset int) int {
+	if l.rule.Approvers == nil {
+		return unset
+	}
+	return *l.rule.Approvers
+}
+
+// approvers is the highest count among the lines that make the request a write.
+func (f finding) approvers(unset int) int {
+	highest := 0
+	for _, l := range f.holding {
+		highest = max(highest, l.approvers(unset))
+	}
+	return highest
+}
+
+// grantsWrite reports whether a line allows the request as a write, and does not merely hold it back.
+func (f finding) grantsWrite() bool {
+	return slices.ContainsFunc(f.holding, func(l *line) bool { return slices.Contains(f.allowing, l) })
+}
+
+// secrets lists the different secrets of the allowing lines.
+func (f finding) secrets() []string {
+	var names []string
+	for _, l := range f.allowing {
+		if l.rule.Secret != "" && !slices.Contains(names, l.rule.Secret) {
+			names = append(names, l.rule.Secret)
+		}
+	}
+	return names
+}
+
+// dryRun is nil unless the allowing lines that declare one agree.
+func (f finding) dryRun() *DryRun {
+	var found *DryRun
+	for _, l := range f.allowing {
+		if declared := l.rule.DryRun; declared != nil {
+			if found != nil && *found != *declared {
+				return nil
+			}
+			found = declared
+		}
+	}
+	return found
+}

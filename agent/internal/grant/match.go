@@ -1,0 +1,170 @@
+package grant
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hutch/hutch/agent/internal/protocol"
+)
+
+// subject is a request with what has been worked out about it, which both sets share.
+type subject struct {
+	*Request
+	path         readPath
+	query        readQuery
+	repository   string     // the git repository that the path may lie in
+	repositories []readPath // that repository, with and without .git
+	operations   map[string]protocol.Operation
+	overrides    bool // the body may override the method
+}
+
+var gitEndpoint = regexp.MustCompile(`(?i)^(/.+?)(\.git(/.*)?|/+(info/+(refs|lfs/.*)|git-upload-pack|git-receive-pack)/*)$`)
+
+func newSubject(r *Request) *subject {
+	s := &subject{Request: r, path: read(r.Path), query: splitQuery(r.Query, ""), operations: map[string]protocol.Operation{}}
+	s.overrides = r.formMayOverride()
+	if match := gitEndpoint.FindStringSubmatch(r.Path); match != nil {
+		s.repository = match[1]
+		s.repositories = []readPath{read(match[1]), read(match[1] + ".git"), read(match[1] + "/"), read(match[1] + ".git/")}
+	}
+	return s
+}
+
+func (r *Request) forProtocol() protocol.Request {
+	return protocol.Request{Method: r.Method, Path: r.Path, Query: r.Query, Upgrade: r.Upgrade, Header: r.Header, Body: r.Body, BodyCut: r.BodyCut}
+}
+
+// operation says what the request means to an API.
+func (s *subject) operation(api string) protocol.Operation {
+	op, ok := s.operations[api]
+	if ok {
+		return op
+	}
+	r := s.forProtocol()
+	if op = protocol.Classify(api, r); s.Upgrade != "" && !op.Opaque {
+		// An upgrade that the API does not know is left to websocket lines, which on a cluster
+		// are still held to its rules.
+		op, r.Upgrade = protocol.Operation{Write: true}, ""
+		if api == apiKubernetes {
+			op = protocol.Classify(api, r)
+		}
+	}
+	s.operations[api] = op
+	return op
+}
+
+// reaches reports whether the line's URL matches under every reading.
+func (l *line) reaches(s *subject) bool {
+	if !l.onOrigin(s.Request) || !l.query.allows(s.query) {
+		return false
+	}
+	if l.path.allows(s.path) {
+		return true
+	}
+	// The API must agree on where the repository's name ends.
+	return l.api == apiGit && s.repository != "" && strings.TrimSuffix(s.operation(apiGit).Repository, ".git") == s.repository &&
+		slices.ContainsFunc(s.repositories, l.path.allows)
+}
+
+// nears reports whether the line's URL matches under any reading. A raw connection can carry any path.
+func (l *line) nears(s *subject) bool {
+	if !l.nearOrigin(s.Request) {
+		return false
+	}
+	inRepository := (l.api == apiGit || l.kind == kindDeny) && slices.ContainsFunc(s.repositories, l.path.touches)
+	return s.Scheme == "tcp" || (inRepository || l.path.touches(s.path)) && l.query.touches(s.query)
+}
+
+// takesMethod reports whether the line lists the method, or else whether usual does. A nil usual is all.
+func (l *line) takesMethod(method string, usual []string) bool {
+	if l.methods != nil {
+		usual = l.methods
+	}
+	return usual == nil || slices.Contains(usual, method)
+}
+
+// holdsMethod is takesMethod for a restriction: servers answer HEAD by running GET.
+func (l *line) holdsMethod(method string, usual []string) bool {
+	return l.takesMethod(method, usual) || method == "HEAD" && l.takesMethod("GET", usual)
+}
+
+// allows returns the class under which the line lets the request through, or Deny.
+func (l *line) allows(s *subject, api string) Class {
+	switch {
+	case l.kind == kindDeny || !l.reaches(s):
+		return Deny
+	case l.kind == kindTCP, l.kind == kindWebSocket && s.Upgrade == "websocket" && s.Method == "GET":
+		return Write
+	case l.kind == kindWebSocket:
+		return Deny
+	case api != "":
+		return l.allowsOperation(s, s.operation(api))
+	case s.Upgrade != "":
+		return Deny
+	case l.kind == kindRead && l.takesMethod(s.Method, safeMethods) && !s.overrides:
+		return Read
+	case l.kind == kindWrite && l.takesMethod(s.Method, writeMethods):
+		return Write
+	}
+	return Deny
+}
+
+func (l *line) allowsOperation(s *subject, op protocol.Operation) Class {
+	switch {
+	case s.Upgrade != "" && !op.Opaque:
+		return Deny
+	case l.kind == kindRead && l.namesTool(op.Tool), !op.Write && op.Tool == "":
+		return Read
+	case l.kind == kindRead || !l.takesMethod(s.Method, nil):
+		return Deny
+	case l.rule.Tools != nil && !l.namesTool(op.Tool), l.rule.Branches != nil && !l.coversRefs(op.Refs):
+		return Deny
+	}
+	return Write
+}
+
+func (l *line) namesTool(tool string) bool {
+	return tool != "" && slices.ContainsFunc(l.rule.Tools, func(glob string) bool { return matchTool(glob, tool) })
+}
+
+// coversRefs is false for a write that is not a push: nothing says which branch that changes.
+func (l *line) coversRefs(refs []string) bool {
+	return len(refs) > 0 && !slices.ContainsFunc(refs, func(ref string) bool {
+		return !slices.ContainsFunc(l.rule.Branches, func(glob string) bool { return matchRef(glob, ref) })
+	})
+}
+
+// restricts reports whether a line whose URL is near denies the request, or makes it a write.
+func (l *line) restricts(s *subject, api string) bool {
+	switch {
+	case l.kind == kindRead:
+		return false
+	case s.Scheme == "tcp":
+		return true
+	case l.kind == kindWebSocket:
+		return s.Upgrade != ""
+	case l.kind == kindDeny:
+		return (l.holdsMethod(s.Method, nil) || s.overrides) && l.picks(s)
+	case api == "":
+		return l.holdsMethod(s.Method, writeMethods) || s.overrides
+	}
+	op := s.operation(api)
+	return (op.Write || op.Tool != "") && l.holdsMethod(s.Method, nil) && l.picks(s)
+}
+
+// picks reports whether the line's tools or branches, if it has any, may include the request's.
+func (l *line) picks(s *subject) bool {
+	if l.rule.Tools == nil && l.rule.Branches == nil || s.Upgrade != "" {
+		return true
+	}
+	op := s.operation(l.api)
+	for _, glob := range l.rule.Tools {
+		if op.Tool != "" && matchTool(foldCase(glob), foldCase(op.Tool)) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(l.rule.Branches, func(glob string) bool {
+		return slices.ContainsFunc(op.Refs, func(ref string) bool { return matchRef(foldCase(glob), foldCase(ref)) })
+	})
+}

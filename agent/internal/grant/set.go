@@ -1,0 +1,134 @@
+package grant
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hutch/hutch/internal/units"
+	"github.com/hutch/hutch/internal/yamlfile"
+)
+
+// Set is a task's grants or a node's policy, ready for Judge. It never changes.
+type Set struct {
+	rules  []Rule
+	byHost map[string][]*line // by host pattern
+}
+
+// line is a rule, parsed.
+type line struct {
+	target
+	rule  Rule
+	kind  kind
+	api   string
+	rate  Rate
+	index int
+}
+
+// Compile checks and indexes rules. A set of none allows nothing.
+func Compile(rules []Rule) (*Set, error) {
+	set := &Set{rules: slices.Clone(rules), byHost: map[string][]*line{}}
+	for i, rule := range rules {
+		l, err := compile(rule)
+		if err != nil {
+			return nil, fmt.Errorf("grant %d: %w", i+1, err)
+		}
+		l.index = i
+		set.byHost[l.host] = append(set.byHost[l.host], l)
+	}
+	return set, nil
+}
+
+func compile(rule Rule) (*line, error) {
+	k, value, count := rule.head()
+	if count == 0 {
+		return nil, errors.New("a grant needs one of read, write, deny, tcp and websocket (such as read: https://api.example.com/**; the keys after it take no -)")
+	}
+	if count > 1 {
+		return nil, errors.New("a grant takes only one of read, write, deny, tcp and websocket (start each with its own -)")
+	}
+	l := &line{rule: rule, kind: k, api: strings.ToLower(rule.API)}
+	var err error
+	if l.target, err = parseTarget(k, value); err != nil {
+		return nil, yamlfile.At(fmt.Errorf("%s: %w", k, err), string(k))
+	}
+	if err := rule.checkOptions(k); err != nil {
+		return nil, err
+	}
+	if rule.Rate != "" {
+		if l.rate, err = parseRate(rule.Rate); err != nil {
+			return nil, yamlfile.At(err, "rate")
+		}
+		l.rate.Key = rule.String() + " (rate " + strings.TrimSpace(rule.Rate) + ")"
+	}
+	return l, nil
+}
+
+func parseRate(s string) (Rate, error) {
+	number, period, _ := strings.Cut(strings.Replace(s, " per ", "/", 1), "/")
+	count, err := strconv.ParseUint(strings.TrimSpace(number), 10, 31)
+	per, periodErr := units.ParseDuration(period)
+	if periodErr != nil {
+		per, periodErr = units.ParseDuration("1" + period)
+	}
+	if err != nil || periodErr != nil || count == 0 || per == 0 {
+		return Rate{}, fmt.Errorf("%q is not a rate (write a count and a period, such as 10/m or 100/12h)", clip(s))
+	}
+	return Rate{Count: int(count), Per: time.Duration(per)}, nil
+}
+
+// Rules returns the rules in their order.
+func (s *Set) Rules() []Rule {
+	if s == nil {
+		return nil
+	}
+	return slices.Clone(s.rules)
+}
+
+// Raw reports whether a tcp line matches. Judge still decides on the connection.
+func (s *Set) Raw(host string, port int) bool {
+	r, err := Connection(host, port)
+	return err == nil && slices.ContainsFunc(s.linesFor(r.Host), func(l *line) bool { return l.kind == kindTCP && l.onOrigin(r) })
+}
+
+// linesFor returns the lines whose host pattern matches, in their order.
+func (s *Set) linesFor(host string) []*line {
+	if s == nil {
+		return nil
+	}
+	var lines []*line
+	for _, key := range hostKeys(host) {
+		lines = append(lines, s.byHost[key]...)
+	}
+	if isAddress(host) {
+		// No wildcard allows an address, but to deny every host is to deny those too.
+		for _, l := range s.byHost["*"] {
+			if l.kind == kindDeny {
+				lines = append(lines, l)
+			}
+		}
+	}
+	slices.SortFunc(lines, func(a, b *line) int { return a.index - b.index })
+	return lines
+}
+
+// onOrigin reports whether scheme and port are the line's own.
+func (l *line) onOrigin(r *Request) bool {
+	return l.scheme == r.Scheme && (l.port == r.Port || l.port == anyPort)
+}
+
+// nearOrigin reports whether scheme and port may lead to the server that the line restricts.
+func (l *line) nearOrigin(r *Request) bool {
+	switch {
+	case l.kind == kindTCP || r.Scheme == "tcp" && l.kind != kindDeny:
+		return l.onOrigin(r)
+	case l.port == r.Port || l.port == anyPort:
+		return true
+	case l.port != defaultPort(l.scheme):
+		return false
+	}
+	return r.Port == 80 || r.Port == 443 || l.kind == kindDeny && r.Scheme != "tcp"
+}
