@@ -1,0 +1,95 @@
+package preview
+
+import (
+	"errors"
+	"maps"
+)
+
+const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
+
+// change is an object before and after a write, without bookkeeping and secret
+// values. Either side may be nil.
+type change struct {
+	before, after object
+	ignoresStatus bool
+	uid           string // of the result
+	// secretVersion stands in for a Secret's values, whose hash would let a reader test guesses.
+	secretVersion string
+}
+
+// newChange takes the objects over.
+func newChange(before, after object, ignoresStatus, isSecret bool) change {
+	c := change{before: before, after: after, ignoresStatus: ignoresStatus, uid: textAt(after, "metadata", "uid")}
+	if isSecret {
+		c.secretVersion = textAt(before, "metadata", "resourceVersion")
+		c.hideSecretValues()
+	}
+	// This annotation repeats the whole object on one line.
+	mask(objectAt(c.before, "metadata", "annotations"), objectAt(c.after, "metadata", "annotations"), lastApplied, "kubectl's copy")
+	for _, side := range []object{c.before, c.after} {
+		for _, key := range []string{"managedFields", "resourceVersion", "generation", "creationTimestamp", "uid", "selfLink"} {
+			delete(objectAt(side, "metadata"), key)
+		}
+		if ignoresStatus && before != nil { // some kinds take a status when they are created
+			delete(side, "status")
+		}
+	}
+	return c
+}
+
+func (c *change) hideSecretValues() {
+	old, next := objectAt(c.before, "data"), objectAt(c.after, "data")
+	isValue, keys := map[string]bool{}, object{}
+	for _, data := range []object{old, next} {
+		maps.Copy(keys, data)
+		for key := range data {
+			isValue[textAt(data, key)] = true
+		}
+	}
+	for key := range keys {
+		mask(old, next, key, "hidden")
+	}
+	// A JSON patch can copy a value into a label or an annotation.
+	for _, side := range []object{c.before, c.after} {
+		if side != nil {
+			side["metadata"] = mapLeaves(side["metadata"], func(leaf any) any {
+				if s, _ := leaf.(string); s != "" && isValue[s] {
+					return "(hidden)"
+				}
+				return leaf
+			})
+		}
+	}
+}
+
+// mask replaces the text under key on both sides, and keeps only whether it differs.
+func mask(before, after object, key, label string) {
+	old, wasThere := before[key].(string)
+	next, isThere := after[key].(string)
+	if wasThere {
+		before[key] = "(" + label + ")"
+	}
+	if wasThere && old != next {
+		label += ", changed"
+	}
+	if isThere {
+		after[key] = "(" + label + ")"
+	}
+}
+
+func (c change) isTooLarge() bool { return max(weigh(c.before, 0), weigh(c.after, 0)) > maxYAML }
+
+func (c change) diff() string {
+	if c.isTooLarge() {
+		return "[not shown: the object is too large to compare]\n"
+	}
+	before, beforeErr := toYAML(c.before)
+	after, afterErr := toYAML(c.after)
+	switch {
+	case errors.Join(beforeErr, afterErr) != nil:
+		return "[not shown: the object cannot be written as YAML]\n"
+	case before == after:
+		return "Nothing would change.\n"
+	}
+	return unified("live", "after", before, after)
+}

@@ -1,0 +1,97 @@
+package preview
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// fieldNames covers the kinds that are never sent for a dry run, and so never come back as JSON.
+var fieldNames = map[string]string{
+	"DeleteOptions.1": "gracePeriodSeconds", "DeleteOptions.2.1": "preconditions.uid",
+	"DeleteOptions.2.2": "preconditions.resourceVersion", "DeleteOptions.3": "orphanDependents",
+	"DeleteOptions.4": "propagationPolicy", "DeleteOptions.5": "dryRun",
+	"Eviction.1.1": "metadata.name", "Eviction.1.3": "metadata.namespace",
+	"Eviction.2.1": "gracePeriodSeconds", "Eviction.2.4": "propagationPolicy", "Eviction.2.5": "dryRun",
+	"TokenRequest.2.1": "audiences", "TokenRequest.2.4": "expirationSeconds",
+}
+
+// describeProtobuf lists the values in a body of Kubernetes' protobuf form,
+// under field numbers where their names are not known.
+func describeProtobuf(body []byte) (string, bool) {
+	body, hasMagic := bytes.CutPrefix(body, []byte("k8s\x00"))
+	envelope, ok := splitProtobuf(body)
+	if !hasMagic || !ok || len(envelope) < 2 || envelope[0].number != 1 || envelope[1].number != 2 {
+		return "", false
+	}
+	typeMeta, typeOK := splitProtobuf(envelope[0].data)
+	message, messageOK := splitProtobuf(envelope[1].data)
+	if !typeOK || !messageOK || len(typeMeta) != 2 {
+		return "", false
+	}
+	kind := brief(string(typeMeta[1].data))
+	var out strings.Builder
+	fmt.Fprintf(&out, "%s, in protobuf\n", kind)
+	listProtobuf(&out, kind, "", message)
+	listProtobuf(&out, "", "envelope.", envelope[2:]) // a repeated field would replace the message
+	return out.String(), true
+}
+
+func listProtobuf(out *strings.Builder, kind, prefix string, message []protobufField) {
+	for _, field := range message {
+		path := prefix + strconv.FormatUint(field.number, 10)
+		name, known := fieldNames[kind+"."+path]
+		if !known {
+			name = "field " + path
+		}
+		switch {
+		case out.Len() > maxText: // the page will say that it is cut
+			return
+		case !field.hasData:
+			fmt.Fprintf(out, "%s: %d\n", name, int64(field.integer))
+		case len(field.data) == 0:
+		default:
+			isText := utf8.Valid(field.data) && !bytes.ContainsFunc(field.data, unicode.IsControl)
+			if nested, ok := splitProtobuf(field.data); ok && !isText && strings.Count(path, ".") < maxOutlineDepth {
+				listProtobuf(out, kind, path+".", nested)
+			} else {
+				fmt.Fprintf(out, "%s: %q\n", name, field.data)
+			}
+		}
+	}
+}
+
+type protobufField struct {
+	number  uint64
+	integer uint64
+	hasData bool
+	data    []byte
+}
+
+// splitProtobuf knows the two wire types that Kubernetes uses.
+func splitProtobuf(message []byte) (fields []protobufField, ok bool) {
+	const varint, lengthDelimited, maxFields = 0, 2, 4096
+	for len(message) > 0 {
+		tag, tagSize := binary.Uvarint(message)
+		if tagSize <= 0 || len(fields) == maxFields {
+			return nil, false
+		}
+		value, valueSize := binary.Uvarint(message[tagSize:])
+		if valueSize <= 0 {
+			return nil, false
+		}
+		message = message[tagSize+valueSize:]
+		field := protobufField{number: tag >> 3, integer: value, hasData: tag&7 == lengthDelimited}
+		if field.hasData && value <= uint64(len(message)) {
+			field.data, message = message[:value], message[value:]
+		} else if tag&7 != varint {
+			return nil, false
+		}
+		fields = append(fields, field)
+	}
+	return fields, true
+}
