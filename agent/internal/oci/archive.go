@@ -30,9 +30,10 @@ type archive struct {
 	members map[string]member
 	cached  int64
 
-	// For a compressed archive, what is being read and how far. So only one member is open at a time.
-	stream *decompressor
-	offset int64
+	// There is one position, so only one member of a compressed archive can be open at a time.
+	compressed bool
+	stream     io.Reader
+	offset     int64
 }
 
 type member struct {
@@ -49,10 +50,10 @@ func openArchive(ctx context.Context, location string, length int64, arch string
 	a := &archive{ctx: ctx, file: file, length: length, members: map[string]member{}}
 	source, err := a.find(arch)
 	if err != nil {
-		_ = a.Close()
+		_ = file.Close()
 		return nil, err
 	}
-	source.close = a.Close
+	source.close = file.Close
 	return source, nil
 }
 
@@ -63,40 +64,52 @@ func (a *archive) find(arch string) (*Source, error) {
 	if source, err := findSaved(a, arch); source != nil || err != nil {
 		return source, err
 	}
+	for name := range a.members {
+		if digestInName(name) != "" && (has(a, "manifest.json") || has(a, "index.json")) {
+			return nil, errDamagedSave
+		}
+	}
 	open := func() (io.ReadCloser, error) { return io.NopCloser(a.whole()), nil }
 	return plainRoot("tar", a.file.Name(), arch, layer{open: open, size: a.length}), nil
 }
 
 func (a *archive) whole() *io.SectionReader { return io.NewSectionReader(a.file, 0, a.length) }
 
-func (a *archive) Close() error {
-	if a.stream != nil {
-		a.stream.Close()
-	}
-	return a.file.Close()
+// rewind goes back to the first byte of the tar.
+func (a *archive) rewind() (err error) {
+	a.offset = 0
+	a.stream, a.compressed, err = decompress(a.whole())
+	return err
 }
 
-// rewind starts decompressing from the first byte.
-func (a *archive) rewind() error {
-	stream, err := decompress(a.whole())
-	if err != nil {
-		return err
-	}
-	if a.stream != nil {
-		a.stream.Close()
-	}
-	a.stream, a.offset = stream, 0
-	return nil
-}
-
-// Read continues the decompressed stream.
-func (a *archive) Read(p []byte) (int, error) {
+// Read continues the tar. It has no EOF, which archive/tar would accept in place of the end mark:
+// a saved image has its manifest last, and one that was cut would pass for a root file system.
+func (a *archive) Read(p []byte) (n int, err error) {
 	if err := a.ctx.Err(); err != nil {
 		return 0, err
 	}
-	n, err := a.stream.Read(p)
+	if a.compressed {
+		n, err = a.stream.Read(p)
+	} else {
+		n, err = a.file.ReadAt(p, a.offset)
+	}
 	a.offset += int64(n)
-	return n, err
+	switch {
+	case err != io.EOF:
+		return n, err
+	case n == 0:
+		return 0, errNoEndMark
+	}
+	return n, nil
+}
+
+// Seek lets archive/tar skip a member's content. If it fails, archive/tar reads instead.
+func (a *archive) Seek(offset int64, whence int) (int64, error) {
+	if a.compressed || whence != io.SeekCurrent {
+		return 0, errors.ErrUnsupported
+	}
+	a.offset += offset
+	return a.offset, nil
 }
 
 // scan lists the members, and stops early at one that only a root file system would have.
@@ -104,39 +117,17 @@ func (a *archive) scan() error {
 	if err := a.rewind(); err != nil {
 		return err
 	}
-	entries, position := tar.NewReader(a), func() int64 { return a.offset }
-	if !a.stream.compressed {
-		seekable := a.whole()
-		entries = tar.NewReader(seekable)
-		position = func() int64 {
-			offset, _ := seekable.Seek(0, io.SeekCurrent)
-			return offset
-		}
-	}
+	entries := tar.NewReader(a)
 	for range maxMembers {
 		header, err := entries.Next()
-		if err == io.EOF {
-			return a.checkEnd(position())
+		if err == io.EOF || err == nil && belongsToRoot(header) {
+			return nil
+		}
+		if err == nil {
+			err = a.record(header, entries)
 		}
 		if err != nil {
 			return err
-		}
-		if belongsToRoot(header) {
-			break
-		}
-		if err := a.record(header, position(), entries); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// checkEnd notices a file that was cut between two members, which archive/tar takes for the end.
-// A saved image has its manifest last, and would pass for a root file system without it.
-func (a *archive) checkEnd(end int64) error {
-	for _, m := range a.members {
-		if m.offset+m.size+tarEndSize > end {
-			return errNoEndMark
 		}
 	}
 	return nil
@@ -153,9 +144,9 @@ func belongsToRoot(header *tar.Header) bool {
 		header.Size > maxDocument && !blobName.MatchString(name)
 }
 
-func (a *archive) record(header *tar.Header, offset int64, content io.Reader) error {
+func (a *archive) record(header *tar.Header, content io.Reader) error {
 	name := path.Clean(header.Name)
-	m := member{offset: offset, size: header.Size}
+	m := member{offset: a.offset, size: header.Size}
 	switch header.Typeflag {
 	case tar.TypeSymlink:
 		m.link = path.Join(path.Dir(name), header.Linkname)
@@ -165,10 +156,10 @@ func (a *archive) record(header *tar.Header, offset int64, content io.Reader) er
 	default:
 		return nil
 	}
-	if a.stream.compressed && m.size > maxUnpacked-offset {
+	if a.compressed && m.size > maxUnpacked-m.offset {
 		return fmt.Errorf("it is too large, at more than %d GiB unpacked", maxUnpacked>>30)
 	}
-	if a.stream.compressed && m.size <= 256<<10 && a.cached+m.size <= maxCached {
+	if a.compressed && m.size <= 256<<10 && a.cached+m.size <= maxCached {
 		m.content = make([]byte, m.size)
 		a.cached += m.size
 		if _, err := io.ReadFull(content, m.content); err != nil {
@@ -209,7 +200,7 @@ func (a *archive) open(name string) (io.ReadCloser, error) {
 		return nil, err
 	case m.content != nil:
 		return io.NopCloser(bytes.NewReader(m.content)), nil
-	case !a.stream.compressed:
+	case !a.compressed:
 		return io.NopCloser(io.NewSectionReader(a.file, m.offset, m.size)), nil
 	case m.offset < a.offset:
 		if err := a.rewind(); err != nil {

@@ -27,11 +27,10 @@ func (l layer) writeTo(ctx context.Context, w io.Writer, progress func(done int6
 	}
 	defer file.Close()
 	stored := &storedReader{ctx: ctx, reader: l.digest.verify("digest", file), size: l.size, progress: progress}
-	unpacked, err := decompress(stored)
+	unpacked, _, err := decompress(stored)
 	if err != nil {
 		return stored.blame(err)
 	}
-	defer unpacked.Close()
 
 	content := l.diffID.verify("diff id", unpacked)
 	buffer := make([]byte, 128<<10)
@@ -48,7 +47,7 @@ func (l layer) writeTo(ctx context.Context, w io.Writer, progress func(done int6
 		switch {
 		case err == io.EOF && l.diffID == "" && zeros < tarEndSize: // nothing else vouches for a plain tar
 			return fmt.Errorf("damaged tar: %w", errNoEndMark)
-		case err == io.EOF:
+		case err == io.EOF && stored.err == io.EOF:
 			return nil
 		case err != nil:
 			return stored.blame(err)
@@ -92,32 +91,26 @@ func (s *storedReader) blame(err error) error {
 	return fmt.Errorf("damaged layer: %w", err)
 }
 
-type decompressor struct {
-	io.Reader
-	Close      func()
-	compressed bool
-}
-
 // decompress goes by the first bytes, since saved images have no media types or wrong ones.
-func decompress(r io.Reader) (*decompressor, error) {
+func decompress(r io.Reader) (unpacked io.Reader, compressed bool, err error) {
 	buffered := bufio.NewReaderSize(r, 128<<10)
 	magic, err := buffered.Peek(6)
 	if err != nil && err != io.EOF {
-		return nil, err
+		return nil, false, err
 	}
-	starts := func(prefix string) bool { return bytes.HasPrefix(magic, []byte(prefix)) }
+	at := func(offset int, want string) bool {
+		return bytes.HasPrefix(magic[min(offset, len(magic)):], []byte(want))
+	}
 	switch {
-	case starts("\x1f\x8b"):
-		unpacked, err := gzip.NewReader(buffered)
-		return &decompressor{unpacked, func() {}, true}, err
-	case starts("\x28\xb5\x2f\xfd"), len(magic) > 3 && magic[0]&0xf0 == 0x50 && string(magic[1:4]) == "\x2a\x4d\x18": // a frame, or a skippable one
-		unpacked, err := zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
-		if err != nil {
-			return nil, err
-		}
-		return &decompressor{unpacked, unpacked.Close, true}, nil
-	case starts("\xfd7zXZ\x00"), starts("BZh") && len(magic) == 6 && string(magic[4:]) == "1A":
-		return nil, errors.New("xz and bzip2 are not supported (decompress it first)")
+	case at(0, "\x1f\x8b"):
+		unpacked, err = gzip.NewReader(buffered)
+		return unpacked, true, err
+	case at(0, "\x28\xb5\x2f\xfd"), at(1, "\x2a\x4d\x18"): // a frame, or a skippable one
+		// Without concurrency it starts no goroutine, and so needs no Close.
+		unpacked, err = zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
+		return unpacked, true, err
+	case at(0, "\xfd7zXZ\x00"), at(0, "BZh") && at(4, "1A"):
+		return nil, true, errors.New("xz and bzip2 are not supported (decompress it first)")
 	}
-	return &decompressor{buffered, func() {}, false}, nil
+	return buffered, false, nil
 }

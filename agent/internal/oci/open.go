@@ -15,6 +15,8 @@ import (
 	"github.com/hutch/hutch/vm/image"
 )
 
+var errDamagedSave = errors.New("it looks like a saved image, but its manifest.json or oci-layout is missing or damaged (save it again)")
+
 // Open finds the image for arch in a folder or a tar, which may be compressed. Either can hold an
 // OCI layout, the output of docker save, or a plain root file system, which is taken to be for arch.
 func Open(ctx context.Context, source string, arch string) (*Source, error) {
@@ -72,7 +74,7 @@ func findSaved(b bundle, arch string) (*Source, error) {
 	case err == nil && len(saved) > 0 && saved[0].Config != "":
 		return findInDockerSave(b, saved, arch)
 	case has(b, "repositories"):
-		return nil, errors.New("docker save's manifest.json is missing or damaged (save the image again)")
+		return nil, errDamagedSave
 	}
 	return nil, nil
 }
