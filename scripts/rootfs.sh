@@ -4,7 +4,7 @@ set -euo pipefail
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-arch=$1 root=$2
+arch=$1 root=$(realpath -m "$2")
 shift 2
 umask 022
 refresh_lists "$arch"

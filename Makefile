@@ -1,0 +1,76 @@
+PREFIX ?= /usr/local
+GO ?= go
+ARCH := $(shell $(GO) env GOHOSTARCH)
+OTHER_ARCH := $(filter-out $(ARCH),amd64 arm64)
+LIB := lib/hutch/$(ARCH)
+BUILD := CGO_ENABLED=0 $(GO) build -trimpath -ldflags='-s -w'
+LINT_VERSION := v2.15.0
+LINT := .cache/bin/golangci-lint-$(LINT_VERSION)
+
+PACKAGES_base := curl jq git
+PACKAGES_python := $(PACKAGES_base) python3
+
+.PHONY: all setup build install demo test test-peers lint bench clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: setup build
+
+# QEMU, the guest kernel and the built-in images. All of it is cached.
+setup: packages-run $(LIB)/kernel .cache/image/$(ARCH)/base .cache/image/$(ARCH)/python
+
+build: guest-$(ARCH)
+	$(BUILD) -o bin/hutch ./cmd/hutch
+
+install: all
+	install -D bin/hutch "$(DESTDIR)$(PREFIX)/bin/hutch"
+	rm -rf "$(DESTDIR)$(PREFIX)/$(LIB)"
+	install -d "$(DESTDIR)$(PREFIX)/$(LIB)"
+	cp -R $(LIB)/. "$(DESTDIR)$(PREFIX)/$(LIB)"
+	chmod -R a+rX "$(DESTDIR)$(PREFIX)/$(LIB)"
+
+demo: all
+	@$(GO) run ./scripts/demo bin/hutch
+
+# The other architecture is emulated, so that both machine types are tested everywhere.
+test: all packages-test lib/hutch/$(OTHER_ARCH)/kernel .cache/image/$(OTHER_ARCH)/base guest-$(OTHER_ARCH)
+	$(GO) test -race -count=1 -timeout 20m ./...
+
+test-peers: all packages-test packages-peers
+	scripts/peers.sh
+	$(GO) test -tags peers -count=1 -timeout 30m -run Peer ./...
+
+lint: packages-lint $(LINT)
+	@unformatted=$$(gofmt -l $$(git ls-files -co --exclude-standard '*.go')); [ -z "$$unformatted" ] || { echo "run gofmt on: $$unformatted"; exit 1; }
+	$(GO) vet -tags peers ./...
+	$(LINT) run --build-tags peers ./...
+	shellcheck -x scripts/*.sh .ci/run
+	GOARCH=arm64 CGO_ENABLED=0 $(GO) build ./...
+
+bench: all
+	@$(GO) run ./scripts/bench bin/hutch
+
+clean:
+	rm -rf bin lib .cache
+
+packages-%:
+	@scripts/packages.sh $*
+
+guest-%:
+	GOARCH=$* $(BUILD) -tags nethttpomithttp2 -o lib/hutch/$*/hutch-guest ./cmd/hutch-guest
+
+lib/hutch/%/kernel: scripts/kernel.sh | packages-run
+	@scripts/kernel.sh $* $(@D)
+
+# The stem is ARCH/NAME.
+.cache/image/%: scripts/rootfs.sh | packages-run
+	@rm -rf $@.root
+	@scripts/rootfs.sh $(*D) $@.root $(PACKAGES_$(*F))
+	@$(GO) run ./scripts/mkimage $(*F) $(*D) $@.root lib/hutch/$(*D)/images
+	@rm -rf $@.root
+	@touch $@
+
+$(LINT):
+	@echo "==> Building golangci-lint $(LINT_VERSION)"
+	GOBIN=$(CURDIR)/$(@D) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	mv $(@D)/golangci-lint $@

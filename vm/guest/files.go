@@ -1,0 +1,55 @@
+package guest
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"os"
+	"path"
+	"slices"
+
+	"github.com/hutch/hutch/internal/archive"
+	"github.com/hutch/hutch/vm/channel"
+)
+
+// ofOneRun are the folders whose contents an image made from this VM leaves out.
+var ofOneRun = []string{"/proc", "/sys", "/dev", "/tmp", "/etc/hutch", channel.TaskDir, channel.OutDir}
+
+func putFiles(stream *channel.Stream, files channel.Files) error {
+	user, err := findUser(files.User)
+	if err != nil {
+		return err
+	}
+	if err := archive.Unpack(stream, files.Path, &archive.Owner{UID: int(user.uid), GID: int(user.gid)}); err != nil {
+		return err
+	}
+	_, err = io.Copy(io.Discard, stream)
+	return err
+}
+
+func getFiles(stream *channel.Stream, files channel.Files) error {
+	out := bufio.NewWriterSize(stream, 32<<10)
+	packer := archive.NewPacker(out)
+	if files.Image {
+		packer.HardLinks = true
+		packer.Skip = func(file string) bool { return slices.Contains(ofOneRun, path.Dir(file)) }
+	}
+	name := path.Base(files.Path)
+	if files.Contents || name == "/" {
+		name = "."
+	}
+	if err := packer.Add(files.Path, name); err != nil {
+		return err
+	}
+	return errors.Join(packer.Close(), out.Flush())
+}
+
+func isEmpty(dir string) bool {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return true
+	}
+	defer folder.Close()
+	names, _ := folder.Readdirnames(1)
+	return len(names) == 0
+}

@@ -1,0 +1,137 @@
+// Package guest is the program inside a task's VM. It prepares the system, runs
+// the steps and turns their connections into streams on the channel. It decides
+// nothing: the host treats it as hostile.
+package guest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/hutch/hutch/vm/channel"
+)
+
+// Main runs as init if this is PID 1, and else as a command. It returns the exit code.
+func Main(args []string) int {
+	run := func() error { return command(args) }
+	if os.Getpid() == 1 {
+		run = serve
+	}
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "hutch-guest:", err)
+		return 1
+	}
+	return 0
+}
+
+type guest struct {
+	link      link
+	processes processes
+}
+
+func serve() error {
+	if err := startKernel(); err != nil {
+		return err
+	}
+	port, err := openPort()
+	if err != nil {
+		return err
+	}
+	g := &guest{link: link{changed: make(chan struct{})}}
+	g.processes.reapForever()
+	return channel.Serve(port, g.link.begin, func(stream *channel.Stream) { stream.Finish(g.handle(stream)) })
+}
+
+func (g *guest) handle(stream *channel.Stream) error {
+	switch stream.Kind() {
+	case channel.KindBoot:
+		return call(stream, g.boot)
+	case channel.KindWake:
+		return call(stream, g.wake)
+	case channel.KindExec:
+		return call(stream, g.processes.exec)
+	case channel.KindPut:
+		return call(stream, putFiles)
+	case channel.KindGet:
+		return call(stream, getFiles)
+	}
+	return channel.ErrUnknownKind(stream.Kind())
+}
+
+func call[Message any](stream *channel.Stream, handler func(*channel.Stream, Message) error) error {
+	var message Message
+	if err := stream.Receive(&message); err != nil {
+		return err
+	}
+	return handler(stream, message)
+}
+
+func (g *guest) boot(_ *channel.Stream, boot channel.Boot) error {
+	if err := setClockAndSeed(boot.Wake); err != nil {
+		return err
+	}
+	if err := mountRoot(boot.Disk); err != nil {
+		return err
+	}
+	ca, err := newAuthority()
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(furnish(), trust(ca.pem)); err != nil {
+		return err
+	}
+	return startNetwork(&g.link, ca)
+}
+
+func (g *guest) wake(_ *channel.Stream, wake channel.Wake) error { return setClockAndSeed(wake) }
+
+// link is the guest's present session.
+type link struct {
+	mu      sync.Mutex
+	session *channel.Session
+	changed chan struct{} // closed and replaced with each session
+}
+
+func (l *link) begin(session *channel.Session) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	close(l.changed)
+	l.session, l.changed = session, make(chan struct{})
+}
+
+// open starts a stream, and waits out a restore that is under way.
+func (l *link) open(ctx context.Context, kind channel.Kind, message any) (*channel.Stream, error) {
+	for {
+		l.mu.Lock()
+		session, changed := l.session, l.changed
+		l.mu.Unlock()
+		stream, err := session.Open(ctx, kind, message)
+		if !errors.Is(err, channel.ErrRestored) {
+			return stream, err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// ask opens a stream and reads its first answer, asking again after a restore.
+func (l *link) ask(ctx context.Context, kind channel.Kind, message, answer any) (*channel.Stream, error) {
+	for {
+		stream, err := l.open(ctx, kind, message)
+		if err != nil {
+			return nil, err
+		}
+		if err = stream.Receive(answer); err == nil {
+			return stream, nil
+		}
+		stream.Close()
+		if !errors.Is(err, channel.ErrRestored) {
+			return nil, err
+		}
+	}
+}

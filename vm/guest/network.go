@@ -1,0 +1,152 @@
+package guest
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"regexp"
+	"time"
+
+	"github.com/hutch/hutch/vm/channel"
+)
+
+// network is the whole world as a task sees it: every name resolves, every
+// address answers, and what is said there goes to the host.
+type network struct {
+	link  *link
+	names names
+	ca    *authority
+	tls   *tls.Config
+	http  handover
+}
+
+func startNetwork(link *link, ca *authority) error {
+	listener, err := captureAll()
+	if err != nil {
+		return err
+	}
+	resolver, err := net.ListenPacket("udp", resolverAddress+":53")
+	if err != nil {
+		return err
+	}
+	n := &network{
+		link: link, ca: ca,
+		names: names{addresses: map[string][4]byte{}, byAddress: map[netip.Addr]string{}},
+		http:  handover{Listener: listener, conns: make(chan net.Conn)},
+	}
+	n.tls = &tls.Config{
+		NextProtos: []string{"http/1.1"}, SessionTicketsDisabled: true,
+		CurvePreferences: []tls.CurveID{tls.X25519, tls.CurveP256, tls.CurveP384}, // cheap: nobody can listen in
+		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			return n.ca.certificateFor(cmp.Or(hello.ServerName, n.dialled(hello.Conn).Host))
+		},
+	}
+	go n.names.serve(resolver)
+	go serveHTTP(n.http, link)
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				time.Sleep(100 * time.Millisecond) // out of descriptors or memory, for now
+				continue
+			}
+			go n.sort(conn.(*net.TCPConn))
+		}
+	}()
+	return nil
+}
+
+func (n *network) dialled(conn net.Conn) channel.Endpoint {
+	address := conn.LocalAddr().(*net.TCPAddr).AddrPort()
+	return channel.Endpoint{Host: n.names.host(address.Addr()), Port: int(address.Port())}
+}
+
+var startsLikeHTTP = regexp.MustCompile(`^[A-Za-z-]+( [/*hH].*| ?$)`)
+
+// sort passes a connection on as HTTP where it is that, and else as raw bytes,
+// which the host refuses unless a tcp grant names the place.
+func (n *network) sort(tcp *net.TCPConn) {
+	const tlsHandshake = 0x16
+	conn := peekable{tcp, bufio.NewReaderSize(tcp, 64)}
+	endpoint := n.dialled(conn)
+	var route channel.Route
+	if stream, err := n.link.ask(context.Background(), channel.KindRoute, endpoint, &route); err == nil {
+		stream.Close()
+	}
+	if route.Raw {
+		n.tunnel(conn, endpoint)
+		return
+	}
+	if endpoint.Port != 80 && endpoint.Port != 443 {
+		// In some protocols the server speaks first.
+		_ = conn.SetReadDeadline(time.Now().Add(5 * time.Second))
+	}
+	_, err := conn.ahead.Peek(1)
+	_ = conn.SetReadDeadline(time.Time{})
+	start, _ := conn.ahead.Peek(conn.ahead.Buffered())
+	switch {
+	case err == nil && start[0] == tlsHandshake:
+		n.http.conns <- tls.Server(conn, n.tls)
+	case startsLikeHTTP.Match(start):
+		n.http.conns <- conn
+	default:
+		n.tunnel(conn, endpoint)
+	}
+}
+
+func (n *network) tunnel(conn peekable, endpoint channel.Endpoint) {
+	stream, err := n.link.ask(context.Background(), channel.KindTCP, endpoint, &struct{}{})
+	if err != nil {
+		conn.reset()
+		return
+	}
+	channel.Splice(conn, resetOnError{stream, conn})
+}
+
+// peekable is a connection whose first bytes can be read twice.
+type peekable struct {
+	tcpConn
+	ahead *bufio.Reader
+}
+
+// tcpConn leaves out TCPConn.WriteTo, which would read past what was peeked.
+type tcpConn interface {
+	net.Conn
+	CloseWrite() error
+	SetLinger(seconds int) error
+}
+
+func (c peekable) Read(p []byte) (int, error) { return c.ahead.Read(p) }
+
+// reset closes so that the client sees an error, not a clean end.
+func (c peekable) reset() {
+	_ = c.SetLinger(0)
+	c.Close()
+}
+
+// resetOnError passes a stream's failure on to its client.
+type resetOnError struct {
+	*channel.Stream
+	client peekable
+}
+
+func (r resetOnError) Read(p []byte) (int, error) {
+	n, err := r.Stream.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		r.client.reset()
+	}
+	return n, err
+}
+
+// handover is a listener for connections that were accepted elsewhere.
+type handover struct {
+	net.Listener
+	conns chan net.Conn
+}
+
+func (h handover) Accept() (net.Conn, error) { return <-h.conns, nil }

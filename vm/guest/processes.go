@@ -1,0 +1,122 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/signal"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hutch/hutch/vm/channel"
+)
+
+// processes starts what the host asks for and, as init must, reaps everything.
+type processes struct {
+	mu      sync.Mutex
+	waiting map[int]chan<- syscall.WaitStatus
+	key     string // of the step that a restored host can attach to again
+	step    *process
+}
+
+func (ps *processes) reapForever() {
+	ps.waiting = map[int]chan<- syscall.WaitStatus{}
+	// Signals that tasks send to init are caught rather than ignored, which children would inherit.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT)
+	died := make(chan os.Signal, 1)
+	signal.Notify(died, unix.SIGCHLD)
+	go func() {
+		for range died {
+			ps.reap()
+		}
+	}()
+}
+
+func (ps *processes) reap() {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	for {
+		var status syscall.WaitStatus
+		pid, _ := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+		if pid <= 0 {
+			return
+		}
+		if waiter := ps.waiting[pid]; waiter != nil {
+			waiter <- status
+			delete(ps.waiting, pid)
+		}
+	}
+}
+
+func (ps *processes) exec(stream *channel.Stream, request channel.Exec) error {
+	ps.mu.Lock()
+	p := ps.step
+	if request.Key == "" || request.Key != ps.key {
+		p = ps.start(request)
+	}
+	if request.Key != "" {
+		ps.key, ps.step = request.Key, p
+	} else {
+		defer p.abandon()
+	}
+	ps.mu.Unlock()
+	go p.takeInput(stream)
+	return p.output.sendFrom(stream, request.Offset)
+}
+
+// start must be called with mu held, so that the child is not reaped unseen. A
+// command that cannot start is a process that has failed, with a shell's codes.
+func (ps *processes) start(request channel.Exec) *process {
+	p := &process{output: newBacklog()}
+	err := p.spawn(request)
+	if err == nil {
+		died := make(chan syscall.WaitStatus, 1)
+		ps.waiting[p.pid] = died
+		go p.watch(died)
+		return p
+	}
+	exit := channel.Exit{Code: 126, Reason: err.Error(), HasOut: !isEmpty(channel.OutDir)}
+	if errors.Is(err, fs.ErrNotExist) {
+		exit.Code = 127
+	}
+	p.output.finish(exit)
+	return p
+}
+
+// environment lays the host's variables over the defaults.
+func environment(request channel.Exec, home string) []string {
+	env := []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + home, "LANG=C.UTF-8"}
+	if request.TTY {
+		env = append(env, "TERM=xterm")
+	}
+	for _, entry := range slices.Concat(trustVariables(request.PublicRoots), request.Env) {
+		name, _, _ := strings.Cut(entry, "=")
+		env = slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, name+"=") })
+		env = append(env, entry)
+	}
+	return env
+}
+
+func findProgram(name string, env []string) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	for _, entry := range env {
+		dirs, ok := strings.CutPrefix(entry, "PATH=")
+		if !ok {
+			continue
+		}
+		for dir := range strings.SplitSeq(dirs, ":") {
+			if info, err := os.Stat(path.Join(dir, name)); err == nil && !info.IsDir() && info.Mode()&0o111 != 0 {
+				return path.Join(dir, name), nil
+			}
+		}
+	}
+	return "", fmt.Errorf("%q is not on the image's PATH: %w", name, fs.ErrNotExist)
+}

@@ -1,0 +1,70 @@
+package guest
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+type user struct {
+	uid, gid uint32
+	groups   []uint32
+	home     string
+}
+
+// findUser reads an image's "user", "uid", "user:group" or "uid:gid".
+func findUser(spec string) (user, error) {
+	if spec == "" {
+		return user{home: "/root"}, nil
+	}
+	name, group, _ := strings.Cut(spec, ":")
+	found := user{home: "/tmp"}
+	var known bool
+	if found.uid, known = number(name); !known && name == "root" {
+		known = true
+	}
+	for _, row := range table("/etc/passwd", 6) {
+		if row[0] == name || row[2] == name {
+			found.uid, _ = number(row[2])
+			found.gid, _ = number(row[3])
+			name, found.home, known = row[0], row[5], true
+			break
+		}
+	}
+	if !known {
+		return user{}, fmt.Errorf("the image has no user %q: give a numeric id, or set user: root", name)
+	}
+	gid, known := number(group)
+	for _, row := range table("/etc/group", 4) {
+		id, _ := number(row[2])
+		if row[0] == group {
+			gid, known = id, true
+		}
+		if slices.Contains(strings.Split(row[3], ","), name) {
+			found.groups = append(found.groups, id)
+		}
+	}
+	if known {
+		found.gid = gid
+	} else if group != "" {
+		return user{}, fmt.Errorf("the image has no group %q: give a numeric id", group)
+	}
+	return found, nil
+}
+
+func number(s string) (uint32, bool) {
+	n, err := strconv.ParseUint(s, 10, 32)
+	return uint32(n), err == nil
+}
+
+func table(path string, columns int) (rows [][]string) {
+	content, _ := os.ReadFile(path)
+	for line := range strings.Lines(string(content)) {
+		if row := strings.Split(strings.TrimSpace(line), ":"); len(row) >= columns {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}

@@ -1,0 +1,99 @@
+package jail
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// pivot leaves the process in an empty, read-only root that holds only the cell's paths.
+func (c Cell) pivot() error {
+	const root = "/proc" // any folder will do that exists and holds none of the paths
+	if err := errors.Join(unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""),
+		unix.Mount("tmpfs", root, "tmpfs", unix.MS_NOSUID, "size=64k")); err != nil {
+		return err
+	}
+	if err := c.eachPath(func(path string, writeable bool) error { return bind(path, root+path, writeable) }); err != nil {
+		return err
+	}
+	if err := unix.Chdir(root); err != nil {
+		return err
+	}
+	if err := unix.PivotRoot(".", "."); err != nil {
+		return fmt.Errorf("pivot_root: %w", err)
+	}
+	return errors.Join(unix.Unmount(".", unix.MNT_DETACH), unix.Chdir("/"), makeReadOnly("/"))
+}
+
+func bind(source, target string, writeable bool) error {
+	info, err := os.Stat(source)
+	if err != nil {
+		return err
+	}
+	if info.IsDir() {
+		err = os.MkdirAll(target, 0o755)
+	} else if _, missing := os.Stat(target); missing != nil {
+		err = errors.Join(os.MkdirAll(filepath.Dir(target), 0o755), os.WriteFile(target, nil, 0o600))
+	}
+	if err != nil {
+		return err
+	}
+	if err := unix.Mount(source, target, "", unix.MS_BIND|unix.MS_REC, ""); err != nil || writeable {
+		return err
+	}
+	return makeReadOnly(target)
+}
+
+func makeReadOnly(mountPoint string) error {
+	var mounted unix.Statfs_t
+	if err := unix.Statfs(mountPoint, &mounted); err != nil {
+		return err
+	}
+	// A namespace may not lift these, so they have to be repeated.
+	locked := uintptr(mounted.Flags) & (unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC)
+	return unix.Mount("", mountPoint, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|locked, "")
+}
+
+// landlock refuses the process every path but the cell's.
+func (c Cell) landlock() error {
+	const (
+		read       = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_EXECUTE
+		everything = unix.LANDLOCK_ACCESS_FS_MAKE_SYM<<1 - 1 // that the first version knows
+	)
+	handled := uint64(everything)
+	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&handled)), unsafe.Sizeof(handled), 0)
+	if errno != 0 {
+		return errno
+	}
+	err := c.eachPath(func(path string, writeable bool) error {
+		fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		rule := unix.LandlockPathBeneathAttr{Allowed_access: read, Parent_fd: int32(fd)}
+		if writeable {
+			rule.Allowed_access |= unix.LANDLOCK_ACCESS_FS_WRITE_FILE
+		}
+		if info, err := os.Stat(path); err == nil && info.IsDir() {
+			rule.Allowed_access |= unix.LANDLOCK_ACCESS_FS_READ_DIR
+		}
+		_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
+		return asError(errno)
+	})
+	if err != nil {
+		return err
+	}
+	_, _, errno = unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0)
+	return asError(errno)
+}
+
+func asError(errno unix.Errno) error {
+	if errno == 0 {
+		return nil
+	}
+	return errno
+}

@@ -1,0 +1,51 @@
+package jail
+
+import (
+	"os"
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// refused are the calls that reach a network, another process, or a file in
+// ways that Landlock does not cover. QEMU adds a filter of its own.
+var refused = []uint32{
+	unix.SYS_SOCKET, unix.SYS_SOCKETPAIR, unix.SYS_CONNECT, unix.SYS_IO_URING_SETUP,
+	unix.SYS_PTRACE, unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV, unix.SYS_PIDFD_OPEN,
+	unix.SYS_KILL, unix.SYS_TKILL, unix.SYS_RT_SIGQUEUEINFO, unix.SYS_RT_TGSIGQUEUEINFO,
+	unix.SYS_TRUNCATE, unix.SYS_FCHMOD, unix.SYS_FCHMODAT, unix.SYS_FCHMODAT2, unix.SYS_SETXATTR, unix.SYS_LSETXATTR,
+	unix.SYS_UNSHARE, unix.SYS_SETNS, unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY,
+	unix.SYS_BPF, unix.SYS_PERF_EVENT_OPEN,
+}
+
+func filterSystemCalls() error {
+	const (
+		number, architecture, firstArgument = 0, 4, 16 // offsets in struct seccomp_data
+		x32                                 = 1 << 30  // marks a second table of numbers
+	)
+	load := func(offset uint32) unix.SockFilter {
+		return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
+	}
+	test := func(comparison uint16, value uint32, skipIfSo, skipIfNot uint8) unix.SockFilter {
+		return unix.SockFilter{Code: unix.BPF_JMP | comparison, K: value, Jt: skipIfSo, Jf: skipIfNot}
+	}
+	refuse := unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)}
+	allow := unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW}
+
+	filter := []unix.SockFilter{
+		load(architecture), test(unix.BPF_JEQ, auditArch, 1, 0), refuse,
+		load(number), test(unix.BPF_JGE, x32, 0, 1), refuse,
+	}
+	for _, call := range slices.Concat(refused, refusedHere) {
+		filter = append(filter, test(unix.BPF_JEQ, call, 0, 1), refuse)
+	}
+	// A program may signal its own threads, and may not untie itself from its parent.
+	filter = append(filter,
+		test(unix.BPF_JEQ, unix.SYS_TGKILL, 0, 4), load(firstArgument), test(unix.BPF_JEQ, uint32(os.Getpid()), 1, 0), refuse, allow,
+		test(unix.BPF_JEQ, unix.SYS_PRCTL, 0, 3), load(firstArgument), test(unix.BPF_JEQ, unix.PR_SET_PDEATHSIG, 0, 1), refuse, allow,
+	)
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program)))
+	return asError(errno)
+}

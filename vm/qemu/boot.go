@@ -1,0 +1,132 @@
+package qemu
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/vm/channel"
+	"github.com/hutch/hutch/vm/internal/scratch"
+)
+
+// bootPatience is generous: a small board that emulates needs about a minute.
+const bootPatience = 5 * time.Minute
+
+// makeTemplate boots into l.dir, with the RAM in a file, and saves the rest beside it.
+func (d *Driver) makeTemplate(ctx context.Context, l launch, image string) (manifest, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, bootPatience, fmt.Errorf("the VM did not boot in %v", bootPatience))
+	defer cancel()
+	in := func(name string) string { return filepath.Join(l.dir, name) }
+	image, err := realPath(image)
+	if err != nil {
+		return manifest{}, err
+	}
+	// A hard link keeps the image for checkpoints after its name is removed.
+	if l.image = image; os.Link(image, in(imageFile)) != nil {
+		if err := os.Symlink(image, in(imageFile)); err != nil {
+			return manifest{}, err
+		}
+	}
+	state, err := d.bootAndSave(ctx, l)
+	if err != nil {
+		return manifest{}, err
+	}
+	m := manifest{shape: l.shape}
+	if l.shape.Disk > 0 {
+		err = durable.Sync(in(diskFile))
+	}
+	if err := errors.Join(err, durable.Sync(in(ramFile)), durable.WriteFile(in(devicesFile), state)); err != nil {
+		return m, err
+	}
+	if m.RAM, err = digest(in(ramFile)); err != nil {
+		return m, err
+	}
+	if m.RAMChanged, err = changeTime(in(ramFile)); err != nil {
+		return m, err
+	}
+	encoded, _ := json.Marshal(m)
+	return m, durable.WriteFile(in(manifestFile), encoded)
+}
+
+// bootAndSave runs no program of the image: the template is the same for every task.
+func (d *Driver) bootAndSave(ctx context.Context, l launch) ([]byte, error) {
+	var disk *scratch.Disk
+	if l.shape.Disk > 0 {
+		path := filepath.Join(l.dir, diskFile)
+		err := scratch.Format(path, l.shape.Disk)
+		if err == nil {
+			disk, err = scratch.Open(path)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	m, session, err := d.boot(ctx, l, disk)
+	if err != nil {
+		return nil, err
+	}
+	defer m.Close()
+	if err := session.Call(ctx, channel.KindBoot, channel.Boot{Wake: channel.NewWake(), Disk: disk != nil}); err != nil {
+		return nil, m.explain(err)
+	}
+	if err := m.Pause(ctx); err != nil {
+		return nil, err
+	}
+	return m.saveDevices(ctx)
+}
+
+// boot starts a kernel and returns once hutch-guest has answered.
+func (d *Driver) boot(ctx context.Context, l launch, disk *scratch.Disk) (*machine, *channel.Session, error) {
+	l.initramfs = filepath.Join(l.dir, "initramfs")
+	defer os.Remove(l.initramfs)
+	ram := filepath.Join(l.dir, ramFile)
+	if err := errors.Join(l.tools.writeInitramfs(l.initramfs), os.WriteFile(ram, nil, 0o600), os.Truncate(ram, l.shape.Memory)); err != nil {
+		if disk != nil {
+			disk.Close()
+		}
+		return nil, nil, err
+	}
+	m, err := d.start(ctx, l, disk)
+	if err != nil {
+		return nil, nil, err
+	}
+	booting, stop := context.WithCancelCause(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() { stop(m.watchBoot(booting)) })
+	var session *channel.Session
+	if err = channel.AwaitBoot(booting, m.channel); err == nil {
+		session, err = channel.Connect(booting, m.channel, 1, func(*channel.Stream) {})
+	}
+	stop(nil)
+	watcher.Wait()
+	if err != nil {
+		if !errors.Is(err, errHalted) {
+			err = m.explain(err)
+		}
+		m.Close()
+		return nil, nil, err
+	}
+	return m, session, nil
+}
+
+var errHalted = errors.New("the guest halted")
+
+// watchBoot notices a guest that a broken KVM has halted, which QEMU itself outlives.
+func (m *machine) watchBoot(ctx context.Context) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(50 * time.Millisecond):
+		}
+		if status, err := m.monitor.status(ctx); err == nil && status != "running" {
+			return fmt.Errorf("%w with %s", errHalted, status)
+		}
+	}
+}

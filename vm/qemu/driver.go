@@ -1,0 +1,127 @@
+// Package qemu runs VMs in confined QEMU processes, as copy-on-write clones of templates.
+package qemu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/vm"
+	"github.com/hutch/hutch/vm/internal/jail"
+)
+
+// Driver is the vm.Driver for QEMU.
+type Driver struct {
+	// Set by New.
+	arch, assets, dir string
+	confinement       func() (jail.Method, error)
+
+	probing turn
+	booting turn // one at a time: a board has few cores
+
+	mu       sync.Mutex
+	tools    *tools
+	users    map[string]int   // machines per template
+	verified map[string]int64 // per template, when its RAM last changed
+}
+
+var _ vm.Driver = (*Driver)(nil)
+
+// New returns a driver for guests of one architecture, amd64 or arm64. The
+// folder assets holds their kernel, modules and hutch-guest; dir is the driver's own.
+func New(arch, assets, dir string) (*Driver, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	dir, err := realPath(dir)
+	if err != nil {
+		return nil, err
+	}
+	durable.Sweep(dir)
+	return &Driver{
+		arch: arch, assets: assets, dir: dir, confinement: sync.OnceValues(jail.Choose),
+		probing: make(turn, 1), booting: make(turn, 1), users: map[string]int{}, verified: map[string]int64{},
+	}, nil
+}
+
+// Start implements vm.Driver. A template that no longer loads is made again.
+func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.Machine, error) {
+	var err error
+	if spec.Accel, _, err = d.Probe(ctx, spec.Accel); err != nil {
+		return nil, err
+	}
+	tools, err := d.findTools()
+	if err != nil {
+		return nil, err
+	}
+	shape := shape{
+		Format: templateFormat, Arch: d.arch, Accel: spec.Accel, QEMU: tools.version, Boot: tools.bootDigest,
+		Image: spec.Image.Digest, CPUs: spec.CPUs, Memory: spec.Memory, Disk: spec.Disk,
+	}
+	defer d.use(shape.name())()
+	for again := false; ; again = true {
+		id, booted, err := d.ensureTemplate(ctx, tools, shape, spec.Image.Path)
+		if err != nil {
+			return nil, err
+		}
+		m, err := d.clone(ctx, id, spec.Accel, nil)
+		if err == nil {
+			m.origin.Booted = booted
+			return m, nil
+		}
+		if again || booted || ctx.Err() != nil || !errors.Is(err, errUnloadable) {
+			return nil, err
+		}
+		if err := os.RemoveAll(filepath.Join(d.dir, shape.name())); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// Restore implements vm.Driver.
+func (d *Driver) Restore(ctx context.Context, template string, wish vm.Accel, load func(vm.Sink) error) (vm.Machine, error) {
+	m, err := d.clone(ctx, template, wish, load)
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// use keeps a template from being pruned until release is called.
+func (d *Driver) use(name string) (release func()) {
+	add := func(n int) {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if d.users[name] += n; d.users[name] == 0 {
+			delete(d.users, name)
+		}
+	}
+	add(1)
+	return func() { add(-1) }
+}
+
+// turn is a lock that can be waited for with a context.
+type turn chan struct{}
+
+func (t turn) take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (t turn) give() { <-t }
+
+func realPath(path string) (string, error) {
+	real, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return "", fmt.Errorf("find %s: %w", path, err)
+	}
+	return filepath.Abs(real)
+}

@@ -1,0 +1,223 @@
+package qemu
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/vm"
+	"github.com/hutch/hutch/vm/internal/jail"
+	"github.com/hutch/hutch/vm/internal/scratch"
+)
+
+// machine is one QEMU process.
+type machine struct {
+	// Set by start.
+	origin  vm.Origin
+	cmd     *exec.Cmd
+	monitor *monitor
+	channel *net.UnixConn
+	disk    *scratch.Disk // nil without one
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	gone    chan struct{}
+
+	shape shape
+
+	memory    *memory // nil until ram is called
+	cleanUp   []func()
+	closeOnce sync.Once
+}
+
+// start takes over disk, also if it fails.
+func (d *Driver) start(ctx context.Context, l launch, disk *scratch.Disk) (_ *machine, err error) {
+	m := &machine{shape: l.shape, disk: disk, gone: make(chan struct{})}
+	m.ctx, m.cancel = context.WithCancelCause(context.Background())
+	if disk != nil {
+		m.cleanUp = append(m.cleanUp, disk.Close)
+	}
+	defer func() {
+		if err != nil {
+			err = m.explain(err)
+			m.Close()
+		}
+	}()
+	method, err := d.confinement()
+	if err != nil {
+		return nil, err
+	}
+	cmd, console := l.cell(method).Command(), &tail{}
+	cmd.Stdout, cmd.Stderr = console, console
+	err = m.connect(cmd)
+	if err == nil {
+		err = jail.Start(cmd, func(exit error) {
+			m.cancel(console.explain(exit))
+			close(m.gone)
+		})
+	}
+	for _, theirs := range cmd.ExtraFiles {
+		theirs.Close()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("start QEMU: %w", err)
+	}
+	m.cmd = cmd
+	return m, m.monitor.call(ctx, "qmp_capabilities", nil)
+}
+
+func (l launch) cell(method jail.Method) jail.Cell {
+	cell := jail.Cell{Method: method, Args: l.arguments()}
+	if ram := filepath.Join(l.dir, ramFile); l.readOnlyRAM() {
+		cell.Readable = append(cell.Readable, ram)
+	} else {
+		cell.Writeable = append(cell.Writeable, ram)
+	}
+	if l.shape.Accel == vm.KVM {
+		cell.Writeable = append(cell.Writeable, kvmDevice)
+	}
+	if l.image != "" {
+		cell.Readable = append(cell.Readable, l.image)
+	}
+	if l.initramfs != "" {
+		cell.Readable = append(cell.Readable, l.tools.kernel, l.initramfs)
+	}
+	// A QEMU outside /usr has its firmware and libraries beside it.
+	if prefix := filepath.Dir(filepath.Dir(l.tools.qemu)); prefix != "/usr" {
+		for _, dir := range []string{"share/qemu", "share/seabios", "lib/qemu"} {
+			if _, err := os.Stat(filepath.Join(prefix, dir)); err == nil {
+				cell.Readable = append(cell.Readable, filepath.Join(prefix, dir))
+			}
+		}
+	}
+	return cell
+}
+
+// connect makes the descriptors that QEMU inherits, in the order of their numbers.
+func (m *machine) connect(cmd *exec.Cmd) error {
+	socket := func() (*net.UnixConn, error) {
+		pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+		if err != nil {
+			return nil, err
+		}
+		ours := os.NewFile(uintptr(pair[0]), "qemu")
+		defer ours.Close()
+		cmd.ExtraFiles = append(cmd.ExtraFiles, os.NewFile(uintptr(pair[1]), "qemu"))
+		conn, err := net.FileConn(ours)
+		if err != nil {
+			return nil, err
+		}
+		m.cleanUp = append(m.cleanUp, func() { conn.Close() })
+		return conn.(*net.UnixConn), nil
+	}
+	control, err := socket()
+	if err != nil {
+		return err
+	}
+	m.monitor = newMonitor(control)
+	if m.channel, err = socket(); err != nil || m.disk == nil {
+		return err
+	}
+	nbd, err := socket()
+	if err == nil {
+		go m.serveDisk(nbd)
+	}
+	return err
+}
+
+func (m *machine) serveDisk(conn net.Conn) {
+	defer conn.Close()
+	var failedFile *os.PathError
+	if err := m.disk.Serve(conn); errors.As(err, &failedFile) {
+		m.cancel(fmt.Errorf("the scratch disk failed: %w", err))
+	}
+}
+
+func memoryFile() (*os.File, error) {
+	fd, err := unix.MemfdCreate("devices", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), "devices"), nil
+}
+
+func (m *machine) Channel() net.Conn                { return m.channel }
+func (m *machine) Origin() vm.Origin                { return m.origin }
+func (m *machine) Context() context.Context         { return m.ctx }
+func (m *machine) Pause(ctx context.Context) error  { return m.monitor.call(ctx, "stop", nil) }
+func (m *machine) Resume(ctx context.Context) error { return m.monitor.call(ctx, "cont", nil) }
+
+func (m *machine) CPUTime() time.Duration {
+	const tick = 10 * time.Millisecond // fixed for user space, whatever the kernel's own rate
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", m.cmd.Process.Pid))
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) < 13 {
+		return 0
+	}
+	user, _ := strconv.Atoi(fields[11])
+	system, _ := strconv.Atoi(fields[12])
+	return time.Duration(user+system) * tick
+}
+
+func (m *machine) Close() {
+	m.closeOnce.Do(func() {
+		m.cancel(errors.New("the VM was closed"))
+		if m.cmd != nil {
+			_ = m.cmd.Process.Kill()
+			<-m.gone
+		}
+		for _, release := range m.cleanUp {
+			release()
+		}
+	})
+}
+
+// explain prefers the reason that QEMU died to the broken pipe that showed it.
+func (m *machine) explain(err error) error {
+	if m.cmd == nil {
+		return err
+	}
+	select {
+	case <-m.gone:
+		return context.Cause(m.ctx)
+	case <-time.After(time.Second):
+		return err
+	}
+}
+
+// tail keeps the end of what QEMU and the guest's console print.
+type tail struct{ last []byte }
+
+func (t *tail) Write(p []byte) (int, error) {
+	const keep = 16 << 10
+	t.last = append(t.last, p...)
+	t.last = t.last[max(0, len(t.last)-keep):]
+	return len(p), nil
+}
+
+var telling = regexp.MustCompile(`(?m)(Kernel panic - not syncing|^hutch-guest: |^fatal error: |^panic: |^qemu-system-|^confine with).*`)
+
+func (t *tail) explain(exit error) error {
+	line := telling.Find(t.last)
+	switch {
+	case bytes.Contains(t.last, []byte("deadlocked on memory")):
+		return errors.New("the VM ran out of memory (raise memory:)")
+	case line != nil:
+		return fmt.Errorf("the VM stopped: %s", text.Line(text.Clip(string(bytes.TrimSpace(line)), 500)))
+	case exit != nil:
+		return fmt.Errorf("QEMU ended: %w", exit)
+	}
+	return errors.New("the VM powered itself off")
+}

@@ -1,0 +1,184 @@
+package qemu
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/vm"
+)
+
+// templateFormat rises with any change to the files of a template or the devices of a VM.
+const templateFormat = 1
+
+var errUnloadable = errors.New("cannot be loaded")
+
+// shape is all that a template depends on.
+type shape struct {
+	Format int      `json:"format"`
+	Arch   string   `json:"arch"`
+	Accel  vm.Accel `json:"accel"`
+	QEMU   version  `json:"qemu"`
+	Boot   string   `json:"boot"`
+	Image  string   `json:"image"`
+	CPUs   int      `json:"cpus"`
+	Memory int64    `json:"memory"`
+	Disk   int64    `json:"disk"`
+}
+
+// name is the template's folder.
+func (s shape) name() string {
+	encoded, _ := json.Marshal(s)
+	return fmt.Sprintf("%.8x", sha256.Sum256(encoded))
+}
+
+type manifest struct {
+	shape
+	RAM        string `json:"ram"`         // its SHA-256
+	RAMChanged int64  `json:"ram_changed"` // its ctime then
+}
+
+// id tells apart two boots of one shape: a checkpoint fits only the one it was taken on.
+func (m manifest) id() string { return fmt.Sprintf("%s-%.12s", m.name(), m.RAM) }
+
+func templateName(id string) string {
+	name, _, _ := strings.Cut(id, "-")
+	return filepath.Base(name)
+}
+
+func readManifest(dir string) (m manifest, err error) {
+	encoded, err := os.ReadFile(filepath.Join(dir, manifestFile))
+	if err == nil {
+		err = json.Unmarshal(encoded, &m)
+	}
+	return m, err
+}
+
+func (d *Driver) ensureTemplate(ctx context.Context, tools *tools, s shape, image string) (id string, booted bool, err error) {
+	dir := filepath.Join(d.dir, s.name())
+	if m, err := readManifest(dir); err == nil {
+		return m.id(), false, nil
+	}
+	if err := d.booting.take(ctx); err != nil {
+		return "", false, err
+	}
+	defer d.booting.give()
+	if m, err := readManifest(dir); err == nil {
+		return m.id(), false, nil
+	}
+	work, err := os.MkdirTemp(d.dir, durable.TempPrefix)
+	if err != nil {
+		return "", false, err
+	}
+	defer os.RemoveAll(work)
+	m, err := d.makeTemplate(ctx, launch{tools: tools, shape: s, dir: work}, image)
+	if err != nil {
+		return "", false, fmt.Errorf("boot the image: %w", err)
+	}
+	return m.id(), true, errors.Join(os.RemoveAll(dir), os.Rename(work, dir), durable.Sync(d.dir))
+}
+
+// openTemplate checks a template and returns the launch of a clone of it.
+func (d *Driver) openTemplate(id string) (l launch, err error) {
+	if l.tools, err = d.findTools(); err != nil {
+		return l, err
+	}
+	l.dir = filepath.Join(d.dir, templateName(id))
+	m, err := readManifest(l.dir)
+	switch {
+	case err != nil:
+	case m.Format != templateFormat:
+		err = fmt.Errorf("it has format %d, and this hutch reads %d", m.Format, templateFormat)
+	case m.id() != id:
+		err = errors.New("it has been made anew since")
+	default:
+		if l.image, err = realPath(filepath.Join(l.dir, imageFile)); err == nil {
+			err = d.checkRAM(l.dir, m)
+		}
+	}
+	if err != nil {
+		return l, fmt.Errorf("%w: %w", errUnloadable, err)
+	}
+	l.shape = m.shape
+	noteUse(l.dir)
+	return l, nil
+}
+
+// checkRAM hashes the RAM again if anything has touched it. QEMU before 8.2
+// opens it for writing, so one that was taken over could spoil it for later tasks.
+func (d *Driver) checkRAM(dir string, m manifest) error {
+	path := filepath.Join(dir, ramFile)
+	changed, err := changeTime(path)
+	d.mu.Lock()
+	known := changed == m.RAMChanged || changed == d.verified[m.id()]
+	d.mu.Unlock()
+	if err != nil || known {
+		return err
+	}
+	if found, err := digest(path); found != m.RAM {
+		return errors.Join(errors.New("its memory file has been changed"), err)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.verified[m.id()] = changed
+	return nil
+}
+
+// changeTime, unlike the time of modification, cannot be set back.
+func changeTime(path string) (int64, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0, err
+	}
+	return info.Sys().(*syscall.Stat_t).Ctim.Nano(), nil
+}
+
+// noteUse dates a template for Prune, at most hourly to spare the card.
+func noteUse(dir string) {
+	if info, err := os.Stat(dir); err == nil && time.Since(info.ModTime()).Abs() > time.Hour {
+		_ = os.Chtimes(dir, time.Time{}, time.Now())
+	}
+}
+
+// Prune implements vm.Driver.
+func (d *Driver) Prune(keep func(template string, lastUsed time.Time) bool) (freed int64, err error) {
+	entries, err := os.ReadDir(d.dir)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, entry := range entries {
+		dir := filepath.Join(d.dir, entry.Name())
+		info, statErr := entry.Info()
+		if statErr != nil || !entry.IsDir() || d.users[entry.Name()] > 0 || strings.HasPrefix(entry.Name(), durable.TempPrefix) {
+			continue
+		}
+		if m, err := readManifest(dir); err == nil && keep(m.id(), info.ModTime()) {
+			continue
+		}
+		freed += ownBytes(dir)
+		// The manifest goes first, so that half a template is never taken for one.
+		_ = os.Remove(filepath.Join(dir, manifestFile))
+		err = errors.Join(err, os.RemoveAll(dir))
+	}
+	return freed, err
+}
+
+// ownBytes is the space of the files in dir that have no other name.
+func ownBytes(dir string) (total int64) {
+	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+		var stat syscall.Stat_t
+		if syscall.Lstat(path, &stat) == nil && stat.Nlink == 1 {
+			total += stat.Blocks * 512
+		}
+		return nil
+	})
+	return total
+}
