@@ -120,7 +120,7 @@ func (a *archive) scan() error {
 	entries := tar.NewReader(a)
 	for range maxMembers {
 		header, err := entries.Next()
-		if err == io.EOF || err == nil && belongsToRoot(header) {
+		if errors.Is(err, io.EOF) || err == nil && belongsToRoot(header) {
 			return nil
 		}
 		if err == nil {

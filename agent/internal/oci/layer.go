@@ -47,7 +47,7 @@ func (l layer) writeTo(ctx context.Context, w io.Writer, progress func(done int6
 		switch {
 		case err == io.EOF && l.diffID == "" && zeros < tarEndSize: // nothing else vouches for a plain tar
 			return fmt.Errorf("damaged tar: %w", errNoEndMark)
-		case err == io.EOF && stored.err == io.EOF:
+		case err == io.EOF && errors.Is(stored.err, io.EOF):
 			return nil
 		case err != nil:
 			return stored.blame(err)
@@ -85,7 +85,7 @@ func (s *storedReader) blame(err error) error {
 	switch {
 	case errors.Is(s.err, io.ErrUnexpectedEOF):
 		return errors.New("it was cut short (try again)")
-	case s.err != nil && s.err != io.EOF:
+	case s.err != nil && !errors.Is(s.err, io.EOF):
 		return s.err
 	}
 	return fmt.Errorf("damaged layer: %w", err)
@@ -95,7 +95,7 @@ func (s *storedReader) blame(err error) error {
 func decompress(r io.Reader) (unpacked io.Reader, compressed bool, err error) {
 	buffered := bufio.NewReaderSize(r, 128<<10)
 	magic, err := buffered.Peek(6)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, false, err
 	}
 	at := func(offset int, want string) bool {
