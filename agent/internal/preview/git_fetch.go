@@ -55,23 +55,15 @@ func (g *gitPreview) complete(ctx context.Context, server *upstream) {
 		return ids
 	}
 
-	fetchMissing(gather(func(u update) []gitpack.ID {
-		if u.base == u.tip {
-			return nil
-		}
-		return []gitpack.ID{u.base, u.tip}
-	}), 1)
-	fetchMissing(gather(func(u update) []gitpack.ID { return compare(g.store, u).missingOld }), 0)
-	_, bases := g.store.Unresolved()
-	fetchMissing(bases, 0)
-	fetchMissing(gather(func(u update) []gitpack.ID { return compare(g.store, u).missingNew }), 0)
-	fetchMissing(gather(func(u update) []gitpack.ID { return compare(g.store, u).missingOld }), 0)
-	fetch(gather(func(u update) []gitpack.ID {
-		if len(u.unseen) == 0 || isAbsent(u.Old) {
-			return nil
-		}
-		return append(u.unseen, u.base)
-	}), historyDepth, maxHistory)
+	// What one round brings can show that more is missing.
+	for range 2 {
+		fetchMissing(gather(update.ends), 1)
+		fetchMissing(gather(func(u update) []gitpack.ID { return compare(g.store, u).missingOld }), 0)
+		_, bases := g.store.Unresolved()
+		fetchMissing(bases, 0)
+		fetchMissing(gather(func(u update) []gitpack.ID { return compare(g.store, u).missingNew }), 0)
+	}
+	fetch(gather(update.openHistory), historyDepth, maxHistory)
 }
 
 // upstream reads from a repository in version 2 of git's protocol, in which any

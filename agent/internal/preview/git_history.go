@@ -56,6 +56,22 @@ func trace(store *gitpack.Store, command protocol.Command) update {
 	return u
 }
 
+// ends returns the two commits whose files are compared, if there are two.
+func (u update) ends() []gitpack.ID {
+	if u.base == u.tip {
+		return nil
+	}
+	return []gitpack.ID{u.base, u.tip}
+}
+
+// openHistory returns the commits whose ancestors would settle what the ref gains and loses.
+func (u update) openHistory() []gitpack.ID {
+	if len(u.unseen) == 0 || isAbsent(u.Old) {
+		return nil
+	}
+	return append([]gitpack.ID{u.base}, u.unseen...)
+}
+
 // peel follows annotated tags to what they name.
 func peel(store *gitpack.Store, id gitpack.ID) (target gitpack.ID, tags []gitpack.ID) {
 	for range maxTagDepth {

@@ -145,13 +145,17 @@ func (f fileChange) summary() string {
 }
 
 func (g *gitPreview) showFiles(u update, c *comparison) {
-	switch {
-	case u.base == u.tip:
-		g.linef("No new commits: %s is not part of the push.", short(u.tip))
-	case u.base == "":
-		g.linef("%s, in a history of its own", count(len(c.files), "file"))
+	files := count(len(c.files), "file")
+	if c.isCut || len(c.gaps) > 0 {
+		files = "At least " + files
+	}
+	switch u.base {
+	case u.tip:
+		g.linef("No commits of its own: %s must be on the server already.", short(u.tip))
+	case "":
+		g.linef("%s, in a history of its own", files)
 	default:
-		g.linef("%s changed since %s", count(len(c.files), "file"), short(u.base))
+		g.linef("%s changed since %s", files, short(u.base))
 	}
 	for _, file := range c.files {
 		g.linef("  %s", file.summary())

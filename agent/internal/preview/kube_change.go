@@ -5,7 +5,11 @@ import (
 	"maps"
 )
 
-const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
+const (
+	lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
+	// maxSecretAnnotation is the length of the longest annotation that is shown on a Secret.
+	maxSecretAnnotation = 64
+)
 
 // change is an object before and after a write, without bookkeeping and secret
 // values. Either side may be nil.
@@ -39,15 +43,17 @@ func newChange(before, after object, ignoresStatus, isSecret bool) change {
 
 func (c *change) hideSecretValues() {
 	old, next := objectAt(c.before, "data"), objectAt(c.after, "data")
-	isValue, keys := map[string]bool{}, object{}
-	for _, data := range []object{old, next} {
-		maps.Copy(keys, data)
-		for key := range data {
-			isValue[textAt(data, key)] = true
-		}
-	}
-	for key := range keys {
+	isValue := map[string]bool{}
+	for key := range keysOf(old, next) {
+		isValue[textAt(old, key)], isValue[textAt(next, key)] = true, true
 		mask(old, next, key, "hidden")
+	}
+	// Deployment tools keep copies of the whole object in annotations.
+	oldNotes, nextNotes := objectAt(c.before, "metadata", "annotations"), objectAt(c.after, "metadata", "annotations")
+	for key := range keysOf(oldNotes, nextNotes) {
+		if key != lastApplied && max(len(textAt(oldNotes, key)), len(textAt(nextNotes, key))) > maxSecretAnnotation {
+			mask(oldNotes, nextNotes, key, "hidden")
+		}
 	}
 	// A JSON patch can copy a value into a label or an annotation.
 	for _, side := range []object{c.before, c.after} {
@@ -60,6 +66,13 @@ func (c *change) hideSecretValues() {
 			})
 		}
 	}
+}
+
+func keysOf(a, b object) object {
+	both := object{}
+	maps.Copy(both, a)
+	maps.Copy(both, b)
+	return both
 }
 
 // mask replaces the text under key on both sides, and keeps only whether it differs.

@@ -81,6 +81,7 @@ func toYAML(o object) (string, error) {
 	var out strings.Builder
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
+	encoder.CompactSeqIndent() // as kubectl does
 	err := encoder.Encode(mapLeaves(o, func(leaf any) any {
 		if number, ok := leaf.(json.Number); ok {
 			return &yaml.Node{Kind: yaml.ScalarNode, Value: number.String()}

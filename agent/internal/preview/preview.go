@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	maxText = 64 << 10
+	maxText      = 64 << 10
+	maxDiffLines = 100_000 // of both sides together; each costs memory however short it is
 	// maxWait bounds all the requests of one preview together.
 	maxWait = 30 * time.Second
 )
@@ -118,6 +119,9 @@ func count(n int, noun string) string {
 
 // unified returns a unified diff, or "" if nothing differs.
 func unified(oldLabel, newLabel, before, after string) string {
+	if strings.Count(before, "\n")+strings.Count(after, "\n") > maxDiffLines {
+		return fmt.Sprintf("[not shown: %s and %s have more than %d lines to compare]\n", oldLabel, newLabel, maxDiffLines)
+	}
 	diff, err := udiff.ToUnified(oldLabel, newLabel, before, udiff.Lines(before, after), udiff.DefaultContextLines)
 	if err != nil {
 		return "[not shown: the versions could not be compared]\n"
