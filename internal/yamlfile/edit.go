@@ -69,14 +69,18 @@ func sectionOf(root *yaml.Node, section string) (*yaml.Node, error) {
 		root.Content = append(root.Content, label, mapping)
 	}
 	if isNull(mapping) {
-		*mapping = yaml.Node{Kind: yaml.MappingNode}
+		mapping.Kind, mapping.Tag, mapping.Value = yaml.MappingNode, "", ""
 	}
 	if mapping.Kind != yaml.MappingNode {
 		return nil, errorAt(label.Line, "%s is not a plain mapping (edit it by hand)", section)
 	}
 	if len(mapping.Content) == 0 {
 		mapping.Style = 0 // {} grows into lines
+		label.LineComment, mapping.LineComment = label.LineComment+mapping.LineComment, ""
 	}
+	// The encoder writes broken YAML for a comment between a key and a mapping that is empty.
+	label.HeadComment = strings.TrimSpace(label.HeadComment + "\n" + label.LineComment)
+	label.LineComment = ""
 	return mapping, nil
 }
 

@@ -113,6 +113,12 @@ func explain(source string, err error) error {
 		if near && tabIndent.MatchString(content) {
 			return errorAt(number, "a tab indents this line (YAML is indented with spaces)")
 		}
+		if number <= line+1 && strings.Contains(content, ":\u00a0") {
+			return errorAt(number, "a no-break space follows the colon (use a plain space)")
+		}
+		if strings.HasPrefix(content, "```") {
+			return errorAt(number, "this line is a Markdown fence (remove the ``` lines)")
+		}
 	}
 	switch {
 	case strings.Contains(cause, "max depth"):

@@ -47,7 +47,7 @@ var (
 	drivers      = []string{"qemu"}
 	accelerators = []string{"auto", "kvm", "tcg"}
 	roles        = []string{"run", "approve", "admin"}
-	oneWord      = regexp.MustCompile(`^[^\s\pC]{1,512}$`)
+	oneWord      = regexp.MustCompile(`^[^\s\pC]+$`)
 )
 
 // Default is the configuration of a node without a file.
@@ -103,7 +103,8 @@ func (c *Config) settle(dir string, readCA func(path string) ([]byte, error)) er
 }
 
 func checkName(name string) error {
-	if name == "" || len(name) > 253 || text.Line(name) != name {
+	unjoined := strings.ReplaceAll(name, "\u200d", "") // emoji hold joiners
+	if name == "" || len(name) > 253 || text.Line(unjoined) != unjoined {
 		return fmt.Errorf("%q is not a name for a node (use one short printable line)", clip(name))
 	}
 	return nil

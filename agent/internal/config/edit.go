@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"syscall"
 	"time"
@@ -89,6 +90,9 @@ func (f *File) editHost(key string, h *Host, caPEM []byte) error {
 	if h == nil && !found {
 		return fmt.Errorf("%s lists no host %s (%s)", f.path, key, removeHint(key, sortedKeys(before.Hosts)))
 	}
+	if !onlyHostsDiffer(before, data) {
+		return fmt.Errorf("%s cannot be rewritten without changing other keys (edit hosts by hand)", f.path)
+	}
 	after, err := parse(f.path, data, func(path string) ([]byte, error) {
 		if len(caPEM) > 0 && path == resolve(dir, h.CA) {
 			return caPEM, nil
@@ -109,6 +113,14 @@ func (f *File) editHost(key string, h *Host, caPEM []byte) error {
 	}
 	after.dropUnusedCA(dir, old)
 	return nil
+}
+
+// onlyHostsDiffer guards against an edit that reaches further, as one to an anchored value would.
+func onlyHostsDiffer(before *Config, edited []byte) bool {
+	after := Default()
+	err := yamlfile.Decode("", edited, after)
+	after.Hosts = before.Hosts
+	return err == nil && reflect.DeepEqual(before, after)
 }
 
 func removeHint(key string, listed []string) string {

@@ -5,6 +5,8 @@ import (
 	"slices"
 )
 
+const formReason = "its form may hold a _method field, which overrides the method (a form must be plain and at most 1MiB to be inspected)"
+
 // finding is what one set makes of a request.
 type finding struct {
 	class     Class
@@ -29,9 +31,10 @@ type scope struct {
 
 func (s *Set) scope(r *subject) scope {
 	c := scope{subject: r, lines: s.linesFor(r.Host)}
+	gitHost := slices.ContainsFunc(c.lines, func(l *line) bool { return l.api == apiGit })
 	for _, l := range c.lines {
 		c.cluster = c.cluster || l.api == apiKubernetes && l.onOrigin(r.Request)
-		if l.nears(r) {
+		if l.nears(r, gitHost) {
 			c.near = append(c.near, l)
 		}
 	}
@@ -90,7 +93,11 @@ func (c scope) find() finding {
 func (c scope) refusal() (finding, bool) {
 	for _, l := range c.near {
 		if l.kind == kindDeny && l.restricts(c.subject, l.api) {
-			return finding{class: Deny, decider: l}, true
+			f := finding{class: Deny, decider: l}
+			if c.overrides && !l.holdsMethod(c.Method, nil) {
+				f.reason = formReason
+			}
+			return f, true
 		}
 	}
 	for _, l := range c.lines {
@@ -128,13 +135,13 @@ func (c scope) nearMiss() string {
 	for _, l := range c.near {
 		switch {
 		case l.kind == kindDeny:
-		case l.onOrigin(c.Request) && !l.reaches(c.subject):
+		case l.onOrigin(c.Request) && !l.reaches(c.subject) && l.api != apiGit:
 			return fmt.Sprintf("it matches %q only as some servers read it (mind letter case, slashes, escapes and repeated parameters)", l.rule)
 		case !l.reaches(c.subject):
 		case c.Upgrade != "":
 			return "an upgrade cannot be inspected, so it needs a line of its own"
 		case c.overrides && l.kind == kindRead && l.takesMethod(c.Method, safeMethods):
-			return "its form may hold a _method field, so it is not a read (a form must be plain and at most 1MiB to be inspected)"
+			return formReason
 		case l.rule.Branches != nil:
 			return fmt.Sprintf("%q allows only pushes to the branches %q", l.rule, l.rule.Branches)
 		case l.api == apiMCP && c.operation(apiMCP).Tool != "":

@@ -12,7 +12,7 @@ import (
 const anyPort = -1
 
 var (
-	hostName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,63}(\.[A-Za-z0-9_-]{1,63})*$`)
+	hostName = regexp.MustCompile(`^[\w-]+(\.[\w-]+)*$`)
 	// Resolvers read a name with such an ending as an IPv4 address in some other notation.
 	numericEnding = regexp.MustCompile(`(^|\.)(\d+|0x[0-9a-f]*)$`)
 )

@@ -112,21 +112,21 @@ func (v *Verdict) combine(own, ceiling finding, hasPolicy bool) {
 }
 
 func refuse(f finding, set *Set, s *subject, secret string, byPolicy bool) Verdict {
-	v := Verdict{Class: Deny, Reason: f.reason, Malformed: f.malformed, ByPolicy: byPolicy}
+	v := Verdict{Class: Deny, Malformed: f.malformed, ByPolicy: byPolicy}
 	side := taskSide
 	if byPolicy {
 		side = policySide
 	}
-	if f.decider != nil {
-		if v.Rule = f.decider.rule.String(); !f.malformed {
-			v.Reason = "denied by a line of " + side
-		}
-		return v
+	if f.decider == nil {
+		v.Reason, v.Suggest = "not allowed by "+side, suggest(set.scope(s), secret)
+	} else {
+		v.Reason, v.Rule = "denied by a line of "+side, f.decider.rule.String()
 	}
-	if v.Reason = "not allowed by " + side; f.reason != "" {
+	if f.malformed {
+		v.Reason = f.reason
+	} else if f.reason != "" {
 		v.Reason += ": " + f.reason
 	}
-	v.Suggest = suggest(set.scope(s), secret)
 	return v
 }
 

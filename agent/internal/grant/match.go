@@ -1,9 +1,7 @@
 package grant
 
 import (
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/hutch/hutch/agent/internal/protocol"
 )
@@ -11,23 +9,16 @@ import (
 // subject is a request with what has been worked out about it, which both sets share.
 type subject struct {
 	*Request
-	path         readPath
-	query        readQuery
-	repository   string     // the git repository that the path may lie in
-	repositories []readPath // that repository, with and without .git
-	operations   map[string]protocol.Operation
-	overrides    bool // the body may override the method
+	path       readPath
+	query      readQuery
+	repository repository
+	overrides  bool // the body may override the method
+	operations map[string]protocol.Operation
 }
 
-var gitEndpoint = regexp.MustCompile(`(?i)^(/.+?)(\.git(/.*)?|/+(info/+(refs|lfs/.*)|git-upload-pack|git-receive-pack)/*)$`)
-
 func newSubject(r *Request) *subject {
-	s := &subject{Request: r, path: read(r.Path), query: splitQuery(r.Query, ""), operations: map[string]protocol.Operation{}}
-	s.overrides = r.formMayOverride()
-	if match := gitEndpoint.FindStringSubmatch(r.Path); match != nil {
-		s.repository = match[1]
-		s.repositories = []readPath{read(match[1]), read(match[1] + ".git"), read(match[1] + "/"), read(match[1] + ".git/")}
-	}
+	s := &subject{Request: r, path: read(r.Path), query: splitQuery(r.Query, ""), overrides: r.formMayOverride()}
+	s.repository, s.operations = findRepository(r, s.path), map[string]protocol.Operation{}
 	return s
 }
 
@@ -56,23 +47,18 @@ func (s *subject) operation(api string) protocol.Operation {
 
 // reaches reports whether the line's URL matches under every reading.
 func (l *line) reaches(s *subject) bool {
-	if !l.onOrigin(s.Request) || !l.query.allows(s.query) {
-		return false
-	}
-	if l.path.allows(s.path) {
-		return true
-	}
-	// The API must agree on where the repository's name ends.
-	return l.api == apiGit && s.repository != "" && strings.TrimSuffix(s.operation(apiGit).Repository, ".git") == s.repository &&
-		slices.ContainsFunc(s.repositories, l.path.allows)
+	return l.onOrigin(s.Request) && l.query.allows(s.query) &&
+		(l.path.allows(s.path) || l.api == apiGit && slices.ContainsFunc(s.repository.exact, l.path.allows))
 }
 
-// nears reports whether the line's URL matches under any reading. A raw connection can carry any path.
-func (l *line) nears(s *subject) bool {
+// nears reports whether the line's URL matches under any reading. A raw connection can carry any
+// path. On a git host, a line that restricts a repository also restricts its plain files.
+func (l *line) nears(s *subject, gitHost bool) bool {
 	if !l.nearOrigin(s.Request) {
 		return false
 	}
-	inRepository := (l.api == apiGit || l.kind == kindDeny) && slices.ContainsFunc(s.repositories, l.path.touches)
+	inRepository := (l.api == apiGit || l.kind == kindDeny) && (gitHost || s.repository.exact != nil) &&
+		slices.ContainsFunc(s.repository.possible, l.path.touches)
 	return s.Scheme == "tcp" || (inRepository || l.path.touches(s.path)) && l.query.touches(s.query)
 }
 

@@ -125,12 +125,12 @@ func apiHint(api string) string {
 	return text.Hint(api, protocol.Known)
 }
 
-var secretName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
+var secretName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
 // CheckSecretName refuses a name that cannot be an environment variable. The error does not
 // repeat the name, which may be a value pasted by mistake.
 func CheckSecretName(name string) error {
-	if !secretName.MatchString(name) {
+	if len(name) > 128 || !secretName.MatchString(name) {
 		return errors.New("a secret is given by its name, in letters, digits and _ (such as GITHUB_TOKEN, with no $; store its value with hutch secret set)")
 	}
 	return nil

@@ -36,7 +36,7 @@ func Compile(rules []Rule) (*Set, error) {
 		if err != nil {
 			return nil, fmt.Errorf("grant %d: %w", i+1, err)
 		}
-		l.index = i
+		l.index, set.rules[i].API = i, l.api
 		set.byHost[l.host] = append(set.byHost[l.host], l)
 	}
 	return set, nil

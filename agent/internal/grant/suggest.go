@@ -41,7 +41,7 @@ func (c scope) candidates() []Rule {
 		return []Rule{write, {WebSocket: "ws" + strings.TrimPrefix(url, "http")}}
 	}
 	var rules []Rule
-	if endpoint := smartHTTP.FindString(c.URL()); endpoint != "" && c.repository != "" {
+	if endpoint := smartHTTP.FindString(c.URL()); endpoint != "" && c.repository.exact != nil {
 		op := c.operation(apiGit)
 		repository := literal(op.Repository)
 		if strings.HasSuffix(endpoint, "git-upload-pack") {

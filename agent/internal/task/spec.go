@@ -53,13 +53,18 @@ func Parse(name string, data []byte) (*Spec, error) {
 	return spec, nil
 }
 
-// SetDefaults fills in what was left out.
+// SetDefaults fills in what was left out, and puts keywords in lower case.
 func (s *Spec) SetDefaults() {
-	s.Image = cmp.Or(s.Image, "base")
+	if lower := strings.ToLower(s.Image); lower == "" || lower == "base" || lower == "python" {
+		s.Image = cmp.Or(lower, "base")
+	}
 	s.CPUs = cmp.Or(s.CPUs, 1)
 	s.Memory = cmp.Or(s.Memory, 256*units.MiB)
 	s.Timeout = cmp.Or(s.Timeout, units.Duration(time.Hour))
 	s.Priority = cmp.Or(strings.ToLower(s.Priority), "normal")
+	for i := range s.Grants {
+		s.Grants[i].API = strings.ToLower(s.Grants[i].API)
+	}
 	for i := range s.Steps {
 		s.Steps[i].Name = s.stepName(i)
 	}

@@ -19,12 +19,13 @@ const (
 	minMemory = 128 * units.MiB
 	minDisk   = 16 * units.MiB
 	maxName   = 128
+	maxImage  = 512
 )
 
 var (
 	priorities = []string{"low", "normal", "high"}
-	imageName  = regexp.MustCompile(`^[!-~]{0,512}$`)
-	userName   = regexp.MustCompile(`^([\w.-]{1,64}(:[\w.-]{1,64})?)?$`)
+	imageName  = regexp.MustCompile(`^[!-~]*$`)
+	userName   = regexp.MustCompile(`^([\w.-]+(:[\w.-]+)?)?$`)
 	envName    = regexp.MustCompile(`^[^=\s\pC]+$`)
 )
 
@@ -32,14 +33,14 @@ var (
 func (s *Spec) Validate() error {
 	return cmp.Or(
 		yamlfile.At(checkName(s.Name), "name"),
-		require(imageName.MatchString(s.Image), "image", "%q is not an image (use base, python, an imported name or an OCI reference)", clip(s.Image)),
+		require(len(s.Image) <= maxImage && imageName.MatchString(s.Image), "image", "%q is not an image (use base, python, an imported name or an OCI reference)", clip(s.Image)),
 		require(s.CPUs >= 0, "cpus", "cpus is %d (use 1 or more)", s.CPUs),
 		require(s.Memory == 0 || s.Memory >= minMemory, "memory", "memory is %s, too little to boot (use at least %s)", s.Memory, minMemory),
 		require(s.Disk == 0 || s.Disk >= minDisk, "disk", "disk is %s (use at least %s, or leave it out)", s.Disk, minDisk),
 		require(s.Timeout >= 0, "timeout", "timeout is negative (use a duration such as 10m)"),
 		require(s.Priority == "" || slices.Contains(priorities, strings.ToLower(s.Priority)), "priority",
 			"unknown priority %q (%s)", clip(s.Priority), text.Hint(s.Priority, priorities)),
-		require(userName.MatchString(s.User), "user", "%q is not a user (write a name or number, and optionally :group)", clip(s.User)),
+		require(len(s.User) <= maxName && userName.MatchString(s.User), "user", "%q is not a user (write a name or number, and optionally :group)", clip(s.User)),
 		s.checkEnv(),
 		s.checkInputs(),
 		s.checkEntrypoint(),
@@ -57,7 +58,8 @@ func require(ok bool, key, format string, args ...any) error {
 }
 
 func checkName(name string) error {
-	if len(name) > maxName || text.Line(name) != name {
+	unjoined := strings.ReplaceAll(name, "\u200d", "") // emoji hold joiners
+	if len(name) > maxName || text.Line(unjoined) != unjoined {
 		return fmt.Errorf("%q is not a name (use one printable line of at most %d bytes)", clip(name), maxName)
 	}
 	return nil
