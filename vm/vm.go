@@ -4,6 +4,7 @@ package vm
 
 import (
 	"context"
+	"errors"
 	"net"
 	"time"
 
@@ -28,6 +29,10 @@ type Spec struct {
 	Disk   int64 // the size of the scratch disk; 0 keeps changed files in memory
 	Accel  Accel
 }
+
+// ErrUnloadable marks a saved state that is damaged, or that this host can no
+// longer load. Unlike other errors, it will not pass.
+var ErrUnloadable = errors.New("cannot be loaded")
 
 // Driver starts VMs that have one channel and no network. It is safe for concurrent use.
 type Driver interface {

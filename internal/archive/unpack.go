@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strings"
 )
 
 // Owner is who is to own unpacked files.
@@ -15,7 +16,10 @@ type Owner struct{ UID, GID int }
 
 // Unpack writes a tar's folders, files and links into dir, and never through a
 // link. With a nil owner they belong to the caller.
-func Unpack(from io.Reader, dir string, owner *Owner) error {
+func Unpack(from io.Reader, dir string, owner *Owner) error { return UnpackAs(from, dir, ".", owner) }
+
+// UnpackAs is Unpack with name in place of the first part of every path, unless it is ".".
+func UnpackAs(from io.Reader, dir, name string, owner *Owner) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
@@ -31,6 +35,10 @@ func Unpack(from io.Reader, dir string, owner *Owner) error {
 		}
 		if err != nil {
 			return err
+		}
+		if name != "." {
+			_, rest, _ := strings.Cut(path.Clean(header.Name), "/")
+			header.Name = path.Join(name, rest)
 		}
 		if err := unpackOne(root, header, in, owner); err != nil {
 			return fmt.Errorf("unpack %q: %w", header.Name, err)

@@ -83,6 +83,8 @@ type Exit struct {
 type Files struct {
 	Path string `json:"path"`
 	User string `json:"user,omitempty"` // put: who is to own them
+	// Rename makes a put of one file or folder become Path, unless that is a folder already.
+	Rename bool `json:"rename,omitempty"`
 	// Contents makes a get pack what is in the folder, not the folder itself.
 	Contents bool `json:"contents,omitempty"`
 	// Image makes a get leave out what belongs to one run only.

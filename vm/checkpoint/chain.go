@@ -63,7 +63,7 @@ func (c Chain) Load(number int, sink vm.Sink) error {
 	for at := number; ; at-- {
 		complete, err := c.loadOne(at, at == number, sink, seen)
 		if errors.Is(err, fs.ErrNotExist) {
-			err = fmt.Errorf("%w: it is missing", ErrDamaged)
+			err = fmt.Errorf("%w: it is missing", errDamaged)
 		}
 		if err != nil {
 			return fmt.Errorf("file %s: %w", c.path(at), err)

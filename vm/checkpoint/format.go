@@ -9,7 +9,6 @@ package checkpoint
 import (
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"os"
@@ -38,8 +37,7 @@ const (
 	maxSection = 256 << 20
 )
 
-// ErrDamaged marks a checkpoint whose files are not as they were written.
-var ErrDamaged = errors.New("damaged")
+var errDamaged = fmt.Errorf("%w: damaged", vm.ErrUnloadable)
 
 // Info describes one checkpoint.
 type Info struct {
@@ -91,10 +89,10 @@ func (f *file) readFrame() error {
 	f.offsets[sections] = stat.Size() - footerSize
 	_, headErr := f.ReadAt(head, 0)
 	if _, err := f.ReadAt(footer, f.offsets[sections]); err != nil || headErr != nil {
-		return fmt.Errorf("%w: it is cut short", ErrDamaged)
+		return fmt.Errorf("%w: it is cut short", errDamaged)
 	}
 	if string(head) != magic {
-		return fmt.Errorf("%w, or of a newer format: it starts with %q", ErrDamaged, head)
+		return fmt.Errorf("%w, or of a newer format: it starts with %q", errDamaged, head)
 	}
 	for i := range sections {
 		f.offsets[i] = int64(binary.LittleEndian.Uint64(footer[8*i:]))
@@ -105,19 +103,19 @@ func (f *file) readFrame() error {
 // read returns the content of the block between two offsets, reusing into.
 func (f *file) read(into []byte, start, end int64) ([]byte, error) {
 	if start < 0 || end < start+crc32.Size || end > f.offsets[sections] || end-start > maxSection {
-		return nil, fmt.Errorf("%w: a block lies outside the file", ErrDamaged)
+		return nil, fmt.Errorf("%w: a block lies outside the file", errDamaged)
 	}
 	f.block = append(f.block[:0], make([]byte, end-start)...)
 	if _, err := f.ReadAt(f.block, start); err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+		return nil, fmt.Errorf("%w: %w", errDamaged, err)
 	}
 	packed := f.block[crc32.Size:]
 	if binary.LittleEndian.Uint32(f.block) != crc32.Checksum(packed, castagnoli) {
-		return nil, fmt.Errorf("%w: wrong checksum at byte %d", ErrDamaged, start)
+		return nil, fmt.Errorf("%w: wrong checksum at byte %d", errDamaged, start)
 	}
 	content, err := s2.Decode(into, packed)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+		return nil, fmt.Errorf("%w: %w", errDamaged, err)
 	}
 	return content, nil
 }

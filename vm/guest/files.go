@@ -20,7 +20,11 @@ func putFiles(stream *channel.Stream, files channel.Files) error {
 	if err != nil {
 		return err
 	}
-	if err := archive.Unpack(stream, files.Path, &archive.Owner{UID: int(user.uid), GID: int(user.gid)}); err != nil {
+	dir, name := files.Path, "."
+	if info, err := os.Stat(dir); files.Rename && (err != nil || !info.IsDir()) {
+		dir, name = path.Split(dir)
+	}
+	if err := archive.UnpackAs(stream, dir, name, &archive.Owner{UID: int(user.uid), GID: int(user.gid)}); err != nil {
 		return err
 	}
 	_, err = io.Copy(io.Discard, stream)

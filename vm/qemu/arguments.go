@@ -90,7 +90,12 @@ func (l launch) arguments() []string {
 	if l.initramfs == "" {
 		return append(args, "-S", "-incoming", "defer")
 	}
-	return append(args, "-kernel", l.tools.kernel, "-initrd", l.initramfs, "-append", arch.kernelOptions+kernelOptions)
+	options := arch.kernelOptions + kernelOptions
+	if l.shape.Arch == "amd64" && !kvm {
+		// On a busy host the guest fails to measure this itself, and then hangs.
+		options += fmt.Sprint(" tsc_early_khz=", emulatedTSCKHz())
+	}
+	return append(args, "-kernel", l.tools.kernel, "-initrd", l.initramfs, "-append", options)
 }
 
 // quote keeps a comma in a path from starting another option.

@@ -15,12 +15,15 @@ import (
 	"github.com/hutch/hutch/vm/internal/scratch"
 )
 
-// bootPatience is generous: a small board that emulates needs about a minute.
-const bootPatience = 5 * time.Minute
+// withBootDeadline is generous: a small board may have to emulate.
+func withBootDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
+	const patience = 3 * time.Minute
+	return context.WithTimeoutCause(ctx, patience, fmt.Errorf("the VM did not boot in %v", patience))
+}
 
 // makeTemplate boots into l.dir, with the RAM in a file, and saves the rest beside it.
 func (d *Driver) makeTemplate(ctx context.Context, l launch, image string) (manifest, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, bootPatience, fmt.Errorf("the VM did not boot in %v", bootPatience))
+	ctx, cancel := withBootDeadline(ctx)
 	defer cancel()
 	in := func(name string) string { return filepath.Join(l.dir, name) }
 	image, err := realPath(image)
@@ -106,7 +109,7 @@ func (d *Driver) boot(ctx context.Context, l launch, disk *scratch.Disk) (*machi
 	stop(nil)
 	watcher.Wait()
 	if err != nil {
-		if !errors.Is(err, errHalted) {
+		if !errors.Is(err, errHalted) && ctx.Err() == nil {
 			err = m.explain(err)
 		}
 		m.Close()

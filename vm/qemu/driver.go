@@ -73,7 +73,7 @@ func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.Machine, error) {
 			m.origin.Booted = booted
 			return m, nil
 		}
-		if again || booted || ctx.Err() != nil || !errors.Is(err, errUnloadable) {
+		if again || booted || ctx.Err() != nil || !errors.Is(err, vm.ErrUnloadable) {
 			return nil, err
 		}
 		if err := os.RemoveAll(filepath.Join(d.dir, shape.name())); err != nil {

@@ -273,8 +273,8 @@ func TestQEMUIsConfined(t *testing.T) {
 			t.Errorf("QEMU's status lacks %q", want)
 		}
 	}
-	if visible, _ := filepath.Glob(proc + "/root" + templates + "/*/*"); method == jail.Namespaces && len(visible) != 1 {
-		t.Errorf("of the templates, QEMU sees %v, want its RAM alone", visible)
+	if visible, _ := filepath.Glob(proc + "/root" + templates + "/*/*"); method == jail.Namespaces && len(visible) > 2 {
+		t.Errorf("of the templates, QEMU sees %v, want its own RAM and image alone", visible)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/hutch/hutch/internal/durable"
@@ -16,8 +17,9 @@ import (
 )
 
 const (
-	kvmDevice     = "/dev/kvm"
-	probePatience = 30 * time.Second
+	kvmDevice = "/dev/kvm"
+	// kvmGrace is how long KVM may trail emulation. Where it works it is many times faster.
+	kvmGrace = time.Second
 )
 
 // probed is the cached outcome of booting on KVM.
@@ -80,19 +82,22 @@ func (d *Driver) tryKVM(ctx context.Context, tools *tools, insist bool) (failure
 	if _, err := d.confinement(); err != nil {
 		return "", err
 	}
-	work, err := os.MkdirTemp(d.dir, durable.TempPrefix)
-	if err != nil {
-		return "", err
+	racing, stop := context.WithCancelCause(ctx)
+	var pacer sync.WaitGroup
+	if !insist {
+		// A broken KVM can hang without a sign, and no fixed deadline suits every board.
+		pacer.Go(func() {
+			if d.bootProbe(racing, tools, vm.Emulated) == nil {
+				time.AfterFunc(kvmGrace, func() { stop(errors.New("an emulated one was up first")) })
+			}
+		})
 	}
-	defer os.RemoveAll(work)
-	patient, cancel := context.WithTimeoutCause(ctx, probePatience, fmt.Errorf("no answer in %v", probePatience))
-	defer cancel()
-	small := shape{Arch: d.arch, Accel: vm.KVM, QEMU: tools.version, CPUs: 1, Memory: 192 << 20}
-	m, _, err := d.boot(patient, launch{tools: tools, shape: small, dir: work}, nil)
+	err = d.bootProbe(racing, tools, vm.KVM)
+	stop(nil)
+	pacer.Wait()
 	var hostTrouble *fs.PathError
 	switch {
 	case err == nil:
-		m.Close()
 	case ctx.Err() != nil || errors.As(err, &hostTrouble):
 		return "", err // this says nothing about KVM
 	default:
@@ -100,4 +105,20 @@ func (d *Driver) tryKVM(ctx context.Context, tools *tools, insist bool) (failure
 	}
 	encoded, _ := json.Marshal(probed{setting, failure})
 	return failure, durable.WriteFile(path, encoded)
+}
+
+func (d *Driver) bootProbe(ctx context.Context, tools *tools, accel vm.Accel) error {
+	work, err := os.MkdirTemp(d.dir, durable.TempPrefix)
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(work)
+	ctx, cancel := withBootDeadline(ctx)
+	defer cancel()
+	small := shape{Arch: d.arch, Accel: accel, QEMU: tools.version, CPUs: 1, Memory: 192 << 20}
+	m, _, err := d.boot(ctx, launch{tools: tools, shape: small, dir: work}, nil)
+	if err == nil {
+		m.Close()
+	}
+	return err
 }

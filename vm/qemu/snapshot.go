@@ -21,7 +21,7 @@ func (d *Driver) clone(ctx context.Context, id string, wish vm.Accel, load func(
 	release := d.use(templateName(id))
 	l, err := d.openTemplate(id)
 	if err == nil && wish == vm.KVM && l.shape.Accel != vm.KVM {
-		err = errors.New("it was made by emulation, which vm.accel now forbids")
+		err = fmt.Errorf("%w: it was made by emulation, which vm.accel now forbids", vm.ErrUnloadable)
 	}
 	var disk *scratch.Disk
 	if err == nil && l.shape.Disk > 0 {
@@ -41,7 +41,7 @@ func (d *Driver) clone(ctx context.Context, id string, wish vm.Accel, load func(
 		load = func(sink vm.Sink) error {
 			state, err := os.ReadFile(filepath.Join(l.dir, devicesFile))
 			if err != nil {
-				return fmt.Errorf("%w: %w", errUnloadable, err)
+				return fmt.Errorf("%w: %w", vm.ErrUnloadable, err)
 			}
 			return sink.Devices(state)
 		}
@@ -103,7 +103,7 @@ func (m *machine) load(ctx context.Context, load func(vm.Sink) error) error {
 		return err
 	}
 	if err := m.migrateIn(ctx, state); err != nil {
-		return fmt.Errorf("%w: %w", errUnloadable, m.explain(err))
+		return fmt.Errorf("%w: %w", vm.ErrUnloadable, m.explain(err))
 	}
 	return m.Resume(ctx)
 }

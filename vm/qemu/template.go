@@ -20,8 +20,6 @@ import (
 // templateFormat rises with any change to the files of a template or the devices of a VM.
 const templateFormat = 1
 
-var errUnloadable = errors.New("cannot be loaded")
-
 // shape is all that a template depends on.
 type shape struct {
 	Format int      `json:"format"`
@@ -106,7 +104,7 @@ func (d *Driver) openTemplate(id string) (l launch, err error) {
 		}
 	}
 	if err != nil {
-		return l, fmt.Errorf("%w: %w", errUnloadable, err)
+		return l, fmt.Errorf("%w: %w", vm.ErrUnloadable, err)
 	}
 	l.shape = m.shape
 	noteUse(l.dir)

@@ -37,7 +37,6 @@ type Config struct {
 	} `json:"audit"`
 	Users   map[string][]string `json:"users,omitempty"` // roles by user name or uid
 	Secrets map[string]Secret   `json:"secrets,omitempty"`
-	Images  []string            `json:"images,omitempty"` // globs of references that anyone who may run may pull
 	Limits  Limits              `json:"limits"`
 
 	ceiling *grant.Set // set when loaded
@@ -98,7 +97,6 @@ func (c *Config) settle(dir string, readCA func(path string) ([]byte, error)) er
 		yamlfile.At(c.settleHosts(dir, readCA), "hosts"),
 		yamlfile.At(c.settleUsers(), "users"),
 		yamlfile.At(c.settleSecrets(dir), "secrets"),
-		yamlfile.At(c.checkImages(), "images"),
 	)
 }
 
@@ -136,15 +134,6 @@ func (c *Config) settleUsers() error {
 			if err := choose(&c.Users[user][i], "role", roles); err != nil {
 				return yamlfile.At(err, user, i)
 			}
-		}
-	}
-	return nil
-}
-
-func (c *Config) checkImages() error {
-	for i, glob := range c.Images {
-		if !oneWord.MatchString(glob) || strings.Contains(glob, "://") {
-			return yamlfile.At(fmt.Errorf("%q is not a pattern for images (write one such as ghcr.io/acme/*)", clip(glob)), i)
 		}
 	}
 	return nil

@@ -114,7 +114,6 @@ func TestFaultsHaveALine(t *testing.T) {
 		"vm:\n  accel: kmv":                                `:2: unknown accel "kmv" (did you mean kvm?)`,
 		"labels: {a=b}":                                    "is not a label",
 		"users:\n  ann: [run, aprove]":                     ":2: unknown role \"aprove\" (did you mean approve?)",
-		"images: ['https://a.test/*']":                     "not a pattern for images",
 		"approvals: {expire: 0}":                           "expire cannot be",
 		"limits:\n  running: 0":                            ":2: limits.running must be more than 0",
 		"limits:\n  task_file: 1G":                         ":2: limits.task_file is 1GiB",

@@ -1,0 +1,180 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/gate"
+	"github.com/hutch/hutch/internal/archive"
+	"github.com/hutch/hutch/internal/text"
+)
+
+// attach follows a task that this command started, asks about its writes, and exits as it does.
+func attach(ctx context.Context, node *api.Client, id string, terminal api.Terminal, out string) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	c := openConsole(terminal)
+	defer c.close()
+	if terminal.Stdin {
+		go func() {
+			_ = node.Upload(ctx, http.MethodPost, api.Path("/tasks/%s/input", id), nil, c.sendInput, nil) // the events tell of a failure
+		}()
+	}
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	defer signal.Stop(signals)
+	interrupted := make(chan struct{})
+	go func() {
+		select {
+		case <-signals:
+			signal.Stop(signals) // a second one ends this command at once
+			close(interrupted)
+			_ = node.Call(ctx, http.MethodPost, api.Path("/tasks/%s/cancel", id), nil, nil)
+		case <-ctx.Done():
+		}
+	}()
+
+	q := questions{node: node, console: c, interrupted: interrupted}
+	ended, err := follow(ctx, node, id, "follow=1&log=1&attach=1", func(event api.Event) error {
+		switch task := event.Task; {
+		case event.Proposal != nil:
+			q.tell(ctx, event.Proposal)
+		case task != nil && task.State == api.Queued && task.Reason != "" && task.Parent == "":
+			c.say("%s", task.Reason)
+		case task != nil && task.State == api.Parked:
+			c.say("parked: %s", task.Reason)
+		}
+		return c.show(event)
+	})
+	if c.close(); err != nil {
+		return err
+	}
+	return conclude(ctx, node, ended, out)
+}
+
+// follow returns the task as its events leave it.
+func follow(ctx context.Context, node *api.Client, id, query string, visit func(api.Event) error) (last api.Task, err error) {
+	events, err := node.Open(ctx, http.MethodGet, api.Path("/tasks/%s/events?", id)+query, nil, nil)
+	if err != nil {
+		return last, err
+	}
+	defer events.Close()
+	err = api.Events(events, func(event api.Event) error {
+		if event.Task != nil {
+			last = *event.Task
+		}
+		return visit(event)
+	})
+	if errors.Is(err, api.ErrNodeGone) {
+		err = fmt.Errorf("%w; the task goes on when it is back (hutch logs -f %s)", err, id)
+	}
+	return last, err
+}
+
+// conclude fetches the outputs of a task that has ended, tells what is worth knowing, and returns its code.
+func conclude(ctx context.Context, node *api.Client, ended api.Task, out string) error {
+	if !ended.State.Ended() {
+		return fmt.Errorf("task %s is %s; it goes on when the node is back (hutch logs -f %[1]s)", ended.ID, ended.State)
+	}
+	printRefusals(os.Stderr, ended.Refusals)
+	if ended.Reason != "" {
+		say("task %s: %s", ended.ID, ended.Reason)
+	}
+	if out == "" && ended.Outputs > 0 {
+		say("get its outputs with: hutch cp %s:/out .", ended.ID)
+	} else if out != "" {
+		files, err := node.Open(ctx, http.MethodGet, api.Path("/tasks/%s/outputs", ended.ID), nil, nil)
+		if err == nil {
+			defer files.Close()
+			err = archive.Unpack(files, out, nil)
+		}
+		if err != nil {
+			return fmt.Errorf("outputs: %w (the node still has them: hutch cp %s:/out DIR)", err, ended.ID)
+		}
+	}
+	return exit(*ended.ExitCode)
+}
+
+func printRefusals(to *os.File, hints []gate.Hint) {
+	for _, place := range []struct {
+		policy  bool
+		heading string
+	}{{false, "Requests were refused. To allow them, add to the task:\ngrants:"}, {true, "The node's policy refused requests. To allow them, add to hutch.yaml:\npolicy:"}} {
+		for _, hint := range hints {
+			if hint.Policy != place.policy {
+				continue
+			}
+			if place.heading != "" {
+				fmt.Fprintf(to, "\n%s\n", place.heading)
+				place.heading = ""
+			}
+			fmt.Fprint(to, text.Indent(text.Block(hint.Grant.YAML()), "  "))
+		}
+	}
+}
+
+// questions puts a task's proposals to the person at its terminal.
+type questions struct {
+	node        *api.Client
+	console     *console
+	interrupted <-chan struct{}
+	asked       map[string]bool // by id and revision
+}
+
+func (q *questions) tell(ctx context.Context, p *approval.Proposal) {
+	key := fmt.Sprint(p.ID, p.Revision)
+	if !p.State.Asks() || q.asked[key] {
+		if p.Approvers > 0 && (p.State != approval.Approved || p.Reason != "") {
+			q.console.say("%s", outcome(p))
+		}
+		return
+	}
+	if q.asked == nil {
+		q.asked = map[string]bool{}
+	}
+	q.asked[key] = true
+	verdict := q.ask(ctx, p)
+	if verdict == "" {
+		q.console.say("proposal %s waits: %s %s (hutch proposals %[1]s; hutch approve %[1]s; hutch deny %[1]s)", p.ID, p.Method, text.Clip(p.URL, 200))
+		return
+	}
+	// Its outcome comes as an event.
+	if err := q.node.Call(ctx, http.MethodPost, "/decisions?wait=0", p.Decide(verdict, ""), nil); err != nil {
+		q.console.say("%v", err)
+	}
+}
+
+// ask returns no verdict if there is nobody to ask, or if the question is overtaken.
+func (q *questions) ask(ctx context.Context, p *approval.Proposal) approval.Verdict {
+	if !q.console.canAsk() {
+		return ""
+	}
+	open, overtaken := context.WithCancel(ctx)
+	defer overtaken()
+	go func() {
+		defer overtaken()
+		var now approval.Proposal
+		for q.node.Call(open, http.MethodGet, api.Path("/proposals/%s", p.ID), nil, &now) == nil && now.State.Asks() && now.Revision == p.Revision {
+			select {
+			case <-time.After(time.Second):
+			case <-q.interrupted:
+				return
+			}
+		}
+	}()
+	switch q.console.ask(open, "\n"+describe(p), "Send it? [y]es, [n]o, [l]ater: ", "yes", "no", "later") {
+	case "yes":
+		return approval.Approve
+	case "no":
+		return approval.Deny
+	}
+	return ""
+}

@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hutch/hutch/agent/internal/api"
+)
+
+func checkpointsCommand() *cobra.Command {
+	return showing("checkpoints ID", "List a task's checkpoints", 1, "/tasks/%s/checkpoints",
+		listing("NAME STEP CAUSE SIZE AGE", func(c api.Checkpoint) []string {
+			if c.Damage != "" {
+				return []string{"-", "-", "-", byteCount(c.Size), "-", c.Damage}
+			}
+			return []string{c.Name, fmt.Sprint(c.Step), c.Cause, byteCount(c.Size), age(c.Time)}
+		}))
+}
+
+func rewindCommand() *cobra.Command {
+	return restoring("rewind", "Take a task back to just after STEP, and run the later steps again", func(r api.Restored) {
+		fmt.Printf("Task %s goes on from there (hutch logs -f %[1]s).\n", r.Task.ID)
+		if len(r.Sent) > 0 {
+			fmt.Println("These writes went out since, and stay done. The same write again gets its recorded reply.")
+			table(earlierRows(r.Sent)...)
+		}
+	})
+}
+
+func forkCommand() *cobra.Command {
+	return restoring("fork", "Start a new task from just after STEP, and print its id", func(r api.Restored) {
+		fmt.Println(r.Task.ID)
+		for _, sent := range r.Sent {
+			say("its parent has since sent %s %s; the fork has to propose that anew", sent.Method, sent.URL)
+		}
+	})
+}
+
+func restoring(verb, short string, show func(api.Restored)) *cobra.Command {
+	var out printer
+	cmd := command(verb+" ID STEP", short, 2, 2, func(ctx context.Context, node *api.Client, args []string) error {
+		var restored api.Restored
+		if err := node.Call(ctx, http.MethodPost, api.Path("/tasks/%s/"+verb, args[0]), api.Restore{Checkpoint: args[1]}, &restored); err != nil {
+			return err
+		}
+		return out.print(restored, func() { show(restored) })
+	})
+	cmd.Long = short + ".\n\nSTEP is a name from hutch checkpoints, a step's number, or 0 for the task's start."
+	return out.flag(cmd)
+}
+
+func pruneCommand() *cobra.Command {
+	var out printer
+	var request api.Prune
+	cmd := command("prune", "Remove the checkpoints of tasks that have ended, and old templates", 0, 0, func(ctx context.Context, node *api.Client, _ []string) error {
+		var pruned api.Pruned
+		if err := node.Call(ctx, http.MethodPost, "/prune", request, &pruned); err != nil {
+			return err
+		}
+		return out.print(pruned, func() { fmt.Printf("Freed %s. Tasks pruned: %d.\n", byteCount(pruned.Bytes), pruned.Tasks) })
+	})
+	cmd.Flags().Var(&request.OlderThan, "older-than", "only tasks that ended at least this long ago")
+	cmd.Flags().BoolVar(&request.Tasks, "tasks", false, "remove the tasks too, with their logs, outputs and proposals; the audit log stays")
+	cmd.Flags().BoolVar(&request.Templates, "templates", false, "remove every template that nothing needs; the next runs boot again")
+	return out.flag(cmd)
+}

@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/internal/archive"
+)
+
+func cpCommand() *cobra.Command {
+	cmd := command("cp ID:PATH DEST | SOURCE ID:PATH", "Copy files out of any task, or into a running one", 2, 2, func(ctx context.Context, node *api.Client, args []string) error {
+		fromTask, source := splitTaskPath(args[0])
+		toTask, destination := splitTaskPath(args[1])
+		switch {
+		case fromTask != "" && toTask == "":
+			return copyOut(ctx, node, fromTask, source, destination)
+		case fromTask == "" && toTask != "":
+			return copyIn(ctx, node, source, toTask, destination)
+		}
+		return errors.New("exactly one side must be ID:PATH")
+	})
+	cmd.Long = cmd.Short + ".\n\nA destination that is a folder takes the source under its own name, and any other becomes the copy.\nA source that ends in /. stands for its contents. Paths in a task start from /task."
+	return cmd
+}
+
+func splitTaskPath(arg string) (task, file string) {
+	if task, file, ok := strings.Cut(arg, ":"); ok && !strings.Contains(task, "/") {
+		return task, file
+	}
+	return "", arg
+}
+
+func copyOut(ctx context.Context, node *api.Client, task, source, destination string) error {
+	dir, name := destination, path.Base(source)
+	if info, err := os.Stat(destination); (err != nil || !info.IsDir()) && name != "." && !strings.HasSuffix(destination, "/") {
+		dir, name = filepath.Dir(destination), filepath.Base(destination)
+	}
+	files, err := node.Open(ctx, http.MethodGet, api.Path("/tasks/%s/files?path=%s", task, source), nil, nil)
+	if err != nil {
+		return err
+	}
+	defer files.Close()
+	// The guest names the entries, so they are pinned to the one name that was asked for.
+	if err := archive.UnpackAs(files, dir, name, nil); err != nil {
+		return err
+	}
+	if _, err = io.Copy(io.Discard, files); err != nil && strings.HasPrefix(err.Error(), api.LeftOut) {
+		say("%v", err)
+		return nil
+	}
+	return err
+}
+
+func copyIn(ctx context.Context, node *api.Client, source, task, destination string) error {
+	pack, err := packInputs([]string{source})
+	if err != nil {
+		return err
+	}
+	route := api.Path("/tasks/%s/files?path=%s", task, cmp.Or(destination, "."))
+	if inputName(source) != "." && !strings.HasSuffix(destination, "/") {
+		route += "&rename=1"
+	}
+	return node.Upload(ctx, http.MethodPut, route, nil, pack, nil)
+}

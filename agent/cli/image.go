@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/agent/internal/oci"
+	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/vm/image"
+)
+
+func imageCommand() *cobra.Command {
+	var name string
+	pull := makingImage("pull REFERENCE", "Fetch an image from a registry, with your Docker credentials", 1, func(ctx context.Context, node *api.Client, args []string) (image.Image, error) {
+		return pullImage(ctx, node, args[0], cmp.Or(name, args[0]))
+	})
+	pull.Flags().StringVar(&name, "name", "", "keep it under this name, not under its reference")
+	load := makingImage("import PATH NAME", "Import an OCI layout, a docker save file, or a root folder or tar", 2, func(ctx context.Context, node *api.Client, args []string) (image.Image, error) {
+		source, err := oci.Open(ctx, args[0], runtime.GOARCH)
+		if err != nil {
+			return image.Image{}, err
+		}
+		return sendImage(ctx, node, source, args[1])
+	})
+	commit := makingImage("commit TASK NAME", "Make an image of a finished task's files", 2, func(ctx context.Context, node *api.Client, args []string) (made image.Image, err error) {
+		err = node.Call(ctx, http.MethodPost, api.Path("/tasks/%s/commit?name=%s", args...), nil, &made)
+		return made, err
+	})
+	list := showing("ls", "List the images", 0, "/images", listing("NAME SIZE DIGEST SOURCE", func(i image.Image) []string {
+		if i.BuiltIn {
+			i.Source = "built in"
+		}
+		return []string{i.Name, byteCount(i.Size), fmt.Sprintf("%.19s", i.Digest), i.Source}
+	}))
+	return group("image", "Manage the images that tasks start from", pull, load, commit, list, removing("Remove images", "/images/%s"))
+}
+
+func makingImage(use, short string, args int, make func(context.Context, *api.Client, []string) (image.Image, error)) *cobra.Command {
+	var out printer
+	return out.flag(command(use, short, args, args, func(ctx context.Context, node *api.Client, args []string) error {
+		made, err := make(ctx, node, args)
+		if err != nil {
+			return err
+		}
+		return out.print(made, func() { fmt.Println(text.Line(made.Name), byteCount(made.Size), made.Digest) })
+	}))
+}
+
+func pullImage(ctx context.Context, node *api.Client, reference, name string) (image.Image, error) {
+	say("pulling %s", reference)
+	source, err := oci.Pull(ctx, reference, runtime.GOARCH)
+	if err != nil {
+		return image.Image{}, err
+	}
+	return sendImage(ctx, node, source, name)
+}
+
+func sendImage(ctx context.Context, node *api.Client, source *oci.Source, name string) (made image.Image, err error) {
+	defer source.Close()
+	err = node.Upload(ctx, http.MethodPut, api.Path("/images/%s", name), nil, func(w io.Writer) error {
+		progress, end := showProgress()
+		defer end()
+		return source.Send(w, progress)
+	}, &made)
+	return made, err
+}
+
+// showProgress redraws one line on a terminal, and elsewhere prints a line now and then.
+func showProgress() (progress func(layer, layers int, done, total int64), end func()) {
+	every, ending, end := 5*time.Second, "\n", func() {}
+	if isTerminal(os.Stderr) {
+		every, ending, end = 100*time.Millisecond, "\x1b[K\r", func() { fmt.Fprint(os.Stderr, "\x1b[K") }
+	}
+	var shownAt time.Time
+	var shownLayer int
+	return func(layer, layers int, done, total int64) {
+		if layer == shownLayer && time.Since(shownAt) < every {
+			return
+		}
+		shownAt, shownLayer = time.Now(), layer
+		amount := byteCount(done)
+		if total > 0 {
+			amount += " of " + byteCount(total)
+		}
+		fmt.Fprintf(os.Stderr, "hutch: layer %d of %d: %s%s", layer, layers, amount, ending)
+	}, end
+}

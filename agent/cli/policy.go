@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/agent/internal/trial"
+	"github.com/hutch/hutch/internal/text"
+)
+
+type policyFlags struct {
+	printer
+	grantFlags
+	config, task, replay, body string
+	headers                    []string
+}
+
+func policyCommand() *cobra.Command {
+	var f policyFlags
+	test := command("test [METHOD] URL | --replay EXPORT", "Judge a request, or an audit export's requests, without sending anything", 0, 2, func(ctx context.Context, node *api.Client, args []string) error {
+		if (f.replay == "") == (len(args) == 0) {
+			return errors.New("give a URL, or --replay with a file from hutch audit export")
+		}
+		bench, err := f.bench(ctx, node)
+		if err != nil {
+			return err
+		}
+		if f.replay != "" {
+			return withExport(ctx, node, []string{f.replay}, func(export io.Reader) error { return f.printReplay(bench, export) })
+		}
+		return f.judgeOne(bench, args)
+	})
+	test.Long = test.Short + ".\n\nWithout --task or grant flags, the policy alone is asked. The exit code is 1 for a refusal, or if any verdict differs."
+	flags := test.Flags()
+	flags.StringVar(&f.config, "config", "", "take the policy from this hutch.yaml, not from the node")
+	flags.StringVar(&f.task, "task", "", "judge under this task file's grants too")
+	flags.StringVar(&f.replay, "replay", "", "list the requests of this export whose verdict would now differ")
+	flags.StringVar(&f.body, "body", "", "a file with the request's body, for the protocols that are judged by it")
+	flags.StringArrayVarP(&f.headers, "header", "H", nil, "a header of the request: 'Name: value'")
+	f.add(flags)
+	_ = flags.MarkHidden("secret")
+	return group("policy", "Try a policy before it matters", f.flag(test))
+}
+
+func (f *policyFlags) bench(ctx context.Context, node *api.Client) (bench trial.Bench, err error) {
+	var rules []grant.Rule
+	if f.task != "" {
+		spec, err := readTask(f.task)
+		if err != nil {
+			return bench, err
+		}
+		if rules, err = spec.Rules(); err != nil {
+			return bench, err
+		}
+	}
+	if rules, err = f.rules(rules); err == nil && (f.task != "" || len(rules) > 0) {
+		bench.Task, err = grant.Compile(rules)
+	}
+	if err == nil {
+		bench.Policy, err = f.policy(ctx, node)
+	}
+	if err == nil && bench.Task == nil && bench.Policy == nil {
+		err = errors.New("there is no policy to ask: add one to hutch.yaml, or give --config, --task or grant flags")
+	}
+	return bench, err
+}
+
+func (f *policyFlags) policy(ctx context.Context, node *api.Client) (*grant.Set, error) {
+	if f.config != "" {
+		_, err := os.Stat(f.config)
+		cfg, loadErr := config.Load(f.config)
+		if err := cmp.Or(err, loadErr); err != nil {
+			return nil, err
+		}
+		return cfg.Ceiling(), nil
+	}
+	var rules []grant.Rule
+	if err := node.Call(ctx, http.MethodGet, "/policy", nil, &rules); err != nil || rules == nil {
+		return nil, err
+	}
+	return grant.Compile(rules)
+}
+
+func (f *policyFlags) judgeOne(bench trial.Bench, args []string) (err error) {
+	words := strings.Fields(strings.Join(args, " "))
+	if len(words) == 1 {
+		words = []string{http.MethodGet, words[0]}
+	}
+	if len(words) != 2 {
+		return errors.New("give a method and a URL")
+	}
+	request := trial.Request{Method: words[0], URL: words[1], Header: http.Header{}}
+	for _, header := range f.headers {
+		name, value, _ := strings.Cut(header, ":")
+		request.Header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	if f.body != "" {
+		if request.Body, err = readFile(f.body, grant.InspectLimit); err != nil {
+			return err
+		}
+	}
+	result := bench.Judge(request)
+	if err := f.print(result, func() {
+		rows := [][]string{{"Verdict", result.Verdict}, {"Rule", result.Rule}, {"Reason", result.Reason}, {"Secret", result.Secret}}
+		if result.Approvers != nil {
+			rows = append(rows, []string{"Approvers", fmt.Sprint(*result.Approvers)})
+		}
+		table(slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })...)
+		if result.Grant != "" {
+			fmt.Print("This line would allow it:\n", text.Indent(text.Block(result.Grant), "  "))
+		}
+	}); err != nil || result.Verdict != string(grant.Deny) {
+		return err
+	}
+	return exit(1)
+}
+
+func (f *policyFlags) printReplay(bench trial.Bench, export io.Reader) error {
+	report, err := bench.Replay(export)
+	if err != nil {
+		return err
+	}
+	say("%d requests replayed, %d differ; %d could not be, since the log keeps no bodies", report.Judged, len(report.Changes), report.Skipped)
+	if err := f.print(report.Changes, func() {
+		listing("SEQ WAS NOW METHOD URL WHY", func(c trial.Change) []string {
+			return []string{fmt.Sprint(c.Seq), c.Was, c.Verdict, c.Method, c.URL, cmp.Or(c.Reason, c.Rule)}
+		})(report.Changes)
+	}); err != nil || len(report.Changes) == 0 {
+		return err
+	}
+	return exit(1)
+}

@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/agent/internal/kubeconfig"
+	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/internal/text"
+)
+
+func secretCommand() *cobra.Command {
+	list := showing("ls", "List the secrets, without their values", 0, "/secrets", listing("NAME SOURCE HOSTS", func(s secret.Listed) []string {
+		var hosts []string
+		for _, b := range s.Hosts {
+			form := cmp.Or(b.Header, "bearer")
+			if b.Basic != "" {
+				form = "basic " + b.Basic
+			} else if s.Source == "certificate" {
+				form = "TLS"
+			}
+			hosts = append(hosts, fmt.Sprintf("%s (%s)", b.Host, form))
+		}
+		return []string{s.Name, s.Source, strings.Join(hosts, ", ")}
+	}))
+	lend := command("lend ID NAME@HOST...", "Give a task again, from your environment, a secret that a restart of the node lost", 2, -1,
+		func(ctx context.Context, node *api.Client, args []string) error {
+			lent, err := lentSecrets(args[1:])
+			if err != nil {
+				return err
+			}
+			return node.Call(ctx, http.MethodPost, api.Path("/tasks/%s/secrets", args[0]), lent, nil)
+		})
+	return group("secret", "Keep credentials on the host", secretSetCommand(), secretImportCommand(), list, removing("Remove stored secrets", "/secrets/%s"), lend)
+}
+
+func secretSetCommand() *cobra.Command {
+	var hosts []string
+	var form secret.Binding
+	var certificate, key string
+	cmd := command("set NAME --host HOST", "Store a secret from standard input; hosts that it was bound to before stay bound", 1, 1, func(ctx context.Context, node *api.Client, args []string) (err error) {
+		s := secret.Secret{Name: args[0]}
+		if len(hosts) == 0 {
+			hosts = grant.SecretHosts(s.Name)
+		}
+		if len(hosts) == 0 {
+			return errors.New("give --host, the one place that the secret may go")
+		}
+		for _, form.Host = range hosts {
+			s.Hosts = append(s.Hosts, form)
+		}
+		if certificate != "" {
+			s.Certificate, err = readPEM(certificate, cmp.Or(key, certificate))
+		} else {
+			s.Value, err = readValue(s.Name)
+		}
+		if err != nil {
+			return err
+		}
+		return node.Call(ctx, http.MethodPost, "/secrets", s, nil)
+	})
+	cmd.Flags().StringSliceVar(&hosts, "host", nil, "a host that may get it, with a port if only that one may")
+	cmd.Flags().StringVar(&form.Header, "header", "", "send it as this header, not as a bearer token")
+	cmd.Flags().StringVar(&form.Basic, "basic", "", "send it as this user's password")
+	cmd.Flags().StringVar(&certificate, "cert", "", "store this PEM client certificate, in place of a value")
+	cmd.Flags().StringVar(&key, "key", "", "the certificate's key, if it is in another file")
+	return cmd
+}
+
+func readValue(name string) (secret.Value, error) {
+	if !isTerminal(os.Stdin) {
+		value, err := readFile("-", secret.MaxSize)
+		return secret.Clean(value), err
+	}
+	fmt.Fprintf(os.Stderr, "Value of %s: ", text.Line(name))
+	defer fmt.Fprintln(os.Stderr)
+	value, err := term.ReadPassword(int(os.Stdin.Fd()))
+	return secret.Clean(value), err
+}
+
+func readPEM(paths ...string) (pem secret.Value, err error) {
+	for _, path := range slices.Compact(paths) {
+		content, err := readFile(path, secret.MaxSize)
+		if err != nil {
+			return "", err
+		}
+		pem += secret.Clean(content) + "\n"
+	}
+	return pem, nil
+}
+
+func secretImportCommand() *cobra.Command {
+	var path, kubeContext, name string
+	cmd := command("import NAME", "Store a kubeconfig's token or client certificate, and list its cluster under hosts", 1, 1, func(ctx context.Context, node *api.Client, args []string) error {
+		user, _ := os.UserHomeDir()
+		first, _, _ := strings.Cut(os.Getenv("KUBECONFIG"), ":")
+		cluster, err := kubeconfig.Import(cmp.Or(path, first, user+"/.kube/config"), kubeContext)
+		if err != nil {
+			return err
+		}
+		if cluster.Server.Scheme != "https" {
+			return fmt.Errorf("the cluster at %s has no TLS, so its credential is not imported", cluster.Server)
+		}
+		// "kubernetes" is in every API server's certificate, and inside a VM, loopback is the VM.
+		if name = cmp.Or(name, cluster.ServerName, cluster.Server.Hostname()); isLoopback(name) {
+			name = "kubernetes"
+		}
+		host := api.Host{CAPEM: string(cluster.CA)}
+		host.Address = net.JoinHostPort(cluster.Server.Hostname(), cmp.Or(cluster.Server.Port(), "443"))
+		s := secret.Secret{Name: args[0], Value: secret.Value(cluster.Token), Hosts: []secret.Binding{{Host: name}}}
+		if cluster.Cert != nil {
+			s.Certificate = secret.Value(string(cluster.Cert) + "\n" + string(cluster.Key))
+		}
+		if err := s.Normalize(); err != nil {
+			return err
+		}
+		if err := node.Call(ctx, http.MethodPut, api.Path("/hosts/%s", name), host, nil); err != nil {
+			return err
+		}
+		if err := node.Call(ctx, http.MethodPost, "/secrets", s, nil); err != nil {
+			return err
+		}
+		line := grant.Rule{Read: "https://" + strings.TrimSuffix(net.JoinHostPort(name, ""), ":") + "/**", API: "kubernetes", Secret: s.Name}
+		fmt.Printf("Stored %s for %s. A task reads the cluster with:\ngrants:\n%s", s.Name, text.Line(name), text.Indent(text.Block(line.YAML()), "  "))
+		return nil
+	})
+	cmd.Flags().StringVar(&path, "kubeconfig", "", "the file (default $KUBECONFIG, or ~/.kube/config)")
+	cmd.Flags().StringVar(&kubeContext, "context", "", "the context, if not the current one")
+	cmd.Flags().StringVar(&name, "host", "", "the name that tasks are to use; the server's certificate must have it")
+	return cmd
+}
+
+func isLoopback(host string) bool {
+	address, _ := netip.ParseAddr(host)
+	return host == "localhost" || address.IsLoopback() || address.IsUnspecified()
+}

@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/agent/internal/home"
+	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/agent/internal/server"
+	"github.com/hutch/hutch/internal/units"
+	"github.com/hutch/hutch/vm"
+	"github.com/hutch/hutch/vm/qemu"
+)
+
+func serveCommand() *cobra.Command {
+	var idle units.Duration
+	cmd := command("serve", "Run the node; on SIGTERM it parks its tasks and stops", 0, 0, func(ctx context.Context, _ *api.Client, _ []string) error {
+		ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+		defer stop()
+		return serve(ctx, time.Duration(idle))
+	})
+	cmd.Flags().Var(&idle, "idle", "stop after this long with nothing to do")
+	return cmd
+}
+
+func serve(ctx context.Context, idle time.Duration) error {
+	dir, err := home.Find()
+	assets, assetsErr := home.Assets()
+	if err := errors.Join(err, assetsErr); err != nil {
+		return err
+	}
+	if err := dir.Make(); err != nil {
+		return err
+	}
+	lock, err := dir.Lock()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	driver, err := qemu.New(runtime.GOARCH, assets, dir.Path("templates"))
+	if err != nil {
+		return err
+	}
+	n, err := node.Open(dir, driver, filepath.Join(assets, "images"))
+	if err != nil {
+		return err
+	}
+	listener, err := dir.Listen()
+	if err != nil {
+		return errors.Join(err, n.Close())
+	}
+	slog.Info("the node is running", "home", dir)
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	s := &server.Server{Node: n, Version: version(), Stop: stop}
+	if idle > 0 {
+		go stopWhenIdle(ctx, s, idle)
+	}
+	// The API outlasts the tasks, so that attached clients hear what became of them.
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	served := make(chan error, 1)
+	go func() {
+		served <- s.Serve(serving, listener)
+		stop()
+	}()
+	n.Run(ctx)
+	dir.RemoveSocket()
+	stopServing()
+	return errors.Join(<-served, n.Close())
+}
+
+func stopWhenIdle(ctx context.Context, s *server.Server, idle time.Duration) {
+	var endedBefore int64
+	ticker := time.NewTicker(idle / 2)
+	defer ticker.Stop()
+	for quiet := 0; quiet < 2; {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+		open, ended := s.Calls()
+		if quiet++; open > 0 || ended != endedBefore || !s.Node.Idle() {
+			quiet, endedBefore = 0, ended
+		}
+	}
+	s.Stop()
+}
+
+func stopCommand() *cobra.Command {
+	return command("stop", "Stop the node, if one is running; its tasks go on at the next start", 0, 0, func(ctx context.Context, _ *api.Client, _ []string) error {
+		dir, err := home.Find()
+		if err != nil {
+			return err
+		}
+		err = api.NewClient(dir.Dial).Call(ctx, http.MethodPost, "/stop", nil, nil)
+		if err != nil && !noNode(err) && !errors.Is(err, api.ErrNodeGone) {
+			return err
+		}
+		for deadline := time.Now().Add(time.Minute); dir.Locked(); time.Sleep(5 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				return errors.New("the node is still stopping after a minute")
+			}
+		}
+		return nil
+	})
+}
+
+func statusCommand() *cobra.Command {
+	return showing("status", "Show the node, how it runs VMs, and what is wrong with it", 0, "/status", func(s api.Status) {
+		accel := s.Accel
+		if accel == string(vm.Emulated) {
+			accel = "emulated (tcg): slow, and no hardware boundary, because " + s.AccelWhy
+		}
+		policy := "none: an admin's tasks are bounded by their own grants, and others reach nothing"
+		if s.Policy {
+			policy = "in hutch.yaml"
+		}
+		rows := [][]string{
+			{"Node", fmt.Sprintf("%s (hutch %s, %s, pid %d)", s.Node, s.Version, s.Arch, s.PID)},
+			{"Home", s.Home},
+			{"VMs", accel},
+			{"Policy", policy},
+			{"You", s.Principal + ": " + strings.Join(s.Roles, ", ")},
+			{"Tasks", fmt.Sprintf("%d running, %d queued, %d parked", s.Tasks[api.Running], s.Tasks[api.Queued], s.Tasks[api.Parked])},
+			{"Memory", fmt.Sprintf("%v of %v", s.MemoryUsed, s.Memory)},
+			{"Proposals", fmt.Sprint(s.Proposals, " waiting for a person")},
+		}
+		for _, problem := range s.Problems {
+			rows = append(rows, []string{"Problem", problem})
+		}
+		table(rows...)
+	})
+}

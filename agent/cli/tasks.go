@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/internal/text"
+)
+
+// defaultLast is how many ended tasks or proposals --all lists.
+const defaultLast = 1000
+
+// allFlags lets a listing go beyond what is live.
+type allFlags struct {
+	all  bool
+	last int
+}
+
+func (a *allFlags) add(cmd *cobra.Command, what string) {
+	cmd.Flags().BoolVarP(&a.all, "all", "a", false, fmt.Sprintf("also list the latest %d %s", defaultLast, what))
+	cmd.Flags().IntVarP(&a.last, "last", "n", 0, "as --all, with another number")
+}
+
+func (a *allFlags) query() string {
+	if a.all {
+		return fmt.Sprint("?last=", cmp.Or(a.last, defaultLast))
+	}
+	return fmt.Sprint("?last=", a.last)
+}
+
+func psCommand() *cobra.Command {
+	var out printer
+	var which allFlags
+	cmd := command("ps", "List the tasks that are queued, running or parked", 0, 0, func(ctx context.Context, node *api.Client, _ []string) error {
+		var tasks []api.Task
+		if err := node.Call(ctx, http.MethodGet, "/tasks"+which.query(), nil, &tasks); err != nil {
+			return err
+		}
+		return out.print(tasks, func() {
+			listing("ID NAME IMAGE STATE EXIT AGE REASON", func(t api.Task) []string {
+				return []string{t.ID, cmp.Or(t.Name, "-"), t.Image, string(t.State), exitCode(t.ExitCode), age(t.Created), text.Clip(t.Reason, 80)}
+			})(tasks)
+		})
+	})
+	which.add(cmd, "that have ended")
+	return out.flag(cmd)
+}
+
+func showCommand() *cobra.Command {
+	return showing("show ID", "Show a task", 1, "/tasks/%s", func(t api.Task) {
+		rows := [][]string{
+			{"Task", t.ID}, {"Name", t.Name}, {"Forked from", t.Parent}, {"State", string(t.State)}, {"Reason", t.Reason},
+			{"Exit code", exitCode(t.ExitCode)}, {"Node", t.Node}, {"Owner", t.Owner}, {"Image", t.Image + " " + t.ImageDigest},
+			{"VM", t.Memory.String() + " " + t.Accel}, {"Created", t.Created.Local().Format(time.DateTime)},
+		}
+		for i, step := range t.Steps {
+			rows = append(rows, []string{fmt.Sprint("Step ", i+1), fmt.Sprintf("%s: %s (exit code %s)", step.Name, step.State, exitCode(step.ExitCode))})
+		}
+		table(slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })...)
+		printRefusals(os.Stdout, t.Refusals)
+	})
+}
+
+func logsCommand() *cobra.Command {
+	var out printer
+	var keepOn bool
+	cmd := command("logs ID", "Print a task's output", 1, 1, func(ctx context.Context, node *api.Client, args []string) error {
+		c := openConsole(api.Terminal{})
+		defer c.close()
+		_, err := follow(ctx, node, args[0], fmt.Sprint("log=1&follow=", keepOn), func(event api.Event) error {
+			if out.json && event.Stream != "" {
+				return json.NewEncoder(os.Stdout).Encode(event)
+			}
+			return c.show(event)
+		})
+		return err
+	})
+	cmd.Flags().BoolVarP(&keepOn, "follow", "f", false, "go on until the task ends")
+	return out.flag(cmd)
+}
+
+func waitCommand() *cobra.Command {
+	var out string
+	cmd := command("wait ID", "Wait for a task to end, and exit with its code", 1, 1, func(ctx context.Context, node *api.Client, args []string) error {
+		ended, err := follow(ctx, node, args[0], "follow=1", func(api.Event) error { return nil })
+		if err != nil {
+			return err
+		}
+		return conclude(ctx, node, ended, out)
+	})
+	cmd.Flags().StringVar(&out, "out", "", "copy /out into this folder")
+	return cmd
+}
+
+func cancelCommand() *cobra.Command {
+	return command("cancel ID...", "End tasks, and withdraw their proposals", 1, -1, func(ctx context.Context, node *api.Client, ids []string) (err error) {
+		for _, id := range ids {
+			err = errors.Join(err, node.Call(ctx, http.MethodPost, api.Path("/tasks/%s/cancel", id), nil, nil))
+		}
+		return err
+	})
+}
+
+func execCommand() *cobra.Command {
+	var terminal api.Terminal
+	cmd := command("exec ID -- COMMAND...", "Run a command in a running task, or in a fork of any other", 2, -1, func(ctx context.Context, node *api.Client, args []string) error {
+		var task api.Task
+		if err := node.Call(ctx, http.MethodGet, api.Path("/tasks/%s", args[0]), nil, &task); err != nil {
+			return err
+		}
+		request := api.Exec{Args: args[1:], Terminal: terminal}
+		if task.State == api.Running || task.State == api.Queued {
+			return execIn(ctx, node, task.ID, request)
+		}
+		var fork api.Restored
+		if err := node.Call(ctx, http.MethodPost, api.Path("/tasks/%s/fork", task.ID), api.Restore{Exec: &request}, &fork); err != nil {
+			return err
+		}
+		return attach(ctx, node, fork.Task.ID, terminal, "")
+	})
+	terminalFlags(cmd.Flags(), &terminal)
+	return cmd
+}
+
+func execIn(ctx context.Context, node *api.Client, id string, request api.Exec) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	c := openConsole(request.Terminal)
+	defer c.close()
+	var input func(io.Writer) error
+	if request.Stdin {
+		input = c.sendInput
+	}
+	events, err := node.Open(ctx, http.MethodPost, api.Path("/tasks/%s/exec", id), request, input)
+	if err != nil {
+		return err
+	}
+	defer events.Close()
+	return cmp.Or(api.Events(events, func(event api.Event) error {
+		if event.ExitCode != nil {
+			return exit(*event.ExitCode)
+		}
+		return c.show(event)
+	}), api.ErrNodeGone)
+}

@@ -1,0 +1,255 @@
+package approval
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/agent/internal/notify"
+	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/durable"
+)
+
+// Book holds the proposals: their entries in the database, their bodies and replies in files.
+type Book struct {
+	// Set by Open.
+	log   *audit.Log
+	dir   string
+	clock clock
+
+	changed   notify.Signal
+	retry     notify.Signal
+	recording sync.Map // id: *notify.Signal, while a reply's body is arriving
+}
+
+// ErrTooMany refuses a proposal past the task's limit.
+var ErrTooMany = errors.New("too many pending proposals")
+
+// Open finds the book as the last run left it. A write whose intent was stored
+// and whose outcome was not may have gone out, so it becomes Unknown.
+func Open(log *audit.Log, dir string, now func() time.Time) (*Book, error) {
+	if err := durable.Mkdir(dir); err != nil {
+		return nil, err
+	}
+	durable.Sweep(dir)
+	b := &Book{log: log, dir: dir}
+	if err := log.View(func(tx *bolt.Tx) error { return b.clock.start(tx, now) }); err != nil {
+		return nil, err
+	}
+	open, err := b.Unsettled()
+	for _, e := range open {
+		if e.Sending {
+			err = errors.Join(err, b.lose(e.ID, "the node stopped while it was being sent"))
+		}
+	}
+	return b, err
+}
+
+// Changed is closed at the next change to any proposal.
+func (b *Book) Changed() <-chan struct{} { return b.changed.Next() }
+
+// Spool starts the file for a write's body.
+func (b *Book) Spool() (*durable.File, error) { return durable.Create(b.dir) }
+
+func (b *Book) bodyPath(id string) string  { return filepath.Join(b.dir, id+".body") }
+func (b *Book) replyPath(id string) string { return filepath.Join(b.dir, id+".reply") }
+
+// Body opens the stored body of a proposal.
+func (b *Book) Body(e *Entry) (*os.File, error) {
+	if e.BodySize == 0 {
+		return os.Open(os.DevNull)
+	}
+	return os.Open(b.bodyPath(e.ID))
+}
+
+func writeKey(task, digest string, occurrence int) []byte {
+	return fmt.Appendf(nil, "%s/%s/%d", task, digest, occurrence)
+}
+
+// Add stores a new proposal, or returns the one that the same write has made
+// meanwhile. A nil error means that it is on disk, and audited.
+func (b *Book) Add(e *Entry, body *durable.File, life time.Duration, maxPending int) (*Entry, error) {
+	e.ID, e.State, e.Revision = store.NewID(), Pending, 1
+	e.Created, e.Born = b.clock.now().UTC(), b.clock.running()
+	if e.Expires = e.Created.Add(life); e.Approvers == 0 {
+		e.State = Approved
+	}
+	// The body goes first: a crash in between leaves a file that nothing refers to.
+	if e.BodySize > 0 {
+		if err := body.Commit(b.bodyPath(e.ID)); err != nil {
+			return nil, err
+		}
+	}
+	stored := e
+	err := b.log.Commit(func(tx *audit.Tx) (err error) {
+		key := writeKey(e.Task, e.Digest, e.Occurrence)
+		if id := store.Writes.In(tx.Tx).Get(key); id != nil {
+			stored, err = load(tx.Tx, string(id))
+			return err
+		}
+		if err := checkPending(tx.Tx, e.Task, maxPending); err != nil {
+			return err
+		}
+		e.Number, err = store.ProposalOrder.In(tx.Tx).NextSequence()
+		record := e.record(audit.Request)
+		record.Verdict, record.Rule, record.Secret, record.Preview = "write", e.Rule, e.Secret, e.PreviewHash
+		tx.Record(record)
+		return errors.Join(err, store.Writes.In(tx.Tx).Put(key, []byte(e.ID)),
+			store.ProposalOrder.Index(tx.Tx, e.Number, e.ID, true), b.save(tx.Tx, e))
+	})
+	if stored != e || errors.Is(err, ErrTooMany) {
+		_ = os.Remove(b.bodyPath(e.ID))
+	}
+	b.changed.Raise()
+	return stored, err
+}
+
+// Room returns ErrTooMany if Add would, so that no preview is made in vain.
+func (b *Book) Room(task string, maxPending int) error {
+	return b.log.View(func(tx *bolt.Tx) error { return checkPending(tx, task, maxPending) })
+}
+
+// openKey is the value of a row of OpenProposals: it names the task, so that counting reads no entry.
+func openKey(e *Entry) string { return e.ID + "/" + e.Task }
+
+func checkPending(tx *bolt.Tx, task string, limit int) error {
+	count := 0
+	_ = store.OpenProposals.In(tx).ForEach(func(_, row []byte) error {
+		if bytes.HasSuffix(row, []byte("/"+task)) {
+			count++
+		}
+		return nil
+	})
+	if count >= limit {
+		return fmt.Errorf("%w: the task has %d (limits.proposals in hutch.yaml)", ErrTooMany, count)
+	}
+	return nil
+}
+
+func load(tx *bolt.Tx, id string) (*Entry, error) {
+	e := &Entry{}
+	if err := store.Proposals.Get(tx, id, e); err != nil {
+		return nil, fmt.Errorf("proposal %s: %w", id, err)
+	}
+	return e, nil
+}
+
+func (b *Book) save(tx *bolt.Tx, e *Entry) error {
+	return errors.Join(store.Proposals.Put(tx, e.ID, e), b.clock.save(tx),
+		store.OpenProposals.Index(tx, e.Number, openKey(e), e.State.Unsent() || e.State == Unknown))
+}
+
+// update changes one proposal. An error from change undoes it.
+func (b *Book) update(id string, change func(*Entry, *audit.Tx) error) (e *Entry, err error) {
+	err = b.log.Commit(func(tx *audit.Tx) error {
+		if e, err = load(tx.Tx, id); err != nil {
+			return err
+		}
+		if err := change(e, tx); err != nil {
+			return err
+		}
+		return b.save(tx.Tx, e)
+	})
+	if err == nil {
+		b.changed.Raise()
+	}
+	return e, err
+}
+
+// Get finds a proposal by its id, or the start of it.
+func (b *Book) Get(prefix string) (e *Entry, err error) {
+	err = b.log.View(func(tx *bolt.Tx) error {
+		id, err := store.Proposals.Complete(tx, prefix)
+		if err != nil {
+			return fmt.Errorf("proposal %s: %w", prefix, err)
+		}
+		e, err = load(tx, id)
+		return err
+	})
+	return e, err
+}
+
+// Find returns the proposal that a task's write has made, or nil.
+func (b *Book) Find(task, digest string, occurrence int) (e *Entry, err error) {
+	err = b.log.View(func(tx *bolt.Tx) error {
+		if id := store.Writes.In(tx).Get(writeKey(task, digest, occurrence)); id != nil {
+			e, err = load(tx, string(id))
+		}
+		return err
+	})
+	return e, err
+}
+
+// Unsettled returns those that are unsent or unknown, oldest first.
+func (b *Book) Unsettled() ([]*Entry, error) { return b.list(store.OpenProposals, "", math.MaxInt) }
+
+// Latest returns up to limit proposals in any state, oldest first.
+func (b *Book) Latest(limit int) ([]*Entry, error) { return b.list(store.ProposalOrder, "", limit) }
+
+// OfTask returns all of a task's proposals, oldest first.
+func (b *Book) OfTask(task string) ([]*Entry, error) {
+	return b.list(store.Writes, task+"/", math.MaxInt)
+}
+
+// list leaves out the previews and replies, which can be large. Get has them.
+func (b *Book) list(index store.Bucket, prefix string, limit int) (entries []*Entry, err error) {
+	err = b.log.View(func(tx *bolt.Tx) error {
+		cursor := index.In(tx).Cursor()
+		first, next := cursor.Last, cursor.Prev
+		if prefix != "" {
+			first, next = func() ([]byte, []byte) { return cursor.Seek([]byte(prefix)) }, cursor.Next
+		}
+		for key, row := first(); key != nil && bytes.HasPrefix(key, []byte(prefix)) && len(entries) < limit; key, row = next() {
+			id, _, _ := bytes.Cut(row, []byte("/"))
+			e, err := load(tx, string(id))
+			if err != nil {
+				return err
+			}
+			e.Preview, e.Header, e.Reply, e.AlreadySent = "", nil, nil, nil
+			entries = append(entries, e)
+		}
+		return nil
+	})
+	slices.SortFunc(entries, func(a, b *Entry) int { return cmp.Compare(a.Number, b.Number) })
+	return entries, err
+}
+
+// Await returns a proposal once it satisfies done.
+func (b *Book) Await(ctx context.Context, id string, done func(*Entry) bool) (*Entry, error) {
+	for {
+		changed := b.Changed()
+		e, err := b.Get(id)
+		if err != nil || done(e) {
+			return e, err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return e, context.Cause(ctx)
+		}
+	}
+}
+
+// Forget removes a task's proposals within tx. Its audit records stay.
+func (b *Book) Forget(tx *audit.Tx, entries []*Entry) (err error) {
+	for _, e := range entries {
+		err = errors.Join(err, store.Proposals.In(tx.Tx).Delete([]byte(e.ID)), store.ProposalOrder.Index(tx.Tx, e.Number, "", false),
+			store.Writes.In(tx.Tx).Delete(writeKey(e.Task, e.Digest, e.Occurrence)))
+		tx.OnCommit(func() {
+			_ = os.Remove(b.bodyPath(e.ID))
+			_ = os.Remove(b.replyPath(e.ID))
+		})
+	}
+	return err
+}

@@ -1,0 +1,51 @@
+package approval
+
+import (
+	"errors"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	"golang.org/x/sys/unix"
+
+	"github.com/hutch/hutch/agent/internal/store"
+)
+
+const runningTimeKey = "running-time"
+
+// clock ages proposals on a board that may not know the date. It counts the
+// time that the node has run, over all its starts.
+type clock struct {
+	now     func() time.Time
+	earlier time.Duration // the running time of earlier starts
+	started time.Duration
+}
+
+// sinceBoot goes on through a suspend, which Go's monotonic clock does not.
+func sinceBoot() time.Duration {
+	var t unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &t)
+	return time.Duration(t.Nano())
+}
+
+func (c *clock) start(tx *bolt.Tx, now func() time.Time) error {
+	c.now, c.started = now, sinceBoot()
+	if err := store.Meta.Get(tx, runningTimeKey, &c.earlier); !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
+func (c *clock) running() time.Duration { return c.earlier + sinceBoot() - c.started }
+
+func (c *clock) save(tx *bolt.Tx) error { return store.Meta.Put(tx, runningTimeKey, c.running()) }
+
+// left is how long a proposal has until it expires. Only the date can tell how
+// long the node was off, so it is asked for that alone, and only if believable.
+func (c *clock) left(e *Entry) time.Duration {
+	const firstBelievableYear = 2025
+	left := e.Expires.Sub(e.Created) - (c.running() - e.Born)
+	if e.Born <= c.earlier && e.Created.Year() >= firstBelievableYear {
+		left = min(left, e.Expires.Sub(c.now()))
+	}
+	return left
+}

@@ -1,0 +1,118 @@
+package approval
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hutch/hutch/agent/internal/audit"
+)
+
+// Verdict is a person's word on a proposal.
+type Verdict string
+
+// Approve and Deny are for a proposal that is unsent; the others settle one that is Unknown.
+const (
+	Approve    Verdict = "approve"
+	Deny       Verdict = "deny"
+	WasSent    Verdict = "was-sent"
+	WasNotSent Verdict = "was-not-sent"
+)
+
+// Decision names exactly what its maker saw.
+type Decision struct {
+	Node        string  `json:"node"`
+	Proposal    string  `json:"proposal"`
+	Revision    int     `json:"revision"`
+	Digest      string  `json:"digest"`
+	PreviewHash string  `json:"preview_hash"`
+	Verdict     Verdict `json:"verdict"`
+	Reason      string  `json:"reason,omitempty"` // the task gets to read a denial's
+}
+
+// Decide makes a decision on the proposal as it stands now.
+func (p *Proposal) Decide(verdict Verdict, reason string) Decision {
+	return Decision{p.Node, p.ID, p.Revision, p.Digest, p.PreviewHash, verdict, reason}
+}
+
+// ErrConflict marks a decision that does not fit the proposal's state.
+var ErrConflict = errors.New("cannot be decided")
+
+// Decide counts one principal's decision. A nil error means that it is on disk.
+func (b *Book) Decide(d Decision, principal string) (*Entry, error) {
+	return b.update(d.Proposal, func(e *Entry, tx *audit.Tx) error {
+		if why := b.apply(e, d, principal); why != "" {
+			return fmt.Errorf("proposal %s %w: %s", e.ID, ErrConflict, why)
+		}
+		record := e.record(audit.Decision)
+		record.Principal, record.Verdict, record.Revision, record.Preview = principal, string(d.Verdict), e.Revision, e.PreviewHash
+		tx.Record(record)
+		return nil
+	})
+}
+
+// apply changes the entry, or says why not.
+func (b *Book) apply(e *Entry, d Decision, principal string) (whyNot string) {
+	reason := func(what string) string {
+		if d.Reason == "" {
+			return what + " by " + principal
+		}
+		return what + " by " + principal + ": " + d.Reason
+	}
+	switch {
+	case d != e.Decide(d.Verdict, d.Reason):
+		return fmt.Sprintf("it is not what the decision names; look at revision %d with hutch proposals %s", e.Revision, e.ID)
+	case e.Sending:
+		return "it is being sent"
+	case d.Verdict == Approve && e.State.Asks():
+		if b.clock.left(e) <= 0 {
+			return "it is expired"
+		}
+		if slices.Contains(e.Votes, principal) {
+			return fmt.Sprintf("%s has approved it already, and it needs %d different approvers", principal, e.Approvers)
+		}
+		if e.Votes = append(e.Votes, principal); len(e.Votes) >= e.Approvers {
+			e.State, e.Reason = Approved, ""
+		}
+	case d.Verdict == Deny && e.State.Unsent():
+		e.State, e.Reason = Denied, reason("denied")
+	case d.Verdict == WasSent && e.State == Unknown:
+		e.State, e.Reason = Sent, reason("settled as sent")
+	case d.Verdict == WasNotSent && e.State == Unknown:
+		e.State, e.Reason = Withdrawn, reason("settled as not sent")
+	case e.State == Unknown:
+		return "it may have been sent: find out, then use hutch settle " + e.ID
+	default:
+		return "it is " + string(e.State)
+	}
+	return ""
+}
+
+// Withdraw takes back a task's unsent proposals.
+func (b *Book) Withdraw(task, reason string) error {
+	open, err := b.Unsettled()
+	for _, e := range open {
+		if e.Task == task {
+			err = errors.Join(err, b.close(e.ID, Withdrawn, reason))
+		}
+	}
+	return err
+}
+
+var errOvertaken = errors.New("the proposal has moved on")
+
+// close ends a proposal unsent, unless it is too late for that.
+func (b *Book) close(id string, state State, reason string) error {
+	_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
+		if !e.State.Unsent() || e.Sending {
+			return errOvertaken
+		}
+		e.State, e.Reason = state, reason
+		tx.Record(e.record(audit.Proposal))
+		return nil
+	})
+	if errors.Is(err, errOvertaken) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,122 @@
+package approval
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+
+	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/agent/internal/notify"
+	"github.com/hutch/hutch/internal/durable"
+)
+
+// smallReply is the size up to which a reply of known length is stored in one commit.
+const smallReply = 64 << 10
+
+// record stores a reply. A long or streamed one is marked Sent at its head, and
+// clients read its file as that grows.
+func (b *Book) record(ctx context.Context, id string, reply *http.Response) {
+	grown := &notify.Signal{}
+	b.recording.Store(id, grown)
+	defer grown.Raise()
+	defer b.recording.Delete(id)
+
+	note := func(whole bool, failure error) {
+		b.insist(ctx, func() error {
+			_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
+				first := e.Sending
+				e.State, e.Sending, e.Status = Sent, false, reply.StatusCode
+				e.Reply = &Reply{Header: reply.Header, Trailer: reply.Trailer, Whole: whole}
+				if failure != nil {
+					e.Reason = "its reply was cut off: " + failure.Error()
+				}
+				if first {
+					tx.Record(e.record(audit.Write))
+				}
+				return nil
+			})
+			return err
+		})
+	}
+	file, err := os.OpenFile(b.replyPath(id), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err == nil {
+		if reply.ContentLength < 0 || reply.ContentLength > smallReply {
+			note(false, nil)
+		}
+		_, err = io.Copy(signalling{file, grown}, reply.Body)
+		err = errors.Join(err, file.Sync(), file.Close(), durable.Sync(b.dir))
+	}
+	note(err == nil, err)
+}
+
+type signalling struct {
+	file  *os.File
+	grown *notify.Signal
+}
+
+func (s signalling) Write(p []byte) (int, error) {
+	defer s.grown.Raise()
+	return s.file.Write(p)
+}
+
+// Reply opens the recorded reply of a sent proposal. Its body fails, rather
+// than ends, where the upstream's did; its trailers are set at the end.
+func (b *Book) Reply(ctx context.Context, e *Entry) (*http.Response, error) {
+	file, err := os.Open(b.replyPath(e.ID))
+	if err != nil {
+		return nil, err
+	}
+	reply := &http.Response{StatusCode: e.Status, Header: e.Reply.Header, ContentLength: -1}
+	if info, err := file.Stat(); err == nil && e.Reply.Whole && len(e.Reply.Trailer) == 0 {
+		reply.ContentLength = info.Size()
+	}
+	reply.Body = &growingBody{ctx: ctx, book: b, id: e.ID, file: file, reply: reply}
+	return reply, nil
+}
+
+type growingBody struct {
+	ctx   context.Context
+	book  *Book
+	id    string
+	file  *os.File
+	reply *http.Response
+}
+
+func (g *growingBody) Read(p []byte) (int, error) {
+	for {
+		var grown <-chan struct{}
+		if signal, recording := g.book.recording.Load(g.id); recording {
+			grown = signal.(*notify.Signal).Next()
+			if _, still := g.book.recording.Load(g.id); !still {
+				continue // its last signal may have come before Next
+			}
+		}
+		if n, err := g.file.Read(p); !errors.Is(err, io.EOF) {
+			return n, err
+		}
+		if grown == nil {
+			return 0, g.end()
+		}
+		select {
+		case <-grown:
+		case <-g.ctx.Done():
+			return 0, context.Cause(g.ctx)
+		}
+	}
+}
+
+func (g *growingBody) end() error {
+	e, err := g.book.Get(g.id)
+	if err != nil {
+		return err
+	}
+	if !e.Reply.Whole {
+		return errors.New("the reply was cut off")
+	}
+	g.reply.Trailer = e.Reply.Trailer
+	return io.EOF
+}
+
+func (g *growingBody) Close() error { return g.file.Close() }

@@ -1,0 +1,232 @@
+package approval
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/hutch/hutch/agent/internal/audit"
+)
+
+// Courier reaches upstreams for the book.
+type Courier interface {
+	// Prepare does all that can fail before a write's first byte, on a fresh
+	// connection. After any error but a *Reconsider, it is tried again later.
+	Prepare(ctx context.Context, e *Entry, body *io.SectionReader) (Delivery, error)
+}
+
+// Delivery is a write that is ready to go.
+type Delivery interface {
+	// Send is called at most once, and must not try twice.
+	Send() (*http.Response, error)
+	Close()
+}
+
+// Reconsider says that an approval no longer holds.
+type Reconsider struct {
+	State  State // Denied, Stale, or Pending for more approvers
+	Reason string
+
+	Approvers       int    // with Pending
+	Preview, Effect string // with Stale
+}
+
+func (r *Reconsider) Error() string { return r.Reason }
+
+const (
+	maxSenders = 32
+	firstRetry = time.Second
+	lastRetry  = time.Minute
+	// sendGrace is how long a stopping node waits for writes that are under way.
+	sendGrace = 10 * time.Second
+)
+
+// Run sends what is approved and expires what is old, until ctx ends.
+func (b *Book) Run(ctx context.Context, courier Courier) {
+	var senders sync.WaitGroup
+	defer senders.Wait()
+	var busy sync.Map // the ids that have a sender
+	slots := make(chan struct{}, maxSenders)
+	for ctx.Err() == nil {
+		changed := b.Changed()
+		open, err := b.Unsettled()
+		wake := time.Duration(0)
+		for _, e := range open {
+			if !e.State.Unsent() || e.Sending {
+				continue
+			}
+			left := b.clock.left(e)
+			if left <= 0 {
+				err = errors.Join(err, b.close(e.ID, Expired, "it was not sent within approvals.expire"))
+				continue
+			}
+			wake = min(cmp.Or(wake, lastRetry), left) // the date may jump meanwhile
+			if e.State != Approved || e.Opaque {
+				continue
+			}
+			if _, taken := busy.LoadOrStore(e.ID, true); !taken {
+				senders.Go(func() {
+					b.persist(ctx, courier, e.ID, slots)
+					busy.Delete(e.ID)
+					b.changed.Raise() // it may have been approved anew since this sender last looked
+				})
+			}
+		}
+		if err != nil {
+			wake = firstRetry
+		}
+		var alarm <-chan time.Time
+		if wake > 0 {
+			alarm = time.After(wake)
+		}
+		select {
+		case <-changed:
+		case <-alarm:
+		case <-ctx.Done():
+		}
+	}
+	if open, _ := b.Unsettled(); len(open) > 0 {
+		_ = b.log.Commit(func(tx *audit.Tx) error { return b.clock.save(tx.Tx) }) // else they age from the last change
+	}
+}
+
+// Retry makes approved writes that could not be sent try again now.
+func (b *Book) Retry() { b.retry.Raise() }
+
+// persist tries a write until it has gone or is no longer approved.
+func (b *Book) persist(ctx context.Context, courier Courier, id string, slots chan struct{}) {
+	for delay := firstRetry; ; delay = min(2*delay, lastRetry) {
+		retry := b.retry.Next()
+		select {
+		case slots <- struct{}{}:
+		case <-ctx.Done():
+			return
+		}
+		err := b.attempt(ctx, courier, id, sync.OnceFunc(func() { <-slots }))
+		if err == nil || errors.Is(err, errOvertaken) || ctx.Err() != nil {
+			return
+		}
+		_, _ = b.update(id, func(e *Entry, _ *audit.Tx) error {
+			reason := "not sent yet, and will be tried again: " + err.Error()
+			if e.State != Approved || e.Reason == reason {
+				return errOvertaken
+			}
+			e.Reason = reason
+			return nil
+		})
+		select {
+		case <-time.After(delay):
+		case <-retry:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// attempt calls release once the upstream has answered, so that slow replies hold up no other write.
+func (b *Book) attempt(ctx context.Context, courier Courier, id string, release func()) error {
+	defer release()
+	e, err := b.Get(id)
+	if err != nil || e.State != Approved || e.Sending {
+		return errOvertaken
+	}
+	body, err := b.Body(e)
+	if err != nil {
+		return b.close(id, Withdrawn, "its stored body is lost: "+err.Error())
+	}
+	defer body.Close()
+	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	stopPreparing := context.AfterFunc(ctx, cancel)
+	delivery, err := courier.Prepare(sending, e, io.NewSectionReader(body, 0, e.BodySize))
+	if changed := (*Reconsider)(nil); errors.As(err, &changed) {
+		return b.Reconsider(id, changed)
+	}
+	if err != nil {
+		return err
+	}
+	defer delivery.Close()
+	if !stopPreparing() {
+		return context.Cause(ctx)
+	}
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(sendGrace, cancel) })()
+
+	// From here on, a crash leaves Unknown and nothing is tried again.
+	if err := b.Claim(e); err != nil {
+		return err
+	}
+	reply, err := delivery.Send()
+	release()
+	if err != nil {
+		b.insist(ctx, func() error { return b.lose(id, "no reply came: "+err.Error()) })
+		return nil
+	}
+	defer reply.Body.Close()
+	b.record(ctx, id, reply)
+	return nil
+}
+
+// insist repeats the commit of something that has happened, until the disk takes it.
+func (b *Book) insist(ctx context.Context, commit func() error) {
+	for commit() != nil {
+		select {
+		case <-time.After(firstRetry):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Claim stores the intent to send an approved proposal, and succeeds once only.
+func (b *Book) Claim(approved *Entry) error {
+	_, err := b.update(approved.ID, func(e *Entry, tx *audit.Tx) error {
+		if e.State != Approved || e.Sending || e.Revision != approved.Revision || b.clock.left(e) <= 0 {
+			return errOvertaken
+		}
+		e.Reason = ""
+		tx.Record(e.record(audit.Send))
+		// Nobody waits for a connection's reply to be recorded.
+		if e.Sending = !e.Opaque; e.Opaque {
+			e.State = Sent
+		}
+		return nil
+	})
+	return err
+}
+
+// Overtaken reports whether Claim failed because the proposal is no longer there to be claimed.
+func Overtaken(err error) bool { return errors.Is(err, errOvertaken) }
+
+func (b *Book) lose(id, why string) error {
+	_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
+		e.State, e.Sending = Unknown, false
+		e.Reason = fmt.Sprintf("%s; find out whether it was done, then use hutch settle %s", why, id)
+		tx.Record(e.record(audit.Write))
+		return nil
+	})
+	return err
+}
+
+// Reconsider takes back an approval.
+func (b *Book) Reconsider(id string, change *Reconsider) error {
+	_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
+		if e.State != Approved || e.Sending {
+			return errOvertaken
+		}
+		e.State, e.Reason, e.Approvers = change.State, change.Reason, max(e.Approvers, change.Approvers)
+		if change.State == Stale {
+			e.Revision, e.Votes, e.Approvers = e.Revision+1, nil, max(e.Approvers, 1)
+			e.SetPreview(change.Preview, change.Effect)
+		}
+		record := e.record(audit.Proposal)
+		record.Revision, record.Preview = e.Revision, e.PreviewHash
+		tx.Record(record)
+		return nil
+	})
+	return err
+}

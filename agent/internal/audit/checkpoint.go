@@ -1,0 +1,80 @@
+package audit
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"golang.org/x/mod/sumdb/note"
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/hutch/hutch/internal/durable"
+)
+
+// keys sign checkpoints: C2SP notes of the log's name, size and root hash.
+type keys struct {
+	signer   note.Signer
+	public   string
+	keptPath string
+}
+
+func loadKeys(dir, name string, mayCreate bool) (keys, error) {
+	path := filepath.Join(dir, "audit.key")
+	var stored struct {
+		Format  int    `json:"format"`
+		Private string `json:"private"`
+		Public  string `json:"public"`
+	}
+	encoded, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) && mayCreate {
+		stored.Format = 1
+		origin := "hutch/" + strings.ReplaceAll(url.QueryEscape(name), "+", "-")
+		if stored.Private, stored.Public, err = note.GenerateKey(rand.Reader, origin); err == nil {
+			encoded, _ = json.Marshal(stored)
+			err = durable.WriteFile(path, encoded)
+		}
+	}
+	k := keys{keptPath: filepath.Join(dir, "audit.checkpoint")}
+	if err == nil {
+		err = json.Unmarshal(encoded, &stored)
+	}
+	if err == nil {
+		k.public = stored.Public
+		k.signer, err = note.NewSigner(stored.Private)
+	}
+	if err != nil {
+		return k, fmt.Errorf("the audit log's key %s: %w (put it back, or move hutch.db aside with it to start a new log)", path, err)
+	}
+	return k, nil
+}
+
+func (k keys) sign(tree tlog.Tree) (string, error) {
+	signed, err := note.Sign(&note.Note{Text: fmt.Sprintf("%s\n%d\n%s\n", k.signer.Name(), tree.N, tree.Hash)}, k.signer)
+	return string(signed), err
+}
+
+func openCheckpoint(signed, publicKey string) (tlog.Tree, error) {
+	verifier, err := note.NewVerifier(publicKey)
+	if err != nil {
+		return tlog.Tree{}, fmt.Errorf("the log's key: %w", err)
+	}
+	signed = strings.TrimSpace(strings.ReplaceAll(strings.TrimPrefix(signed, bom), "\r\n", "\n")) + "\n"
+	opened, err := note.Open([]byte(signed), note.VerifierList(verifier))
+	if err != nil {
+		return tlog.Tree{}, fmt.Errorf("it is not signed by this log's key: %w", err)
+	}
+	lines := strings.Split(opened.Text, "\n")
+	if len(lines) < 4 || lines[0] != verifier.Name() {
+		return tlog.Tree{}, errors.New("it is not a checkpoint of this log")
+	}
+	n, sizeErr := strconv.ParseInt(lines[1], 10, 64)
+	root, err := tlog.ParseHash(lines[2])
+	return tlog.Tree{N: n, Hash: root}, errors.Join(sizeErr, err)
+}

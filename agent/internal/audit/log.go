@@ -1,0 +1,203 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/hutch/hutch/agent/internal/notify"
+	"github.com/hutch/hutch/agent/internal/store"
+)
+
+const (
+	groupDelay = 200 * time.Millisecond // leaves time to be on disk within 250 ms
+	maxPending = 4096
+	runningKey = "running" // set while a node has the log open
+)
+
+// Log is safe for concurrent use. Every change to the database goes through it,
+// so that a change and its record are on disk together or not at all.
+type Log struct {
+	// Set by Open.
+	db   *bolt.DB
+	keys keys
+
+	committing sync.Mutex // taken before mu
+	committed  notify.Signal
+
+	mu      sync.Mutex
+	pending []Record
+	timer   *time.Timer // nil while nothing is pending, so an idle node writes nothing
+	failure error       // of the last commit
+}
+
+// Tx is a transaction that can add records.
+type Tx struct {
+	*bolt.Tx
+	records []Record
+}
+
+// Record adds a record to the transaction.
+func (tx *Tx) Record(r Record) { tx.records = append(tx.records, stamped(r)) }
+
+func stamped(r Record) Record {
+	r.Time = time.Now().UTC()
+	return r
+}
+
+// Open starts logging for the named node. The signing key and the kept checkpoint live in dir.
+func Open(db *bolt.DB, dir, name string) (*Log, error) {
+	l := &Log{db: db}
+	var crashed, used bool
+	err := store.Guard(db.Path(), func() error {
+		return db.View(func(tx *bolt.Tx) error {
+			_ = store.Meta.Get(tx, runningKey, &crashed)
+			used = size(tx) > 0
+			return nil
+		})
+	})
+	if err == nil && crashed {
+		err = store.Walk(db)
+	}
+	if err == nil {
+		l.keys, err = loadKeys(dir, name, !used)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return l, store.Guard(db.Path(), func() error {
+		return l.Commit(func(tx *Tx) error {
+			if crashed {
+				tx.Record(Record{Kind: Gap, Detail: "the node did not stop cleanly: reads under way, and those of its last 250 ms, may be missing"})
+			}
+			tx.Record(Record{Kind: Node, State: "started"})
+			return store.Meta.Put(tx.Tx, runningKey, true)
+		})
+	})
+}
+
+// Close commits what is pending and keeps a checkpoint outside the database.
+func (l *Log) Close() error {
+	if err := l.Commit(func(tx *Tx) error {
+		tx.Record(Record{Kind: Node, State: "stopped"})
+		return store.Meta.Put(tx.Tx, runningKey, false)
+	}); err != nil {
+		return err
+	}
+	_, err := l.Seal()
+	return err
+}
+
+// View reads the database.
+func (l *Log) View(read func(*bolt.Tx) error) error { return l.db.View(read) }
+
+// Sync commits records. A nil error means that they are on disk.
+func (l *Log) Sync(records ...Record) error {
+	return l.Commit(func(tx *Tx) error {
+		for _, r := range records {
+			tx.Record(r)
+		}
+		return nil
+	})
+}
+
+// Commit runs change and writes its records, after all that were queued before.
+// A nil error means that it is all on disk. An error from change undoes it.
+func (l *Log) Commit(change func(*Tx) error) error {
+	l.committing.Lock()
+	defer l.committing.Unlock()
+	l.mu.Lock()
+	queued := slices.Clone(l.pending)
+	l.mu.Unlock()
+
+	var refusal error
+	err := l.db.Update(func(raw *bolt.Tx) error {
+		tx := &Tx{Tx: raw, records: queued}
+		if refusal = change(tx); refusal != nil {
+			return refusal
+		}
+		return l.extend(raw, tx.records)
+	})
+	if refusal != nil {
+		return refusal
+	}
+	if err != nil {
+		err = fmt.Errorf("the audit log cannot be written, so nothing is allowed (free some space, or check the disk): %w", err)
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	defer l.committed.Raise()
+	if l.failure = err; err == nil {
+		l.pending = slices.Clone(l.pending[len(queued):])
+	}
+	return err
+}
+
+// Admit is asked before an action whose record will be queued. It blocks while
+// commits are behind, and fails while they do.
+func (l *Log) Admit(ctx context.Context) error {
+	for {
+		next := l.committed.Next()
+		l.mu.Lock()
+		behind, failure := len(l.pending) >= maxPending, l.failure
+		l.mu.Unlock()
+		if failure != nil {
+			return l.Sync() // the disk may have recovered
+		}
+		if !behind {
+			return nil
+		}
+		select {
+		case <-next:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// Queue adds an admitted record to the next group.
+func (l *Log) Queue(r Record) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.pending = append(l.pending, stamped(r))
+	if l.timer == nil {
+		l.timer = time.AfterFunc(groupDelay, l.commitGroup)
+	}
+}
+
+func (l *Log) commitGroup() {
+	started := time.Now()
+	err := l.Flush()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.pending) == 0 || errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
+		l.timer = nil
+	} else {
+		l.timer.Reset(groupDelay - time.Since(started))
+	}
+}
+
+// Flush commits what is queued, if anything is.
+func (l *Log) Flush() error {
+	l.mu.Lock()
+	idle := len(l.pending) == 0
+	l.mu.Unlock()
+	if idle {
+		return nil
+	}
+	return l.Sync()
+}
+
+// Err is why the last commit failed, if it did.
+func (l *Log) Err() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.failure
+}

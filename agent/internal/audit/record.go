@@ -1,0 +1,61 @@
+// Package audit keeps the node's append-only log, as a Merkle tree with signed checkpoints.
+package audit
+
+import "time"
+
+// Record is one entry. Its JSON, exactly as stored, is a leaf of the tree.
+type Record struct {
+	Seq  uint64    `json:"seq"`  // from 1; this is the order, whatever the clock says
+	Time time.Time `json:"time"` // in UTC
+	Task string    `json:"task"`
+	Kind Kind      `json:"kind"`
+
+	Method  string `json:"method,omitempty"`
+	URL     string `json:"url,omitempty"`
+	Verdict string `json:"verdict,omitempty"`
+	Rule    string `json:"rule,omitempty"`
+	Status  int    `json:"status,omitempty"`
+	Secret  string `json:"secret,omitempty"` // its name
+	Upgrade string `json:"upgrade,omitempty"`
+	// RefusedBy is empty for a refusal that was no verdict, such as for a limit.
+	RefusedBy string `json:"refused_by,omitempty"`
+
+	Principal string `json:"principal,omitempty"`
+	Proposal  string `json:"proposal,omitempty"`
+	Revision  int    `json:"revision,omitempty"`
+	Digest    string `json:"digest,omitempty"`
+	Preview   string `json:"preview_hash,omitempty"`
+	State     string `json:"state,omitempty"`
+	Image     string `json:"image,omitempty"`
+	Accel     string `json:"accel,omitempty"`
+	Sent      *int64 `json:"bytes_sent,omitempty"`
+	Received  *int64 `json:"bytes_received,omitempty"`
+	Detail    string `json:"detail,omitempty"`
+}
+
+// The values of RefusedBy.
+const (
+	ByGrants = "grants"
+	ByPolicy = "policy"
+)
+
+// Kind says what a Record is about.
+type Kind string
+
+// The kinds of record.
+const (
+	Node       Kind = "node"       // it started or stopped
+	Gap        Kind = "gap"        // a crash may have lost the last reads
+	Config     Kind = "config"     // a change to hosts, secrets, images or a task's grants
+	Task       Kind = "task"       // a change of its state
+	Exec       Kind = "exec"       // a person ran something in it, or copied files
+	Request    Kind = "request"    // a verdict; for a write, the proposal
+	Reply      Kind = "reply"      // the status of a read, where its Request had to come first
+	Preview    Kind = "preview"    // a request made to show a write
+	Decision   Kind = "decision"   // a person's vote
+	Proposal   Kind = "proposal"   // it expired, turned stale, was withdrawn or settled
+	Send       Kind = "send"       // the intent to send a write
+	Write      Kind = "write"      // what came of that
+	Replay     Kind = "replay"     // an earlier write's reply was given in place of sending it again
+	Connection Kind = "connection" // an opaque connection ended
+)

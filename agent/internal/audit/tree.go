@@ -1,0 +1,133 @@
+package audit
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	bolt "go.etcd.io/bbolt"
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/durable"
+)
+
+const checkpointKey = "checkpoint"
+
+func size(tx *bolt.Tx) int64 { return int64(store.Records.In(tx).Sequence()) }
+
+func hashesIn(tx *bolt.Tx) tlog.HashReaderFunc {
+	bucket := store.Hashes.In(tx)
+	return func(indexes []int64) ([]tlog.Hash, error) {
+		hashes := make([]tlog.Hash, len(indexes))
+		for i, index := range indexes {
+			if copy(hashes[i][:], bucket.Get(store.Key(uint64(index)))) != tlog.HashSize {
+				return nil, fmt.Errorf("hash %d of the tree is missing", index)
+			}
+		}
+		return hashes, nil
+	}
+}
+
+// extend appends records to the tree and signs its new head.
+func (l *Log) extend(tx *bolt.Tx, added []Record) error {
+	if len(added) == 0 {
+		return nil
+	}
+	records, hashes, reader := store.Records.In(tx), store.Hashes.In(tx), hashesIn(tx)
+	records.FillPercent, hashes.FillPercent = 1, 1 // only ever appended to
+	for _, r := range added {
+		var err error
+		if r.Seq, err = records.NextSequence(); err != nil {
+			return err
+		}
+		leaf, err := encode(r)
+		if err != nil {
+			return err
+		}
+		fresh, err := tlog.StoredHashes(int64(r.Seq-1), leaf, reader)
+		err = errors.Join(err, records.Put(store.Key(r.Seq), leaf))
+		for i := range fresh {
+			err = errors.Join(err, hashes.Put(store.Key(uint64(tlog.StoredHashIndex(0, int64(r.Seq-1)))+uint64(i)), fresh[i][:]))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	root, err := tlog.TreeHash(size(tx), reader)
+	if err != nil {
+		return err
+	}
+	signed, err := l.keys.sign(tlog.Tree{N: size(tx), Hash: root})
+	if err != nil {
+		return err
+	}
+	return store.Meta.Put(tx, checkpointKey, signed)
+}
+
+// encode leaves & and < as they are, so that grep finds a URL.
+func encode(r Record) ([]byte, error) {
+	var leaf bytes.Buffer
+	encoder := json.NewEncoder(&leaf)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(r)
+	return bytes.TrimSuffix(leaf.Bytes(), []byte("\n")), err
+}
+
+// Seal returns the log's head. It also keeps that in a file of its own, where it
+// shows a later cut of the database; one that already shows a cut is left there.
+func (l *Log) Seal() (Seal, error) {
+	_ = l.Flush() // what is on disk can be read even while nothing can be added
+	l.committing.Lock()
+	defer l.committing.Unlock()
+	seal := Seal{Kind: sealKind, Format: exportFormat, Key: l.keys.public}
+	kept, err := os.ReadFile(l.keys.keptPath)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return seal, err
+	}
+	seal.Kept = string(kept)
+	extends := len(kept) == 0
+	if err := l.db.View(func(tx *bolt.Tx) error {
+		seal.Size = size(tx)
+		if old, err := openCheckpoint(seal.Kept, seal.Key); err == nil && old.N <= seal.Size {
+			root, err := tlog.TreeHash(old.N, hashesIn(tx))
+			extends = err == nil && root == old.Hash
+		}
+		return store.Meta.Get(tx, checkpointKey, &seal.Checkpoint)
+	}); err != nil {
+		return seal, err
+	}
+	if extends && seal.Kept != seal.Checkpoint {
+		_ = durable.WriteFile(l.keys.keptPath, []byte(seal.Checkpoint)) // the older one still holds
+	}
+	return seal, nil
+}
+
+// Each gives visit the JSON of the records after one seq, up to another. It
+// reads in batches, so that a slow visitor holds up no commit.
+func (l *Log) Each(after, last int64, visit func(record []byte) error) error {
+	const batchSize = 256
+	for after < last {
+		var batch [][]byte
+		from := store.Key(uint64(after + 1))
+		after = min(last, after+batchSize)
+		if err := l.db.View(func(tx *bolt.Tx) error {
+			cursor, to := store.Records.In(tx).Cursor(), store.Key(uint64(after))
+			for key, leaf := cursor.Seek(from); key != nil && bytes.Compare(key, to) <= 0; key, leaf = cursor.Next() {
+				batch = append(batch, bytes.Clone(leaf))
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+		for _, leaf := range batch {
+			if err := visit(leaf); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,142 @@
+package audit
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"golang.org/x/mod/sumdb/tlog"
+)
+
+const (
+	exportFormat = 1
+	sealKind     = "checkpoint"
+	maxLine      = 1 << 20
+	bom          = "\ufeff"
+)
+
+// Seal is the first line of an export. The records follow, one a line.
+type Seal struct {
+	Kind       string `json:"kind"`
+	Format     int    `json:"format"`
+	Size       int64  `json:"size"`
+	Key        string `json:"key"`
+	Checkpoint string `json:"checkpoint"`
+	Kept       string `json:"kept,omitempty"` // an earlier checkpoint, which the node keeps outside its database
+}
+
+// Read gives visit each record of an export or a listing, with its exact bytes,
+// and seal the export's first line.
+func Read(lines io.Reader, seal func(Seal) error, visit func(r Record, leaf []byte) error) error {
+	scanner := bufio.NewScanner(lines)
+	scanner.Buffer(nil, maxLine)
+	for number := 1; scanner.Scan(); number++ {
+		line := bytes.TrimSpace(bytes.TrimPrefix(scanner.Bytes(), []byte(bom)))
+		if len(line) == 0 {
+			continue
+		}
+		var r Record
+		err := json.Unmarshal(line, &r)
+		switch {
+		case err != nil:
+			err = fmt.Errorf("it is not a record as hutch audit export writes it, in UTF-8: %w", err)
+		case r.Kind == sealKind:
+			var s Seal
+			if err = json.Unmarshal(line, &s); err == nil {
+				err = seal(s)
+			}
+		default:
+			err = visit(r, line)
+		}
+		if err != nil {
+			return fmt.Errorf("line %d: %w", number, err)
+		}
+	}
+	return scanner.Err()
+}
+
+// Verify hashes an export anew, and checks it against its own checkpoints and
+// the kept ones, which show a log that was cut or rewritten since. A key that
+// is given must be the export's. It returns the seal, with the verified size.
+func Verify(export io.Reader, key string, kept ...string) (Seal, error) {
+	var seal Seal
+	var heads []tlog.Tree // the first is the export's own
+	var tree frontier
+	err := Read(export, func(s Seal) error {
+		switch {
+		case heads != nil:
+			return errors.New("a second export starts here")
+		case s.Format != exportFormat:
+			return fmt.Errorf("the export has format %d, and this hutch reads %d", s.Format, exportFormat)
+		case key != "" && key != s.Key:
+			return fmt.Errorf("the export is signed by %s, not by the key given", s.Key)
+		}
+		seal = s
+		if kept = append([]string{s.Checkpoint}, kept...); s.Kept != "" {
+			kept = append(kept, s.Kept)
+		}
+		for _, signed := range kept {
+			head, err := openCheckpoint(signed, s.Key)
+			if err != nil {
+				return fmt.Errorf("a checkpoint does not hold: %w", err)
+			}
+			heads = append(heads, head)
+		}
+		return nil
+	}, func(r Record, leaf []byte) error {
+		if heads == nil {
+			return errors.New("the checkpoint that starts an export is missing (make the file with hutch audit export)")
+		}
+		if tree.add(leaf); r.Seq != uint64(tree.size) {
+			return fmt.Errorf("record %d is missing, and record %d stands in its place", tree.size, r.Seq)
+		}
+		if tree.size > heads[0].N {
+			return fmt.Errorf("record %d is not signed", r.Seq)
+		}
+		if slices.ContainsFunc(heads, func(head tlog.Tree) bool { return head.N == tree.size && head.Hash != tree.root() }) {
+			return fmt.Errorf("the log was changed: records 1 to %d do not match their signed checkpoint", tree.size)
+		}
+		return nil
+	})
+	if err != nil {
+		return seal, err
+	}
+	if heads == nil {
+		return seal, errors.New("the export is empty")
+	}
+	for _, head := range heads {
+		if head.N > tree.size {
+			return seal, fmt.Errorf("the log was cut: it ends at record %d, and a signed checkpoint covers %d", tree.size, head.N)
+		}
+	}
+	seal.Size = tree.size
+	return seal, nil
+}
+
+// frontier is the right edge of a tree: the roots of its full subtrees, largest first.
+type frontier struct {
+	size  int64
+	roots []tlog.Hash
+}
+
+func (f *frontier) add(leaf []byte) {
+	hash := tlog.RecordHash(leaf)
+	for n := f.size; n&1 == 1; n >>= 1 {
+		last := len(f.roots) - 1
+		hash, f.roots = tlog.NodeHash(f.roots[last], hash), f.roots[:last]
+	}
+	f.roots = append(f.roots, hash)
+	f.size++
+}
+
+func (f *frontier) root() tlog.Hash {
+	hash := f.roots[len(f.roots)-1]
+	for _, left := range slices.Backward(f.roots[:len(f.roots)-1]) {
+		hash = tlog.NodeHash(left, hash)
+	}
+	return hash
+}

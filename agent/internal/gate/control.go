@@ -1,0 +1,42 @@
+package gate
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+)
+
+// control serves what a task asks of hutch itself.
+func (c *call) control(in *http.Request, again bool) *http.Response {
+	if id, ok := strings.CutPrefix(in.URL.Path, "/proposals/"); ok && in.Method == http.MethodGet {
+		return c.poll(id)
+	}
+	if name, ok := strings.CutPrefix(in.URL.Path, "/checkpoints/"); ok && in.Method == http.MethodPost {
+		// A checkpoint holds its own request, so every restore of it asks again.
+		if again {
+			return plain("restored\n")
+		}
+		if err := c.host.Checkpoint(c.ctx, name); err != nil {
+			return c.explain(http.StatusConflict, "failed", err.Error(), "")
+		}
+		return plain("saved\n")
+	}
+	return c.refuse(http.StatusNotFound, errors.New("there are only GET /proposals/ID and POST /checkpoints/NAME"))
+}
+
+func (c *call) poll(id string) *http.Response {
+	e, err := c.gate.Book.Get(id)
+	if err != nil || e.ID != id || e.Task != c.task.ID || e.Opaque {
+		return c.refuse(http.StatusNotFound, errors.New("this task has no such proposal"))
+	}
+	if c.method, c.url = e.Method, e.URL; !e.Ready() {
+		return c.accepted(e)
+	}
+	return c.outcome(id)
+}
+
+func plain(body string) *http.Response {
+	header := http.Header{"Content-Type": {"text/plain"}}
+	return &http.Response{StatusCode: http.StatusOK, Header: header, Body: io.NopCloser(strings.NewReader(body)), ContentLength: int64(len(body))}
+}

@@ -1,0 +1,130 @@
+package gate
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/internal/units"
+)
+
+// writePatience bounds a write from its first byte to the last of its reply.
+const writePatience = time.Hour
+
+// Prepare implements approval.Courier. The write is judged again, by today's
+// policy, and one with a previewed effect is previewed again.
+func (g *Gate) Prepare(ctx context.Context, e *approval.Entry, body *io.SectionReader) (approval.Delivery, error) {
+	cfg, err := g.Config()
+	if err != nil {
+		return nil, err
+	}
+	task, err := g.Proposer(e.Task)
+	if err != nil {
+		return nil, err
+	}
+	request, err := grant.Canonical(e.Method, e.URL, e.Header)
+	if err != nil {
+		return nil, &approval.Reconsider{State: approval.Denied, Reason: "it is no longer allowed: " + err.Error()}
+	}
+	if grant.NeedsBody(task.Grants, task.Ceiling(cfg), request) {
+		if _, err := inspect(request, io.NewSectionReader(body, 0, body.Size())); err != nil {
+			return nil, err
+		}
+	}
+	verdict := grant.Judge(task.Grants, task.Ceiling(cfg), request)
+	if change := reconsider(e, verdict); change != nil {
+		return nil, change
+	}
+	a, err := g.authorize(ctx, cfg, task, request, e.Secret)
+	if err != nil {
+		return nil, err
+	}
+	if e.Effect != "" {
+		now, err := g.preview(ctx, a, verdict, e, body)
+		if err != nil {
+			return nil, fmt.Errorf("preview it again: %w", err)
+		}
+		if now.Effect != e.Effect {
+			return nil, &approval.Reconsider{
+				State: approval.Stale, Reason: "its effect has changed since it was shown", Preview: now.Text, Effect: now.Effect,
+			}
+		}
+	}
+	conn, err := g.freshConnection(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, writePatience)
+	d := &delivery{gate: g, access: a, conn: conn, cancel: cancel}
+	if d.request, err = a.outgoing(ctx, body, body.Size()); err != nil {
+		d.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+// reconsider returns nil if an approval holds under a fresh verdict.
+func reconsider(e *approval.Entry, v grant.Verdict) *approval.Reconsider {
+	switch {
+	case v.Class == grant.Deny:
+		return &approval.Reconsider{State: approval.Denied, Reason: "it is no longer allowed: " + v.Reason}
+	case v.Secret != e.Secret:
+		return &approval.Reconsider{State: approval.Denied, Reason: "its grant now gives another secret"}
+	case v.Class == grant.Write && v.Approvers > len(e.Votes):
+		return &approval.Reconsider{State: approval.Pending, Approvers: v.Approvers, Reason: fmt.Sprint("the policy now asks for approvers: ", v.Approvers)}
+	}
+	return nil
+}
+
+// freshConnection is one that nothing else has used. A pool would send a request again by itself.
+func (g *Gate) freshConnection(ctx context.Context, a *access) (*http.ClientConn, error) {
+	transport, err := g.upstreams.transport(a)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := transport.NewClientConn(ctx, a.request.Scheme, net.JoinHostPort(a.request.Host, strconv.Itoa(a.request.Port)))
+	if err != nil {
+		return nil, a.explain(err)
+	}
+	return conn, nil
+}
+
+type delivery struct {
+	gate    *Gate
+	access  *access
+	conn    *http.ClientConn
+	request *http.Request
+	cancel  context.CancelFunc
+}
+
+func (d *delivery) Send() (*http.Response, error) {
+	reply, err := d.gate.exchange(d.access, d.conn, d.request)
+	if err == nil {
+		reply.Body = &boundedBody{ReadCloser: reply.Body, limit: d.access.cfg.Limits.Reply}
+	}
+	return reply, err
+}
+
+func (d *delivery) Close() {
+	d.cancel()
+	d.conn.Close()
+}
+
+type boundedBody struct {
+	io.ReadCloser
+	limit, read units.Size
+}
+
+func (b *boundedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if b.read += units.Size(n); b.read > b.limit {
+		return 0, fmt.Errorf("it is larger than %v (limits.reply in hutch.yaml)", b.limit)
+	}
+	return n, err
+}

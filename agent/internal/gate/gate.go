@@ -1,0 +1,111 @@
+// Package gate stands between tasks and the world. It judges each request in
+// one canonical form, adds secrets, turns writes into proposals and audits it all.
+package gate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/agent/internal/secret"
+)
+
+// Gate serves every task of a node. Set all the exported fields before using it.
+type Gate struct {
+	Config  func() (*config.Config, error)
+	Log     *audit.Log
+	Book    *approval.Book
+	Secrets *secret.Store
+	// Proposer returns a task, running or not, with every grant that it has had.
+	Proposer func(id string) (*Task, error)
+
+	upstreams upstreams
+	rates     rates
+}
+
+// Task is what the gate knows of a task. It does not change; a new one replaces it.
+type Task struct {
+	ID, Name string
+	Grants   *grant.Set
+	// Trusted is set for an admin's task, which a node with no policy bounds by its own grants.
+	Trusted bool
+	Lent    []string // the secrets that were given for this run alone
+	// Life counts the times that the task was taken back to an earlier state.
+	Life int
+	// Inherited is what the task that it was forked from sent after the fork's checkpoint.
+	Inherited []approval.Earlier
+	// Onlooker is set for a fork that is only there to be looked at. It takes up no request of its parent.
+	Onlooker bool
+}
+
+var nothing, _ = grant.Compile(nil)
+
+// Ceiling is the policy that holds for the task: nil for none.
+func (t *Task) Ceiling(cfg *config.Config) *grant.Set {
+	if cfg.Ceiling() == nil && !t.Trusted {
+		return nothing
+	}
+	return cfg.Ceiling()
+}
+
+// access is the means of reaching one origin for a task.
+type access struct {
+	cfg        *config.Config
+	request    *grant.Request
+	credential *secret.Credential // nil without one
+	blanker    secret.Blanker
+}
+
+// authorize finds a verdict's secret, once the verdict has allowed the request.
+func (g *Gate) authorize(ctx context.Context, cfg *config.Config, t *Task, r *grant.Request, name string) (*access, error) {
+	a := &access{cfg: cfg, request: r}
+	if name != "" {
+		if host, _ := cfg.Host(r.Host, r.Port); r.Scheme != "https" && !host.PlainHTTP {
+			return nil, forbidden{fmt.Errorf("secret %s is not sent without TLS (use https, or: hutch host add %s --plain-http)", name, r.Host)}
+		}
+		var err error
+		if a.credential, err = g.credential(ctx, cfg, t, r, name); err != nil {
+			return nil, err
+		}
+		a.blanker.Add(a.credential)
+	}
+	// A host can also repeat, in one reply, what it was sent with another request.
+	seen := []string{"", name}
+	for _, rule := range t.Grants.Rules() {
+		if !slices.Contains(seen, rule.Secret) && rule.Covers(r.Host) {
+			seen = append(seen, rule.Secret)
+			if other, err := g.credential(ctx, cfg, t, r, rule.Secret); err == nil {
+				a.blanker.Add(other)
+			}
+		}
+	}
+	return a, nil
+}
+
+func (g *Gate) credential(ctx context.Context, cfg *config.Config, t *Task, r *grant.Request, name string) (*secret.Credential, error) {
+	var found secret.Secret
+	var err error
+	if slices.Contains(t.Lent, name) {
+		found, err = g.Secrets.Lent(t.ID, name)
+	} else {
+		found, err = g.Secrets.Get(ctx, cfg, name)
+	}
+	if err != nil {
+		return nil, unavailable{err}
+	}
+	credential, err := found.For(r.Host, r.Port)
+	if err != nil {
+		return nil, forbidden{err}
+	}
+	return credential, nil
+}
+
+// forbidden and unavailable mark errors that are hutch's refusals, not an upstream's failures.
+type (
+	forbidden   struct{ error }
+	unavailable struct{ error }
+)

@@ -1,0 +1,132 @@
+package gate
+
+import (
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/hutch/hutch/agent/internal/approval"
+)
+
+// Ledger is how far a VM has come through its writes. It is saved with each
+// checkpoint, so that a VM which is taken back meets the same proposals again.
+type Ledger struct {
+	// Answered counts, by digest, the writes whose answer the VM was given.
+	Answered map[string]int `json:"answered,omitempty"`
+	// Asked is the latest requests that became proposals, for a VM that asks again by id.
+	Asked []Asked `json:"asked,omitempty"`
+}
+
+// Asked ties a guest's request id to its proposal.
+type Asked struct {
+	Request  uint64 `json:"request"`
+	Proposal string `json:"proposal"`
+}
+
+const (
+	maxAsked  = 1024
+	maxWrites = 100_000 // different ones, per task
+)
+
+// digestKey is short to keep checkpoints small; a clash could only replay a task's own reply.
+func digestKey(digest string) string { return digest[:24] }
+
+func (l Ledger) clone() Ledger {
+	answered := map[string]int{}
+	maps.Copy(answered, l.Answered)
+	return Ledger{answered, slices.Clone(l.Asked)}
+}
+
+// Since returns those of a task's proposals that went out and that the ledger's VM has not been told of.
+func (l Ledger) Since(entries []*approval.Entry) (since []approval.Earlier) {
+	for _, e := range entries {
+		if e.WentOut() && e.Occurrence >= l.Answered[digestKey(e.Digest)] {
+			since = append(since, e.Earlier())
+		}
+	}
+	return since
+}
+
+// Ledger returns the session's ledger. To fit a checkpoint, it must be taken while the VM is paused.
+func (s *Session) Ledger() Ledger {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ledger.clone()
+}
+
+func (s *Session) occurrence(digest string) (n int, room bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ledger.Answered[digestKey(digest)], len(s.ledger.Answered) < maxWrites
+}
+
+// answered makes the next identical write a new proposal.
+func (s *Session) answered(e *approval.Entry) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := digestKey(e.Digest)
+	s.ledger.Answered[key] = max(s.ledger.Answered[key], e.Occurrence+1)
+}
+
+func (s *Session) noteAsked(request uint64, proposal string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.ledger.Asked) == maxAsked {
+		// One that is still waited for is never the one to go.
+		at := max(0, slices.IndexFunc(s.ledger.Asked, func(a Asked) bool {
+			return !slices.ContainsFunc(s.waits, func(w *wait) bool { return w.proposal == a.Proposal })
+		}))
+		s.ledger.Asked = slices.Delete(s.ledger.Asked, at, at+1)
+	}
+	s.ledger.Asked = append(s.ledger.Asked, Asked{request, proposal})
+}
+
+func (s *Session) proposalFor(request uint64) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, asked := range slices.Backward(s.ledger.Asked) {
+		if asked.Request == request {
+			return asked.Proposal
+		}
+	}
+	return ""
+}
+
+// recall tells a new proposal what its task sent before it was taken back. One
+// that may repeat a write which the VM has forgotten needs a person.
+func (s *Session) recall(t *Task, e *approval.Entry) error {
+	const maxShown = 20
+	if t.Life == 0 && len(t.Inherited) == 0 {
+		return nil
+	}
+	entries, err := s.gate.Book.OfTask(t.ID)
+	if err != nil {
+		return err
+	}
+	e.AlreadySent = slices.Concat(t.Inherited, Ledger{}.Since(entries))
+	e.AlreadySent = e.AlreadySent[max(0, len(e.AlreadySent)-maxShown):]
+	earlier := slices.DeleteFunc(entries, func(old *approval.Entry) bool { return old.Life == t.Life })
+	for _, forgotten := range slices.Concat(t.Inherited, s.Ledger().Since(earlier)) {
+		if forgotten.Method == e.Method && outline(forgotten.URL) == outline(e.URL) {
+			e.MayRepeat, e.Approvers = true, max(e.Approvers, 1)
+		}
+	}
+	return nil
+}
+
+// outline is a URL without the parts that a second try may pick anew: its
+// query, and path segments with a digit, which may be ids or times.
+func outline(raw string) string {
+	parsed, err := url.Parse(raw)
+	if err != nil {
+		return raw
+	}
+	segments := strings.Split(strings.ToLower(parsed.Path), "/")
+	for i, segment := range segments {
+		if strings.ContainsAny(segment, "0123456789") {
+			segments[i] = "*"
+		}
+	}
+	return parsed.Host + strings.Join(segments, "/")
+}

@@ -1,0 +1,175 @@
+package gate
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/vm/channel"
+)
+
+func (s *Session) serveTCP(stream *channel.Stream, open int) error {
+	var endpoint channel.Endpoint
+	if err := stream.Receive(&endpoint); err != nil {
+		return err
+	}
+	c := s.newCall(stream, http.MethodConnect, fmt.Sprintf("tcp://%s:%d", endpoint.Host, endpoint.Port))
+	upstream, refusal := c.dialTCP(endpoint, open)
+	if refusal != nil {
+		why, _ := io.ReadAll(refusal.Body)
+		return errors.New(string(why))
+	}
+	defer upstream.Close()
+	if err := stream.Send(struct{}{}); err != nil {
+		return err
+	}
+	upstream.splice(stream)
+	return nil
+}
+
+func (c *call) dialTCP(endpoint channel.Endpoint, open int) (*connection, *http.Response) {
+	if refusal := c.admit(open); refusal != nil {
+		return nil, refusal
+	}
+	var err error
+	if c.request, err = grant.Connection(endpoint.Host, endpoint.Port); err != nil {
+		return nil, c.refuse(http.StatusBadRequest, err)
+	}
+	c.url = c.request.URL()
+	if refusal := c.judge(); refusal != nil {
+		return nil, refusal
+	}
+	id, refusal := c.claim(c.draft(0, nil))
+	if refusal != nil {
+		return nil, refusal
+	}
+	conn, err := c.gate.upstreams.way().dial(c.ctx, c.cfg, c.request.Host, c.request.Port)
+	if err != nil {
+		return nil, c.unreachable(id, err)
+	}
+	return &connection{ReadWriteCloser: conn, content: conn, call: c, proposal: id}, nil
+}
+
+// upgrade asks for a WebSocket, or another protocol that starts as HTTP.
+func (c *call) upgrade(draft *approval.Entry) *http.Response {
+	id, refusal := c.claim(draft)
+	if refusal != nil {
+		return refusal
+	}
+	a, err := c.gate.authorize(c.ctx, c.cfg, c.task, c.request, c.verdict.Secret)
+	if err != nil {
+		return c.unreachable(id, err)
+	}
+	out, err := a.outgoing(c.ctx, nil, 0)
+	if err != nil {
+		return c.unreachable(id, err)
+	}
+	conn, err := c.gate.freshConnection(c.ctx, a)
+	if err != nil {
+		return c.unreachable(id, err)
+	}
+	context.AfterFunc(c.ctx, func() { conn.Close() })
+	reply, err := c.gate.exchange(a, conn, out)
+	if err != nil {
+		return c.unreachable(id, err)
+	}
+	upgraded, ok := reply.Body.(io.ReadWriteCloser)
+	if !ok {
+		c.ended(id, reply.StatusCode, 0, 0, "the upstream did not upgrade")
+		return reply
+	}
+	const keystroke = 3
+	reply.Body = &connection{ReadWriteCloser: upgraded, content: a.blanker.Reader(upgraded, keystroke), call: c, proposal: id, status: reply.StatusCode}
+	return reply
+}
+
+// claim gets this connection an approval of its own, under today's policy.
+func (c *call) claim(draft *approval.Entry) (id string, _ *http.Response) {
+	for {
+		mine := *draft
+		e, refusal := c.propose(&mine, nil)
+		if refusal != nil {
+			return "", refusal
+		}
+		e, err := c.await(e.ID)
+		if err = cmp.Or(err, context.Cause(c.ctx)); err != nil {
+			return "", c.explain(http.StatusServiceUnavailable, "interrupted", err.Error(), "")
+		}
+		if e.State != approval.Approved && e.State != approval.Sent {
+			return "", c.outcome(e.ID)
+		}
+		if err = c.claimApproved(e); err == nil {
+			c.answered(e)
+			return e.ID, nil
+		}
+		if !approval.Overtaken(err) { // else another connection took it, and this one asks for its own
+			return "", c.fail(err)
+		}
+	}
+}
+
+func (c *call) claimApproved(e *approval.Entry) (err error) {
+	if c.cfg, err = c.gate.Config(); err != nil {
+		return err
+	}
+	if change := reconsider(e, grant.Judge(c.task.Grants, c.task.Ceiling(c.cfg), c.request)); change != nil {
+		if err := c.gate.Book.Reconsider(e.ID, change); err != nil {
+			return err
+		}
+	}
+	return c.gate.Book.Claim(e)
+}
+
+func (c *call) unreachable(proposal string, err error) *http.Response {
+	c.ended(proposal, http.StatusBadGateway, 0, 0, err.Error())
+	return c.explain(http.StatusBadGateway, "unreachable", err.Error(), proposal)
+}
+
+func (c *call) ended(proposal string, status int, sent, received int64, detail string) {
+	record := c.record(audit.Connection)
+	record.Proposal, record.Status, record.Sent, record.Received, record.Detail = proposal, status, &sent, &received, detail
+	c.audit(record)
+}
+
+// connection is an approved, opaque way to an upstream.
+type connection struct {
+	io.ReadWriteCloser
+	content  io.Reader
+	call     *call
+	proposal string
+	status   int
+}
+
+func (c *connection) Read(p []byte) (int, error) { return c.content.Read(p) }
+
+// CloseWrite passes on a half close, where the upstream's connection has one.
+func (c *connection) CloseWrite() error {
+	if half, ok := c.ReadWriteCloser.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
+
+func (c *connection) splice(guest io.ReadWriteCloser) {
+	// A silent upstream must not outlast the guest, which may have left data to pass on.
+	const linger = time.Second
+	context.AfterFunc(c.call.ctx, func() { time.AfterFunc(linger, func() { c.Close() }) })
+	sent, received := channel.Splice(guest, c)
+	c.call.ended(c.proposal, c.status, sent, received, "")
+}
+
+// buffered is a stream whose start has been read ahead.
+type buffered struct {
+	*channel.Stream
+	reader *bufio.Reader
+}
+
+func (b buffered) Read(p []byte) (int, error) { return b.reader.Read(p) }

@@ -1,0 +1,139 @@
+package gate
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httputil"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/internal/text"
+)
+
+// explanation is the body of every reply that hutch makes itself.
+type explanation struct {
+	Error    string `json:"error,omitempty"`
+	Message  string `json:"message"`
+	Method   string `json:"method,omitempty"`
+	URL      string `json:"url,omitempty"`
+	Rule     string `json:"rule,omitempty"`
+	Grant    string `json:"grant,omitempty"`  // the line that would allow it
+	AddTo    string `json:"add_to,omitempty"` // grants or policy
+	Proposal string `json:"proposal,omitempty"`
+
+	// kubectl shows the message only of what looks like a Kubernetes Status.
+	Kind       string `json:"kind,omitempty"`
+	APIVersion string `json:"apiVersion,omitempty"`
+	Status     string `json:"status,omitempty"`
+	Code       int    `json:"code,omitempty"`
+}
+
+func (c *call) explain(status int, code, message, proposal string) *http.Response {
+	e := explanation{Error: code, Message: "hutch: " + message, Method: c.method, URL: c.url, Rule: c.verdict.Rule, Proposal: proposal}
+	if line := c.verdict.Suggest; line != nil {
+		if e.Grant, e.AddTo = strings.TrimSpace(line.YAML()), "grants"; c.verdict.ByPolicy {
+			e.AddTo = "policy"
+		}
+	}
+	if status < http.StatusBadRequest {
+		e.Error = ""
+	} else if c.request != nil && c.request.Header["Kubectl-Command"] != nil || c.verdict.API == "kubernetes" {
+		e.Kind, e.APIVersion, e.Status, e.Code = "Status", "v1", "Failure", status
+	}
+	var body bytes.Buffer
+	encoder := json.NewEncoder(&body)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(e)
+	header := http.Header{"Content-Type": {"application/json"}, ownHeader: {code}}
+	return &http.Response{StatusCode: status, Header: header, Body: io.NopCloser(&body), ContentLength: int64(body.Len())}
+}
+
+// refuse audits a request that goes no further.
+func (c *call) refuse(status int, why error) *http.Response {
+	record := c.record(audit.Request)
+	record.Verdict, record.Status, record.Detail = string(grant.Deny), status, text.Clip(why.Error(), 1024)
+	if c.gate.Log.Admit(c.ctx) == nil {
+		c.audit(record)
+	}
+	return c.explain(status, "refused", record.Detail, "")
+}
+
+// fail is refuse with the status that the error calls for.
+func (c *call) fail(err error) *http.Response {
+	if errors.As(err, &forbidden{}) {
+		return c.refuse(http.StatusForbidden, err)
+	}
+	return c.refuse(http.StatusServiceUnavailable, err)
+}
+
+var writers = sync.Pool{New: func() any { return &replyWriter{out: bufio.NewWriterSize(nil, 32<<10), chunk: make([]byte, 31<<10)} }}
+
+type replyWriter struct {
+	out   *bufio.Writer
+	chunk []byte
+}
+
+// writeReply sends each piece of a body as it arrives. If the body fails, so does the stream.
+func writeReply(to io.Writer, reply *http.Response, method string) error {
+	w := writers.Get().(*replyWriter)
+	defer writers.Put(w)
+	w.out.Reset(to)
+	defer w.out.Reset(nil)
+
+	withBody := hasBody(reply, method)
+	chunked := withBody && reply.ContentLength < 0
+	switch {
+	case chunked:
+		reply.Header.Del("Content-Length")
+		reply.Header.Set("Transfer-Encoding", "chunked")
+	case withBody:
+		reply.Header.Set("Content-Length", strconv.FormatInt(reply.ContentLength, 10))
+	}
+	fmt.Fprintf(w.out, "HTTP/1.1 %03d %s\r\n", reply.StatusCode, http.StatusText(reply.StatusCode))
+	w.writeHeader(reply.Header)
+	if withBody {
+		if err := w.writeBody(reply, chunked); err != nil {
+			return err
+		}
+	}
+	return w.out.Flush()
+}
+
+// writeHeader leaves errors to the next Flush.
+func (w *replyWriter) writeHeader(header http.Header) {
+	_ = header.Write(w.out)
+	_, _ = w.out.WriteString("\r\n")
+}
+
+func (w *replyWriter) writeBody(reply *http.Response, chunked bool) error {
+	body := io.Writer(w.out)
+	if chunked {
+		body = httputil.NewChunkedWriter(w.out)
+		if err := w.out.Flush(); err != nil { // the first event may be long in coming
+			return err
+		}
+	}
+	for {
+		n, err := reply.Body.Read(w.chunk)
+		_, _ = body.Write(w.chunk[:n])
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err := errors.Join(w.out.Flush(), err); err != nil {
+			return err
+		}
+	}
+	if chunked {
+		_, _ = w.out.WriteString("0\r\n")
+		w.writeHeader(reply.Trailer)
+	}
+	return nil
+}

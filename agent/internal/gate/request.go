@@ -1,0 +1,193 @@
+package gate
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net/http"
+
+	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/vm/channel"
+)
+
+const maxHead = 96 << 10
+
+// call is one request or connection on its way through the gate.
+type call struct {
+	*Session
+	ctx  context.Context
+	task *Task
+	cfg  *config.Config
+
+	method, url string // as the guest gave them, until they are canonical
+	request     *grant.Request
+	verdict     grant.Verdict
+	id          uint64 // the guest's own
+	body        io.Reader
+	length      int64 // negative if unknown
+}
+
+func (s *Session) newCall(stream *channel.Stream, method, url string) *call {
+	return &call{Session: s, ctx: stream.Context(), task: s.host.Task(), method: text.Clip(method, 32), url: text.Clip(url, 2048)}
+}
+
+func (s *Session) serveHTTP(stream *channel.Stream, open int) error {
+	var intro channel.Request
+	if err := stream.Receive(&intro); err != nil {
+		return err
+	}
+	head := &io.LimitedReader{R: stream, N: maxHead}
+	reader := bufio.NewReader(head)
+	in, err := http.ReadRequest(reader)
+	if err != nil {
+		if head.N == 0 {
+			err = fmt.Errorf("the request's headers are larger than %d KiB", maxHead>>10)
+		}
+		c := s.newCall(stream, "", "")
+		return writeReply(stream, c.refuse(http.StatusBadRequest, err), "")
+	}
+	head.N = math.MaxInt64
+	c := s.newCall(stream, in.Method, in.RequestURI)
+	c.id, c.body, c.length = intro.ID, in.Body, in.ContentLength
+
+	reply := c.answer(intro, in, open)
+	defer reply.Body.Close()
+	if err := writeReply(stream, reply, in.Method); err != nil {
+		return err
+	}
+	if upgraded, ok := reply.Body.(*connection); ok {
+		upgraded.splice(buffered{stream, reader})
+	}
+	return nil
+}
+
+func (c *call) answer(intro channel.Request, in *http.Request, open int) *http.Response {
+	if refusal := c.admit(open); refusal != nil {
+		return refusal
+	}
+	if in.URL.Hostname() == channel.ControlHost {
+		return c.control(in, intro.Again)
+	}
+	var err error
+	if c.request, err = grant.Canonical(in.Method, in.RequestURI, in.Header); err != nil {
+		return c.refuse(http.StatusBadRequest, err)
+	}
+	c.method, c.url = c.request.Method, c.request.URL()
+	if id := c.proposalFor(c.id); intro.Again && id != "" && c.request.Upgrade == "" {
+		return c.outcome(id)
+	}
+	if intro.BodyLost || intro.Again && c.task.Onlooker {
+		return c.refuse(http.StatusBadGateway, errors.New("a restore of the VM cut this request off: send it again"))
+	}
+	if grant.NeedsBody(c.task.Grants, c.task.Ceiling(c.cfg), c.request) {
+		if c.body, err = inspect(c.request, c.body); err != nil {
+			return c.refuse(http.StatusBadRequest, err)
+		}
+	}
+	if refusal := c.judge(); refusal != nil {
+		return refusal
+	}
+	if c.verdict.Class == grant.Write {
+		return c.write()
+	}
+	return c.read()
+}
+
+// admit refuses what cannot be judged or audited.
+func (c *call) admit(open int) *http.Response {
+	var err error
+	if c.cfg, err = c.gate.Config(); err != nil {
+		return c.refuse(http.StatusServiceUnavailable, errors.New("the node's hutch.yaml has an error, so nothing is allowed (see hutch status)"))
+	}
+	if err := c.gate.Log.Admit(c.ctx); err != nil {
+		return c.refuse(http.StatusServiceUnavailable, err)
+	}
+	if open > c.cfg.Limits.Streams {
+		return c.refuse(http.StatusTooManyRequests, fmt.Errorf("the task has more than %d open streams (limits.streams in hutch.yaml)", c.cfg.Limits.Streams))
+	}
+	return nil
+}
+
+// inspect gives a request the start of its body to be judged by, and returns all of the body.
+func inspect(r *grant.Request, body io.Reader) (io.Reader, error) {
+	start, err := io.ReadAll(io.LimitReader(body, grant.InspectLimit+1))
+	r.Body, r.BodyCut = start[:min(len(start), grant.InspectLimit)], len(start) > grant.InspectLimit
+	return io.MultiReader(bytes.NewReader(start), body), err
+}
+
+// judge sets the verdict, and returns the refusal if it is one.
+func (c *call) judge() *http.Response {
+	c.verdict = grant.Judge(c.task.Grants, c.task.Ceiling(c.cfg), c.request)
+	c.request.Body = nil
+	if c.verdict.Class != grant.Deny {
+		return nil
+	}
+	if c.verdict.Suggest != nil {
+		c.host.Refused(Hint{*c.verdict.Suggest, c.verdict.ByPolicy})
+	}
+	status := http.StatusForbidden
+	if c.verdict.Malformed {
+		status = http.StatusBadRequest
+	}
+	return c.refuse(status, errors.New(c.verdict.Reason))
+}
+
+func (c *call) record(kind audit.Kind) audit.Record {
+	v := c.verdict
+	record := audit.Record{Kind: kind, Task: c.task.ID, Method: c.method, URL: c.url, Verdict: string(v.Class), Rule: v.Rule, Secret: v.Secret}
+	if c.request != nil {
+		record.Upgrade = c.request.Upgrade
+	}
+	if v.Class == grant.Deny && !v.Malformed {
+		if record.RefusedBy = audit.ByGrants; v.ByPolicy {
+			record.RefusedBy = audit.ByPolicy
+		}
+	}
+	return record
+}
+
+// audit records what has happened, at once if the log is strict.
+func (c *call) audit(record audit.Record) {
+	c.gate.Log.Queue(record)
+	if c.cfg != nil && c.cfg.Audit.Strict {
+		_ = c.gate.Log.Flush() // it stays queued, and the next call is refused
+	}
+}
+
+func (c *call) read() *http.Response {
+	a, err := c.gate.authorize(c.ctx, c.cfg, c.task, c.request, c.verdict.Secret)
+	if err != nil {
+		return c.fail(err)
+	}
+	if refusal := c.checkRate(); refusal != nil {
+		return refusal
+	}
+	out, err := a.outgoing(c.ctx, c.body, c.length)
+	if err != nil {
+		return c.refuse(http.StatusBadRequest, err)
+	}
+	record := c.record(audit.Request)
+	if c.cfg.Audit.Strict {
+		if err := c.gate.Log.Sync(record); err != nil {
+			return c.refuse(http.StatusServiceUnavailable, err)
+		}
+		record.Kind = audit.Reply
+	}
+	reply, err := c.gate.send(a, out)
+	if errors.As(err, &forbidden{}) {
+		return c.fail(err)
+	}
+	if err != nil {
+		reply, record.Detail = c.explain(http.StatusBadGateway, "unreachable", err.Error(), ""), err.Error()
+	}
+	record.Status = reply.StatusCode
+	c.audit(record)
+	return reply
+}

@@ -1,0 +1,138 @@
+package gate
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/agent/internal/notify"
+	"github.com/hutch/hutch/vm/channel"
+)
+
+// Host is the node, as one running task's session needs it.
+type Host interface {
+	// Task returns the task with the grants that hold now.
+	Task() *Task
+	// Refused notes a request that some grant line would have allowed.
+	Refused(Hint)
+	// Checkpoint saves the VM under a name, at the task's own request.
+	Checkpoint(ctx context.Context, name string) error
+}
+
+// Hint is a line that would have allowed a refused request.
+type Hint struct {
+	Grant  grant.Rule `json:"grant"`
+	Policy bool       `json:"policy,omitempty"` // it is the node's policy that lacks it
+}
+
+// Session serves the streams of one VM.
+type Session struct {
+	// Set by Open.
+	gate    *Gate
+	host    Host
+	changed notify.Signal
+
+	mu      sync.Mutex
+	ledger  Ledger
+	closed  bool
+	streams int
+	waits   []*wait
+	busyAt  time.Time // when a stream last did something but wait
+}
+
+// wait is a client that waits for a person.
+type wait struct {
+	proposal string
+	since    time.Time
+}
+
+// Open starts a session with the ledger of the checkpoint that its VM came from.
+func (g *Gate) Open(host Host, ledger Ledger) *Session {
+	return &Session{gate: g, host: host, ledger: ledger.clone(), busyAt: time.Now()}
+}
+
+// Serve answers one stream that the guest has opened.
+func (s *Session) Serve(stream *channel.Stream) {
+	var open int
+	var closed bool
+	s.update(func() { s.streams++; open, closed, s.busyAt = s.streams, s.closed, time.Now() })
+	defer s.update(func() { s.streams--; s.busyAt = time.Now() })
+	var err error
+	switch kind := stream.Kind(); {
+	case closed:
+		return
+	case kind == channel.KindHTTP:
+		err = s.serveHTTP(stream, open)
+	case kind == channel.KindRoute:
+		err = s.serveRoute(stream)
+	case kind == channel.KindTCP:
+		err = s.serveTCP(stream, open)
+	default:
+		err = channel.ErrUnknownKind(kind)
+	}
+	stream.Finish(err)
+}
+
+// Close waits for the streams of a VM that is gone. After it, nothing more is proposed or audited.
+func (s *Session) Close() {
+	s.update(func() { s.closed = true })
+	for {
+		s.mu.Lock()
+		open, changed := s.streams, s.changed.Next()
+		s.mu.Unlock()
+		if open == 0 {
+			return
+		}
+		<-changed
+	}
+}
+
+func (s *Session) update(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
+	s.changed.Raise()
+}
+
+// Waiting is what a task's clients wait for.
+type Waiting struct {
+	Proposals []string
+	Since     time.Time // the oldest wait began then
+	// Idle is when the task last had any other stream. It is zero while it has one.
+	Idle time.Time
+}
+
+// Waiting returns the present waits, and a channel that is closed when they may have changed.
+func (s *Session) Waiting() (w Waiting, changed <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, wait := range slices.Backward(s.waits) {
+		w.Proposals, w.Since = append(w.Proposals, wait.proposal), wait.since
+	}
+	if s.streams == len(s.waits) {
+		w.Idle = s.busyAt
+	}
+	return w, s.changed.Next()
+}
+
+// waitFor marks a stream as waiting until done is called.
+func (s *Session) waitFor(proposal string) (done func()) {
+	w := &wait{proposal, time.Now()}
+	s.update(func() { s.waits = append(s.waits, w) })
+	return func() {
+		s.update(func() {
+			s.waits, s.busyAt = slices.DeleteFunc(s.waits, func(other *wait) bool { return other == w }), time.Now()
+		})
+	}
+}
+
+func (s *Session) serveRoute(stream *channel.Stream) error {
+	var endpoint channel.Endpoint
+	if err := stream.Receive(&endpoint); err != nil {
+		return err
+	}
+	r, err := grant.Connection(endpoint.Host, endpoint.Port)
+	return stream.Send(channel.Route{Raw: err == nil && s.host.Task().Grants.Raw(r.Host, r.Port)})
+}

@@ -1,0 +1,183 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/vm/channel"
+)
+
+// write turns a request into a proposal, and answers with what comes of that.
+func (c *call) write() *http.Response {
+	async := takeRespondAsync(c.request.Header)
+	body, err := c.gate.Book.Spool()
+	if err != nil {
+		return c.fail(err)
+	}
+	defer body.Discard()
+	e, refusal := c.spool(body)
+	if refusal != nil {
+		return refusal
+	}
+	if e.Opaque {
+		return c.upgrade(e)
+	}
+	if e, refusal = c.propose(e, body); refusal != nil {
+		return refusal
+	}
+	if async && !e.Ready() {
+		return c.accepted(e)
+	}
+	c.noteAsked(c.id, e.ID)
+	return c.outcome(e.ID)
+}
+
+// takeRespondAsync removes the preference, which is hutch's to honour and not the upstream's.
+func takeRespondAsync(header http.Header) bool {
+	all := strings.Split(strings.Join(header["Prefer"], ","), ",")
+	others := slices.DeleteFunc(slices.Clone(all), func(p string) bool { return strings.EqualFold(strings.TrimSpace(p), "respond-async") })
+	if len(others) == len(all) {
+		return false
+	}
+	if delete(header, "Prefer"); len(others) > 0 {
+		header.Set("Prefer", strings.TrimSpace(strings.Join(others, ",")))
+	}
+	return true
+}
+
+func (c *call) spool(file *durable.File) (*approval.Entry, *http.Response) {
+	limit := c.cfg.Limits.WriteBody
+	hash, size := sha256.New(), c.length
+	var err error
+	if size <= int64(limit) {
+		size, err = io.Copy(io.MultiWriter(file, hash), io.LimitReader(c.body, int64(limit)+1))
+	}
+	switch {
+	case err != nil:
+		return nil, c.fail(fmt.Errorf("store the body: %w", err))
+	case size > int64(limit):
+		return nil, c.refuse(http.StatusRequestEntityTooLarge, fmt.Errorf("the body is larger than %v (limits.write_body in hutch.yaml)", limit))
+	case size > 0 && c.verdict.Opaque:
+		return nil, c.refuse(http.StatusBadRequest, errors.New("an upgrade cannot have a body"))
+	}
+	return c.draft(size, hash.Sum(nil)), nil
+}
+
+func (c *call) draft(size int64, bodySHA256 []byte) *approval.Entry {
+	e := &approval.Entry{Life: c.task.Life, Proposal: approval.Proposal{
+		Task: c.task.ID, TaskName: c.task.Name, Node: c.cfg.Name,
+		Method: c.method, URL: c.url, Header: http.Header(c.request.Header).Clone(), BodySize: size,
+		Secret: c.verdict.Secret, Opaque: c.verdict.Opaque, Rule: c.verdict.Rule, Approvers: c.verdict.Approvers,
+	}}
+	if c.request.Upgrade != "" {
+		e.Header.Del("Sec-Websocket-Key") // random, so a retry would not meet its proposal
+		e.Header.Set("Upgrade", c.request.Upgrade)
+	}
+	e.Digest = approval.Digest(e.Method, e.URL, e.Header, e.Secret, bodySHA256)
+	return e
+}
+
+// propose returns the proposal that this write has already made, or makes one.
+func (c *call) propose(e *approval.Entry, body *durable.File) (*approval.Entry, *http.Response) {
+	for {
+		var room bool
+		if e.Occurrence, room = c.occurrence(e.Digest); !room {
+			return nil, c.refuse(http.StatusTooManyRequests, fmt.Errorf("a task can make at most %d different writes", maxWrites))
+		}
+		old, err := c.gate.Book.Find(e.Task, e.Digest, e.Occurrence)
+		switch {
+		case err != nil:
+			return nil, c.fail(err)
+		case old == nil:
+			return c.proposeAnew(e, body)
+		case old.State == approval.Expired || old.State == approval.Withdrawn || old.Opaque && old.State == approval.Sent:
+			c.answered(old) // nothing of it is left to meet
+		default:
+			return old, nil
+		}
+	}
+}
+
+func (c *call) proposeAnew(e *approval.Entry, body *durable.File) (*approval.Entry, *http.Response) {
+	if err := c.gate.Book.Room(e.Task, c.cfg.Limits.Proposals); err != nil {
+		return nil, c.refuse(http.StatusTooManyRequests, err)
+	}
+	// Nobody is asked about a write that its secret could never go with.
+	a, err := c.gate.authorize(c.ctx, c.cfg, c.task, c.request, e.Secret)
+	if errors.As(err, &forbidden{}) {
+		return nil, c.fail(err)
+	}
+	if refusal := c.checkRate(); refusal != nil {
+		return nil, refusal
+	}
+	if err := c.recall(c.task, e); err != nil {
+		return nil, c.fail(err)
+	}
+	var content *io.SectionReader
+	if body != nil {
+		content = io.NewSectionReader(body, 0, e.BodySize)
+	}
+	if err := c.gate.firstPreview(c.ctx, a, err, c.verdict, e, content); err != nil {
+		return nil, c.refuse(http.StatusBadGateway, fmt.Errorf("the write cannot be previewed, so it was not proposed: %w", err))
+	}
+	stored, err := c.gate.Book.Add(e, body, time.Duration(c.cfg.Approvals.Expire), c.cfg.Limits.Proposals)
+	if errors.Is(err, approval.ErrTooMany) {
+		return nil, c.refuse(http.StatusTooManyRequests, err)
+	}
+	if err != nil {
+		return nil, c.fail(err)
+	}
+	return stored, nil
+}
+
+func (c *call) await(id string) (*approval.Entry, error) {
+	defer c.waitFor(id)()
+	return c.gate.Book.Await(c.ctx, id, (*approval.Entry).Ready)
+}
+
+// outcome waits for a proposal, and gives the upstream's reply or the reason that there is none.
+func (c *call) outcome(id string) *http.Response {
+	e, err := c.await(id)
+	if err = cmp.Or(err, context.Cause(c.ctx)); err != nil { // a client that has left is not answered
+		return c.explain(http.StatusServiceUnavailable, "interrupted", err.Error(), id)
+	}
+	if e.State == approval.Unknown { // not counted, so that no retry becomes a second write
+		return c.explain(http.StatusBadGateway, string(e.State), "the write may or may not have been done: "+e.Reason, id)
+	}
+	if e.State != approval.Sent {
+		c.answered(e)
+		return c.explain(http.StatusForbidden, string(e.State), "the write was not sent: "+e.Reason, id)
+	}
+	if e.Life != c.task.Life {
+		record := c.record(audit.Replay)
+		record.Proposal, record.Status = id, e.Status
+		c.audit(record)
+	}
+	c.answered(e)
+	if e.Reply != nil {
+		if reply, err := c.gate.Book.Reply(c.ctx, e); err == nil {
+			return reply
+		}
+	}
+	return c.explain(http.StatusConflict, "reply lost", "the write was done, but its reply is lost; do not send it again", id)
+}
+
+func (c *call) accepted(e *approval.Entry) *http.Response {
+	poll := "http://" + channel.ControlHost + "/proposals/" + e.ID
+	reply := c.explain(http.StatusAccepted, string(e.State), "the write is "+string(e.State)+" and not yet done; poll "+poll, e.ID)
+	reply.Header.Set("Location", poll)
+	reply.Header.Set("Preference-Applied", "respond-async")
+	reply.Header.Set("Retry-After", "5")
+	return reply
+}

@@ -1,0 +1,131 @@
+// Package home says where a node keeps its state, and where hutch's own files are.
+package home
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+)
+
+// Dir is a node's state folder.
+type Dir string
+
+const (
+	serviceDir    Dir = "/var/lib/hutch"
+	serviceConfig     = "/etc/hutch/hutch.yaml"
+	socketName        = "hutch.sock"
+)
+
+// Find returns $HUTCH_HOME; or else the system service's folder, where one is
+// running; or else the user's own.
+func Find() (Dir, error) {
+	if chosen := os.Getenv("HUTCH_HOME"); chosen != "" {
+		absolute, err := filepath.Abs(chosen)
+		return Dir(absolute), err
+	}
+	if _, err := os.Stat(serviceDir.Path(socketName)); err == nil {
+		return serviceDir, nil
+	}
+	user, err := os.UserHomeDir()
+	if state := os.Getenv("XDG_STATE_HOME"); err == nil || state != "" {
+		return Dir(filepath.Join(cmp.Or(state, filepath.Join(user, ".local/state")), "hutch")), nil
+	}
+	return "", fmt.Errorf("no state folder: %w (set HUTCH_HOME)", err)
+}
+
+// Path is a name within the folder.
+func (d Dir) Path(name ...string) string { return filepath.Join(string(d), filepath.Join(name...)) }
+
+// Config is the node's hutch.yaml.
+func (d Dir) Config() string {
+	if d == serviceDir {
+		return serviceConfig
+	}
+	return d.Path("hutch.yaml")
+}
+
+// Make creates the folder. Other users can reach the socket in it, and read nothing.
+func (d Dir) Make() error { return os.MkdirAll(string(d), 0o711) }
+
+// Mine reports whether a node that the caller starts belongs here.
+func (d Dir) Mine() bool {
+	var stat unix.Stat_t
+	return d != serviceDir && (unix.Stat(string(d), &stat) != nil || int(stat.Uid) == os.Getuid())
+}
+
+// ErrLocked means that a node is running in the folder.
+var ErrLocked = errors.New("a node is already running")
+
+// Lock keeps other nodes out until the file is closed or the process ends.
+func (d Dir) Lock() (*os.File, error) {
+	file, err := os.OpenFile(d.Path("lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	// Unlike flock, this kind is not held by a child between its fork and its exec.
+	if err := unix.FcntlFlock(file.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
+		file.Close()
+		return nil, fmt.Errorf("%w in %s (see hutch status; hutch stop ends it)", ErrLocked, d)
+	}
+	return file, nil
+}
+
+// Locked reports whether another process has the lock, as far as the caller may know.
+func (d Dir) Locked() bool {
+	file, err := os.Open(d.Path("lock"))
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	holder := unix.Flock_t{Type: unix.F_WRLCK}
+	return unix.FcntlFlock(file.Fd(), unix.F_GETLK, &holder) == nil && holder.Type != unix.F_UNLCK
+}
+
+// Listen makes the node's socket. The caller holds the lock. Anyone may connect:
+// the node asks the kernel who it is.
+func (d Dir) Listen() (listener *net.UnixListener, err error) {
+	d.RemoveSocket()
+	if err := d.withSocket(func(path string) error {
+		listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: path})
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	listener.SetUnlinkOnClose(false)
+	return listener, os.Chmod(d.Path(socketName), 0o666)
+}
+
+// RemoveSocket is for a node that is stopping.
+func (d Dir) RemoveSocket() { _ = os.Remove(d.Path(socketName)) }
+
+// Dial connects to the node.
+func (d Dir) Dial(ctx context.Context) (conn net.Conn, err error) {
+	err = d.withSocket(func(path string) error {
+		conn, err = new(net.Dialer).DialContext(ctx, "unix", path)
+		return err
+	})
+	return conn, err
+}
+
+// withSocket gives the socket a short name, since an address holds only 108 bytes.
+func (d Dir) withSocket(use func(path string) error) error {
+	fd, err := unix.Open(string(d), unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return &os.PathError{Op: "open", Path: string(d), Err: err}
+	}
+	defer unix.Close(fd)
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s", fd, socketName))
+}
+
+// Assets is the folder of the guest kernel, hutch-guest and the built-in images.
+func Assets() (string, error) {
+	self, err := os.Executable()
+	return filepath.Join(filepath.Dir(filepath.Dir(self)), "lib", "hutch", runtime.GOARCH), err
+}

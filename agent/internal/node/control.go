@@ -1,0 +1,211 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/vm/checkpoint"
+)
+
+// halt ends a task's VM, and keeps the scheduler away until release is called.
+func (n *Node) halt(j *job) (release func()) {
+	n.mu.Lock()
+	r := j.run
+	j.held = true
+	n.mu.Unlock()
+	if r != nil {
+		r.stop(errHalted)
+		<-r.done
+	}
+	return func() {
+		n.note(j, func(stored *record) {
+			if j.held = false; stored.State == api.Running && j.run == nil { // the command failed, and the VM is gone as in a crash
+				stored.State, stored.Life = api.Queued, stored.Life+1
+			}
+		})
+	}
+}
+
+// Cancel ends a task if it is live, and withdraws what it has proposed.
+func (n *Node) Cancel(by Principal, id string) (api.Task, error) {
+	n.control.Lock()
+	defer n.control.Unlock()
+	j, err := n.job(id)
+	if err != nil {
+		return api.Task{}, err
+	}
+	defer n.halt(j)()
+	reason := "cancelled by " + by.Name
+	// Withdrawn first: a crash in between leaves a task that can be cancelled again.
+	if err = n.Book.Withdraw(id, "its task was "+reason); err == nil && !n.snapshot(j).State.Ended() {
+		err = n.end(j, api.Cancelled, api.ExitCancelled, reason, by.Name)
+	}
+	return n.snapshot(j).Task, err
+}
+
+// Checkpoints lists a task's checkpoints, oldest first.
+func (n *Node) Checkpoints(id string) ([]api.Checkpoint, error) {
+	infos, err := n.chain(id).List()
+	listed := []api.Checkpoint{}
+	for _, info := range infos {
+		at, damage := decodePosition(info)
+		c := api.Checkpoint{
+			Number: info.Number, Name: at.Name, Cause: at.Cause, Step: at.Step, Time: info.Time, Size: info.Size,
+			PauseMS: float64(at.Pause.Microseconds()) / 1000,
+		}
+		if damage != nil {
+			c.Damage = damage.Error()
+		} else if at.Cause != causeStep {
+			c.Step++
+		}
+		listed = append(listed, c)
+	}
+	return listed, err
+}
+
+// findCheckpoint resolves an api.Restore's name. The task's start has Number 0.
+func (n *Node) findCheckpoint(id, name string) (checkpoint.Info, position, error) {
+	infos, err := n.chain(id).List()
+	if err != nil {
+		return checkpoint.Info{}, position{}, err
+	}
+	step, notNumber := strconv.Atoi(name)
+	for _, info := range slices.Backward(infos) {
+		at, err := decodePosition(info)
+		if err == nil && (name == "" || at.Name == name || notNumber == nil && at.Cause == causeStep && at.Step == step) {
+			return info, at, nil
+		}
+	}
+	switch {
+	case name == "0":
+		return checkpoint.Info{}, position{}, nil
+	case len(infos) == 0:
+		err = conflict("task %s has no checkpoints: it took none, or they were pruned (0 is its start)", id)
+	default:
+		err = Invalid(fmt.Errorf("task %s has no usable checkpoint %q (see hutch checkpoints %[1]s)", id, name))
+	}
+	return checkpoint.Info{}, position{}, err
+}
+
+// sentSince is what a task has sent that its VM, at a position, does not know of.
+func (n *Node) sentSince(stored *record, at position) ([]approval.Earlier, error) {
+	entries, err := n.Book.OfTask(stored.ID)
+	if at.Task != stored.ID {
+		at.Ledger.Answered = nil
+	}
+	return append([]approval.Earlier{}, at.Ledger.Since(entries)...), err
+}
+
+// Rewind takes a task back to a checkpoint, drops the later ones, and lets it go on.
+func (n *Node) Rewind(by Principal, id, name string) (result api.Restored, err error) {
+	n.control.Lock()
+	defer n.control.Unlock()
+	j, err := n.job(id)
+	if err == nil {
+		_, _, err = n.findCheckpoint(id, name) // before anything is stopped
+	}
+	if err != nil {
+		return result, err
+	}
+	if n.snapshot(j).Onlooker {
+		return result, conflict("task %s only looked into another: rewind that one", id)
+	}
+	defer n.halt(j)()
+	n.history.Lock()
+	defer n.history.Unlock()
+	info, at, err := n.findCheckpoint(id, name)
+	if err != nil {
+		return result, err
+	}
+	stored := n.snapshot(j)
+	if result.Sent, err = n.sentSince(&stored, at); err != nil {
+		return result, err
+	}
+	// The new life is stored before any checkpoint goes, so no crash can hide a repeat.
+	entry := audit.Record{Kind: audit.Task, Principal: by.Name, Detail: fmt.Sprintf("rewound to checkpoint %d %s", info.Number, at.Name)}
+	if err := n.update(j, entry, func(r *record) {
+		r.State, r.Reason, r.ExitCode, r.Ended, r.Outputs, r.Refusals = api.Queued, "", nil, time.Time{}, 0, nil
+		r.Life, r.Chosen, r.WaitingFor, r.Terminal = r.Life+1, info.Number, nil, api.Terminal{}
+		r.resetSteps(at)
+	}); err != nil {
+		return result, err
+	}
+	defer n.enliven(j, nil)
+	_ = os.Remove(n.dir(id, outputsFile))
+	if at, err = n.positionOf(j, info); info.Number == 0 {
+		at, err = position{}, nil
+	}
+	result.Task = n.snapshot(j).Task
+	return result, errors.Join(err, n.chain(id).DropAfter(info.Number), j.log.Cut(at.Log))
+}
+
+// Fork starts a new task from a checkpoint. It has its parent's grants, and none of its approvals.
+func (n *Node) Fork(by Principal, id string, request api.Restore) (result api.Restored, err error) {
+	cfg, err := n.Config.Current()
+	if err != nil {
+		return result, err
+	}
+	n.control.Lock()
+	defer n.control.Unlock()
+	n.history.Lock()
+	defer n.history.Unlock()
+	j, err := n.job(id)
+	if err != nil {
+		return result, err
+	}
+	parent := n.snapshot(j)
+	info, at, err := n.findCheckpoint(id, request.Checkpoint)
+	if err != nil {
+		return result, err
+	}
+	spec, err := n.spec(id)
+	if err != nil {
+		return result, err
+	}
+	if request.Exec != nil {
+		spec.Steps, spec.Checkpoints = []task.Step{{Name: "exec", Run: task.Command{Args: request.Exec.Args}}}, new(false)
+		spec.Name = "" // so that the name still means the parent
+	}
+	if err := n.checkRoom(cfg, spec); err != nil {
+		return result, err
+	}
+	if result.Sent, err = n.sentSince(&parent, at); err != nil {
+		return result, err
+	}
+
+	r := newRecord(cfg, by, spec)
+	r.Parent, r.Reason, r.Chosen = id, fmt.Sprintf("forked from checkpoint %d of %s", info.Number, id), info.Number
+	r.Trusted, r.Lent, r.ImageDigest, r.ImageConfig = by.Admin && parent.Trusted, parent.Lent, parent.ImageDigest, parent.ImageConfig
+	if r.Inherited = slices.Concat(parent.Inherited, result.Sent); request.Exec != nil {
+		r.Onlooker, r.Terminal = true, request.Exec.Terminal
+		r.Reason += " to exec " + text.Clip(strings.Join(request.Exec.Args, " "), 1024)
+	}
+	var lent []secret.Secret
+	for _, name := range parent.Lent {
+		if s, err := n.Secrets.Lent(id, name); err == nil {
+			lent = append(lent, s)
+		}
+	}
+	err = n.create(&r, spec, func(dir string) error {
+		if err := os.Link(n.dir(id, inputsFile), filepath.Join(dir, inputsFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return errors.Join(n.chain(id).Share(checkpoint.Chain(filepath.Join(dir, checkpointsDir)), info.Number), durable.Sync(dir))
+	}, lent)
+	result.Task = r.Task
+	return result, err
+}

@@ -1,0 +1,84 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/agent/internal/store"
+)
+
+// Viewer says which owners' tasks a caller may see.
+type Viewer func(ownerUID uint32) bool
+
+// Find returns a task by its id, the start of that, or the name of the latest, and its owner.
+func (n *Node) Find(name string, sees Viewer) (api.Task, uint32, error) {
+	var id string
+	err := n.Log.View(func(tx *bolt.Tx) (err error) {
+		id, err = store.Tasks.Complete(tx, name)
+		return err
+	})
+	// A name wins over the start of an id: "db" must not mean task db41f7.
+	if id != name {
+		err = errors.Join(err, n.each(store.TaskOrder, func(r *record) bool {
+			if r.Name == name && sees(r.OwnerUID) {
+				id = r.ID
+				return false
+			}
+			return true
+		}))
+	}
+	if id != "" {
+		if j, err := n.job(id); err != nil {
+			return api.Task{}, 0, err
+		} else if r := n.snapshot(j); sees(r.OwnerUID) {
+			return r.Task, r.OwnerUID, nil
+		}
+		err = store.ErrNotFound
+	}
+	return api.Task{}, 0, fmt.Errorf("task %s: %w (see hutch ps --all)", name, err)
+}
+
+// each visits the tasks of an index, newest first, until visit returns false.
+func (n *Node) each(index store.Bucket, visit func(*record) bool) error {
+	return n.Log.View(func(tx *bolt.Tx) error {
+		cursor := index.In(tx).Cursor()
+		for key, id := cursor.Last(); key != nil; key, id = cursor.Prev() {
+			var r record
+			if err := store.Tasks.Get(tx, string(id), &r); err != nil || !visit(&r) {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// List returns the live tasks, and up to ended of the others, newest first.
+func (n *Node) List(sees Viewer, ended int) ([]api.Task, error) {
+	var records []record
+	n.mu.Lock()
+	live := maps.Clone(n.live)
+	for _, j := range live {
+		records = append(records, j.clone())
+	}
+	n.mu.Unlock()
+	err := n.each(store.TaskOrder, func(r *record) bool {
+		if ended > 0 && live[r.ID] == nil && sees(r.OwnerUID) {
+			records, ended = append(records, *r), ended-1
+		}
+		return ended > 0
+	})
+	slices.SortFunc(records, func(a, b record) int { return cmp.Compare(b.Number, a.Number) })
+	tasks := []api.Task{}
+	for _, r := range records {
+		if sees(r.OwnerUID) {
+			tasks = append(tasks, r.Task)
+		}
+	}
+	return tasks, err
+}

@@ -1,0 +1,152 @@
+// Package node runs tasks: it queues them, gives each a VM behind the gate, and
+// carries them through checkpoints, parking and restarts.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/agent/internal/gate"
+	"github.com/hutch/hutch/agent/internal/home"
+	"github.com/hutch/hutch/agent/internal/notify"
+	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/vm"
+	"github.com/hutch/hutch/vm/image"
+)
+
+// Node is safe for concurrent use. Its locks are taken in the order that they are declared.
+type Node struct {
+	// Set by Open.
+	Config  *config.File
+	Log     *audit.Log
+	Book    *approval.Book
+	Secrets *secret.Store
+	Images  *image.Store
+	home    home.Dir
+	db      *bolt.DB
+	driver  vm.Driver
+	gate    *gate.Gate
+	changed notify.Signal // a task has
+
+	control sync.Mutex // one cancel, rewind or fork at a time
+	history sync.Mutex // the files of tasks that have ended
+	quota   quota
+	visits  chan struct{} // one token per VM that is only looked into
+
+	mu   sync.Mutex
+	live map[string]*job
+}
+
+// ErrInvalid and ErrConflict mark errors that are the caller's to mend.
+var (
+	ErrInvalid  = errors.New("invalid")
+	ErrConflict = errors.New("not in this state")
+)
+
+// marked is an error that matches a sentinel without saying so.
+type marked struct{ err, mark error }
+
+func (m marked) Error() string   { return m.err.Error() }
+func (m marked) Unwrap() []error { return []error{m.err, m.mark} }
+
+// Invalid marks err, unless it is nil, as ErrInvalid.
+func Invalid(err error) error {
+	if err == nil {
+		return nil
+	}
+	return marked{err, ErrInvalid}
+}
+
+func conflict(format string, args ...any) error {
+	return marked{fmt.Errorf(format, args...), ErrConflict}
+}
+
+// Open takes up the node in dir, whose lock the caller holds, as its last run left it.
+func Open(dir home.Dir, driver vm.Driver, builtInImages string) (_ *Node, err error) {
+	n := &Node{
+		Config: config.NewFile(dir.Config()), Images: image.NewStore(dir.Path("images"), builtInImages),
+		home: dir, driver: driver, live: map[string]*job{}, visits: make(chan struct{}, 1),
+	}
+	durable.Sweep(string(dir))
+	durable.Sweep(dir.Path("tasks"))
+	if err := os.MkdirAll(dir.Path("tasks"), 0o700); err != nil {
+		return nil, err
+	}
+	if n.Secrets, err = secret.Open(dir.Path("secrets.json")); err != nil {
+		return nil, err
+	}
+	if n.db, err = store.Open(dir.Path("hutch.db")); err != nil {
+		return nil, err
+	}
+	if n.Log, err = audit.Open(n.db, string(dir), n.settings().Name); err != nil {
+		return nil, err
+	}
+	if n.Book, err = approval.Open(n.Log, dir.Path("proposals"), time.Now); err != nil {
+		return nil, err
+	}
+	n.gate = &gate.Gate{Config: n.Config.Current, Log: n.Log, Book: n.Book, Secrets: n.Secrets, Proposer: n.proposer}
+	return n, n.recover()
+}
+
+// settings is for what must go on while hutch.yaml is broken. Nothing is allowed by it.
+func (n *Node) settings() *config.Config {
+	if cfg, err := n.Config.Current(); err == nil {
+		return cfg
+	}
+	return config.Default()
+}
+
+// Run works until ctx ends, and then parks what is running.
+func (n *Node) Run(ctx context.Context) {
+	var work sync.WaitGroup
+	work.Go(func() { n.Book.Run(ctx, n.gate) })
+	n.schedule(ctx, &work)
+	work.Wait()
+}
+
+// Close is for after Run, and after the last call.
+func (n *Node) Close() error { return errors.Join(n.Log.Close(), n.db.Close()) }
+
+// Status describes the node. The first call after a reboot has to try KVM.
+func (n *Node) Status(ctx context.Context) (api.Status, error) {
+	cfg := n.settings()
+	status := api.Status{
+		Node: cfg.Name, PID: os.Getpid(), Home: string(n.home), Arch: runtime.GOARCH, Policy: cfg.Ceiling() != nil,
+		Memory: memoryBudget(cfg), Tasks: map[api.State]int{api.Queued: 0, api.Running: 0, api.Parked: 0}, Problems: []string{},
+	}
+	accel, why, probeErr := n.driver.Probe(ctx, vm.Accel(cfg.VM.Accel))
+	status.Accel, status.AccelWhy = string(accel), why
+	_, configErr := n.Config.Current()
+	for _, problem := range []error{configErr, n.Log.Err(), probeErr} {
+		if problem != nil {
+			status.Problems = append(status.Problems, problem.Error())
+		}
+	}
+	open, err := n.Book.Unsettled()
+	for _, e := range open {
+		if e.State != approval.Approved {
+			status.Proposals++
+		}
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, j := range n.live {
+		if status.Tasks[j.State]++; j.run != nil {
+			status.MemoryUsed += j.Memory
+		}
+	}
+	return status, err
+}

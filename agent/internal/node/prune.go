@@ -1,0 +1,157 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/units"
+	"github.com/hutch/hutch/vm/checkpoint"
+)
+
+// unusedTemplateLife is how long a template is kept that no task or checkpoint uses.
+const unusedTemplateLife = 14 * 24 * time.Hour
+
+// quota estimates the space of all checkpoints. It only ever overestimates, and
+// is measured anew when it reaches the limit.
+type quota struct {
+	sync.Mutex
+	used  int64
+	limit int64 // 0 until it is first measured
+}
+
+// reserver returns the function that charges one checkpoint's bytes to the quota.
+func (n *Node) reserver() func(int64) error {
+	limit, q := int64(n.settings().Limits.Checkpoints), &n.quota
+	return func(bytes int64) error {
+		q.Lock()
+		q.used += bytes
+		fits := q.used <= limit && q.limit == limit
+		q.Unlock()
+		if fits {
+			return nil
+		}
+		used, err := n.evict(limit - bytes)
+		q.Lock()
+		defer q.Unlock()
+		if q.used, q.limit = used+bytes, limit; err == nil && q.used > limit {
+			err = fmt.Errorf("live tasks' checkpoints fill the quota of %v (limits.checkpoints in hutch.yaml); the earlier ones are kept", units.Size(limit))
+		}
+		return err
+	}
+}
+
+// evict returns the space of all checkpoints. If that is close to limit, it
+// first removes those of the oldest tasks that have ended.
+func (n *Node) evict(limit int64) (int64, error) {
+	n.history.Lock()
+	defer n.history.Unlock()
+	used, target := diskUsage(true, n.chains()...), limit/8*7
+	if used <= target {
+		return used, nil
+	}
+	ended, err := n.endedBefore(0)
+	for _, r := range slices.Backward(ended) {
+		if used <= target {
+			break
+		}
+		used -= diskUsage(false, string(n.chain(r.ID)))
+		err = errors.Join(err, n.chain(r.ID).DropAfter(0))
+	}
+	return used, err
+}
+
+func (n *Node) chains() (dirs []string) {
+	tasks, _ := os.ReadDir(n.home.Path("tasks"))
+	for _, task := range tasks {
+		dirs = append(dirs, string(n.chain(task.Name())))
+	}
+	return dirs
+}
+
+// diskUsage adds up files. One that has several names counts once with shared, and else not at all.
+func diskUsage(shared bool, dirs ...string) (total int64) {
+	for _, dir := range dirs {
+		_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+			var stat syscall.Stat_t
+			if syscall.Lstat(path, &stat) == nil && stat.Mode&syscall.S_IFMT == syscall.S_IFREG && (shared || stat.Nlink == 1) {
+				total += stat.Size / int64(stat.Nlink)
+			}
+			return nil
+		})
+	}
+	return total
+}
+
+// endedBefore returns, newest first, the tasks that ended at least age ago.
+func (n *Node) endedBefore(age time.Duration) (ended []record, err error) {
+	err = n.each(store.TaskOrder, func(r *record) bool {
+		if r.State.Ended() && (age == 0 || time.Since(r.Task.Ended) >= age) {
+			ended = append(ended, record{Task: api.Task{ID: r.ID}, Number: r.Number})
+		}
+		return true
+	})
+	return ended, err
+}
+
+// Prune frees space. It never touches a live task, an open proposal or the audit log.
+func (n *Node) Prune(by Principal, request api.Prune) (pruned api.Pruned, err error) {
+	n.history.Lock()
+	ended, err := n.endedBefore(time.Duration(request.OlderThan))
+	inUse := n.inUse()
+	for _, r := range ended {
+		whole, dir := request.Tasks && !inUse[r.ID], string(n.chain(r.ID))
+		if whole {
+			dir = n.dir(r.ID)
+		} else if entries, _ := os.ReadDir(dir); len(entries) == 0 {
+			continue
+		}
+		pruned.Tasks, pruned.Bytes = pruned.Tasks+1, pruned.Bytes+diskUsage(false, dir)
+		if err = errors.Join(err, n.chain(r.ID).DropAfter(0)); whole {
+			err = errors.Join(err, n.forget(by, &r))
+		}
+	}
+	n.history.Unlock()
+	life := unusedTemplateLife
+	if request.Templates {
+		life = 0
+	}
+	freed, templateErr := n.pruneTemplates(life)
+	pruned.Bytes += freed
+	return pruned, errors.Join(err, templateErr)
+}
+
+func (n *Node) forget(by Principal, r *record) error {
+	proposals, err := n.Book.OfTask(r.ID)
+	if err == nil {
+		err = n.Log.Commit(func(tx *audit.Tx) error {
+			tx.Record(audit.Record{Kind: audit.Config, Task: r.ID, Principal: by.Name, Detail: "pruned the task"})
+			return errors.Join(store.Tasks.In(tx.Tx).Delete([]byte(r.ID)), store.Specs.In(tx.Tx).Delete([]byte(r.ID)),
+				store.TaskOrder.Index(tx.Tx, r.Number, "", false), n.Book.Forget(tx, proposals))
+		})
+	}
+	if err != nil {
+		return err
+	}
+	return os.RemoveAll(n.dir(r.ID))
+}
+
+// pruneTemplates removes those that no checkpoint pins and no task has used for life.
+func (n *Node) pruneTemplates(life time.Duration) (int64, error) {
+	// Asked under the driver's lock, after it has seen that no VM uses the template: no new pin can appear.
+	return n.driver.Prune(func(template string, lastUsed time.Time) bool {
+		return life > 0 && time.Since(lastUsed) < life || slices.ContainsFunc(n.chains(), func(dir string) bool {
+			infos, err := checkpoint.Chain(dir).List()
+			return err != nil || slices.ContainsFunc(infos, func(info checkpoint.Info) bool { return info.Template == template })
+		})
+	})
+}

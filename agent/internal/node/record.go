@@ -1,0 +1,160 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/agent/internal/tasklog"
+	"github.com/hutch/hutch/vm/checkpoint"
+	"github.com/hutch/hutch/vm/image"
+)
+
+// record is a task as it is stored. Its spec, which can be large, is kept apart.
+type record struct {
+	api.Task
+	api.Terminal
+	Number      uint64       `json:"number"`
+	OwnerUID    uint32       `json:"owner_uid"`
+	Trusted     bool         `json:"trusted,omitempty"`
+	ImageConfig image.Config `json:"image_config"`
+	Lent        []string     `json:"lent,omitempty"`
+	Added       []addedGrant `json:"added,omitempty"`
+
+	Life      int                `json:"life,omitempty"`
+	Inherited []approval.Earlier `json:"inherited,omitempty"`
+	Onlooker  bool               `json:"onlooker,omitempty"`
+	// Chosen is the checkpoint that a person picked. The task goes on from it even if its step failed.
+	Chosen int `json:"chosen,omitempty"`
+	// WaitingFor are the proposals of a parked task. With none, it goes on as soon as it can.
+	WaitingFor []string `json:"waiting_for,omitempty"`
+}
+
+// job is a task that has not ended.
+type job struct {
+	log *tasklog.Log // set at creation
+
+	saving sync.Mutex // keeps the changes to one record in order
+
+	// Under Node.mu.
+	record
+	run  *run // while it has a VM, or is getting one
+	held bool // a person's command is working on it
+}
+
+func (r record) clone() record {
+	r.Steps, r.Refusals = slices.Clone(r.Steps), slices.Clone(r.Refusals)
+	return r
+}
+
+func (n *Node) dir(id string, name ...string) string {
+	return n.home.Path(append([]string{"tasks", id}, name...)...)
+}
+
+func (n *Node) chain(id string) checkpoint.Chain { return checkpoint.Chain(n.dir(id, checkpointsDir)) }
+
+const (
+	inputsFile     = "inputs.tar"
+	outputsFile    = "out.tar"
+	checkpointsDir = "checkpoints"
+)
+
+func put(tx *audit.Tx, r *record) error {
+	return errors.Join(store.Tasks.Put(tx.Tx, r.ID, r), store.LiveTasks.Index(tx.Tx, r.Number, r.ID, !r.State.Ended()))
+}
+
+func (n *Node) snapshot(j *job) record {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return j.clone()
+}
+
+// note changes what need not outlast a crash.
+func (n *Node) note(j *job, change func(*record)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	change(&j.record)
+	n.changed.Raise()
+}
+
+// update stores a change with an audit record, and only then lets it be seen.
+// change is called twice, and must do the same both times.
+func (n *Node) update(j *job, entry audit.Record, change func(*record)) error {
+	j.saving.Lock()
+	defer j.saving.Unlock()
+	next := n.snapshot(j)
+	change(&next)
+	if entry.Task = next.ID; entry.Kind == audit.Task {
+		entry.State, entry.Detail = string(next.State), cmp.Or(entry.Detail, next.Reason)
+	}
+	err := n.Log.Commit(func(tx *audit.Tx) error {
+		tx.Record(entry)
+		return put(tx, &next)
+	})
+	if err == nil {
+		n.note(j, change)
+	}
+	return err
+}
+
+// end gives a task its exit code.
+func (n *Node) end(j *job, state api.State, code int, reason, principal string) error {
+	if err := j.log.Sync(); err != nil {
+		slog.Error("keep the log", "task", j.ID, "error", err)
+	}
+	now := time.Now().UTC()
+	change := func(r *record) {
+		r.State, r.ExitCode, r.Reason, r.Ended, r.WaitingFor = state, &code, reason, now, nil
+		for i := range r.Steps {
+			if step := &r.Steps[i]; step.State == api.Running {
+				step.State = api.Failed
+			} else if step.State == api.Queued {
+				step.State = api.Skipped
+			}
+		}
+	}
+	detail := strings.TrimSuffix(fmt.Sprintf("exit code %d: %s", code, reason), ": ")
+	err := n.update(j, audit.Record{Kind: audit.Task, Principal: principal, Detail: detail}, change)
+	if err != nil {
+		// Its clients must hear of it all the same. The next start finds the task as it was stored.
+		state, code, reason = api.Failed, api.ExitHutch, err.Error()
+		n.note(j, change)
+		return err
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.live, j.ID)
+	return nil
+}
+
+func (n *Node) spec(id string) (*task.Spec, error) {
+	spec := &task.Spec{}
+	return spec, n.Log.View(func(tx *bolt.Tx) error { return store.Specs.Get(tx, id, spec) })
+}
+
+// job returns a task, live or not, by its full id.
+func (n *Node) job(id string) (*job, error) {
+	n.mu.Lock()
+	j := n.live[id]
+	n.mu.Unlock()
+	if j != nil {
+		return j, nil
+	}
+	j = &job{log: tasklog.Open(n.dir(id))}
+	if err := n.Log.View(func(tx *bolt.Tx) error { return store.Tasks.Get(tx, id, &j.record) }); err != nil {
+		return nil, fmt.Errorf("task %s: %w", id, err)
+	}
+	return j, nil
+}

@@ -1,0 +1,204 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/agent/internal/gate"
+	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/vm"
+	"github.com/hutch/hutch/vm/channel"
+)
+
+// run is a task's time in one VM.
+type run struct {
+	// Set by newRun.
+	node       *Node
+	job        *job
+	id         string
+	cfg        *config.Config // as the run began; the gate always reads the latest
+	ctx        context.Context
+	stop       context.CancelCauseFunc
+	up, done   chan struct{}
+	input      chan channel.Record
+	inputEnded chan struct{}
+	endInput   func()
+
+	// Set before up is closed.
+	spec    *task.Spec
+	machine vm.Machine
+	session *channel.Session
+	gate    *gate.Session
+	started time.Time
+	elapsed time.Duration // running time before that
+
+	saver saver
+
+	mu       sync.Mutex
+	position position
+	visitors int // commands and copies under way, which keep it from being parked
+	added    []addedGrant
+	granted  *gate.Task // with those added grants
+}
+
+// Why a run stops before its steps are done.
+var (
+	errHalted   = errors.New("the task was stopped")
+	errStopping = errors.New("the node is stopping")
+	errTimeout  = errors.New("timed out")
+)
+
+// parked stops a run whose VM is saved.
+type parked struct{ waitingFor []string }
+
+func (parked) Error() string { return "the task was parked" }
+
+func (n *Node) newRun(j *job, cfg *config.Config) *run {
+	r := &run{node: n, job: j, id: j.ID, cfg: cfg, up: make(chan struct{}), done: make(chan struct{}), input: make(chan channel.Record)}
+	r.ctx, r.stop = context.WithCancelCause(context.Background())
+	r.inputEnded = make(chan struct{})
+	r.endInput = sync.OnceFunc(func() { close(r.inputEnded) })
+	return r
+}
+
+// live takes the task as far as it gets in one VM. The node stops when stopping ends.
+func (r *run) live(stopping context.Context) {
+	defer close(r.done)
+	defer r.node.note(r.job, func(*record) { r.job.run = nil })
+	giveUp := context.AfterFunc(stopping, func() { r.stop(errStopping) })
+	err := r.start()
+	if giveUp(); err == nil {
+		close(r.up)
+		err = r.work(stopping)
+	}
+	if r.ctx.Err() != nil {
+		err = context.Cause(r.ctx)
+	}
+	r.stop(errors.New("the task has ended"))
+	r.closeVM()
+	if err := r.conclude(err); err != nil {
+		slog.Error("store a task's state", "task", r.id, "error", err)
+	}
+}
+
+func (r *run) closeVM() {
+	if r.machine != nil {
+		r.machine.Close()
+	}
+	if r.gate != nil {
+		r.gate.Close()
+	}
+}
+
+func (r *run) work(stopping context.Context) error {
+	// Closing the channel frees whatever is blocked on a guest that has stopped reading.
+	context.AfterFunc(r.ctx, r.session.Close)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	watching, stopWatching := context.WithCancel(r.ctx)
+	defer stopWatching()
+	watcher.Go(func() { r.watch(watching, stopping) })
+
+	err := r.runSteps()
+	if err == nil {
+		err = r.collect(r.ctx)
+	}
+	return r.diagnose(err)
+}
+
+// diagnose prefers the reason that a VM died to the broken channel that showed it.
+func (r *run) diagnose(err error) error {
+	if err == nil || r.ctx.Err() != nil {
+		return err
+	}
+	select {
+	case <-r.machine.Context().Done():
+		return context.Cause(r.machine.Context())
+	case <-time.After(300 * time.Millisecond):
+		return err
+	}
+}
+
+// conclude stores where the run has left its task.
+func (r *run) conclude(err error) error {
+	n, j := r.node, r.job
+	var saved parked
+	switch {
+	case errors.Is(err, errHalted), errors.Is(err, errStopping):
+		return j.log.Sync() // whoever halted it says what follows; after a stop, the next start does
+	case errors.As(err, &saved):
+		reason := "the node stopped"
+		if len(saved.waitingFor) > 0 {
+			reason = "waits for proposal " + strings.Join(saved.waitingFor, ", ")
+		}
+		if err = n.update(j, audit.Record{Kind: audit.Task}, func(stored *record) {
+			stored.State, stored.Reason, stored.WaitingFor = api.Parked, reason, saved.waitingFor
+		}); err == nil {
+			return j.log.Sync()
+		}
+	}
+	if n.snapshot(j).Onlooker {
+		defer os.RemoveAll(string(n.chain(r.id)))
+	}
+	exit := r.where().Exit
+	switch {
+	case errors.Is(err, errTimeout):
+		return n.end(j, api.Failed, api.ExitTimeout, fmt.Sprintf("timed out after %v (raise timeout:)", r.spec.Timeout), "")
+	case err != nil:
+		return n.end(j, api.Failed, api.ExitHutch, err.Error(), "")
+	case exit.Code != 0:
+		return n.end(j, api.Failed, exit.Code, exit.Reason, "")
+	}
+	return n.end(j, api.Succeeded, 0, "", "")
+}
+
+// say adds a line from hutch to the task's log.
+func (r *run) say(format string, args ...any) {
+	line := text.Clip(fmt.Sprintf(format, args...), 2048)
+	if err := r.job.log.Append(channel.Record{Type: channel.Message, Data: []byte(line)}, int64(r.cfg.Limits.Log)); err != nil {
+		slog.Error("write a task's log", "task", r.id, "line", line, "error", err)
+	}
+}
+
+// Task implements gate.Host.
+func (r *run) Task() *gate.Task {
+	r.node.mu.Lock()
+	stored := r.job.record
+	r.node.mu.Unlock()
+	now := time.Now()
+	holding := slices.DeleteFunc(slices.Clone(stored.Added), func(a addedGrant) bool { return !a.holds(now) })
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(holding)+len(r.added) > 0 && !reflect.DeepEqual(holding, r.added) {
+		// The grants compiled at the start, and the added ones were checked.
+		if granted, err := gateTask(&stored, r.spec, holding); err == nil {
+			r.granted, r.added = granted, holding
+		}
+	}
+	return r.granted
+}
+
+// Refused implements gate.Host.
+func (r *run) Refused(hint gate.Hint) {
+	const maxHints, maxLine = 50, 1024
+	line := hint.Grant.YAML()
+	r.node.mu.Lock()
+	defer r.node.mu.Unlock()
+	hints := &r.job.Refusals
+	if len(*hints) < maxHints && len(line) <= maxLine &&
+		!slices.ContainsFunc(*hints, func(old gate.Hint) bool { return old.Policy == hint.Policy && old.Grant.YAML() == line }) {
+		*hints = append(*hints, hint)
+	}
+}

@@ -1,0 +1,95 @@
+package node
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/hutch/hutch/agent/internal/gate"
+)
+
+const (
+	// quietTime is how long a VM must have done nothing else before it is parked.
+	quietTime = 500 * time.Millisecond
+	// parkRetry spaces out attempts that failed, as on a full disk.
+	parkRetry = 5 * time.Minute
+	// lastWords is how long a task that timed out has to hand over /out.
+	lastWords = 5 * time.Second
+)
+
+// watch ends a run from outside its steps: at its timeout, when its VM fails,
+// when it only waits for a person, or when the node stops.
+func (r *run) watch(ctx, stopping context.Context) {
+	timeout := time.NewTimer(time.Duration(r.spec.Timeout) - r.runningTime())
+	defer timeout.Stop()
+	var tick <-chan time.Time
+	var before activity
+	for {
+		waiting, changed := r.gate.Waiting()
+		if tick == nil && len(waiting.Proposals) > 0 {
+			hold := time.Duration(r.node.settings().Approvals.Hold) - time.Since(waiting.Since)
+			tick = time.After(min(max(hold-quietTime, quietTime), 10*time.Second))
+		}
+		if tick != nil {
+			changed = nil
+		}
+		select {
+		case <-changed:
+		case <-tick:
+			if tick = nil; r.onlyWaits(&before) {
+				waiting, _ = r.gate.Waiting()
+				if err := r.save(causePark, "parked", parked{slices.Compact(waiting.Proposals)}); err != nil && ctx.Err() == nil {
+					r.say("not parked, so the VM waits: %v", err)
+					tick = time.After(parkRetry)
+				}
+			}
+		case <-timeout.C:
+			r.timeOut()
+			return
+		case <-stopping.Done():
+			if r.save(causePark, "stopped", parked{}) != nil {
+				r.stop(errStopping) // the next start takes it as a crash
+			}
+			return
+		case <-r.machine.Context().Done():
+			r.stop(context.Cause(r.machine.Context()))
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// activity is how much a VM had done at some time.
+type activity struct {
+	at     time.Time
+	cpu    time.Duration
+	output int64
+}
+
+// onlyWaits reports whether the task has waited its hold, and done nothing else since before.
+func (r *run) onlyWaits(before *activity) bool {
+	waiting, _ := r.gate.Waiting()
+	now := activity{time.Now(), r.machine.CPUTime(), r.job.log.End()}
+	defer func() { *before = now }()
+	r.mu.Lock()
+	visited := r.visitors > 0
+	r.mu.Unlock()
+	return !visited && !r.node.snapshot(r.job).Stdin && held(waiting, time.Duration(r.node.settings().Approvals.Hold)) &&
+		waiting.Idle.Before(before.at) && now.output == before.output && now.cpu-before.cpu < now.at.Sub(before.at)/8
+}
+
+func held(waiting gate.Waiting, hold time.Duration) bool {
+	return len(waiting.Proposals) > 0 && !waiting.Idle.IsZero() && time.Since(waiting.Since) >= hold
+}
+
+// timeOut keeps what it can of a task that has run too long, for whoever looks into it.
+func (r *run) timeOut() {
+	defer r.stop(errTimeout)
+	r.keep(causeTimeout, "timed-out")
+	ctx, cancel := context.WithTimeout(r.ctx, lastWords)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { r.stop(errTimeout) })()
+	r.advance(func(at *position) { at.Exit.HasOut = true })
+	_ = r.collect(ctx) // the timeout is the news
+}

@@ -1,0 +1,131 @@
+package secret
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hutch/hutch/agent/internal/config"
+)
+
+const commandPatience = 30 * time.Second
+
+// renewer gets secrets from their sources, and keeps a command's for its refresh time.
+type renewer struct {
+	entries sync.Map // name: *renewed
+}
+
+type renewed struct {
+	mu      sync.Mutex // held while the source is asked, so that it is asked once
+	source  config.Secret
+	secret  Secret
+	fetched time.Time
+	expired bool
+}
+
+func (r *renewer) entry(name string) *renewed {
+	entry, _ := r.entries.LoadOrStore(name, &renewed{})
+	return entry.(*renewed)
+}
+
+func (r *renewer) expire(name string) {
+	entry := r.entry(name)
+	entry.mu.Lock()
+	defer entry.mu.Unlock()
+	// A task that keeps earning 401s must not keep the command running.
+	entry.expired = entry.expired || time.Since(entry.fetched) > time.Second
+}
+
+func (r *renewer) get(ctx context.Context, name string, source config.Secret) (Secret, error) {
+	entry := r.entry(name)
+	entry.mu.Lock()
+	defer entry.mu.Unlock()
+	if source.Command != "" && !entry.expired && reflect.DeepEqual(entry.source, source) &&
+		time.Since(entry.fetched) < time.Duration(source.Refresh) {
+		return entry.secret, nil
+	}
+	raw, err := fetch(ctx, source)
+	if err != nil {
+		return Secret{}, fmt.Errorf("get secret %s from its %s: %w", name, sourceKind(source), err)
+	}
+	secret := Secret{Name: name, Value: Clean(raw), Hosts: bindings(source)}
+	if bytes.Contains(raw, []byte("-----BEGIN CERTIFICATE-----")) {
+		secret.Value, secret.Certificate = "", secret.Value
+	}
+	if err := secret.Normalize(); err != nil {
+		return Secret{}, err
+	}
+	entry.source, entry.secret, entry.fetched, entry.expired = source, secret, time.Now(), false
+	return secret, nil
+}
+
+func fetch(ctx context.Context, source config.Secret) ([]byte, error) {
+	if source.Command != "" {
+		return run(ctx, source.Command)
+	}
+	path := source.File
+	if source.Credential != "" {
+		dir := os.Getenv("CREDENTIALS_DIRECTORY")
+		if dir == "" {
+			return nil, errors.New("CREDENTIALS_DIRECTORY is not set (add LoadCredential= to the node's systemd unit)")
+		}
+		path = filepath.Join(dir, source.Credential)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, MaxSize+1))
+}
+
+// run keeps the command's messages out of its error, which a task gets to read.
+func run(ctx context.Context, command string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, commandPatience)
+	defer cancel()
+	var output boundedBuffer
+	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command)
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &output, os.Stderr, time.Second
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	if err := cmd.Run(); err != nil {
+		return nil, fmt.Errorf("%w (it has %v and %d bytes; its messages are in the node's log)", err, commandPatience, MaxSize)
+	}
+	return output, nil
+}
+
+type boundedBuffer []byte
+
+func (b *boundedBuffer) Write(p []byte) (int, error) {
+	if len(*b)+len(p) > MaxSize {
+		return 0, errors.New("too much output")
+	}
+	*b = append(*b, p...)
+	return len(p), nil
+}
+
+func sourceKind(source config.Secret) string {
+	switch {
+	case source.Command != "":
+		return "command"
+	case source.Credential != "":
+		return "credential"
+	}
+	return "file"
+}
+
+func bindings(source config.Secret) (all []Binding) {
+	for _, host := range source.Hosts {
+		all = append(all, Binding{host, source.Header, source.Basic})
+	}
+	return all
+}

@@ -1,0 +1,172 @@
+package secret
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/durable"
+)
+
+const format = 1
+
+// Store has the stored secrets, those that hutch.yaml says how to get, and those lent to one task.
+// Stored ones are in a file of their own: a database would keep old values in its free pages.
+type Store struct {
+	path    string
+	renewed renewer
+
+	mu     sync.Mutex
+	stored map[string]Secret
+	lent   map[string]map[string]Secret // by task and name; never written to disk
+}
+
+type file struct {
+	Format  int               `json:"format"`
+	Secrets map[string]Secret `json:"secrets"`
+}
+
+// Open reads the secrets at path, if there are any.
+func Open(path string) (*Store, error) {
+	content := file{Format: format, Secrets: map[string]Secret{}}
+	encoded, err := os.ReadFile(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return nil, err
+	case json.Unmarshal(encoded, &content) != nil || content.Secrets == nil: // its error could quote a value
+		return nil, fmt.Errorf("%s is damaged: move it aside and set the secrets again", path)
+	case content.Format != format:
+		return nil, fmt.Errorf("%s has format %d, and this hutch reads format %d: upgrade hutch", path, content.Format, format)
+	}
+	return &Store{path: path, stored: content.Secrets, lent: map[string]map[string]Secret{}}, nil
+}
+
+// Set stores a normalized secret. Hosts that an earlier Set bound stay bound.
+func (s *Store) Set(secret Secret) error {
+	return s.change(func(all map[string]Secret) error {
+		for _, old := range all[secret.Name].Hosts {
+			if !slices.ContainsFunc(secret.Hosts, func(b Binding) bool { return b.Host == old.Host }) {
+				secret.Hosts = append(secret.Hosts, old)
+			}
+		}
+		all[secret.Name] = secret
+		return nil
+	})
+}
+
+// Remove forgets a stored secret.
+func (s *Store) Remove(name string) error {
+	return s.change(func(all map[string]Secret) error {
+		if _, ok := all[name]; !ok {
+			return fmt.Errorf("stored secret %s: %w", name, store.ErrNotFound)
+		}
+		delete(all, name)
+		return nil
+	})
+}
+
+func (s *Store) change(edit func(map[string]Secret) error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	next := maps.Clone(s.stored)
+	if err := edit(next); err != nil {
+		return err
+	}
+	encoded, _ := json.Marshal(file{format, next})
+	if err := durable.WriteFile(s.path, encoded); err != nil {
+		return err
+	}
+	s.stored = next
+	return nil
+}
+
+// Listed is a secret without its value.
+type Listed struct {
+	Name   string    `json:"name"`
+	Source string    `json:"source"` // stored, certificate, command, file or credential
+	Hosts  []Binding `json:"hosts"`
+}
+
+// List returns the secrets that any task can be granted, by name.
+func (s *Store) List(cfg *config.Config) []Listed {
+	listed := []Listed{}
+	for name, source := range cfg.Secrets {
+		listed = append(listed, Listed{name, sourceKind(source), bindings(source)})
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, secret := range s.stored {
+		if _, shadowed := cfg.Secrets[name]; shadowed {
+			continue
+		}
+		source := "stored"
+		if secret.Certificate != "" {
+			source = "certificate"
+		}
+		listed = append(listed, Listed{name, source, secret.Hosts})
+	}
+	slices.SortFunc(listed, func(a, b Listed) int { return strings.Compare(a.Name, b.Name) })
+	return listed
+}
+
+// Get returns a secret that any task can be granted.
+func (s *Store) Get(ctx context.Context, cfg *config.Config, name string) (Secret, error) {
+	if source, ok := cfg.Secrets[name]; ok {
+		return s.renewed.get(ctx, name, source)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	secret, ok := s.stored[name]
+	if !ok {
+		return secret, fmt.Errorf("there is no secret %s (hutch secret set %[1]s --host HOST)", name)
+	}
+	return secret, nil
+}
+
+// Expire makes the next Get ask a renewing secret's source again.
+func (s *Store) Expire(name string) { s.renewed.expire(name) }
+
+// Lend keeps a normalized secret in memory, for one task.
+func (s *Store) Lend(task string, secret Secret) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.lent[task] == nil {
+		s.lent[task] = map[string]Secret{}
+	}
+	s.lent[task][secret.Name] = secret
+}
+
+// Lent returns what Lend was given.
+func (s *Store) Lent(task, name string) (Secret, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	secret, ok := s.lent[task][name]
+	if !ok {
+		return secret, fmt.Errorf("secret %s was given for one run and is no longer held (give it again: hutch secret lend %s %[1]s@HOST)", name, task)
+	}
+	return secret, nil
+}
+
+// KeepLent forgets the lent secrets of every task but these.
+func (s *Store) KeepLent(tasks map[string]bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.lent, func(task string, _ map[string]Secret) bool { return !tasks[task] })
+}
+
+// Lending reports whether any secret is held in memory alone.
+func (s *Store) Lending() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.lent) > 0
+}

@@ -1,0 +1,86 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/agent/internal/store"
+)
+
+func (c *call) seesTask(id string) bool {
+	_, _, err := c.Node.Find(id, c.sees)
+	return err == nil
+}
+
+// listProposals lists those that wait for a person or to be sent or, with last, the latest in any state.
+func (c *call) listProposals() (any, error) {
+	list := c.Node.Book.Unsettled
+	if c.last() > 0 {
+		list = func() ([]*approval.Entry, error) { return c.Node.Book.Latest(c.last()) }
+	}
+	entries, err := list()
+	proposals := []approval.Proposal{}
+	for _, e := range entries {
+		if whole, err := c.Node.Book.Get(e.ID); err == nil && c.seesTask(e.Task) {
+			proposals = append(proposals, whole.Proposal)
+		}
+	}
+	return proposals, err
+}
+
+func (c *call) proposal() (*approval.Entry, error) {
+	id := c.r.PathValue("proposal")
+	e, err := c.Node.Book.Get(id)
+	if err == nil && !c.seesTask(e.Task) {
+		err = fmt.Errorf("proposal %s: %w", id, store.ErrNotFound)
+	}
+	return e, err
+}
+
+func (c *call) showProposal() (any, error) {
+	e, err := c.proposal()
+	if err != nil {
+		return nil, err
+	}
+	return e.Proposal, nil
+}
+
+func (c *call) proposalBody() (any, error) {
+	e, err := c.proposal()
+	if err != nil {
+		return nil, err
+	}
+	body, err := c.Node.Book.Body(e)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	c.w.Header().Set("Content-Type", "application/octet-stream")
+	c.started = true
+	_, err = io.Copy(c, body)
+	return nil, err
+}
+
+// decide answers, after the last approval, with what came of the first try to send.
+func (c *call) decide(decision approval.Decision) (any, error) {
+	const maxReason, patience = 2048, 15 * time.Second
+	if len(decision.Reason) > maxReason {
+		return nil, node.Invalid(fmt.Errorf("the reason is longer than %d bytes", maxReason))
+	}
+	decided, err := c.Node.Book.Decide(decision, c.Name)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(c.ctx(), patience)
+	defer cancel()
+	if e, _ := c.Node.Book.Await(ctx, decided.ID, func(e *approval.Entry) bool {
+		return e.State != approval.Approved || e.Opaque || e.Reason != "" || c.r.URL.Query().Get("wait") == "0"
+	}); e != nil {
+		decided = e
+	}
+	return decided.Proposal, nil
+}

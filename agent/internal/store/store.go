@@ -1,0 +1,171 @@
+// Package store opens the node's database, and keeps JSON values in it.
+package store
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"runtime/debug"
+	"strconv"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/hutch/hutch/internal/durable"
+)
+
+// format is the version of the database, and of the task and proposal files that it refers to.
+const format = 1
+
+// Bucket is a table of the database.
+type Bucket string
+
+// The buckets, with their keys and values.
+const (
+	Meta          Bucket = "meta"           // name: value
+	Records       Bucket = "audit"          // seq: record
+	Hashes        Bucket = "audit-hashes"   // tlog index: hash
+	Tasks         Bucket = "tasks"          // id: task
+	TaskOrder     Bucket = "task-order"     // number: id
+	LiveTasks     Bucket = "live-tasks"     // number: id
+	Specs         Bucket = "specs"          // task id: spec
+	Proposals     Bucket = "proposals"      // id: proposal
+	ProposalOrder Bucket = "proposal-order" // number: id
+	OpenProposals Bucket = "open-proposals" // number: id
+	Writes        Bucket = "writes"         // task/digest/occurrence: proposal id
+)
+
+var buckets = []Bucket{Meta, Records, Hashes, Tasks, TaskOrder, LiveTasks, Specs, Proposals, ProposalOrder, OpenProposals, Writes}
+
+// ErrNotFound ends the message of a lookup that finds nothing.
+var ErrNotFound = errors.New("not found")
+
+var errDamaged = errors.New("is damaged")
+
+// Open opens or creates the database. It never changes a file that it cannot use.
+func Open(path string) (db *bolt.DB, err error) {
+	err = Guard(path, func() error {
+		db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType})
+		if err != nil {
+			return err
+		}
+		db.AllocSize = 1 << 20
+		return prepare(db)
+	})
+	if err == nil {
+		return db, durable.Sync(filepath.Dir(path))
+	}
+	if db != nil && !errors.Is(err, errDamaged) { // a panic may have left its locks held
+		db.Close()
+	}
+	return nil, err
+}
+
+// Guard turns the panics and faults that bbolt meets in a damaged file into an error.
+func Guard(path string, use func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		var cause any = err
+		if panicked := recover(); panicked != nil {
+			cause = panicked
+		} else if !errors.Is(err, bolterrors.ErrInvalid) && !errors.Is(err, bolterrors.ErrChecksum) {
+			return
+		}
+		err = fmt.Errorf("%s %w (%v): put back a copy, or move it aside with audit.key and audit.checkpoint to start a new log", path, errDamaged, cause)
+	}()
+	return use()
+}
+
+func prepare(db *bolt.DB) error {
+	found := ""
+	_ = db.View(func(tx *bolt.Tx) error {
+		if meta := Meta.In(tx); meta != nil {
+			found = string(meta.Get([]byte("format")))
+		}
+		return nil
+	})
+	switch found {
+	case strconv.Itoa(format):
+		return nil
+	case "":
+		return db.Update(func(tx *bolt.Tx) error {
+			for _, bucket := range buckets {
+				if _, err := tx.CreateBucket([]byte(bucket)); err != nil {
+					return err
+				}
+			}
+			return Meta.Put(tx, "format", format)
+		})
+	}
+	return fmt.Errorf("%s has format %s, and this hutch reads format %d: upgrade hutch", db.Path(), found, format)
+}
+
+// Walk reads every page in use, so that damage shows at the start and not in the middle of a task.
+func Walk(db *bolt.DB) error {
+	return Guard(db.Path(), func() error {
+		return db.View(func(tx *bolt.Tx) error {
+			return tx.ForEach(func(_ []byte, bucket *bolt.Bucket) error {
+				_ = bucket.Stats()
+				return bucket.ForEach(func(_, _ []byte) error { return nil })
+			})
+		})
+	})
+}
+
+// In returns the bucket within a transaction.
+func (b Bucket) In(tx *bolt.Tx) *bolt.Bucket { return tx.Bucket([]byte(b)) }
+
+// Put stores a value as JSON.
+func (b Bucket) Put(tx *bolt.Tx, key string, value any) error {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return b.In(tx).Put([]byte(key), encoded)
+}
+
+// Get decodes a value, or returns ErrNotFound.
+func (b Bucket) Get(tx *bolt.Tx, key string, into any) error {
+	encoded := b.In(tx).Get([]byte(key))
+	if encoded == nil {
+		return ErrNotFound
+	}
+	return json.Unmarshal(encoded, into)
+}
+
+// Index lists id under number, or takes it off the list.
+func (b Bucket) Index(tx *bolt.Tx, number uint64, id string, listed bool) error {
+	if listed {
+		return b.In(tx).Put(Key(number), []byte(id))
+	}
+	return b.In(tx).Delete(Key(number))
+}
+
+// Complete returns the one key that starts with prefix.
+func (b Bucket) Complete(tx *bolt.Tx, prefix string) (string, error) {
+	cursor := b.In(tx).Cursor()
+	first, _ := cursor.Seek([]byte(prefix))
+	if prefix == "" || !bytes.HasPrefix(first, []byte(prefix)) {
+		return "", ErrNotFound
+	}
+	if second, _ := cursor.Next(); bytes.HasPrefix(second, []byte(prefix)) {
+		return "", fmt.Errorf("more than one id starts with %q: give more of it", prefix)
+	}
+	return string(first), nil
+}
+
+// Key is a number in a form that sorts.
+func Key(number uint64) []byte { return binary.BigEndian.AppendUint64(nil, number) }
+
+// NewID returns a short random id.
+func NewID() string {
+	id := make([]byte, 6)
+	_, _ = rand.Read(id)
+	return hex.EncodeToString(id)
+}

@@ -1,0 +1,129 @@
+// Package trial judges requests that are not sent, to try out a policy.
+package trial
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"strings"
+
+	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/agent/internal/grant"
+)
+
+// Bench is what requests are judged by. One of the two may be nil.
+type Bench struct{ Task, Policy *grant.Set }
+
+// Request may also have a ws, wss or tcp URL.
+type Request struct {
+	Method, URL string
+	Header      http.Header
+	Body        []byte
+}
+
+// Result is a verdict as hutch policy test prints it.
+type Result struct {
+	Method    string `json:"method"`
+	URL       string `json:"url"`
+	Verdict   string `json:"verdict"`
+	Rule      string `json:"rule,omitempty"`
+	Reason    string `json:"reason,omitempty"`
+	Secret    string `json:"secret,omitempty"`
+	Approvers *int   `json:"approvers,omitempty"`
+	Grant     string `json:"grant,omitempty"`
+}
+
+func (r Request) canonical() (*grant.Request, error) {
+	if hostPort, raw := strings.CutPrefix(r.URL, "tcp://"); raw {
+		host, port, err := grant.SplitHost(hostPort)
+		if err != nil {
+			return nil, err
+		}
+		return grant.Connection(host, port)
+	}
+	header := http.Header{}
+	maps.Copy(header, r.Header)
+	if rest, upgrade := strings.CutPrefix(r.URL, "ws"); upgrade {
+		r.URL, header["Connection"], header["Upgrade"] = "http"+rest, []string{"Upgrade"}, []string{"websocket"}
+	}
+	canonical, err := grant.Canonical(r.Method, r.URL, header)
+	if err == nil {
+		canonical.Body = r.Body
+	}
+	return canonical, err
+}
+
+// sides asks a policy alone by giving the task every grant that it has.
+func (b Bench) sides() (task, policy *grant.Set) { return cmp.Or(b.Task, b.Policy), b.Policy }
+
+// Judge gives the gate's verdict.
+func (b Bench) Judge(r Request) Result {
+	canonical, err := r.canonical()
+	if err != nil {
+		return Result{Method: r.Method, URL: r.URL, Verdict: string(grant.Deny), Reason: err.Error()}
+	}
+	task, policy := b.sides()
+	v := grant.Judge(task, policy, canonical)
+	result := Result{Method: canonical.Method, URL: canonical.URL(), Verdict: string(v.Class), Rule: v.Rule, Reason: v.Reason, Secret: v.Secret}
+	if v.Class == grant.Write {
+		result.Approvers = &v.Approvers
+	}
+	if v.Suggest != nil {
+		result.Grant = v.Suggest.YAML()
+	}
+	return result
+}
+
+// Change is a logged request whose verdict would now be another.
+type Change struct {
+	Seq  uint64 `json:"seq"`
+	Task string `json:"task"`
+	Was  string `json:"was"`
+	Result
+}
+
+// Report is the outcome of a Replay.
+type Report struct {
+	Judged  int
+	Skipped int // their verdict turns on a body
+	Changes []Change
+}
+
+const maxChanges = 100_000
+
+// Replay judges again the requests of an audit export.
+func (b Bench) Replay(export io.Reader) (Report, error) {
+	report := Report{Changes: []Change{}}
+	err := audit.Read(export, func(audit.Seal) error { return nil }, func(r audit.Record, _ []byte) error {
+		if r.Kind != audit.Request || r.Verdict == string(grant.Deny) && r.RefusedBy == "" {
+			return nil
+		}
+		request := Request{Method: r.Method, URL: r.URL, Header: http.Header{"Content-Type": {"application/json"}}}
+		if r.Upgrade != "" {
+			request.Header["Connection"], request.Header["Upgrade"] = []string{"Upgrade"}, []string{r.Upgrade}
+		}
+		result := b.Judge(request)
+		if task, policy := b.sides(); result.Verdict != r.Verdict {
+			if canonical, err := request.canonical(); err == nil && grant.NeedsBody(task, policy, canonical) {
+				report.Skipped++
+				return nil
+			}
+		}
+		if report.Judged++; b.differs(r, result) {
+			report.Changes = append(report.Changes, Change{r.Seq, r.Task, r.Verdict, result})
+		}
+		if len(report.Changes) > maxChanges {
+			return fmt.Errorf("more than %d verdicts differ", maxChanges)
+		}
+		return nil
+	})
+	return report, err
+}
+
+// differs leaves out, where the policy alone is asked, what the task's own grants
+// refused: no policy changes that.
+func (b Bench) differs(r audit.Record, now Result) bool {
+	return now.Verdict != r.Verdict && (b.Task != nil || r.RefusedBy != audit.ByGrants)
+}
