@@ -22,7 +22,7 @@ import (
 )
 
 // patience bounds every wait. It is never a measure of speed.
-const patience = 3 * time.Minute
+const patience = 2 * time.Minute
 
 // prefix is an installation whose bin/hutch is this test binary, so that the race detector covers the node too.
 var prefix string

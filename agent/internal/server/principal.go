@@ -41,7 +41,7 @@ func (c caller) sees(owner uint32) bool { return owner == c.UID || c.Admin || c.
 
 // identify asks the kernel who is on the socket. The node's owner, and root, have every role.
 func (c *call) identify(needs role) error {
-	uid, err := peerUID(c.ctx().Value(connKey{}).(*net.UnixConn))
+	uid, err := c.peer(c.ctx().Value(connKey{}).(*net.UnixConn))
 	if err != nil {
 		return err
 	}

@@ -34,6 +34,7 @@ type Server struct {
 	// Stop is called when an admin asks the node to stop.
 	Stop func()
 
+	peer     func(*net.UnixConn) (uint32, error) // peerUID, unless a test sets it
 	calls    atomic.Int64
 	ended    atomic.Int64
 	finished notify.Signal
@@ -43,6 +44,9 @@ type connKey struct{}
 
 // Serve returns once ctx has ended and the last call has.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	if s.peer == nil {
+		s.peer = peerUID
+	}
 	server := &http.Server{
 		Handler: s.routes(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
 		BaseContext: func(net.Listener) context.Context { return ctx },

@@ -1,0 +1,101 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"os"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/home"
+	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/agent/internal/task"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Only root can be another user, so the kernel's answer is shifted instead. No task is scheduled.
+func TestRoles(t *testing.T) {
+	const owner, agent, otherAgent, approver, stranger = 0, 70001, 70002, 70003, 70004
+	dir := home.Dir(t.TempDir())
+	must(t, os.WriteFile(dir.Config(), []byte("users: {70001: [run], 70002: [run], 70003: [approve]}"), 0o600))
+	n, err := node.Open(dir, nil, "../../../lib/hutch/"+runtime.GOARCH+"/images")
+	must(t, err)
+	defer n.Close()
+	listener, err := dir.Listen()
+	must(t, err)
+	var pretend atomic.Uint32
+	s := &Server{Node: n, peer: func(conn *net.UnixConn) (uint32, error) {
+		uid, err := peerUID(conn)
+		if int(uid) != os.Getuid() {
+			t.Errorf("the kernel says uid %d", uid)
+		}
+		return cmp.Or(pretend.Load(), uid), err
+	}}
+	ctx, stop := context.WithCancel(t.Context())
+	served := make(chan error)
+	go func() { served <- s.Serve(ctx, listener) }()
+	defer func() { stop(); must(t, <-served) }()
+	call := func(uid uint32, route string, in, out any) error {
+		pretend.Store(uid)
+		method, path, _ := strings.Cut(route, " ")
+		return api.NewClient(dir.Dial).Call(ctx, method, path, in, out)
+	}
+
+	submission := api.Submission{Spec: task.Spec{Steps: []task.Step{{Run: task.Command{Script: "true"}}}}}
+	var mine api.Task
+	must(t, call(agent, "POST /tasks", submission, &mine))
+	p, err := n.Book.Add(&approval.Entry{Proposal: approval.Proposal{Task: mine.ID, Method: http.MethodPost, Approvers: 1}}, nil, time.Hour, 1)
+	must(t, err)
+	approve := p.Decide(approval.Approve, "")
+
+	for _, row := range []struct {
+		uid   uint32
+		route string
+		in    any
+		want  string
+	}{
+		{stranger, "GET /tasks", nil, "lacks the role run"},
+		{approver, "POST /tasks", submission, "lacks the role run"},
+		{agent, "POST /decisions", approve, "lacks the role approve"},
+		{agent, "GET /audit", nil, "lacks the role admin"},
+		{agent, "POST /secrets", nil, "lacks the role admin"},
+		{agent, "PUT /hosts/a.test", api.Host{}, "lacks the role admin"},
+		{agent, "PUT /images/mine", nil, "lacks the role admin"},
+		{agent, "POST /tasks/" + mine.ID + "/grants", nil, "lacks the role admin"},
+		{agent, "POST /stop", nil, "lacks the role admin"},
+		{otherAgent, "GET /tasks/" + mine.ID, nil, "not found"},
+		{otherAgent, "POST /tasks/" + mine.ID + "/cancel", nil, "not found"},
+		{otherAgent, "GET /proposals/" + p.ID + "/body", nil, "not found"},
+		{approver, "POST /tasks/" + mine.ID + "/cancel", nil, "not allowed"},
+		{agent, "GET /proposals/" + p.ID, nil, ""},
+		{approver, "POST /decisions?wait=0", approve, ""},
+		{agent, "POST /tasks/" + mine.ID + "/cancel", nil, ""},
+		{owner, "GET /audit", nil, ""},
+	} {
+		err := call(row.uid, row.route, row.in, nil)
+		if (err == nil) != (row.want == "") || err != nil && !strings.Contains(err.Error(), row.want) {
+			t.Errorf("%d: %s: got %v, want %q", row.uid, row.route, err, row.want)
+		}
+	}
+	for uid, want := range map[uint32]int{agent: 1, otherAgent: 0, approver: 1, owner: 1} {
+		var tasks, proposals []any
+		must(t, errors.Join(call(uid, "GET /tasks?last=9", nil, &tasks), call(uid, "GET /proposals?last=9", nil, &proposals)))
+		if len(tasks) != want || len(proposals) != want {
+			t.Errorf("%d sees %d tasks and %d proposals, want %d", uid, len(tasks), len(proposals), want)
+		}
+	}
+}

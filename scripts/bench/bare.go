@@ -1,0 +1,158 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/hutch/hutch/vm/channel"
+)
+
+// vmCommands returns the command lines of the node's QEMU processes.
+func (b *bench) vmCommands() (found [][]string) {
+	paths, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+	for _, path := range paths {
+		if line, _ := os.ReadFile(path); bytes.Contains(line, []byte("mem-path="+b.Home())) {
+			found = append(found, strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00"))
+		}
+	}
+	return found
+}
+
+// bareCommand is what hutch runs for the base image, less its sandbox, and loading at once.
+func (b *bench) bareCommand() ([]string, error) {
+	id, err := b.Output("run", "-d", "--", "sleep", "999")
+	if err == nil {
+		_, err = b.Output("exec", id, "--", "true")
+	}
+	commands := b.vmCommands()
+	if _, cancelErr := b.Output("cancel", id); err != nil || cancelErr != nil || len(commands) != 1 {
+		return nil, errors.Join(fmt.Errorf("%d VMs to copy", len(commands)), err, cancelErr)
+	}
+	args := commands[0]
+	at := slices.Index(args, "-sandbox")
+	args = slices.Delete(args, at, at+2)
+	return append(args[:slices.Index(args, "-S")], "-incoming", "fd:5"), nil
+}
+
+// bare is QEMU with nothing of hutch's around it but the guest.
+type bare struct {
+	cmd     *exec.Cmd
+	monitor net.Conn
+	replies *bufio.Scanner
+	guest   *channel.Session
+}
+
+// startBare restores the template. QEMU gets saveTo as descriptor 6.
+func startBare(args []string, saveTo *os.File) (*bare, error) {
+	ram := regexp.MustCompile(`mem-path=([^,]+)`).FindStringSubmatch(strings.Join(args, " "))[1]
+	devices, err := os.Open(filepath.Join(filepath.Dir(ram), "devices"))
+	if err != nil {
+		return nil, err
+	}
+	defer devices.Close()
+	vm := &bare{cmd: exec.Command(args[0], args[1:]...)}
+	var conns [2]net.Conn
+	for i := range conns {
+		pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+		if err != nil {
+			return nil, err
+		}
+		ours, theirs := os.NewFile(uintptr(pair[0]), ""), os.NewFile(uintptr(pair[1]), "")
+		defer ours.Close()
+		defer theirs.Close()
+		if conns[i], err = net.FileConn(ours); err != nil {
+			return nil, err
+		}
+		vm.cmd.ExtraFiles = append(vm.cmd.ExtraFiles, theirs)
+	}
+	vm.cmd.ExtraFiles, vm.cmd.Stderr = append(vm.cmd.ExtraFiles, devices, saveTo), os.Stderr
+	vm.monitor, vm.replies = conns[0], bufio.NewScanner(conns[0])
+	if err := vm.cmd.Start(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	if err = vm.ask("qmp_capabilities", "{}", nil); err == nil {
+		err = vm.poll("query-status", "running")
+	}
+	if err == nil {
+		vm.guest, err = channel.Connect(ctx, conns[1], 1, func(*channel.Stream) {})
+	}
+	if err != nil {
+		vm.close()
+		return nil, err
+	}
+	return vm, nil
+}
+
+func (vm *bare) close() {
+	_ = vm.cmd.Process.Kill()
+	_ = vm.cmd.Wait()
+	vm.monitor.Close()
+}
+
+func (vm *bare) run(args ...string) error {
+	stream, err := vm.guest.Open(context.Background(), channel.KindExec, channel.Exec{Args: args, Dir: channel.TaskDir})
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	exit, err := stream.Output(func(channel.Record) error { return nil })
+	if err == nil && exit.Code != 0 {
+		err = fmt.Errorf("%q: %+v", args, exit)
+	}
+	return err
+}
+
+func (vm *bare) ask(command, arguments string, result any) error {
+	_ = vm.monitor.SetDeadline(time.Now().Add(time.Minute))
+	fmt.Fprintf(vm.monitor, `{"execute": %q, "arguments": %s}`, command, arguments)
+	for vm.replies.Scan() {
+		var reply struct{ Return, Error json.RawMessage }
+		switch err := json.Unmarshal(vm.replies.Bytes(), &reply); {
+		case err != nil || reply.Error != nil:
+			return errors.Join(fmt.Errorf("%s: %s", command, reply.Error), err)
+		case reply.Return != nil && result != nil:
+			return json.Unmarshal(reply.Return, result)
+		case reply.Return != nil:
+			return nil
+		}
+	}
+	return fmt.Errorf("QEMU did not answer %s", command)
+}
+
+func (vm *bare) poll(query, want string) error {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		var result struct{ Status string }
+		if err := vm.ask(query, "{}", &result); err != nil || result.Status == want {
+			return err
+		}
+	}
+	return fmt.Errorf("%s never said %s", query, want)
+}
+
+// fullSave is QEMU's own way to save, to descriptor 6, at full speed and with no sync. It returns the pause.
+func (vm *bare) fullSave() (time.Duration, error) {
+	if err := vm.ask("migrate-set-parameters", `{"max-bandwidth": 100000000000}`, nil); err != nil {
+		return 0, err
+	}
+	began := time.Now()
+	err := errors.Join(vm.ask("stop", "{}", nil), vm.ask("migrate", `{"uri": "fd:6"}`, nil))
+	if err == nil {
+		err = vm.poll("query-migrate", "completed")
+	}
+	return time.Since(began), err
+}

@@ -1,0 +1,64 @@
+// Command bench measures hutch beside its peers, in one run: bench HUTCH [PART...]
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"text/tabwriter"
+	"time"
+
+	"github.com/hutch/hutch/scripts/internal/rig"
+)
+
+type bench struct {
+	*rig.Rig
+	rows [][]string
+}
+
+func main() {
+	rig.Main(func(r *rig.Rig, only []string) error {
+		b := &bench{Rig: r}
+		var node struct{ Accel, Arch string }
+		if err := b.JSON(&node, "status"); err != nil {
+			return err
+		}
+		for _, part := range []struct {
+			name string
+			run  func() error
+		}{{"start", b.start}, {"checkpoints", b.checkpoints}, {"parked", b.parked}, {"download", b.download}, {"import", b.importImage}} {
+			if len(only) > 0 && !slices.Contains(only, part.name) {
+				continue
+			}
+			fmt.Fprintln(os.Stderr, "==> Measuring:", part.name)
+			if err := part.run(); err != nil {
+				return fmt.Errorf("%s: %w", part.name, err)
+			}
+		}
+		fmt.Printf("\n%s, %s\n\n", node.Arch, map[string]string{"kvm": "on KVM", "tcg": "emulated"}[node.Accel])
+		w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+		fmt.Fprintln(w, "WHAT\tHUTCH\tPEER\tTARGET\tRESULT")
+		for _, row := range b.rows {
+			fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", row[0], row[1], row[2], row[3], row[4])
+		}
+		return w.Flush()
+	})
+}
+
+func (b *bench) report(what, ours, peer, target string, met bool) {
+	b.rows = append(b.rows, []string{what, ours, peer, target, map[bool]string{true: "met", false: "MISSED"}[met]})
+}
+
+// compare reports two times against the most that their ratio may be.
+func (b *bench) compare(what string, ours time.Duration, peerName string, peer time.Duration, most float64) {
+	ratio := ours.Seconds() / peer.Seconds()
+	b.report(what, fmt.Sprintf("%s (%.2fx)", ms(ours), ratio), peerName+": "+ms(peer), fmt.Sprintf("<= %vx", most), ratio <= most)
+}
+
+func median[T time.Duration | int64](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func ms(d time.Duration) string { return fmt.Sprintf("%.0f ms", d.Seconds()*1000) }
+
+const mebibyte = 1 << 20
+
+func mib(bytes int64) string { return fmt.Sprintf("%.1f MiB", float64(bytes)/mebibyte) }
