@@ -111,9 +111,6 @@ func secretImportCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if cluster.Server.Scheme != "https" {
-			return fmt.Errorf("the cluster at %s has no TLS, so its credential is not imported", cluster.Server)
-		}
 		// "kubernetes" is in every API server's certificate, and inside a VM, loopback is the VM.
 		if name = cmp.Or(name, cluster.ServerName, cluster.Server.Hostname()); isLoopback(name) {
 			name = "kubernetes"
@@ -125,6 +122,9 @@ func secretImportCommand() *cobra.Command {
 			s.Certificate = secret.Value(string(cluster.Cert) + "\n" + string(cluster.Key))
 		}
 		if err := s.Normalize(); err != nil {
+			return err
+		}
+		if err := checkClustersStayApart(ctx, node, s, host.Address); err != nil {
 			return err
 		}
 		if err := node.Call(ctx, http.MethodPut, api.Path("/hosts/%s", name), host, nil); err != nil {
@@ -141,6 +141,29 @@ func secretImportCommand() *cobra.Command {
 	cmd.Flags().StringVar(&kubeContext, "context", "", "the context, if not the current one")
 	cmd.Flags().StringVar(&name, "host", "", "the name that tasks are to use; the server's certificate must have it")
 	return cmd
+}
+
+// checkClustersStayApart refuses an import after which one cluster would get
+// another's credential. Secrets are bound to names, and clusters often share one.
+func checkClustersStayApart(ctx context.Context, node *api.Client, imported secret.Secret, address string) error {
+	var hosts []api.Host
+	var secrets []secret.Listed
+	if err := cmp.Or(node.Call(ctx, http.MethodGet, "/hosts", nil, &hosts), node.Call(ctx, http.MethodGet, "/secrets", nil, &secrets)); err != nil {
+		return err
+	}
+	name := imported.Hosts[0].Host
+	moves := slices.ContainsFunc(hosts, func(h api.Host) bool { return h.Name == name && h.Address != "" && h.Address != address })
+	for _, s := range secrets {
+		for _, bound := range s.Hosts {
+			switch {
+			case s.Name == imported.Name && bound.Host != name:
+				return fmt.Errorf("%s is bound to %s, which would get this cluster's credential (choose another name, or run hutch secret rm %[1]s)", s.Name, bound.Host)
+			case s.Name != imported.Name && bound.Host == name && moves:
+				return fmt.Errorf("%s is another cluster's name, and this one would get its secret %s (give --host another name from the server's certificate, or run hutch secret rm %[2]s)", name, s.Name)
+			}
+		}
+	}
+	return nil
 }
 
 func isLoopback(host string) bool {

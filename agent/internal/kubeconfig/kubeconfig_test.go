@@ -58,6 +58,7 @@ func TestImportNamesTheRemedy(t *testing.T) {
 		configOf(server+"insecure-skip-tls-verify: true", "token: t"):    "hutch host add --pin",
 		configOf(server+"proxy-url: x", "token: t"):                      "HTTPS_PROXY",
 		configOf(`server: "http://k8s.test"`, "token: t"):                "https://HOST:PORT",
+		configOf(`server: "https://k8s.test/clusters/a"`, "token: t"):    "--server",
 		configOf(server+"certificate-authority-data: AAAA", "token: t"):  "PEM",
 		configOf(server+"certificate-authority: absent.pem", "token: t"): "absent.pem",
 		configOf(server, "token: t, as: viewer"):                         "impersonates",
