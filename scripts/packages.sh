@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the host packages that a job lacks: packages.sh run|test|lint
+# Installs the host packages that a job lacks: packages.sh run|test|peers|lint
 set -euo pipefail
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
@@ -31,8 +31,18 @@ test)
 	need gcc gcc # for the race detector
 	[ -e /usr/include/stdlib.h ] || missing+=(libc6-dev)
 	;;
+peers)
+	need npm npm
+	# Unpacked into the cache: Debian's install script would start a registry on every interface.
+	if [ ! -x "$cache/registry/usr/bin/docker-registry" ]; then
+		say "Unpacking docker-registry in $cache/registry"
+		refresh_lists "$host_arch"
+		mkdir -p "$cache/registry"
+		unpack "$host_arch" "$cache/registry" docker-registry
+	fi
+	;;
 lint) need shellcheck shellcheck ;;
-*) die "usage: packages.sh run|test|lint" ;;
+*) die "usage: packages.sh run|test|peers|lint" ;;
 esac
 
 [ ${#missing[@]} -gt 0 ] || exit 0

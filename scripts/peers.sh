@@ -1,26 +1,56 @@
 #!/usr/bin/env bash
-# Installs the real servers and clients that tests tagged "peers" run, in .cache/peers/bin.
+# Installs what the tests tagged "peers" run: programs for the host in
+# .cache/peers/bin, and root folders for their VMs in .cache/peers/roots.
 set -euo pipefail
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-packages=(kubernetes-server=1.34 kubernetes-client=1.34 etcd)
+kubernetes=(kubernetes-server=1.34 kubernetes-client=1.34 etcd)
+clients=(python3 python3-requests python3-pip nodejs npm openssl apt dpkg tar diffutils libc-bin curl)
+sdk=openai@5.23.2 # Debian 12 has Node 18
 peers=$cache/peers
-stamp=$peers/installed
 
-if [ -f "$stamp" ] && [ "$(cat "$stamp")" = "${packages[*]}" ]; then
-	exit 0
-fi
+# once JOB ARG... runs a job unless it has already finished with these arguments.
+once() {
+	local stamp=$peers/$1.done
+	[ -f "$stamp" ] && [ "$(cat "$stamp")" = "$*" ] && return
+	rm -f "$stamp"
+	"$@"
+	echo "$*" >"$stamp"
+}
 
-command -v micromamba >/dev/null ||
-	die "micromamba is missing, and kube-apiserver, kubectl and etcd come from conda-forge (install micromamba, put it on PATH and run this again)"
+install_kubernetes() {
+	command -v micromamba >/dev/null ||
+		die "micromamba is missing, and kube-apiserver, kubectl and etcd come from conda-forge (install micromamba, put it on PATH and run this again)"
+	say "Installing $* from conda-forge in $peers"
+	rm -rf "$peers"
+	mkdir -p "$cache"
+	micromamba create --yes --quiet --root-prefix "$cache/mamba" --prefix "$peers" --override-channels -c conda-forge "$@"
+	for program in etcd kube-apiserver kubectl; do
+		[ -x "$peers/bin/$program" ] || die "conda-forge's packages for $host_arch brought no $program"
+	done
+}
 
-say "Installing ${packages[*]} from conda-forge in $peers"
-rm -rf "$peers"
-mkdir -p "$cache"
-micromamba create --yes --quiet --root-prefix "$cache/mamba" --prefix "$peers" \
-	--override-channels -c conda-forge "${packages[@]}"
-for program in etcd kube-apiserver kubectl; do
-	[ -x "$peers/bin/$program" ] || die "conda-forge's packages for $host_arch brought no $program"
-done
-echo "${packages[*]}" >"$stamp"
+make_kubectl_root() {
+	local root=$peers/roots/kubectl
+	rm -rf "$root"
+	"$top/scripts/rootfs.sh" "$host_arch" "$root" "$@"
+	cp "$peers/bin/kubectl" "$root/usr/local/bin"
+}
+
+# make_clients_root NPM_PACKAGE PACKAGE...
+make_clients_root() {
+	local root=$peers/roots/clients
+	rm -rf "$root"
+	"$top/scripts/rootfs.sh" "$host_arch" "$root" "${@:2}"
+	mkdir -p "$root/var/lib/dpkg"
+	touch "$root/var/lib/dpkg/status"
+	say "Installing $1 from npm"
+	npm install --silent --no-audit --no-fund --no-package-lock --ignore-scripts --prefix "$root/opt/sdk" "$1"
+}
+
+once install_kubernetes "${kubernetes[@]}"
+once make_kubectl_root jq
+once make_clients_root "$sdk" "${clients[@]}"
+"$top/scripts/packages.sh" peers
+ln -sf ../../registry/usr/bin/docker-registry "$peers/bin"

@@ -24,7 +24,7 @@ import (
 // Token and the client certificate are both an administrator's.
 type Kubernetes struct {
 	URL               string // https://Addr
-	Addr              string // on 127.0.0.1; the certificate also names k8s.test
+	Addr              string // on 127.0.0.1; the certificate also names k8s.test and, like any cluster's, kubernetes
 	CAFile            string
 	Token             string
 	CertFile, KeyFile string
@@ -72,7 +72,7 @@ func (k *Kubernetes) makeCredentials(t testing.TB) *certificate {
 	must(t, err)
 	serving, err := issue(filepath.Join(k.dir, "serving"), &x509.Certificate{
 		Subject:  pkix.Name{CommonName: "k8s.test"},
-		DNSNames: []string{"k8s.test"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		DNSNames: []string{"k8s.test", "kubernetes"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}, ca)
 	must(t, err)

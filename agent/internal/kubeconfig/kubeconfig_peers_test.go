@@ -13,7 +13,7 @@ import (
 	"github.com/hutch/hutch/internal/testpeer"
 )
 
-func TestWithRealKubectl(t *testing.T) {
+func TestPeerKubectlReadsTheGuestConfig(t *testing.T) {
 	k := testpeer.StartKubernetes(t)
 
 	guest := writeFile(t, t.TempDir(), "config", string(Guest([]string{k.URL}, k.CAFile)))

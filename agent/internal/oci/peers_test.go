@@ -10,11 +10,13 @@ import (
 	"regexp"
 	"testing"
 	"time"
+
+	"github.com/hutch/hutch/internal/testpeer"
 )
 
 const passwordHash = "$2b$04$F.GceSKHJS3gTp7gIj62meIgppqqjRrQdt8IoSasBy7giKUj87I0G" // bcrypt
 
-func TestPullFromDockerRegistry(t *testing.T) {
+func TestPeerPullFromDockerRegistry(t *testing.T) {
 	config := jsonOf(object{
 		"version": "0.1",
 		"http":    object{"addr": "127.0.0.1:0"},
@@ -23,10 +25,10 @@ func TestPullFromDockerRegistry(t *testing.T) {
 	})
 	ctx, stop := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer stop()
-	server := exec.CommandContext(ctx, "docker-registry", "serve", fileOf(t, config))
+	server := exec.CommandContext(ctx, testpeer.Program(t, "docker-registry"), "serve", fileOf(t, config))
 	output := must(server.StderrPipe())
 	if err := server.Start(); err != nil {
-		t.Fatalf("%v (install the docker-registry package)", err)
+		t.Fatal(err)
 	}
 	defer func() {
 		stop()

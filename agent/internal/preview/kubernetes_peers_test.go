@@ -94,7 +94,7 @@ func (c *cluster) check(t *testing.T, w Write, texts ...string) {
 	}
 }
 
-func TestKubernetes(t *testing.T) {
+func TestPeerKubernetes(t *testing.T) {
 	c := startCluster(t)
 	t.Run("nothing changes", func(t *testing.T) {
 		before := c.state(t)
