@@ -14,13 +14,15 @@ const (
 )
 
 // canonicalPath decodes the escapes of unreserved characters, escapes what may not stand raw,
-// and leaves every other escape as it is.
+// leaves every other escape as it is, and shortens a plain "/./" to "/".
 func canonicalPath(raw string) (string, error) {
 	var out strings.Builder
 	for i := 0; i < len(raw); i++ {
 		c := raw[i]
 		decoded, isEscape := escapeAt(raw[i:])
 		switch {
+		case strings.HasPrefix(raw[i:], "/./"): // apt asks a flat repository for /./Packages
+			i++
 		case isEscape && isUnreserved(decoded):
 			out.WriteByte(decoded)
 			i += 2

@@ -15,6 +15,7 @@ func TestCanonicalURL(t *testing.T) {
 		"https://a.test/@scope%2fname":      "https://a.test/@scope%2fname",
 		"https://a.test/%61%7E%2e%2A":       "https://a.test/a~.%2A",
 		"https://a.test/a b/é|?q=a b&r=%zz": "https://a.test/a%20b/%C3%A9%7C?q=a%20b&r=%zz",
+		"https://a.test/flat/././Packages":  "https://a.test/flat/Packages",
 		"https://a.test/a...b/.git/...":     "https://a.test/a...b/.git/...",
 		"https://a.test/x\r\nHost:b":        "https://a.test/x%0D%0AHost:b",
 		"https://a.test/%F0%9F%90%87":       "https://a.test/%F0%9F%90%87",
@@ -28,7 +29,7 @@ func TestCanonicalURL(t *testing.T) {
 
 func TestAmbiguousURLsAreRefused(t *testing.T) {
 	for cause, urls := range map[string]string{
-		"dot segment": `/pub/../x /pub/%2e%2e/x /pub/..%2fx /pub/.%2E /pub/./x /pub/..;/x /pub/..%3b/x /pub/%252e%252e/x /pub/..\x ` +
+		"dot segment": `/pub/../x /pub/%2e%2e/x /pub/..%2fx /pub/.%2E /pub/%2e/x /pub/./../x /pub/..;/x /pub/..%3b/x /pub/%252e%252e/x /pub/..\x ` +
 			`/pub/..%5cx /pub/..%20/x /pub/.%09 /pub/a;%2f..%2f..%2fx /pub/..%3f /pub/%25u002e%25u002e/x /pub/%ef%bc%8e%ef%bc%8e/x`,
 		"overlong":         "/%c0%ae%c0%ae/x /..%c0%afx /%e0%80%ae /%f0%80%80%ae /%25c0%25ae",
 		"NUL":              "/a%00 /a%2500 /a\x00",
