@@ -40,7 +40,7 @@ steps:
 	equal(t, "/out", readFile(t, n.dir+"/results/sub/link"), "3\n")
 
 	shown := n.task("count")
-	equal(t, "task", fmt.Sprint(shown.Node, shown.State, *shown.ExitCode, shown.Steps), fmt.Sprint("pi-3", "failed", 7, "[{count succeeded} {fail failed} {never skipped}]"))
+	equal(t, "task", fmt.Sprintln(shown.Node, shown.State, *shown.ExitCode, shown.Steps), "pi-3 failed 7 [{count succeeded} {fail failed} {never skipped}]\n")
 	equal(t, "logs", n.ok("logs", shown.ID[:6]), "hello from /task")
 	n.fails(7, []string{"wait", shown.ID})
 	equal(t, "live tasks", n.ok("ps", "--json"), "[]")
