@@ -97,6 +97,9 @@ func (s *Session) proposalFor(request uint64) string {
 // that may repeat a write which the VM has forgotten needs a person.
 func (s *Session) recall(t *Task, e *approval.Entry) error {
 	const maxShown = 20
+	if t.Onlooker { // its parent's processes run on in it, and their writes are the parent's to send
+		e.Approvers = max(e.Approvers, 1)
+	}
 	if t.Life == 0 && len(t.Inherited) == 0 {
 		return nil
 	}

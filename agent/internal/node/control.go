@@ -101,13 +101,21 @@ func (n *Node) findCheckpoint(id, name string) (checkpoint.Info, position, error
 	return checkpoint.Info{}, position{}, err
 }
 
-// sentSince is what a task has sent that its VM, at a position, does not know of.
-func (n *Node) sentSince(stored *record, at position) ([]approval.Earlier, error) {
-	entries, err := n.Book.OfTask(stored.ID)
-	if at.Task != stored.ID {
+// sent splits what a task has sent into what its VM knows of at a position, and what came since.
+func (n *Node) sent(id string, at position) (before, since []approval.Earlier, err error) {
+	entries, err := n.Book.OfTask(id)
+	if at.Task != id {
 		at.Ledger.Answered = nil
 	}
-	return append([]approval.Earlier{}, at.Ledger.Since(entries)...), err
+	since = []approval.Earlier{}
+	for i, e := range entries {
+		if forgotten := at.Ledger.Since(entries[i : i+1]); len(forgotten) > 0 {
+			since = append(since, forgotten...)
+		} else if e.WentOut() {
+			before = append(before, e.Earlier())
+		}
+	}
+	return before, since, err
 }
 
 // Rewind takes a task back to a checkpoint, drops the later ones, and lets it go on.
@@ -131,8 +139,7 @@ func (n *Node) Rewind(by Principal, id, name string) (result api.Restored, err e
 	if err != nil {
 		return result, err
 	}
-	stored := n.snapshot(j)
-	if result.Sent, err = n.sentSince(&stored, at); err != nil {
+	if _, result.Sent, err = n.sent(id, at); err != nil {
 		return result, err
 	}
 	// The new life is stored before any checkpoint goes, so no crash can hide a repeat.
@@ -140,6 +147,7 @@ func (n *Node) Rewind(by Principal, id, name string) (result api.Restored, err e
 	if err := n.update(j, entry, func(r *record) {
 		r.State, r.Reason, r.ExitCode, r.Ended, r.Outputs, r.Refusals = api.Queued, "", nil, time.Time{}, 0, nil
 		r.Life, r.Chosen, r.WaitingFor, r.Terminal = r.Life+1, info.Number, nil, api.Terminal{}
+		r.ResumeAt = &info.Number
 		r.resetSteps(at)
 	}); err != nil {
 		return result, err
@@ -183,13 +191,16 @@ func (n *Node) Fork(by Principal, id string, request api.Restore) (result api.Re
 	if err := n.checkRoom(cfg, spec); err != nil {
 		return result, err
 	}
-	if result.Sent, err = n.sentSince(&parent, at); err != nil {
+	var remembered []approval.Earlier
+	if remembered, result.Sent, err = n.sent(id, at); err != nil {
 		return result, err
 	}
+	parent.goBackTo(info.Number)
 
 	r := newRecord(cfg, by, spec)
 	r.Parent, r.Reason, r.Chosen = id, fmt.Sprintf("forked from checkpoint %d of %s", info.Number, id), info.Number
 	r.Trusted, r.Lent, r.ImageDigest, r.ImageConfig = by.Admin && parent.Trusted, parent.Lent, parent.ImageDigest, parent.ImageConfig
+	r.Remembered, r.ForkedAt = slices.Concat(parent.Remembered, remembered), info.Number
 	if r.Inherited = slices.Concat(parent.Inherited, result.Sent); request.Exec != nil {
 		r.Onlooker, r.Terminal = true, request.Exec.Terminal
 		r.Reason += " to exec " + text.Clip(strings.Join(request.Exec.Args, " "), 1024)

@@ -38,6 +38,11 @@ type record struct {
 	Onlooker  bool               `json:"onlooker,omitempty"`
 	// Chosen is the checkpoint that a person picked. The task goes on from it even if its step failed.
 	Chosen int `json:"chosen,omitempty"`
+	// ResumeAt is the checkpoint that it was parked at or rewound to, until it runs again.
+	ResumeAt *int `json:"resume_at,omitempty"`
+	// Remembered is what a fork's forebears sent before checkpoint ForkedAt, so that its VM knows of it.
+	Remembered []approval.Earlier `json:"remembered,omitempty"`
+	ForkedAt   int                `json:"forked_at,omitempty"`
 	// WaitingFor are the proposals of a parked task. With none, it goes on as soon as it can.
 	WaitingFor []string `json:"waiting_for,omitempty"`
 }

@@ -143,8 +143,11 @@ func (r *run) conclude(err error) error {
 		if len(saved.waitingFor) > 0 {
 			reason = "waits for proposal " + strings.Join(saved.waitingFor, ", ")
 		}
+		r.saver.Lock()
+		last := r.saver.last
+		r.saver.Unlock()
 		if err = n.update(j, audit.Record{Kind: audit.Task}, func(stored *record) {
-			stored.State, stored.Reason, stored.WaitingFor = api.Parked, reason, saved.waitingFor
+			stored.State, stored.Reason, stored.WaitingFor, stored.ResumeAt = api.Parked, reason, saved.waitingFor, &last
 		}); err == nil {
 			return j.log.Sync()
 		}

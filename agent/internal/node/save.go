@@ -24,9 +24,10 @@ type position struct {
 	Pause time.Duration `json:"pause"`
 
 	Furnished bool          `json:"furnished"`
-	Step      int           `json:"step"`   // the one that is running, or is next, from 0
-	Offset    int64         `json:"offset"` // how much of its output is in the log
-	Exit      channel.Exit  `json:"exit"`   // of the step before
+	Announced int           `json:"announced"` // how many steps the log has named
+	Step      int           `json:"step"`      // the one that is running, or is next, from 0
+	Offset    int64         `json:"offset"`    // how much of its output is in the log
+	Exit      channel.Exit  `json:"exit"`      // of the step before
 	Log       int64         `json:"log"`
 	Elapsed   time.Duration `json:"elapsed"`
 	Ledger    gate.Ledger   `json:"ledger"`
@@ -54,7 +55,7 @@ func decodePosition(info checkpoint.Info) (at position, err error) {
 func (n *Node) positionOf(j *job, info checkpoint.Info) (position, error) {
 	at, err := decodePosition(info)
 	if stored := n.snapshot(j); at.Task != stored.ID {
-		if at.Log, at.Ledger = 0, (gate.Ledger{}); stored.Onlooker {
+		if at.Log, at.Announced, at.Ledger = 0, 0, (gate.Ledger{}); stored.Onlooker {
 			at = position{Furnished: true}
 		}
 	}
@@ -75,6 +76,16 @@ func (r *run) advance(change func(*position)) {
 	change(&r.position)
 }
 
+// announce names the step in the log, unless the VM was restored in the middle of it.
+func (r *run) announce(name string) {
+	r.advance(func(at *position) {
+		if len(r.spec.Steps) > 1 && at.Announced <= at.Step {
+			at.Announced = at.Step + 1
+			r.say("step %d of %d: %s", at.Announced, len(r.spec.Steps), name)
+		}
+	})
+}
+
 // saver is a run's place in its chain of checkpoints.
 type saver struct {
 	sync.Mutex
@@ -88,6 +99,9 @@ func (r *run) save(cause, name string, then error) (err error) {
 	s := &r.saver
 	s.Lock()
 	defer s.Unlock()
+	if r.ctx.Err() != nil { // a parked VM must not be resumed
+		return context.Cause(r.ctx)
+	}
 	w, err := r.node.chain(r.id).Begin(r.node.reserver())
 	if err != nil {
 		return explainSave(err)

@@ -50,6 +50,8 @@ func (r *run) start() (err error) {
 	if err := n.update(r.job, entry, func(stored *record) {
 		stored.State, stored.Reason, stored.WaitingFor, stored.Accel = api.Running, "", nil, entry.Accel
 		stored.ImageDigest, stored.ImageConfig = before.ImageDigest, before.ImageConfig
+		stored.ResumeAt = nil
+		stored.goBackTo(r.saver.last)
 		if stored.resetSteps(r.position); len(unusable) > 0 {
 			stored.Life++
 		}
@@ -74,6 +76,13 @@ func (r *run) restore() (unusable []error, err error) {
 	infos, err := chain.List()
 	if err != nil {
 		return nil, err
+	}
+	if wanted := r.node.snapshot(r.job).ResumeAt; wanted != nil {
+		// A crash in the middle of a rewind leaves later ones.
+		infos = slices.DeleteFunc(infos, func(info checkpoint.Info) bool { return info.Number > *wanted })
+		if *wanted > 0 && (len(infos) == 0 || infos[len(infos)-1].Number < *wanted) {
+			unusable = append(unusable, fmt.Errorf("checkpoint %d: %w: it is missing", *wanted, vm.ErrUnloadable))
+		}
 	}
 	for _, info := range slices.Backward(infos) {
 		at, err := r.node.positionOf(r.job, info)
@@ -133,15 +142,27 @@ func (r *run) startFresh(task *record) (detail string, err error) {
 	return detail, nil
 }
 
+// goBackTo drops what held only for later checkpoints. Behind the one that it
+// was forked at, a fork could repeat any write of its forebears.
+func (r *record) goBackTo(checkpoint int) {
+	if checkpoint < r.Chosen {
+		r.Chosen = 0
+	}
+	if checkpoint < r.ForkedAt {
+		r.Inherited, r.Remembered, r.ForkedAt = slices.Concat(r.Remembered, r.Inherited), nil, 0
+	}
+}
+
 // resetSteps makes the steps agree with a position.
 func (r *record) resetSteps(at position) {
 	for i := range r.Steps {
 		switch step := &r.Steps[i]; {
 		case i >= at.Step:
 			step.State, step.ExitCode = api.Queued, nil
+		case step.ExitCode != nil:
 		case i == at.Step-1:
 			*step = endedStep(step.Name, at.Exit.Code)
-		case step.ExitCode == nil:
+		default:
 			*step = endedStep(step.Name, 0)
 		}
 	}

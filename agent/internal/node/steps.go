@@ -33,9 +33,7 @@ func (r *run) runSteps() error {
 	for at := r.where(); at.Step < len(r.spec.Steps) && at.Exit.Code == 0; at = r.where() {
 		step := r.spec.Steps[at.Step]
 		r.node.note(r.job, func(stored *record) { stored.Steps[at.Step].State = api.Running })
-		if len(r.spec.Steps) > 1 && at.Offset == 0 {
-			r.say("step %d of %d: %s", at.Step+1, len(r.spec.Steps), step.Name)
-		}
+		r.announce(step.Name)
 		exit, err := r.runStep(at, step)
 		if err != nil {
 			return err
