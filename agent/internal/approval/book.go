@@ -177,6 +177,9 @@ func (b *Book) Get(prefix string) (e *Entry, err error) {
 		e, err = load(tx, id)
 		return err
 	})
+	if err == nil && e.Reply != nil && !e.Reply.Whole && b.clock.beforeStart(e.Reply.Noted) {
+		e.Reason = cmp.Or(e.Reason, "its reply was cut off: the node stopped")
+	}
 	return e, err
 }
 

@@ -37,6 +37,9 @@ func (c *clock) start(tx *bolt.Tx, now func() time.Time) error {
 
 func (c *clock) running() time.Duration { return c.earlier + sinceBoot() - c.started }
 
+// beforeStart reports whether a stored running time is of an earlier start.
+func (c *clock) beforeStart(at time.Duration) bool { return at <= c.earlier }
+
 func (c *clock) save(tx *bolt.Tx) error { return store.Meta.Put(tx, runningTimeKey, c.running()) }
 
 // left is how long a proposal has until it expires. Only the date can tell how
@@ -44,7 +47,7 @@ func (c *clock) save(tx *bolt.Tx) error { return store.Meta.Put(tx, runningTimeK
 func (c *clock) left(e *Entry) time.Duration {
 	const firstBelievableYear = 2025
 	left := e.Expires.Sub(e.Created) - (c.running() - e.Born)
-	if e.Born <= c.earlier && e.Created.Year() >= firstBelievableYear {
+	if c.beforeStart(e.Born) && e.Created.Year() >= firstBelievableYear {
 		left = min(left, e.Expires.Sub(c.now()))
 	}
 	return left

@@ -40,8 +40,14 @@ var ErrConflict = errors.New("cannot be decided")
 
 // Decide counts one principal's decision. A nil error means that it is on disk.
 func (b *Book) Decide(d Decision, principal string) (*Entry, error) {
+	// Stored before anyone is told of it, so that no clock can bring it back.
+	if e, err := b.Get(d.Proposal); err == nil && e.State.Unsent() && b.clock.left(e) <= 0 {
+		if err := b.expire(e.ID); err != nil {
+			return nil, err
+		}
+	}
 	return b.update(d.Proposal, func(e *Entry, tx *audit.Tx) error {
-		if why := b.apply(e, d, principal); why != "" {
+		if why := apply(e, d, principal); why != "" {
 			return fmt.Errorf("proposal %s %w: %s", e.ID, ErrConflict, why)
 		}
 		record := e.record(audit.Decision)
@@ -52,7 +58,7 @@ func (b *Book) Decide(d Decision, principal string) (*Entry, error) {
 }
 
 // apply changes the entry, or says why not.
-func (b *Book) apply(e *Entry, d Decision, principal string) (whyNot string) {
+func apply(e *Entry, d Decision, principal string) (whyNot string) {
 	reason := func(what string) string {
 		if d.Reason == "" {
 			return what + " by " + principal
@@ -65,9 +71,6 @@ func (b *Book) apply(e *Entry, d Decision, principal string) (whyNot string) {
 	case e.Sending:
 		return "it is being sent"
 	case d.Verdict == Approve && e.State.Asks():
-		if b.clock.left(e) <= 0 {
-			return "it is expired"
-		}
 		if slices.Contains(e.Votes, principal) {
 			return fmt.Sprintf("%s has approved it already, and it needs %d different approvers", principal, e.Approvers)
 		}
@@ -97,6 +100,10 @@ func (b *Book) Withdraw(task, reason string) error {
 		}
 	}
 	return err
+}
+
+func (b *Book) expire(id string) error {
+	return b.close(id, Expired, "it was not sent within approvals.expire")
 }
 
 var errOvertaken = errors.New("the proposal has moved on")

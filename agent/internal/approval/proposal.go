@@ -4,7 +4,9 @@ package approval
 import (
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
 
@@ -92,6 +94,8 @@ type Reply struct {
 	Header  http.Header `json:"headers"`
 	Trailer http.Header `json:"trailers,omitempty"`
 	Whole   bool        `json:"whole"` // the file has all of the body
+	// Noted is the node's running time when this was stored.
+	Noted time.Duration `json:"noted"`
 }
 
 // Ready reports whether a client that waits for the proposal can go on.
@@ -119,6 +123,20 @@ func Digest(method, url string, header http.Header, secretName string, bodySHA25
 	}
 	encoded, _ := json.Marshal([]any{method, url, headers, secretName, bodySHA256})
 	return fmt.Sprintf("%x", sha256.Sum256(encoded))
+}
+
+var errChanged = errors.New("it no longer has the digest that was approved")
+
+// check notices a request that has been damaged on disk.
+func (e *Entry) check(body io.ReaderAt) error {
+	hash := sha256.New()
+	if _, err := io.Copy(hash, io.NewSectionReader(body, 0, e.BodySize)); err != nil {
+		return err
+	}
+	if Digest(e.Method, e.URL, e.Header, e.Secret, hash.Sum(nil)) != e.Digest {
+		return errChanged
+	}
+	return nil
 }
 
 func (e *Entry) record(kind audit.Kind) audit.Record {

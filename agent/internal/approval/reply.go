@@ -28,7 +28,7 @@ func (b *Book) record(ctx context.Context, id string, reply *http.Response) {
 			_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
 				first := e.Sending
 				e.State, e.Sending, e.Status = Sent, false, reply.StatusCode
-				e.Reply = &Reply{Header: reply.Header, Trailer: reply.Trailer, Whole: whole}
+				e.Reply = &Reply{Header: reply.Header, Trailer: reply.Trailer, Whole: whole, Noted: b.clock.running()}
 				if failure != nil {
 					e.Reason = "its reply was cut off: " + failure.Error()
 				}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"sync"
 	"time"
@@ -62,7 +63,7 @@ func (b *Book) Run(ctx context.Context, courier Courier) {
 			}
 			left := b.clock.left(e)
 			if left <= 0 {
-				err = errors.Join(err, b.close(e.ID, Expired, "it was not sent within approvals.expire"))
+				err = errors.Join(err, b.expire(e.ID))
 				continue
 			}
 			wake = min(cmp.Or(wake, lastRetry), left) // the date may jump meanwhile
@@ -136,10 +137,16 @@ func (b *Book) attempt(ctx context.Context, courier Courier, id string, release 
 		return errOvertaken
 	}
 	body, err := b.Body(e)
-	if err != nil {
-		return b.close(id, Withdrawn, "its stored body is lost: "+err.Error())
+	if err == nil {
+		defer body.Close()
+		err = e.check(body)
 	}
-	defer body.Close()
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errChanged) {
+		return b.close(id, Withdrawn, "its stored request is lost: "+err.Error())
+	}
+	if err != nil {
+		return err
+	}
 	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	stopPreparing := context.AfterFunc(ctx, cancel)

@@ -1,0 +1,106 @@
+package approval
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+)
+
+func (f *fixture) replyBody(e *Entry) io.Reader {
+	f.t.Helper()
+	reply, err := f.Reply(f.t.Context(), e)
+	must(f.t, err)
+	f.t.Cleanup(func() { reply.Body.Close() })
+	return reply.Body
+}
+
+func TestAFailureBeforeTheFirstByteIsTriedAgain(t *testing.T) {
+	f := newFixture(t, today)
+	var reachable atomic.Bool
+	c := &courier{prepare: func() error {
+		if !reachable.Load() {
+			return errors.New("no route")
+		}
+		return nil
+	}}
+	stop := f.run(c)
+	e := f.propose("a", 0)
+	f.await(e, func(e *Entry) bool { return e.State == Approved && strings.Contains(e.Reason, "no route") })
+	reachable.Store(true)
+	f.Retry()
+	f.await(e, is(Sent))
+	stop()
+
+	f.restart(today)
+	body, err := io.ReadAll(f.replyBody(f.want(e, Sent)))
+	must(t, err)
+	equal(t, "the recorded reply", string(body), "done")
+	equal(t, "writes", c.sent.Load(), 1)
+}
+
+func TestAFailureAfterTheFirstByteIsUnknown(t *testing.T) {
+	f := newFixture(t, today)
+	c := &courier{reply: func() (*http.Response, error) { return nil, io.ErrUnexpectedEOF }}
+	stop := f.run(c)
+	e := f.propose("a", 0)
+	f.await(e, is(Unknown))
+	stop()
+	equal(t, "a second claim fails", Overtaken(f.Claim(e)), true)
+	equal(t, "writes", c.sent.Load(), 1)
+}
+
+func TestOpenTurnsAnIntentIntoUnknown(t *testing.T) {
+	f := newFixture(t, today)
+	for verdict, settled := range map[Verdict]State{WasSent: Sent, WasNotSent: Withdrawn} {
+		e := f.propose(string(verdict), 0)
+		must(t, f.Claim(e))
+		equal(t, "a second claim fails", Overtaken(f.Claim(e)), true)
+		f.refuses(e.Decide(Deny, ""), "ada", "being sent")
+		must(t, f.Withdraw(e.Task, "too late"))
+
+		f.restart(today.Add(30 * day))
+		f.run(&courier{})()
+		f.want(e, Unknown)
+		f.refuses(e.Decide(Approve, ""), "ada", "hutch settle")
+		f.decide(e, verdict, "ada")
+		f.want(e, settled)
+	}
+}
+
+func TestADamagedBodyIsNotSent(t *testing.T) {
+	f := newFixture(t, today)
+	changed, short, missing := f.propose("pay 10", 0), f.propose("pay 20", 0), f.propose("pay 30", 0)
+	must(t, os.WriteFile(f.bodyPath(changed.ID), []byte("pay 90"), 0o600))
+	must(t, errors.Join(os.Truncate(f.bodyPath(short.ID), 5), os.Remove(f.bodyPath(missing.ID))))
+	c := &courier{}
+	f.run(c)
+	for _, e := range []*Entry{changed, short, missing} {
+		equal(t, "state", f.await(e, (*Entry).Ready).State, Withdrawn)
+	}
+	equal(t, "writes", c.sent.Load(), 0)
+}
+
+func TestAStreamedReplyIsReadAsItComesAndFailsWhereItWasCut(t *testing.T) {
+	f := newFixture(t, today)
+	received, upstream := io.Pipe()
+	defer upstream.Close()
+	f.run(&courier{reply: func() (*http.Response, error) {
+		return &http.Response{StatusCode: http.StatusOK, ContentLength: -1, Body: received}, nil
+	}})
+	e := f.await(f.propose("a", 0), is(Sent))
+	equal(t, "reason while it streams", e.Reason, "")
+	body, first := f.replyBody(e), make([]byte, 5)
+	_, _ = upstream.Write([]byte("first"))
+	_, err := io.ReadFull(body, first)
+	must(t, err)
+	equal(t, "the first part", string(first), "first")
+
+	upstream.CloseWithError(errors.New("reset"))
+	_, err = io.ReadAll(body)
+	equal(t, "the rest fails", err != nil, true)
+	equal(t, "reason", f.want(e, Sent).Reason, "its reply was cut off: reset")
+}
