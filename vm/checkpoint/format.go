@@ -102,7 +102,7 @@ func (f *file) readFrame() error {
 
 // read returns the content of the block between two offsets, reusing into.
 func (f *file) read(into []byte, start, end int64) ([]byte, error) {
-	if start < 0 || end < start+crc32.Size || end > f.offsets[sections] || end-start > maxSection {
+	if start < 0 || end < start || end-start < crc32.Size || end > f.offsets[sections] || end-start > maxSection {
 		return nil, fmt.Errorf("%w: a block lies outside the file", errDamaged)
 	}
 	f.block = append(f.block[:0], make([]byte, end-start)...)

@@ -68,7 +68,7 @@ func (l *Log) Append(record channel.Record, limit int64) error {
 		if err := l.close(); err != nil {
 			return err
 		}
-		if l.starts = append(l.starts, l.end); len(l.starts) > 3 {
+		for l.starts = append(l.starts, l.end); len(l.starts) > 3; {
 			_ = os.Remove(l.path(l.starts[1]))
 			l.starts = slices.Delete(l.starts, 1, 2)
 		}
@@ -100,8 +100,8 @@ func (l *Log) AwaitRoom(ctx context.Context, limit int64) error {
 	for {
 		l.mu.Lock()
 		changed := l.changed.Next()
-		behind := len(l.starts) == 3 && l.full(limit) &&
-			slices.ContainsFunc(l.followers, func(f *Follower) bool { return f.attached && f.offset < l.starts[2] })
+		behind := len(l.starts) >= 3 && l.full(limit) &&
+			slices.ContainsFunc(l.followers, func(f *Follower) bool { return f.attached && f.offset < l.starts[len(l.starts)-1] })
 		l.mu.Unlock()
 		if !behind {
 			return nil
