@@ -21,8 +21,8 @@ import (
 // unusedTemplateLife is how long a template is kept that no task or checkpoint uses.
 const unusedTemplateLife = 14 * 24 * time.Hour
 
-// quota estimates the space of all checkpoints. It only ever overestimates, and
-// is measured anew when it reaches the limit.
+// quota estimates the space of all checkpoints. It ignores removals, and is
+// measured anew when it reaches the limit.
 type quota struct {
 	sync.Mutex
 	used  int64
@@ -105,6 +105,8 @@ func (n *Node) endedBefore(age time.Duration) (ended []record, err error) {
 
 // Prune frees space. It never touches a live task, an open proposal or the audit log.
 func (n *Node) Prune(by Principal, request api.Prune) (pruned api.Pruned, err error) {
+	n.control.Lock() // or a rewind could bring back a task that has just been forgotten
+	defer n.control.Unlock()
 	n.history.Lock()
 	ended, err := n.endedBefore(time.Duration(request.OlderThan))
 	inUse := n.inUse()

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -47,8 +48,9 @@ func (r *run) watch(ctx, stopping context.Context) {
 			r.timeOut()
 			return
 		case <-stopping.Done():
-			if r.save(causePark, "stopped", parked{}) != nil {
-				r.stop(errStopping) // the next start takes it as a crash
+			if err := r.save(causePark, "stopped", parked{}); err != nil {
+				slog.Warn("the task is not parked, and will go on from its last checkpoint", "task", r.id, "error", err)
+				r.stop(errStopping)
 			}
 			return
 		case <-r.machine.Context().Done():
