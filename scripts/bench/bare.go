@@ -50,13 +50,13 @@ func (b *bench) bareCommand() ([]string, error) {
 // bare is QEMU with nothing of hutch's around it but the guest.
 type bare struct {
 	cmd     *exec.Cmd
-	monitor net.Conn
+	monitor *net.UnixConn
 	replies *bufio.Scanner
 	guest   *channel.Session
 }
 
-// startBare restores the template. QEMU gets saveTo as descriptor 6.
-func startBare(args []string, saveTo *os.File) (*bare, error) {
+// startBare restores the template.
+func startBare(args []string) (*bare, error) {
 	ram := regexp.MustCompile(`mem-path=([^,]+)`).FindStringSubmatch(strings.Join(args, " "))[1]
 	devices, err := os.Open(filepath.Join(filepath.Dir(ram), "devices"))
 	if err != nil {
@@ -78,8 +78,8 @@ func startBare(args []string, saveTo *os.File) (*bare, error) {
 		}
 		vm.cmd.ExtraFiles = append(vm.cmd.ExtraFiles, theirs)
 	}
-	vm.cmd.ExtraFiles, vm.cmd.Stderr = append(vm.cmd.ExtraFiles, devices, saveTo), os.Stderr
-	vm.monitor, vm.replies = conns[0], bufio.NewScanner(conns[0])
+	vm.cmd.ExtraFiles, vm.cmd.Stderr = append(vm.cmd.ExtraFiles, devices), os.Stderr
+	vm.monitor, vm.replies = conns[0].(*net.UnixConn), bufio.NewScanner(conns[0])
 	if err := vm.cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -117,9 +117,16 @@ func (vm *bare) run(args ...string) error {
 	return err
 }
 
-func (vm *bare) ask(command, arguments string, result any) error {
+// ask runs a QMP command, and passes any descriptors with it.
+func (vm *bare) ask(command, arguments string, result any, fds ...int) error {
+	var rights []byte
+	if len(fds) > 0 {
+		rights = syscall.UnixRights(fds...)
+	}
 	_ = vm.monitor.SetDeadline(time.Now().Add(time.Minute))
-	fmt.Fprintf(vm.monitor, `{"execute": %q, "arguments": %s}`, command, arguments)
+	if _, _, err := vm.monitor.WriteMsgUnix(fmt.Appendf(nil, `{"execute": %q, "arguments": %s}`, command, arguments), rights, nil); err != nil {
+		return err
+	}
 	for vm.replies.Scan() {
 		var reply struct{ Return, Error json.RawMessage }
 		switch err := json.Unmarshal(vm.replies.Bytes(), &reply); {
@@ -144,13 +151,14 @@ func (vm *bare) poll(query, want string) error {
 	return fmt.Errorf("%s never said %s", query, want)
 }
 
-// fullSave is QEMU's own way to save, to descriptor 6, at full speed and with no sync. It returns the pause.
-func (vm *bare) fullSave() (time.Duration, error) {
-	if err := vm.ask("migrate-set-parameters", `{"max-bandwidth": 100000000000}`, nil); err != nil {
+// fullSave is QEMU's own way to save, at full speed and with no sync. It returns the pause.
+func (vm *bare) fullSave(to *os.File) (time.Duration, error) {
+	if err := errors.Join(vm.ask("migrate-set-parameters", `{"max-bandwidth": 100000000000}`, nil),
+		vm.ask("getfd", `{"fdname": "save"}`, nil, int(to.Fd()))); err != nil {
 		return 0, err
 	}
 	began := time.Now()
-	err := errors.Join(vm.ask("stop", "{}", nil), vm.ask("migrate", `{"uri": "fd:6"}`, nil))
+	err := errors.Join(vm.ask("stop", "{}", nil), vm.ask("migrate", `{"uri": "fd:save"}`, nil))
 	if err == nil {
 		err = vm.poll("query-migrate", "completed")
 	}

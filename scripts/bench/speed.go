@@ -23,7 +23,7 @@ func (b *bench) start() error {
 			return err
 		}
 		ours, began = append(ours, time.Since(began)), time.Now()
-		vm, err := startBare(args, nil)
+		vm, err := startBare(args)
 		if err != nil {
 			return err
 		}
@@ -84,12 +84,12 @@ func (b *bench) fullSave() (size int64, pause time.Duration, err error) {
 		if err != nil {
 			return 0, 0, err
 		}
-		vm, err := startBare(args, file)
+		vm, err := startBare(args)
 		if err != nil {
 			return 0, 0, err
 		}
 		if err = vm.run("sh", "-c", changeOneMiB); err == nil {
-			pause, err = vm.fullSave()
+			pause, err = vm.fullSave(file)
 		}
 		vm.close()
 		info, statErr := file.Stat()

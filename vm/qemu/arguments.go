@@ -10,7 +10,7 @@ import (
 
 var architectures = map[string]struct{ program, debianPackage, emulatedCPU, kernelOptions string }{
 	// Nehalem is x86-64-v2, which images expect, without the vector units that are slow to emulate.
-	"amd64": {"qemu-system-x86_64", "qemu-system-x86", "Nehalem", "console=ttyS0 reboot=t tsc=reliable no_timer_check"},
+	"amd64": {"qemu-system-x86_64", "qemu-system-x86", "Nehalem-v1", "console=ttyS0 reboot=t tsc=reliable no_timer_check"},
 	"arm64": {"qemu-system-aarch64", "qemu-system-arm", "cortex-a72", "console=ttyAMA0"},
 }
 

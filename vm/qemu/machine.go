@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -210,7 +211,12 @@ func (t *tail) Write(p []byte) (int, error) {
 var telling = regexp.MustCompile(`(?m)(Kernel panic - not syncing|^hutch-guest: |^fatal error: |^panic: |^qemu-system-|^confine with).*`)
 
 func (t *tail) explain(exit error) error {
-	line := telling.Find(t.last)
+	var line []byte
+	for _, found := range slices.Backward(telling.FindAll(t.last, -1)) {
+		if !bytes.Contains(found, []byte(": warning: ")) {
+			line = found
+		}
+	}
 	switch {
 	case bytes.Contains(t.last, []byte("deadlocked on memory")):
 		return errors.New("the VM ran out of memory (raise memory:)")
