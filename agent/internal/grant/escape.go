@@ -127,7 +127,8 @@ func isUnreserved(c byte) bool {
 	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '-' || c == '.' || c == '_' || c == '~'
 }
 
-func isBlank(r rune) bool { return r <= ' ' }
+// isBlank leaves out NUL, which is a pattern's star.
+func isBlank(r rune) bool { return 0 < r && r <= ' ' }
 
 // cutAt returns s up to the first of the given characters.
 func cutAt(s, characters string) string {

@@ -65,6 +65,9 @@ func TestDenyHoldsUnderAnyReading(t *testing.T) {
 	judgeRows(t, grants, row{request: "GET http://a.test/a/admin", want: "deny"},
 		row{request: "GET https://a.test/a/admins", want: "read"}, row{request: "GET https://a.test/x?force=no", want: "read"})
 	judgeRows(t, "read: https://a.test/** | deny: https://a.test", row{request: "GET https://a.test/x", want: "deny"})
+	for _, pattern := range []string{"/admin/**", "/*/x", "/adm*/x", "/**/x"} {
+		judgeRows(t, "read: https://a.test/** | deny: https://a.test"+pattern, row{request: "GET https://a.test/ADMIN/X.", want: "deny", reason: "deny:"})
+	}
 	judgeRows(t, "write: https://192.0.2.1/** | deny: DELETE https://*/**", row{request: "DELETE https://192.0.2.1/", want: "deny"})
 }
 
