@@ -5,6 +5,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/hutch/hutch/agent/internal/approval"
 )
 
 // control serves what a task asks of hutch itself.
@@ -25,9 +27,18 @@ func (c *call) control(in *http.Request, again bool) *http.Response {
 	return c.refuse(http.StatusNotFound, errors.New("there are only GET /proposals/ID and POST /checkpoints/NAME"))
 }
 
-func (c *call) poll(id string) *http.Response {
+// owned returns a proposal whose reply the task may have, or nil.
+func (c *call) owned(id string) *approval.Entry {
 	e, err := c.gate.Book.Get(id)
 	if err != nil || e.ID != id || e.Task != c.task.ID || e.Opaque {
+		return nil
+	}
+	return e
+}
+
+func (c *call) poll(id string) *http.Response {
+	e := c.owned(id)
+	if e == nil {
 		return c.refuse(http.StatusNotFound, errors.New("this task has no such proposal"))
 	}
 	if c.method, c.url = e.Method, e.URL; !e.Ready() {

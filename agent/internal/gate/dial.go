@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +23,7 @@ const dialPatience = 30 * time.Second
 type network struct {
 	resolve func(ctx context.Context, name string) ([]netip.Addr, error)
 	connect func(ctx context.Context, address string) (net.Conn, error)
+	proxy   func(*http.Request) (*url.URL, error)
 }
 
 var realNetwork = network{
@@ -30,6 +33,7 @@ var realNetwork = network{
 	connect: func(ctx context.Context, address string) (net.Conn, error) {
 		return (&net.Dialer{Timeout: dialPatience}).DialContext(ctx, "tcp", address)
 	},
+	proxy: http.ProxyFromEnvironment,
 }
 
 // dial reaches a host that has been judged. It resolves a name once, and

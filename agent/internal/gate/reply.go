@@ -117,7 +117,10 @@ func (w *replyWriter) writeBody(reply *http.Response, chunked bool) error {
 	body := io.Writer(w.out)
 	if chunked {
 		body = httputil.NewChunkedWriter(w.out)
-		if err := w.out.Flush(); err != nil { // the first event may be long in coming
+	}
+	// A small reply goes in one piece. The body of any other may be long in coming.
+	if chunked || reply.ContentLength > int64(len(w.chunk)) {
+		if err := w.out.Flush(); err != nil {
 			return err
 		}
 	}

@@ -80,7 +80,7 @@ func (c *call) answer(intro channel.Request, in *http.Request, open int) *http.R
 		return c.refuse(http.StatusBadRequest, err)
 	}
 	c.method, c.url = c.request.Method, c.request.URL()
-	if id := c.proposalFor(c.id); intro.Again && id != "" && c.request.Upgrade == "" {
+	if id := c.proposalFor(c.id); intro.Again && c.request.Upgrade == "" && c.owned(id) != nil {
 		return c.outcome(id)
 	}
 	if intro.BodyLost || intro.Again && c.task.Onlooker {

@@ -93,7 +93,7 @@ func (n network) newTransport(cfg *config.Config, name string, port int, key poo
 	if err != nil {
 		return nil, err
 	}
-	proxy, err := http.ProxyFromEnvironment(&http.Request{URL: origin})
+	proxy, err := n.proxy(&http.Request{URL: origin})
 	if proxy != nil {
 		t.Proxy = http.ProxyURL(proxy)
 		t.DialContext = func(ctx context.Context, _, address string) (net.Conn, error) {
