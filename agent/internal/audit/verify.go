@@ -34,7 +34,8 @@ type Seal struct {
 func Read(lines io.Reader, seal func(Seal) error, visit func(r Record, leaf []byte) error) error {
 	scanner := bufio.NewScanner(lines)
 	scanner.Buffer(nil, maxLine)
-	for number := 1; scanner.Scan(); number++ {
+	number := 1
+	for ; scanner.Scan(); number++ {
 		line := bytes.TrimSpace(bytes.TrimPrefix(scanner.Bytes(), []byte(bom)))
 		if len(line) == 0 {
 			continue
@@ -55,6 +56,9 @@ func Read(lines io.Reader, seal func(Seal) error, visit func(r Record, leaf []by
 		if err != nil {
 			return fmt.Errorf("line %d: %w", number, err)
 		}
+	}
+	if errors.Is(scanner.Err(), bufio.ErrTooLong) {
+		return fmt.Errorf("line %d: it is longer than any record (make the file with hutch audit export)", number)
 	}
 	return scanner.Err()
 }

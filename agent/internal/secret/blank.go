@@ -20,8 +20,9 @@ func (b *Blanker) Add(c *Credential) {
 	if value == "" {
 		return
 	}
-	quoted, _ := json.Marshal(value)
-	spellings := []string{value, string(quoted[1 : len(quoted)-1]), strings.ReplaceAll(value, "/", `\/`), url.QueryEscape(value)}
+	goJSON, _ := json.Marshal(value) // also escapes <, > and &
+	plainJSON := strings.NewReplacer(`"`, `\"`, `\`, `\\`).Replace(value)
+	spellings := []string{value, string(goJSON[1 : len(goJSON)-1]), plainJSON, strings.ReplaceAll(plainJSON, "/", `\/`), url.QueryEscape(value)}
 	if c.form.Basic != "" {
 		spellings = append(spellings, strings.TrimRight(c.basic(), "="))
 	}

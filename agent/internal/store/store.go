@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strconv"
+	"strings"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -52,7 +53,12 @@ var errDamaged = errors.New("is damaged")
 func Open(path string) (db *bolt.DB, err error) {
 	err = Guard(path, func() error {
 		db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType})
-		if err != nil {
+		switch {
+		case errors.Is(err, bolterrors.ErrTimeout):
+			return fmt.Errorf("another process has %s open (end that first)", path)
+		case err != nil && strings.Contains(err.Error(), "file size too small"): // bbolt has no sentinel for it
+			return fmt.Errorf("%w: %w", bolterrors.ErrInvalid, err)
+		case err != nil:
 			return err
 		}
 		db.AllocSize = 1 << 20
