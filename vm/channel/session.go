@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"sync"
 	"time"
@@ -112,6 +113,9 @@ func (s *Session) send(f frame) error {
 func (s *Session) receive(r *bufio.Reader) error {
 	for {
 		f, err := readFrame(r, s.mark)
+		if errors.Is(err, io.EOF) { // not wrapped: the streams that it cuts must not seem to have ended
+			return errors.New("left the channel")
+		}
 		if err != nil && !errors.Is(err, errGarbage) {
 			return fmt.Errorf("left the channel: %w", err)
 		}
