@@ -14,7 +14,8 @@ var refused = []uint32{
 	unix.SYS_SOCKET, unix.SYS_SOCKETPAIR, unix.SYS_CONNECT, unix.SYS_IO_URING_SETUP,
 	unix.SYS_PTRACE, unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV, unix.SYS_PIDFD_OPEN,
 	unix.SYS_KILL, unix.SYS_TKILL, unix.SYS_RT_SIGQUEUEINFO, unix.SYS_RT_TGSIGQUEUEINFO,
-	unix.SYS_TRUNCATE, unix.SYS_FCHMOD, unix.SYS_FCHMODAT, unix.SYS_FCHMODAT2, unix.SYS_SETXATTR, unix.SYS_LSETXATTR,
+	unix.SYS_TRUNCATE, unix.SYS_OPENAT2, unix.SYS_FCHMOD, unix.SYS_FCHMODAT, unix.SYS_FCHMODAT2,
+	unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_SETXATTRAT,
 	unix.SYS_UNSHARE, unix.SYS_SETNS, unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY,
 	unix.SYS_BPF, unix.SYS_PERF_EVENT_OPEN,
 }
@@ -39,6 +40,14 @@ func filterSystemCalls() error {
 	}
 	for _, call := range slices.Concat(refused, refusedHere) {
 		filter = append(filter, test(unix.BPF_JEQ, call, 0, 1), refuse)
+	}
+	// Landlock lets a file be emptied by an open that does not ask to write it.
+	for call, flags := range openers {
+		filter = append(filter,
+			test(unix.BPF_JEQ, call, 0, 6), load(firstArgument+8*flags),
+			unix.SockFilter{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: unix.O_TRUNC | unix.O_ACCMODE},
+			test(unix.BPF_JEQ, unix.O_TRUNC|unix.O_RDONLY, 1, 0), test(unix.BPF_JEQ, unix.O_TRUNC|unix.O_ACCMODE, 0, 1), refuse, allow,
+		)
 	}
 	// A program may signal its own threads, and may not untie itself from its parent.
 	filter = append(filter,
