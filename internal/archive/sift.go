@@ -13,16 +13,20 @@ import (
 // ErrTooLarge ends a Sift that passes its limit.
 var ErrTooLarge = errors.New("too large")
 
-// entryCost is charged for each entry, as a file system would, so that the
-// limit on bytes also bounds their number.
-const entryCost = 4096
+const (
+	// entryCost is charged for each entry, as a file system would, so that the
+	// limit on bytes also bounds their number.
+	entryCost = 4096
+	maxPath   = 4095 // as in Linux
+	maxDepth  = 128  // the work of unpacking an entry grows with its square
+)
 
 // Sift copies from a hostile tar the folders, files and links that stay inside
 // the folder where they are unpacked. It tells dropped about each other entry,
 // and returns how many it kept. What it has written is whole unless it fails.
 func Sift(to io.Writer, from io.Reader, limit int64, dropped func(name, why string)) (int, error) {
 	in, out := tar.NewReader(from), tar.NewWriter(to)
-	for kept := 0; ; {
+	for kept, previous := 0, ""; ; {
 		header, err := in.Next()
 		if errors.Is(err, io.EOF) {
 			return kept, out.Close()
@@ -30,11 +34,14 @@ func Sift(to io.Writer, from io.Reader, limit int64, dropped func(name, why stri
 		if err != nil {
 			return kept, err
 		}
-		if limit -= entryCost + int64(len(header.Name)); header.Size > limit {
+		why, entries := objection(header), 1
+		if why == "" {
+			entries += impliedFolders(path.Clean(header.Name), previous)
+		}
+		if limit -= int64(entries*entryCost + len(header.Name) + len(header.Linkname)); header.Size > limit {
 			return kept, ErrTooLarge
 		}
-		limit -= header.Size
-		if why := objection(header); why != "" {
+		if limit -= header.Size; why != "" {
 			dropped(header.Name, why)
 			continue
 		}
@@ -48,14 +55,24 @@ func Sift(to io.Writer, from io.Reader, limit int64, dropped func(name, why stri
 		if _, err := io.Copy(out, in); err != nil {
 			return kept, err
 		}
-		kept++
+		kept, previous = kept+1, clean.Name
 	}
+}
+
+// impliedFolders counts the folders above name that unpacking it after previous may have to make.
+func impliedFolders(name, previous string) (count int) {
+	for dir := path.Dir(name); dir != "." && !strings.HasPrefix(previous+"/", dir+"/"); dir = path.Dir(dir) {
+		count++
+	}
+	return count
 }
 
 func objection(header *tar.Header) string {
 	switch {
 	case !filepath.IsLocal(header.Name):
 		return "its path leaves the folder"
+	case max(len(header.Name), len(header.Linkname)) > maxPath || strings.Count(path.Clean(header.Name), "/") >= maxDepth:
+		return "its path is too long or too deep"
 	case header.Typeflag == tar.TypeSymlink && !staysInside(header.Name, header.Linkname):
 		return "it links outside the folder"
 	case header.Typeflag != tar.TypeSymlink && header.Typeflag != tar.TypeReg && header.Typeflag != tar.TypeDir:
