@@ -1,6 +1,6 @@
 PREFIX ?= /usr/local
 GO ?= go
-ARCH := $(shell $(GO) env GOHOSTARCH)
+ARCH := $(if $(filter aarch64,$(shell uname -m)),arm64,amd64)
 OTHER_ARCH := $(filter-out $(ARCH),amd64 arm64)
 LIB := lib/hutch/$(ARCH)
 BUILD := CGO_ENABLED=0 $(GO) build -trimpath -ldflags='-s -w'
@@ -12,17 +12,19 @@ PACKAGES_python := $(PACKAGES_base) python3
 
 .PHONY: all setup build install demo test test-peers lint bench clean
 .DELETE_ON_ERROR:
-.SECONDARY:
+.NOTPARALLEL:
 
 all: setup build
 
 # QEMU, the guest kernel and the built-in images. All of it is cached.
-setup: packages-run $(LIB)/kernel .cache/image/$(ARCH)/base .cache/image/$(ARCH)/python
+setup: packages-run $(LIB)/kernel $(LIB)/images/base.json $(LIB)/images/python.json
 
 build: guest-$(ARCH)
-	$(BUILD) -o bin/hutch ./cmd/hutch
+	@echo "==> Building bin/hutch"
+	@$(BUILD) -o bin/hutch ./cmd/hutch
 
-install: all
+# Under sudo it installs what you have built, so that root builds nothing in your tree.
+install: $(if $(and $(SUDO_USER),$(wildcard bin/hutch)),,all)
 	install -D bin/hutch "$(DESTDIR)$(PREFIX)/bin/hutch"
 	rm -rf "$(DESTDIR)$(PREFIX)/$(LIB)"
 	install -d "$(DESTDIR)$(PREFIX)/$(LIB)"
@@ -33,7 +35,7 @@ demo: all
 	@$(GO) run ./scripts/demo bin/hutch
 
 # The other architecture is emulated, so that both machine types are tested everywhere.
-test: all packages-test lib/hutch/$(OTHER_ARCH)/kernel .cache/image/$(OTHER_ARCH)/base guest-$(OTHER_ARCH)
+test: all packages-test lib/hutch/$(OTHER_ARCH)/kernel lib/hutch/$(OTHER_ARCH)/images/base.json guest-$(OTHER_ARCH)
 	$(GO) test -race -count=1 -timeout 20m ./...
 
 test-peers: all packages-test packages-peers
@@ -57,18 +59,18 @@ packages-%:
 	@scripts/packages.sh $*
 
 guest-%:
-	GOARCH=$* $(BUILD) -tags nethttpomithttp2 -o lib/hutch/$*/hutch-guest ./cmd/hutch-guest
+	@echo "==> Building hutch-guest for $*"
+	@GOARCH=$* $(BUILD) -tags nethttpomithttp2 -o lib/hutch/$*/hutch-guest ./cmd/hutch-guest
 
 lib/hutch/%/kernel: scripts/kernel.sh | packages-run
 	@scripts/kernel.sh $* $(@D)
 
-# The stem is ARCH/NAME.
-.cache/image/%: scripts/rootfs.sh | packages-run
-	@rm -rf $@.root
-	@scripts/rootfs.sh $(*D) $@.root $(PACKAGES_$(*F))
-	@$(GO) run ./scripts/mkimage $(*F) $(*D) $@.root lib/hutch/$(*D)/images
-	@rm -rf $@.root
-	@touch $@
+# The stem is ARCH/images/NAME.
+lib/hutch/%.json: scripts/rootfs.sh | packages-run
+	@rm -rf .cache/root
+	@scripts/rootfs.sh $(subst /images,,$(*D)) .cache/root $(PACKAGES_$(*F))
+	@$(GO) run ./scripts/mkimage $(*F) $(subst /images,,$(*D)) .cache/root $(@D)
+	@rm -rf .cache/root
 
 $(LINT):
 	@echo "==> Building golangci-lint $(LINT_VERSION)"

@@ -60,7 +60,7 @@ func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.Machine, error) {
 	}
 	shape := shape{
 		Format: templateFormat, Arch: d.arch, Accel: spec.Accel, QEMU: tools.version, Boot: tools.bootDigest,
-		Image: spec.Image.Digest, CPUs: spec.CPUs, Memory: spec.Memory, Disk: spec.Disk,
+		Image: spec.Image.Digest, CPUs: spec.CPUs, Memory: wholeMiB(spec.Memory), Disk: wholeMiB(spec.Disk),
 	}
 	defer d.use(shape.name())()
 	for again := false; ; again = true {
@@ -81,6 +81,9 @@ func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.Machine, error) {
 		}
 	}
 }
+
+// wholeMiB rounds up to a size that suits every page size.
+func wholeMiB(bytes int64) int64 { return (bytes + 1<<20 - 1) &^ (1<<20 - 1) }
 
 // Restore implements vm.Driver.
 func (d *Driver) Restore(ctx context.Context, template string, wish vm.Accel, load func(vm.Sink) error) (vm.Machine, error) {

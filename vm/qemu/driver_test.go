@@ -161,6 +161,16 @@ func TestADirtiedCloneIsSavedAndRestoredTwice(t *testing.T) {
 	}
 }
 
+func TestTheSmallestAndAnOddShapeBoot(t *testing.T) {
+	d, spec := newDriver(t, runtime.GOARCH)
+	spec.CPUs, spec.Memory, spec.Disk = 2, 128<<20-1, 16<<20+1
+	small, chain := start(t, d, spec), checkpoint.Chain(t.TempDir())
+	small.save(chain, 1)
+	if got := small.restore(d, chain, 1).sh("nproc; taskset 2 curl --version >/dev/null"); got != "2" {
+		t.Errorf("processors: %q", got)
+	}
+}
+
 func TestClonesShareNeitherRandomnessNorAStaleClock(t *testing.T) {
 	d, spec := newDriver(t, runtime.GOARCH)
 	const random = "head -c 16 /dev/urandom | xxd -p"

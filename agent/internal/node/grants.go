@@ -78,7 +78,7 @@ func (n *Node) Grant(by Principal, id string, request api.AddedGrant) error {
 	case len(r.Added)+len(request.Grants) > cfg.Limits.Grants:
 		return Invalid(fmt.Errorf("more than %d added grants (limits.grants in hutch.yaml)", cfg.Limits.Grants))
 	}
-	if err := n.checkSecrets(cfg, request.Grants, r.Lent, true); err != nil {
+	if err := n.checkSecrets(cfg, request.Grants, r.Lent); err != nil {
 		return err
 	}
 	ceiling, now := (&gate.Task{Trusted: r.Trusted}).Ceiling(cfg), time.Now()
@@ -98,7 +98,7 @@ func (n *Node) Grant(by Principal, id string, request api.AddedGrant) error {
 }
 
 // checkSecrets refuses, before a VM starts, a grant whose secret does not exist.
-func (n *Node) checkSecrets(cfg *config.Config, rules []grant.Rule, lent []string, mayList bool) error {
+func (n *Node) checkSecrets(cfg *config.Config, rules []grant.Rule, lent []string) error {
 	known := slices.Clone(lent)
 	for _, s := range n.Secrets.List(cfg) {
 		known = append(known, s.Name)
@@ -108,7 +108,7 @@ func (n *Node) checkSecrets(cfg *config.Config, rules []grant.Rule, lent []strin
 			continue
 		}
 		remedy := fmt.Sprintf("hutch secret set %s --host %s", rule.Secret, rule.Host())
-		if nearest := text.Nearest(rule.Secret, known); nearest != "" && mayList {
+		if nearest := text.Nearest(rule.Secret, known); nearest != "" {
 			remedy = "did you mean " + nearest + "?"
 		}
 		return Invalid(fmt.Errorf("%s: there is no secret %s (%s)", rule, rule.Secret, remedy))

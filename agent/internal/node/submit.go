@@ -56,7 +56,8 @@ func (n *Node) Submit(ctx context.Context, by Principal, s api.Submission, input
 		}
 		r.Lent = append(r.Lent, s.Secrets[i].Name)
 	}
-	if err := cmp.Or(n.checkRoom(cfg, spec), n.checkSecrets(cfg, spec.Grants, r.Lent, by.Admin)); err != nil {
+	rules, err := spec.Rules()
+	if err := cmp.Or(Invalid(err), n.checkRoom(cfg, spec), n.checkSecrets(cfg, rules, r.Lent)); err != nil {
 		return api.Task{}, err
 	}
 	err = n.create(&r, spec, func(dir string) error {

@@ -1,7 +1,9 @@
 package server
 
 import (
+	"bufio"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"time"
@@ -23,13 +25,24 @@ func (c *call) listProposals() (any, error) {
 		list = func() ([]*approval.Entry, error) { return c.Node.Book.Latest(c.last()) }
 	}
 	entries, err := list()
-	proposals := []approval.Proposal{}
+	if err != nil {
+		return nil, err
+	}
+	// One at a time, since each may have a large preview.
+	c.w.Header().Set("Content-Type", "application/json")
+	out, separator := bufio.NewWriter(c), ""
+	_, _ = out.WriteString("[")
 	for _, e := range entries {
 		if whole, err := c.Node.Book.Get(e.ID); err == nil && c.seesTask(e.Task) {
-			proposals = append(proposals, whole.Proposal)
+			_, _ = out.WriteString(separator)
+			if err := json.NewEncoder(out).Encode(whole.Proposal); err != nil {
+				return nil, err
+			}
+			separator = ","
 		}
 	}
-	return proposals, err
+	_, _ = out.WriteString("]\n")
+	return nil, out.Flush()
 }
 
 func (c *call) proposal() (*approval.Entry, error) {
