@@ -26,10 +26,10 @@ func TestMain(m *testing.M) {
 		fmt.Println("outlived its parent")
 	case "as-parent":
 		cmd := Cell{Method: Method(os.Args[2]), Args: []string{self(), "as-sleeper"}}.Command()
-		cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stdout
+		cmd.Stdin, cmd.Stdout = os.Stdin, os.Stdout
 		ended := make(chan error)
 		check(Start(cmd, func(err error) { ended <- err }))
-		<-ended
+		check(<-ended)
 	default:
 		os.Exit(m.Run())
 	}
@@ -84,13 +84,17 @@ func reportAllowed(dir string) {
 	}
 }
 
+// run keeps messages apart from output: the race detector complains where there is no /proc.
 func run(cmd *exec.Cmd) (string, error) {
-	var output strings.Builder
-	cmd.Stdout, cmd.Stderr = &output, &output
+	var output, messages strings.Builder
+	cmd.Stdout, cmd.Stderr = &output, &messages
 	ended := make(chan error)
 	err := Start(cmd, func(err error) { ended <- err })
 	if err == nil {
 		err = <-ended
+	}
+	if err != nil {
+		err = fmt.Errorf("%w: %s", err, &messages)
 	}
 	return output.String(), err
 }
@@ -101,12 +105,12 @@ func eachMethod(t *testing.T, test func(*testing.T, Method)) {
 	for _, method := range []Method{Namespaces, Landlock} {
 		t.Run(string(method), func(t *testing.T) {
 			t.Parallel()
-			why, missing := run(Cell{Method: method}.Command())
+			_, missing := run(Cell{Method: method}.Command())
 			if missing == nil {
 				test(t, method)
 				return
 			}
-			t.Logf("this kernel does not offer it, so only its refusal is tested: %v %s", missing, why)
+			t.Logf("this kernel does not offer it, so only its refusal is tested: %v", missing)
 			if output, err := run(Cell{Method: method, Args: []string{self(), "as-sleeper"}}.Command()); err == nil || strings.Contains(output, "asleep") {
 				t.Errorf("the program ran unconfined: %s", output)
 			}
@@ -130,7 +134,7 @@ func TestAProgramGetsOnlyItsCell(t *testing.T) {
 		}
 
 		output, err := run(Cell{Method: method, Args: []string{self(), "as-sleeper"}, Readable: []string{filepath.Join(dir, "missing")}}.Command())
-		if err == nil || !strings.Contains(output, "missing") {
+		if output != "" || !strings.Contains(fmt.Sprint(err), "missing") {
 			t.Errorf("a cell with a missing file gave %q, %v", output, err)
 		}
 	})
