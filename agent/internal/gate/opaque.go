@@ -28,11 +28,9 @@ func (s *Session) serveTCP(stream *channel.Stream, open int) error {
 		return errors.New(string(why))
 	}
 	defer upstream.Close()
-	if err := stream.Send(struct{}{}); err != nil {
-		return err
-	}
-	upstream.splice(stream)
-	return nil
+	err := stream.Send(struct{}{})
+	upstream.splice(stream) // if the guest has left, this only audits the connection
+	return err
 }
 
 func (c *call) dialTCP(endpoint channel.Endpoint, open int) (*connection, *http.Response) {

@@ -59,13 +59,11 @@ func (s *Session) serveHTTP(stream *channel.Stream, open int) error {
 
 	reply := c.answer(intro, in, open)
 	defer reply.Body.Close()
-	if err := writeReply(stream, reply, in.Method); err != nil {
-		return err
-	}
+	err = writeReply(stream, reply, in.Method)
 	if upgraded, ok := reply.Body.(*connection); ok {
-		upgraded.splice(buffered{stream, reader})
+		upgraded.splice(buffered{stream, reader}) // if the guest has left, this only audits the connection
 	}
-	return nil
+	return err
 }
 
 func (c *call) answer(intro channel.Request, in *http.Request, open int) *http.Response {
