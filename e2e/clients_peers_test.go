@@ -131,21 +131,25 @@ func checkPackages(t *testing.T, n *node) {
 	}), "pypi.org", "files.pythonhosted.org", "registry.npmjs.org", "deb.debian.org")
 	n.configure(server.hosts)
 
-	id, _ := n.runClients("clients", "use: [pypi, npm, apt]", `
+	id, out := n.runClients("clients", "use: [pypi, npm, apt]", `
 		pip install --break-system-packages --disable-pip-version-check greeting
 		npm install --global --no-update-notifier @shop/greeting
 		echo 'deb [trusted=yes] https://deb.debian.org/flat ./' >/etc/apt/sources.list
 		apt-get update --error-on=any
-		apt-get install -y greeting`)
+		apt-get install -y greeting
+		node /usr/local/lib/node_modules/@shop/greeting
+		# A commit reads every file through the emulated VM, but none in /tmp.
+		mv /opt /usr/include /usr/share/nodejs /usr/lib/python3/dist-packages /usr/lib/*/libnode* /usr/lib/*/libicu* /tmp`)
+	contains(t, out, "from npm")
 	equal(t, "proposals", len(n.proposals()), 0)
 
 	n.ok("image", "commit", id, "installed")
-	_, out := n.runClients("installed", `grants: [{read: "https://pypi.org/simple/**"}]`, `
+	_, out = n.runClients("installed", `grants: [{read: "https://pypi.org/simple/**"}]`, `
 		python3 -m greeting
-		node /usr/local/lib/node_modules/@shop/greeting
 		greeting
+		cat /usr/local/lib/node_modules/@shop/greeting/index.js
 		env -i /usr/bin/curl -sS https://pypi.org/simple/greeting/`)
-	contains(t, out, "from pip\nfrom npm\nfrom apt\n", "greeting-1.0-py3-none-any.whl")
+	contains(t, out, "from pip\nfrom apt\n", "from npm", "greeting-1.0-py3-none-any.whl")
 }
 
 // buildIndexes makes a folder for each host, with one package in each index.

@@ -97,9 +97,15 @@ func TestPeerNoKubectlVerbActsBeforeApproval(t *testing.T) {
 	// A line of input starts the next command, so that each has the processor to itself.
 	script := "mkfifo next; exec 3<>next\n"
 	for _, w := range kubectlWrites {
-		script += "kubectl " + w.command + " &\nread go <&3\n"
+		script += "kubectl " + w.command + " || echo gave up &\nread go <&3\n"
 	}
 	id := c.submit(writeCluster, script+"wait", c.file("web.yaml", strings.Replace(webDeployment, "replicas: 2", "replicas: 3", 1)))
+
+	defer func() {
+		if t.Failed() {
+			t.Logf("the task's log: %+v", c.run("logs", id))
+		}
+	}()
 
 	var ids []string
 	for _, w := range kubectlWrites {
@@ -109,8 +115,8 @@ func TestPeerNoKubectlVerbActsBeforeApproval(t *testing.T) {
 			i := slices.IndexFunc(all, func(p proposal) bool { return !slices.Contains(ids, p.ID) })
 			if i >= 0 {
 				p = all[i]
-			} else if logs := c.run("logs", id); strings.Contains(strings.ToLower(logs.stderr), "error") {
-				t.Fatalf("kubectl %s: %+v", w.command, logs)
+			} else if strings.Contains(c.run("logs", id).stdout, "gave up") {
+				t.Fatalf("a kubectl ended before %q made a proposal", w.command)
 			}
 			return i >= 0
 		})
