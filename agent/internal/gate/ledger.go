@@ -38,6 +38,14 @@ func (l Ledger) clone() Ledger {
 	return Ledger{answered, slices.Clone(l.Asked)}
 }
 
+// Forked is the ledger that a fork starts with. It has its parent's requests, and none of their proposals.
+func (l Ledger) Forked() (fork Ledger) {
+	for _, asked := range l.Asked {
+		fork.Asked = append(fork.Asked, Asked{Request: asked.Request})
+	}
+	return fork
+}
+
 // Since returns those of a task's proposals that went out and that the ledger's VM has not been told of.
 func (l Ledger) Since(entries []*approval.Entry) (since []approval.Earlier) {
 	for _, e := range entries {
@@ -95,8 +103,11 @@ func (s *Session) proposalFor(request uint64) string {
 
 // recall tells a new proposal what its task sent before it was taken back. One
 // that may repeat a write which the VM has forgotten needs a person.
-func (s *Session) recall(t *Task, e *approval.Entry) error {
+func (s *Session) recall(t *Task, request uint64, e *approval.Entry) error {
 	const maxShown = 20
+	if slices.Contains(s.Ledger().Asked, Asked{Request: request}) { // its parent proposed this very request
+		e.MayRepeat, e.Approvers = true, max(e.Approvers, 1)
+	}
 	if t.Onlooker { // its parent's processes run on in it, and their writes are the parent's to send
 		e.Approvers = max(e.Approvers, 1)
 	}

@@ -121,7 +121,7 @@ func (c *call) proposeAnew(e *approval.Entry, body *durable.File) (*approval.Ent
 	if refusal := c.checkRate(); refusal != nil {
 		return nil, refusal
 	}
-	if err := c.recall(c.task, e); err != nil {
+	if err := c.recall(c.task, c.id, e); err != nil {
 		return nil, c.fail(err)
 	}
 	var content *io.SectionReader
