@@ -137,6 +137,22 @@ func TestAWriteThatMayRepeatNeedsAPerson(t *testing.T) {
 	contains(t, n.finalLog(id), "POST /order #2")
 }
 
+func TestAForkDoesNotSendTheWriteThatItsParentWaitsFor(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	n := newNode(t, s.hosts+"approvals: {hold: 1s}")
+	id := n.shopTask("", "post order")
+	n.awaitState(id, "parked")
+	n.configure(s.hosts + standingApproval)
+
+	fork := n.ok("fork", id, "parked")
+	equal(t, "the fork's write may repeat its parent's", n.awaitProposal(fork, "pending").MayRepeat, true)
+	n.ok("approve", n.awaitProposal(id, "pending").ID)
+	contains(t, n.finalLog(id), "POST /order #1")
+	equal(t, "the fork's proposal", n.proposalsOfTask(fork)[0].State, "pending")
+	s.wantWrites("/order", 1)
+}
+
 func TestUnusableCheckpointsAreNamedAndPassedOver(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)
@@ -175,7 +191,7 @@ func TestAParkedTaskNoticesThatItsCheckpointIsGone(t *testing.T) {
 	s := newShop(t)
 	n := newNode(t, s.hosts+standingApproval)
 	id := n.shopTask("checkpoints: false", differentWrite+"; get hold/end")
-	s.await("GET", "/hold/end", 1)
+	s.await("GET", "/hold/end")
 	n.stop()
 	must(t, os.Remove(n.checkpointFile(id, 1)))
 	s.open("/hold/end")

@@ -81,9 +81,9 @@ func (s *shop) count(method, path string) (count int) {
 	return count
 }
 
-func (s *shop) await(method, path string, count int) {
+func (s *shop) await(method, path string) {
 	s.t.Helper()
-	eventually(s.t, fmt.Sprint("the shop has ", method, " ", path), func() bool { return s.count(method, path) >= count })
+	eventually(s.t, fmt.Sprint("the shop has ", method, " ", path), func() bool { return s.count(method, path) > 0 })
 }
 
 func (s *shop) wantWrites(path string, want int) {
@@ -138,17 +138,6 @@ func (n *node) wholeLog(id string) string {
 	return r.stdout + r.stderr
 }
 
-func (n *node) awaitLogged(id, text string) {
-	n.t.Helper()
-	eventually(n.t, "the log has "+text, func() bool {
-		ended, log := n.task(id).ExitCode != nil, n.wholeLog(id)
-		if ended && !strings.Contains(log, text) {
-			n.t.Fatalf("the task ended without %q: %+v\n%s", text, n.task(id), log)
-		}
-		return strings.Contains(log, text)
-	})
-}
-
 // finalLog waits for a task to succeed.
 func (n *node) finalLog(id string) string {
 	n.t.Helper()
@@ -193,9 +182,9 @@ func TestKillAtEachPointOfAWrite(t *testing.T) {
 	connecting := approved("curl -sS -X POST https://slow.shop.test/connecting")
 	eventually(t, "the node connects", func() bool { return connections.Load() > 0 })
 	received := approved("post hold/received")
-	s.await("POST", "/hold/received", 1)
+	s.await("POST", "/hold/received")
 	headOnly := approved("post short/head")
-	s.await("POST", "/short/head", 1)
+	s.await("POST", "/short/head")
 	streaming := approved("post stream/head")
 	n.awaitProposal(streaming, "sent")
 	// Its client is stopped, and is that again in the checkpoint that the task goes back to.
@@ -204,11 +193,11 @@ func TestKillAtEachPointOfAWrite(t *testing.T) {
 		`get hold/continue; kill -CONT $(cat pid); until [ -s reply ]; do sleep 0.1; done; cat reply`)
 	recorded := n.awaitProposal(undelivered, "pending")
 	s.open("/hold/stop")
-	s.await("GET", "/hold/continue", 1)
+	s.await("GET", "/hold/continue")
 	n.ok("approve", recorded.ID)
 	n.awaitProposal(undelivered, "sent")
 	delivered := approved("post delivered; get hold/end")
-	s.await("GET", "/hold/end", 1)
+	s.await("GET", "/hold/end")
 
 	n.kill()
 	eventually(t, "no VM is left", func() bool { return len(n.vms()) == 0 })
@@ -273,16 +262,17 @@ func TestStepsGoOnAfterAStopAndACrash(t *testing.T) {
 	n := newNode(t, s.hosts+standingApproval)
 	id := n.shopTask("",
 		`get one`,
-		`get hold/quiet >/dev/null; seq 1 3000; get hold/loud >/dev/null; get two`,
-		`seq 3001 6000; post order; get hold/crash >/dev/null; seq 6001 7000`)
+		`get hold/quiet >/dev/null; (get hold/loud >/dev/null; touch stop) &
+		i=0; until [ -e stop ]; do i=$((i+1)); echo $i; done; echo $i >last; get two`,
+		`seq 1 3000; post order; get hold/crash >/dev/null; seq 3001 4000; echo "counted to $(cat last)" >&2`)
 	for _, path := range []string{"/hold/quiet", "/hold/loud"} {
-		s.await("GET", path, 1)
+		s.await("GET", path)
 		n.stop()
 		equal(t, "VMs after SIGTERM", len(n.vms()), 0)
 		s.open(path)
 		n.start()
 	}
-	s.await("GET", "/hold/crash", 1)
+	s.await("GET", "/hold/crash")
 	n.kill()
 	s.open("/hold/crash")
 	n.start()
@@ -295,7 +285,10 @@ func TestStepsGoOnAfterAStopAndACrash(t *testing.T) {
 		}
 		return text.String()
 	}
-	want := "GET /one #1\n" + lines(1, 3000) + "GET /two #1\n" + lines(3001, 6000) + "POST /order #1\nstatus 200\n" + lines(6001, 7000)
+	var last int
+	_, counted, _ := strings.Cut(notes, "counted to ")
+	_, _ = fmt.Sscan(counted, &last)
+	want := "GET /one #1\n" + lines(1, last) + "GET /two #1\n" + lines(1, 3000) + "POST /order #1\nstatus 200\n" + lines(3001, 4000)
 	if got := n.run("logs", id).stdout; got != want {
 		t.Errorf("lines are lost or doubled: the log has %d bytes, not %d", len(got), len(want))
 	}

@@ -66,7 +66,7 @@ func TestParkingFreesMemoryAndSparesBusyTasks(t *testing.T) {
 	config := s.hosts + "limits: {memory: 512MiB}\n"
 	n := newNode(t, config+"approvals: {hold: 1h}")
 	busy := n.shopTask("", "post busy & get hold/reading; wait")
-	s.await("GET", "/hold/reading", 1)
+	s.await("GET", "/hold/reading")
 	busyProposal := n.awaitProposal(busy, "pending")
 	denied := n.shopTask("", "post denied")
 	deniedProposal := n.awaitProposal(denied, "pending")

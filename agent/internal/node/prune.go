@@ -95,7 +95,7 @@ func diskUsage(shared bool, dirs ...string) (total int64) {
 // endedBefore returns, newest first, the tasks that ended at least age ago.
 func (n *Node) endedBefore(age time.Duration) (ended []record, err error) {
 	err = n.each(store.TaskOrder, func(r *record) bool {
-		if r.State.Ended() && (age == 0 || time.Since(r.Task.Ended) >= age) {
+		if r.State.Ended() && (age == 0 || time.Since(r.Ended) >= age) {
 			ended = append(ended, record{Task: api.Task{ID: r.ID}, Number: r.Number})
 		}
 		return true
