@@ -288,6 +288,25 @@ func TestQEMUIsConfined(t *testing.T) {
 	}
 }
 
+func TestLandlockServesWhereNamespacesAreForbidden(t *testing.T) {
+	d, spec := newDriver(t, runtime.GOARCH)
+	d.confinement = func() (jail.Method, error) { return jail.Landlock, nil }
+	spec.Memory += 1 << 20 // so that it boots, too
+	if (jail.Cell{Method: jail.Landlock}).Command().Run() != nil {
+		t.Log("this kernel has no Landlock, so no VM may start under it")
+		if _, err := d.Start(t.Context(), spec); err == nil || !strings.Contains(err.Error(), "confine") {
+			t.Errorf("start: %v", err)
+		}
+		return
+	}
+	first, chain := start(t, d, spec), checkpoint.Chain(t.TempDir())
+	first.sh("echo kept >note")
+	first.save(chain, 1)
+	if got := first.restore(d, chain, 1).sh("cat note"); got != "kept" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestAChangedTemplateIsMadeAgain(t *testing.T) {
 	d, spec := newDriver(t, runtime.GOARCH)
 	first := start(t, d, spec)

@@ -17,7 +17,8 @@ import (
 	"github.com/hutch/hutch/vm"
 )
 
-// templateFormat rises with any change to the files of a template or the devices of a VM.
+// templateFormat rises with any change to the files of a template or the devices
+// of a VM, and when the host can no longer talk to an older hutch-guest.
 const templateFormat = 1
 
 // shape is all that a template depends on.
