@@ -58,18 +58,18 @@ type node struct {
 
 // newNode starts a node that emulates, with config added to its hutch.yaml, and
 // with a template for the base image. Its audit log is verified at the end.
-func newNode(t *testing.T, config string, env ...string) *node {
+func newNode(t *testing.T, config string) *node {
 	t.Helper()
-	n := stoppedNode(t, config, env...)
+	n := stoppedNode(t, config)
 	n.seed("base")
 	n.start()
 	return n
 }
 
 // stoppedNode has no templates and is not yet running.
-func stoppedNode(t *testing.T, config string, env ...string) *node {
+func stoppedNode(t *testing.T, config string) *node {
 	t.Helper()
-	n := &node{t: t, home: t.TempDir(), dir: t.TempDir(), env: env}
+	n := &node{t: t, home: t.TempDir(), dir: t.TempDir()}
 	n.configure(config)
 	t.Cleanup(func() {
 		if n.cmd != nil && !t.Failed() {

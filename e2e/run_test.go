@@ -135,6 +135,10 @@ func TestBadInputIsNamedBeforeAnyVMStarts(t *testing.T) {
 	n.fails(125, sh("x", "--read", "a.test/x"), "--read", "https://a.test/x")
 	n.fails(125, sh("x", "--read", "https://a.test/", "--secret", "TOKEN@a.test"), "$TOKEN is not set")
 	n.fails(125, []string{"run", "echo", "hi"}, "after --")
+	n.fails(125, []string{"run", "--"}, "after --")
+	n.fails(125, []string{"wait", ""}, "usage")
+	n.fails(125, sh("x", "--in", os.DevNull), "not a file or folder")
+	n.fails(125, sh("x", "--use", "github"), "(hutch secret set GITHUB_TOKEN)")
 	equal(t, "tasks", len(decode[[]task](n, "ps", "--all")), 0)
 
 	n.configure("polcy: []")

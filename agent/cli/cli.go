@@ -86,7 +86,7 @@ func command(use, short string, least, most int, do action) *cobra.Command {
 	return &cobra.Command{
 		Use: use, Short: short,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) < least || most >= 0 && len(args) > most {
+			if len(args) < least || most >= 0 && len(args) > most || len(args) > 0 && args[0] == "" {
 				return fmt.Errorf("usage: %s", cmd.UseLine())
 			}
 			return nil

@@ -66,7 +66,7 @@ func runCommand() *cobra.Command {
 // task is the file or the command, with the flags over it.
 func (f *runFlags) task(cmd *cobra.Command, args []string) (spec *task.Spec, err error) {
 	switch dash := cmd.ArgsLenAtDash(); {
-	case dash == 0 || len(args) == 0 && f.spec.Image != "":
+	case len(args) > 0 && dash == 0, len(args) == 0 && f.spec.Image != "":
 		spec = &task.Spec{Steps: []task.Step{{Run: task.Command{Args: args}}}}
 	case dash < 0 && len(args) == 1:
 		if spec, err = readTask(args[0]); err != nil {
@@ -206,8 +206,10 @@ func packInputs(inputs []string) (func(io.Writer) error, error) {
 	}
 	sources := map[string]string{}
 	for _, input := range inputs {
-		if _, err := os.Stat(input); err != nil {
+		if info, err := os.Stat(input); err != nil {
 			return nil, fmt.Errorf("input: %w", err)
+		} else if !info.IsDir() && !info.Mode().IsRegular() {
+			return nil, fmt.Errorf("input %s is not a file or folder (save it to a file, or pipe it in with -i)", input)
 		}
 		name := inputName(input)
 		if other, taken := sources[name]; taken && name != "." {

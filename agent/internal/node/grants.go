@@ -107,7 +107,10 @@ func (n *Node) checkSecrets(cfg *config.Config, rules []grant.Rule, lent []strin
 		if rule.Secret == "" || slices.Contains(known, rule.Secret) {
 			continue
 		}
-		remedy := fmt.Sprintf("hutch secret set %s --host %s", rule.Secret, rule.Host())
+		remedy := "hutch secret set " + rule.Secret
+		if !slices.Contains(grant.SecretHosts(rule.Secret), rule.Host()) { // a preset's secret knows its hosts
+			remedy += " --host " + rule.Host()
+		}
 		if nearest := text.Nearest(rule.Secret, known); nearest != "" {
 			remedy = "did you mean " + nearest + "?"
 		}
