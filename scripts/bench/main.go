@@ -55,7 +55,9 @@ func (b *bench) compare(what string, ours time.Duration, peerName string, peer t
 	b.report(what, fmt.Sprintf("%s (%.2fx)", ms(ours), ratio), peerName+": "+ms(peer), fmt.Sprintf("<= %vx", most), ratio <= most)
 }
 
-func median[T time.Duration | int64](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }
+func median[T time.Duration | int64](values []T) T {
+	return slices.Sorted(slices.Values(values))[len(values)/2]
+}
 
 func ms(d time.Duration) string { return fmt.Sprintf("%.0f ms", d.Seconds()*1000) }
 

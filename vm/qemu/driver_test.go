@@ -103,7 +103,7 @@ func (r running) sh(script string) string {
 	return strings.TrimSpace(output.String())
 }
 
-func (r running) save(chain checkpoint.Chain, number int) int64 {
+func (r running) save(chain checkpoint.Chain, number int) {
 	r.t.Helper()
 	w, err := chain.Begin(func(int64) error { return nil })
 	must(r.t, err)
@@ -111,9 +111,8 @@ func (r running) save(chain checkpoint.Chain, number int) int64 {
 	must(r.t, r.Pause(r.t.Context()))
 	must(r.t, r.Save(r.t.Context(), w, false))
 	must(r.t, r.Resume(r.t.Context()))
-	size, err := w.Commit(checkpoint.Info{Number: number, Complete: number == 1})
+	_, err = w.Commit(checkpoint.Info{Number: number, Complete: number == 1})
 	must(r.t, err)
-	return size
 }
 
 func (r running) restore(d *Driver, chain checkpoint.Chain, number int) running {

@@ -18,9 +18,9 @@ import (
 type Dir string
 
 const (
-	serviceDir    Dir = "/var/lib/hutch"
-	serviceConfig     = "/etc/hutch/hutch.yaml"
-	socketName        = "hutch.sock"
+	serviceDir    = Dir("/var/lib/hutch")
+	serviceConfig = "/etc/hutch/hutch.yaml"
+	socketName    = "hutch.sock"
 )
 
 // Find returns $HUTCH_HOME; or else the system service's folder, where one is
