@@ -14,6 +14,7 @@ die() {
 command -v apt-get >/dev/null ||
 	die "set-up needs apt (Debian, Ubuntu or Raspberry Pi OS); elsewhere, copy lib/hutch from such a machine"
 
+# shellcheck disable=SC2034 # for the scripts that source this
 host_arch=$(dpkg --print-architecture)
 
 # private_apt ARCH TOOL ARG... runs an apt tool on the host's sources with lists

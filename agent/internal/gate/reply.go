@@ -47,6 +47,9 @@ func (c *call) explain(status int, code, message, proposal string) *http.Respons
 		e.Error = ""
 	} else if c.request != nil && c.request.Header["Kubectl-Command"] != nil || c.verdict.API == "kubernetes" {
 		e.Kind, e.APIVersion, e.Status, e.Code = "Status", "v1", "Failure", status
+		if e.Grant != "" {
+			e.Message += "; to allow it, add to " + e.AddTo + ":\n" + e.Grant
+		}
 	}
 	var body bytes.Buffer
 	encoder := json.NewEncoder(&body)
