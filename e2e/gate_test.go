@@ -7,10 +7,13 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"golang.org/x/net/websocket"
 )
 
 const marker = "marker-5ecret-0123456789"
@@ -220,4 +223,27 @@ func TestAnExportVerifiesElsewhereUnlessItWasTouched(t *testing.T) {
 	contains(t, n.ok("audit", "verify", n.file("whole", export), "--checkpoint", kept), "verified: 3 records")
 	n.fails(1, []string{"audit", "verify", n.file("changed", strings.Replace(export, "192.0.2.1", "192.0.2.2", 1))}, "was changed")
 	n.fails(1, []string{"audit", "verify", n.file("early", early), "--checkpoint", kept}, "was cut")
+}
+
+func TestAWebSocketIsParkedAndThenOpened(t *testing.T) {
+	t.Parallel()
+	echo := httptest.NewServer(websocket.Server{Handler: func(conn *websocket.Conn) { _, _ = io.Copy(conn, conn) }})
+	defer echo.Close()
+	n := newNode(t, fmt.Sprintf("approvals: {hold: 0}\nhosts: {a.test: {address: %q}}", echo.Listener.Addr()))
+	n.seed("python")
+	id := n.ok("run", "-d", "--image", "python", "--websocket", "ws://a.test/live", "--", "python3", "-c", `import socket
+s = socket.create_connection(("a.test", 80)).makefile("rwb", 0)
+s.write(b"GET /live HTTP/1.1\r\nHost: a.test\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+        b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n")
+print(s.readline().decode().strip())
+while s.readline().strip(): pass
+s.write(b"\x81\x84\0\0\0\0ping")
+print(b"".join(s.read(1) for _ in range(6))[2:].decode())`)
+	n.awaitState(id, "parked")
+	n.ok("approve", n.awaitProposal(id, "pending").ID)
+	n.ok("wait", id)
+	equal(t, "output", n.ok("logs", id), "HTTP/1.1 101 Switching Protocols\nping")
+	equal(t, "proposals", len(n.proposals()), 1)
+	counted := n.audit("connection")[0]
+	equal(t, "bytes sent", counted.Sent, 10)
 }
