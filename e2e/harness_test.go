@@ -117,7 +117,7 @@ func (n *node) command(ctx context.Context, args ...string) *exec.Cmd {
 	// None of the machine's proxy or certificate settings.
 	cmd.Env = append([]string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + n.dir, "HUTCH_HOME=" + n.home,
-		"GORACE=atexit_sleep_ms=0 log_path=" + n.home + "/race",
+		"GORACE=atexit_sleep_ms=0 log_path='" + n.home + "/race'",
 	}, n.env...)
 	return cmd
 }
