@@ -1,9 +1,6 @@
 package channel
 
-import (
-	"fmt"
-	"time"
-)
+import "fmt"
 
 // Kind names what a stream carries, and the version of it. A changed meaning
 // takes a new version; a side refuses the kinds that it does not know.
@@ -110,6 +107,3 @@ type Endpoint struct {
 type Route struct {
 	Raw bool `json:"raw"` // pass the bytes on, instead of reading them as HTTP
 }
-
-// Time is the host's clock when the message was made.
-func (w Wake) Time() time.Time { return time.Unix(0, w.UnixNano) }

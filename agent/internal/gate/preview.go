@@ -75,11 +75,8 @@ func (g *Gate) previewer(a *access, e *approval.Entry) preview.Doer {
 		own := *a
 		own.request = request
 		record := audit.Record{Kind: audit.Preview, Task: e.Task, Proposal: e.ID, Digest: e.Digest, Method: out.Method, URL: request.URL(), Secret: e.Secret}
-		if a.cfg.Audit.Strict {
-			if err := g.Log.Sync(record); err != nil {
-				return nil, err
-			}
-			record.Kind = audit.Reply
+		if err := g.auditAhead(a.cfg, &record); err != nil {
+			return nil, err
 		}
 		reply, err := g.send(&own, out.Clone(out.Context()))
 		if err != nil {

@@ -159,6 +159,17 @@ func (c *call) audit(record audit.Record) {
 	}
 }
 
+// auditAhead syncs a request's record before it is sent, if the log is strict.
+// The record then stands for the reply.
+func (g *Gate) auditAhead(cfg *config.Config, record *audit.Record) error {
+	if !cfg.Audit.Strict {
+		return nil
+	}
+	err := g.Log.Sync(*record)
+	record.Kind = audit.Reply
+	return err
+}
+
 func (c *call) read() *http.Response {
 	a, err := c.gate.authorize(c.ctx, c.cfg, c.task, c.request, c.verdict.Secret)
 	if err != nil {
@@ -172,11 +183,8 @@ func (c *call) read() *http.Response {
 		return c.refuse(http.StatusBadRequest, err)
 	}
 	record := c.record(audit.Request)
-	if c.cfg.Audit.Strict {
-		if err := c.gate.Log.Sync(record); err != nil {
-			return c.refuse(http.StatusServiceUnavailable, err)
-		}
-		record.Kind = audit.Reply
+	if err := c.gate.auditAhead(c.cfg, &record); err != nil {
+		return c.refuse(http.StatusServiceUnavailable, err)
 	}
 	reply, err := c.gate.send(a, out)
 	if errors.As(err, &forbidden{}) {

@@ -102,12 +102,6 @@ func hostKey(host string, port int) string {
 	return net.JoinHostPort(host, strconv.Itoa(port))
 }
 
-// HostName is the binding's host without a port.
-func (b Binding) HostName() string {
-	host, _, _ := grant.SplitHost(b.Host)
-	return host
-}
-
 // For returns the secret as one host takes it.
 func (s Secret) For(host string, port int) (*Credential, error) {
 	for _, key := range []string{hostKey(host, port), host} {
