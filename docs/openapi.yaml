@@ -646,6 +646,8 @@ components:
         size: {type: integer}
         pause_ms: {type: number}
         damage: {type: string}
+        failed: {type: boolean}
+        final: {type: boolean}
     ConsoleLink:
       type: object
       properties:
@@ -889,11 +891,13 @@ components:
       properties:
         checkpoint: {type: string}
         exec: {$ref: "#/components/schemas/Exec"}
+        skip: {type: boolean}
     Restored:
       type: object
       properties:
         task: {$ref: "#/components/schemas/Task"}
         sent: {oneOf: [{type: array, items: {$ref: "#/components/schemas/EarlierWrite"}}, {type: "null"}]}
+        retries: {type: string}
     Schedule:
       type: object
       properties:
@@ -955,6 +959,7 @@ components:
         proposals: {type: integer}
         memory: {type: string, format: size}
         memory_used: {type: string, format: size}
+        disk: {type: object, properties: {free: {type: integer}, log: {type: integer}, log_share: {type: integer}}}
         standby: {type: boolean}
         fleet: {$ref: "#/components/schemas/FleetLink"}
         problems: {oneOf: [{type: array, items: {type: string}}, {type: "null"}]}
@@ -993,4 +998,5 @@ components:
         created: {type: string, format: date-time}
         ended: {type: string, format: date-time}
         outputs: {type: integer}
+        dropped: {type: boolean}
         refusals: {type: array, items: {type: object, properties: {grant: {$ref: "#/components/schemas/Grant"}, policy: {type: boolean}}}}

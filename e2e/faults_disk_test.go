@@ -44,10 +44,9 @@ func (b *boardNode) reader() string {
 }
 
 // wantAllRefused waits until the node knows that it can store nothing.
-func (b *boardNode) wantAllRefused(proposal string) {
+func (b *boardNode) wantAllRefused(problem string) {
 	b.t.Helper()
-	eventually(b.t, "the node names its disk as a problem", func() bool { return strings.Contains(b.ok("status"), logFailure) })
-	b.fails(1, []string{"approve", proposal}, logFailure)
+	eventually(b.t, "the node names its disk as a problem", func() bool { return strings.Contains(b.ok("status"), problem) })
 	b.fails(125, sh("true", "-d"), "disk")
 	before := len(b.shop.requests(""))
 	time.Sleep(3 * time.Second) // in which the reader tries again
@@ -61,19 +60,23 @@ func fullDisk(t *testing.T, b *boardNode) {
 	reader := b.reader()
 	b.sh(`sync; fallocate -l 1G /srv/filler || true; cat /dev/zero >/srv/rest || true`)
 	b.shop.open("/hold/start")
-	b.wantAllRefused(proposal)
+	b.wantAllRefused("the node's disk is full")
+	contains(t, b.ok("approve", proposal), "not sent yet") // a decision comes out of the reserve
+	b.shop.wantWrites("/ask/order", 0)
 
 	b.sh("rm /srv/filler")
 	contains(t, b.finalLog(reader), "503")
-	b.wantSentOnce(id, proposal)
+	contains(t, b.finalLog(id), "POST /ask/order #1\nstatus 200")
+	b.shop.wantWrites("/ask/order", 1)
+	b.ok("audit", "verify")
 	audited := 0
 	for _, r := range b.audit("request") {
-		if r.Task == reader && r.Status == 200 {
+		if r.Task == reader && r.Verdict == "read" {
 			audited++
 		}
 	}
 	equal(t, "reads in the log", audited, len(b.shop.requests("GET")))
-	t.Logf("a full disk refused reads, tasks and decisions; with room again, the node went on without a restart, and its log had all %d reads", audited)
+	t.Logf("a full disk refused reads, tasks and sends, and took a decision; with room again, the node went on without a restart, and its log had all %d reads", audited)
 }
 
 func readOnlyDisk(t *testing.T, b *boardNode) {
@@ -85,7 +88,8 @@ func readOnlyDisk(t *testing.T, b *boardNode) {
 	heard.hearCheckpoint(b.node)
 	b.disk.Misbehave(testboard.Faults{RefuseWrites: true})
 	b.shop.open("/hold/start")
-	b.wantAllRefused(proposal)
+	b.wantAllRefused(logFailure)
+	b.fails(1, []string{"approve", proposal}, logFailure)
 	heard.hear(b.node)
 	heard.hearCheckpoint(b.node)
 

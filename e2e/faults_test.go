@@ -29,6 +29,7 @@ func TestFaults(t *testing.T) {
 		{"PowerCuts", powerCuts},
 		{"AnswersInAFlush", answersInAFlush},
 		{"IgnoredFlushes", ignoredFlushes},
+		{"DamagedBlocks", damagedBlocks},
 		{"FullDisk", fullDisk},
 		{"ReadOnlyDisk", readOnlyDisk},
 		{"SlowDisk", slowDisk},

@@ -148,6 +148,8 @@ func TestPeerKubectlApplyWaitsParked(t *testing.T) {
 	c.kubectl("set image deployment/web web=web:2")
 	contains(t, c.run("approve", first.ID).stdout, "stale")
 	second := c.awaitProposal(id, "stale")
+	c.fails(1, []string{"approve", second.ID}, "is stale", "--revision 2")
+	c.fails(1, []string{"approve", second.ID, "--yes"}, "--revision 2")
 	equal(t, "revision", second.Revision, first.Revision+1)
 	contains(t, second.Preview, "image: web:2", "image: web:3")
 	equal(t, "the image after a stale approval", c.kubectl(image), "web:2")

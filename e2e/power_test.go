@@ -179,3 +179,20 @@ power:
 	must(t, plug.Publish(t.Context(), broker.Message{Topic: "tele/plug/SENSOR", Payload: []byte(`{"ENERGY":{"Power":7.5}}`), Retained: true}))
 	n.awaitPower("the plug is read", func(p powerReport) bool { return p.Source == "meter" && p.Watts == 7.5 && !p.Estimated })
 }
+
+func TestThrottlingDoesNotTimeATaskOut(t *testing.T) {
+	t.Parallel()
+	n := stoppedNode(t, "power: {budget: 30W}")
+	n.orinNano()(inputRail+"curr1_input", "-1") // so that the estimate decides
+	n.seed("base")
+	n.start()
+	const timeout = 8 * time.Second
+	id := n.ok(sh("echo begun; while :; do :; done", "-d", "--timeout", timeout.String(), "--no-checkpoints")...)
+	n.ok("power", "set", "--budget", "5.1W")
+	n.awaitState(id, "running")
+	began := time.Now()
+	n.awaitState(id, "failed")
+	if took := time.Since(began); took < timeout+time.Second { // a busy machine can only make it longer
+		t.Errorf("a throttled task with a timeout of %v got %v", timeout, took)
+	}
+}

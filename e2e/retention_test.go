@@ -29,3 +29,23 @@ func TestANodePrunesOnlyTasksThatItsHubHolds(t *testing.T) {
 		equal(t, "the task at the hub", f.task(id).State, "cancelled")
 	}
 }
+
+func TestTheHubGetsEveryRunOfAScheduleThatRanOffline(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	n := f.enrol(newNode(t, "limits: {runs: 1}"), "pi-1")
+	f.ok("fleet", "run", "--name", "tick", "--every", "1s", "--", "sh", "-c", "echo $HUTCH_TASK | tee /out/id")
+	f.broker.Stop()
+	before := n.awaitSchedule("it is installed", func(scheduled) bool { return true }).Runs
+	first := n.awaitSchedule("it runs offline", func(s scheduled) bool { return s.Runs > before }).LastRun
+	n.awaitSchedule("later runs follow", func(s scheduled) bool { return s.Runs > before+3 })
+	n.ok("schedule", "rm", "tick")
+
+	must(t, f.broker.Start())
+	n.stop() // so that it connects at once
+	n.start()
+	eventually(t, "the hub has the run", func() bool { return f.run("fleet", "show", first).code == 0 })
+	f.ok("fleet", "wait", first, "--out", "results")
+	equal(t, "its log", f.ok("fleet", "logs", first), first)
+	equal(t, "its output", readFile(t, f.dir+"/results/id"), first+"\n")
+}

@@ -55,6 +55,8 @@ func attach(ctx context.Context, node *api.Client, id string, terminal api.Termi
 			q.tell(ctx, event.Proposal)
 		case task != nil && task.State == api.Queued && task.Reason != "" && task.Reason != hub.WaitsForNode && task.Parent == "":
 			c.say("%s", task.Reason)
+		case task != nil && task.State == api.Running && task.Reason != "":
+			c.say("%s", task.Reason)
 		case task != nil && task.State == api.Parked:
 			c.say("parked: %s", task.Reason)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -41,14 +42,20 @@ func forkCommand() *cobra.Command {
 
 func restoring(verb, short string, show func(api.Restored)) *cobra.Command {
 	var out printer
+	var skip bool
 	cmd := command(verb+" ID STEP", short, 2, 2, func(ctx context.Context, node *api.Client, args []string) error {
 		var restored api.Restored
-		if err := node.Call(ctx, http.MethodPost, api.Path("/tasks/%s/"+verb, args[0]), api.Restore{Checkpoint: args[1]}, &restored); err != nil {
+		request := api.Restore{Checkpoint: args[1], Skip: skip}
+		if err := node.Call(ctx, http.MethodPost, api.Path("/tasks/%s/"+verb, args[0]), request, &restored); err != nil {
 			return err
+		}
+		if restored.Retries != "" {
+			say("step %s failed, so it runs again (--skip goes on after it)", restored.Retries)
 		}
 		return out.print(restored, func() { show(restored) })
 	})
-	cmd.Long = short + ".\n\nSTEP is a name from hutch checkpoints, a step's number, or 0 for the task's start."
+	cmd.Long = short + ".\n\nSTEP is a name from hutch checkpoints, a step's number, or 0 for the task's start.\nIf that step failed, it runs again."
+	skipFlag(cmd, &skip)
 	return out.flag(cmd)
 }
 
@@ -66,4 +73,25 @@ func pruneCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&request.Tasks, "tasks", false, "remove the tasks too, with their logs, outputs and proposals; the audit log stays")
 	cmd.Flags().BoolVar(&request.Templates, "templates", false, "remove every template that nothing needs; the next runs boot again")
 	return out.flag(cmd)
+}
+
+func skipFlag(cmd *cobra.Command, skip *bool) {
+	cmd.Flags().BoolVar(skip, "skip", false, "if STEP failed, go on after it as if it had passed")
+}
+
+// sayIfOutdated is for a look into a task that has no VM, which shows its last checkpoint.
+func sayIfOutdated(ctx context.Context, node *api.Client, task api.Task) {
+	var all []api.Checkpoint
+	if !task.State.Ended() || node.Call(ctx, http.MethodGet, api.Path("/tasks/%s/checkpoints", task.ID), nil, &all) != nil {
+		return
+	}
+	for _, c := range slices.Backward(all) {
+		if c.Damage != "" {
+			continue
+		}
+		if !c.Final {
+			say("this is as of checkpoint %s (step %d): the task ran on after that, and its later changes were not saved", c.Name, c.Step)
+		}
+		return
+	}
 }

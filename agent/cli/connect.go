@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/home"
 )
@@ -78,6 +80,9 @@ func spawnNode(dir home.Dir) <-chan error {
 	self, selfErr := os.Executable()
 	dirErr := dir.Make()
 	log, err := os.OpenFile(dir.Path("node.log"), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+	if errors.Is(err, syscall.ENOSPC) {
+		log, err = os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	}
 	if err := cmp.Or(selfErr, dirErr, err); err != nil {
 		failed <- fmt.Errorf("start a node: %w", err)
 		return failed
@@ -86,13 +91,23 @@ func spawnNode(dir home.Dir) <-chan error {
 	if start > maxLog && log.Truncate(0) == nil {
 		start = 0
 	}
-	node := exec.Command(self, "serve", "--idle", idleExit.String())
+	node := exec.Command(self, "serve", "--spawned", "--idle", idleExit.String())
+	// In memory, and not a pipe: the node outlives this command.
+	fd, _ := unix.MemfdCreate("failure", unix.MFD_CLOEXEC) // without it, the log has to do
+	failure := os.NewFile(uintptr(fd), "failure")
+	if failure != nil {
+		node.Stdout = failure
+	}
 	node.Env = append(os.Environ(), "HUTCH_HOME="+string(dir))
 	node.Dir, node.Stderr, node.SysProcAttr = "/", log, &syscall.SysProcAttr{Setsid: true}
 	go func() {
 		defer log.Close()
+		defer failure.Close()
 		err := node.Run()
-		said, _ := io.ReadAll(io.NewSectionReader(log, start, maxLog))
+		said, _ := io.ReadAll(io.NewSectionReader(failure, 0, maxLog))
+		if len(said) == 0 { // it crashed
+			said, _ = io.ReadAll(io.NewSectionReader(log, start, maxLog))
+		}
 		failed <- fmt.Errorf("the node did not start (%w): %s", cmp.Or(err, io.EOF), bytes.TrimPrefix(bytes.TrimSpace(said), []byte("hutch: ")))
 	}()
 	return failed

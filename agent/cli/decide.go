@@ -37,9 +37,32 @@ func (d desk) denyCommand() *cobra.Command {
 }
 
 func (d desk) sweeping(short string, verdict approval.Verdict) *cobra.Command {
+	return d.deciding(string(verdict)+" ID... | FILTER...", short, func() (approval.Verdict, error) { return verdict, nil })
+}
+
+func (d desk) settleCommand() *cobra.Command {
+	var sent, notSent bool
+	cmd := d.deciding("settle ID... | FILTER... --sent|--not-sent", "Say whether writes in state unknown were done", func() (approval.Verdict, error) {
+		switch {
+		case sent == notSent:
+			return "", errors.New("check with the upstream, and then give --sent or --not-sent")
+		case sent:
+			return approval.WasSent, nil
+		}
+		return approval.WasNotSent, nil
+	})
+	cmd.Flags().BoolVar(&sent, "sent", false, "it was done")
+	cmd.Flags().BoolVar(&notSent, "not-sent", false, "it was not done; the task may propose it anew")
+	return cmd
+}
+
+func (d desk) deciding(use, short string, chosen func() (approval.Verdict, error)) *cobra.Command {
 	r := &decider{desk: d}
-	cmd := d.command(string(verdict)+" ID... | FILTER...", short, -1, func(ctx context.Context, box inbox, ids []string) error {
+	cmd := d.command(use, short, -1, func(ctx context.Context, box inbox, ids []string) error {
+		verdict, err := chosen()
 		switch filtered := r.all || r.only.set(); {
+		case err != nil:
+			return err
 		case filtered && len(ids) > 0:
 			return errIDsAndFilters
 		case filtered:
@@ -51,25 +74,8 @@ func (d desk) sweeping(short string, verdict approval.Verdict) *cobra.Command {
 	})
 	cmd.Long = short + ".\n\nWith filters, it lists the proposals that match them all, and asks once."
 	r.only.add(cmd, d.fleet)
-	cmd.Flags().BoolVar(&r.all, "all", false, "every proposal that waits")
+	cmd.Flags().BoolVar(&r.all, "all", false, "every proposal that waits for this")
 	cmd.Flags().BoolVarP(&r.yes, "yes", "y", false, "do not ask")
-	return r.flags(cmd)
-}
-
-func (d desk) settleCommand() *cobra.Command {
-	r := &decider{desk: d}
-	var sent, notSent bool
-	cmd := d.command("settle ID... --sent|--not-sent", "Say whether a write in state unknown was done", -1, func(ctx context.Context, box inbox, ids []string) error {
-		switch {
-		case len(ids) == 0 || sent == notSent:
-			return errors.New("check with the upstream, and then give the proposal's id and --sent or --not-sent")
-		case sent:
-			return r.decideNamed(ctx, box, ids, approval.WasSent)
-		}
-		return r.decideNamed(ctx, box, ids, approval.WasNotSent)
-	})
-	cmd.Flags().BoolVar(&sent, "sent", false, "it was done")
-	cmd.Flags().BoolVar(&notSent, "not-sent", false, "it was not done; the task may propose it anew")
 	return r.flags(cmd)
 }
 
@@ -86,8 +92,12 @@ func (r *decider) decideNamed(ctx context.Context, box inbox, ids []string, verd
 		if err != nil {
 			return err
 		}
-		// A person who repeats the command has not seen what changed.
-		if verdict == approval.Approve && p.State == approval.Stale && r.revision == 0 && !r.yes && isTerminal(os.Stdin) {
+		// Whoever repeats the command has not seen what changed.
+		if verdict == approval.Approve && p.Revised() && r.revision == 0 {
+			if r.yes || !isTerminal(os.Stdin) {
+				return fmt.Errorf("proposal %s is stale: its effect has changed since it was approved (look at it with %s, and add --revision %d)",
+					p.ID, r.showCommand(p.ID), p.Revision)
+			}
 			fmt.Fprint(os.Stderr, r.describe(p))
 			if !agrees("It has changed since it was approved. Approve it as it is now?") {
 				return errNotDecided
@@ -109,11 +119,14 @@ func (r *decider) decideMatches(ctx context.Context, box inbox, verdict approval
 		return err
 	}
 	matches = slices.DeleteFunc(matches, func(p approval.Proposal) bool {
-		if verdict == approval.Deny {
+		switch {
+		case verdict == approval.Deny:
 			return !p.State.Unsent()
-		}
-		if p.State == approval.Stale {
+		case verdict != approval.Approve:
+			return p.State != approval.Unknown
+		case p.Revised():
 			say("proposal %s is stale, and is left out: look at it with %s", p.ID, r.showCommand(p.ID))
+			return true
 		}
 		return p.State != approval.Pending
 	})
@@ -126,13 +139,20 @@ func (r *decider) decideMatches(ctx context.Context, box inbox, verdict approval
 	case r.yes:
 	case !isTerminal(os.Stdin):
 		return fmt.Errorf("%w, since there is no terminal to ask on (add --yes)", errNotDecided)
-	case !agrees(fmt.Sprintf("%s%s these %d?", strings.ToUpper(string(verdict[:1])), verdict[1:], len(matches))):
+	case !agrees(fmt.Sprintf(questionsByVerdict[verdict], len(matches))):
 		return errNotDecided
 	}
 	for i := range matches {
 		err = errors.Join(err, r.decide(ctx, box, &matches[i], verdict))
 	}
 	return err
+}
+
+var questionsByVerdict = map[approval.Verdict]string{
+	approval.Approve:    "Approve these %d?",
+	approval.Deny:       "Deny these %d?",
+	approval.WasSent:    "Settle these %d as sent?",
+	approval.WasNotSent: "Settle these %d as not sent?",
 }
 
 // showMatches leaves standard output to the outcomes.

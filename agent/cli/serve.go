@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"os"
 	"os/signal"
 	"path/filepath"
 	"strings"
@@ -22,17 +23,25 @@ import (
 	"github.com/hutch/hutch/agent/internal/home"
 	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/agent/internal/server"
+	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/vm"
 )
 
 func serveCommand() *cobra.Command {
 	var idle units.Duration
+	var spawned bool
 	cmd := command("serve", "Run the node; on SIGTERM it parks its tasks and stops", 0, 0, func(ctx context.Context, _ *api.Client, _ []string) error {
 		ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
 		defer stop()
-		return serve(ctx, time.Duration(idle))
+		err := serve(ctx, time.Duration(idle))
+		if err != nil && spawned {
+			fmt.Println(err) // standard error is a file on a disk that may be full
+		}
+		return err
 	})
+	cmd.Flags().BoolVar(&spawned, "spawned", false, "a command has started this node, and reads a failure from standard output")
+	_ = cmd.Flags().MarkHidden("spawned")
 	cmd.Flags().Var(&idle, "idle", "stop after this long with nothing to do")
 	return cmd
 }
@@ -52,10 +61,39 @@ func serve(ctx context.Context, idle time.Duration) error {
 	}
 	defer lock.Close()
 	file := config.NewFile(dir.Config())
+	opened := extendStartup()
 	n, err := node.Open(dir, file, drivers.New(dir, file, assets), filepath.Join(assets, "images"))
+	opened()
 	if err != nil {
 		return err
 	}
+	err = runNode(ctx, n, idle)
+	select {
+	case <-n.Log.Damaged():
+		if ctx.Err() == nil {
+			return repairAndRestart(dir)
+		}
+	default:
+	}
+	return err
+}
+
+// repairAndRestart replaces the process, since bbolt may be left with locks that it will never release.
+func repairAndRestart(dir home.Dir) error {
+	defer extendStartup()()
+	if err := node.Repair(dir); err != nil {
+		return fmt.Errorf("repair the damaged database: %w", err)
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(self, os.Args, os.Environ())
+}
+
+// runNode returns once the node has stopped and is closed. Damage to its database stops it.
+func runNode(ctx context.Context, n *node.Node, idle time.Duration) error {
+	dir := n.Home()
 	listener, err := dir.Listen()
 	if err != nil {
 		return errors.Join(err, n.Close())
@@ -64,10 +102,19 @@ func serve(ctx context.Context, idle time.Duration) error {
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	supervised, leaveService := context.WithCancel(context.WithoutCancel(ctx))
+	go superviseService(supervised, n)
+	go func() {
+		select {
+		case <-n.Log.Damaged(): // to a service manager this is no stop: the process goes on, repaired
+			stop()
+		case <-ctx.Done():
+			leaveService()
+		}
+	}()
 	membership := fleet.Start(ctx, n, version())
 	s := &server.Server{Node: n, Version: version(), Stop: stop, Fleet: membership}
 	awaitConsole := startConsole(ctx, s)
-	go superviseService(ctx, n)
 	go restWhenQuiet(ctx, n)
 	if idle > 0 {
 		go stopWhenIdle(ctx, s, idle)
@@ -146,6 +193,7 @@ func statusCommand() *cobra.Command {
 			{"You", s.Principal + ": " + strings.Join(s.Roles, ", ")},
 			{"Tasks", fmt.Sprintf("%d running, %d queued, %d parked", s.Tasks[api.Running], s.Tasks[api.Queued], s.Tasks[api.Parked])},
 			{"Memory", fmt.Sprintf("%v of %v", s.MemoryUsed, s.Memory)},
+			{"Disk", fmt.Sprintf("%v left of the budget; the audit log takes %v of %v", space.Rounded(s.Disk.Free), space.Rounded(s.Disk.Log), space.Rounded(s.Disk.LogShare))},
 			{"Proposals", fmt.Sprint(s.Proposals, " waiting for a person")},
 		}
 		rows = append(rows, linkRows(s.Fleet)...)

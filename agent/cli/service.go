@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -40,4 +41,21 @@ func notifyManager(ctx context.Context, check func()) {
 			return
 		}
 	}
+}
+
+// extendStartup keeps a service manager waiting until done is called. The repair of a large database can outlast its timeouts.
+func extendStartup() (done func()) {
+	const every = 30 * time.Second
+	ctx, done := context.WithCancel(context.Background())
+	go func() {
+		for {
+			select {
+			case <-time.After(every):
+				_, _ = daemon.SdNotify(false, fmt.Sprint("EXTEND_TIMEOUT_USEC=", (4*every).Microseconds(), "\n", daemon.SdNotifyWatchdog))
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return done
 }

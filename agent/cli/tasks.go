@@ -100,6 +100,9 @@ func showCommand() *cobra.Command {
 			}
 			rows = append(rows, []string{"Energy", energy})
 		}
+		if t.Dropped {
+			rows = append(rows, []string{"Gap", api.DroppedNote})
+		}
 		for i, step := range t.Steps {
 			rows = append(rows, []string{fmt.Sprint("Step ", i+1), fmt.Sprintf("%s: %s (exit code %s)", step.Name, step.State, exitCode(step.ExitCode))})
 		}
@@ -114,12 +117,15 @@ func logsCommand() *cobra.Command {
 	cmd := command("logs ID", "Print a task's output", 1, 1, func(ctx context.Context, node *api.Client, args []string) error {
 		c := openConsole(api.Terminal{})
 		defer c.close()
-		_, err := follow(ctx, node, args[0], fmt.Sprint("log=1&follow=", keepOn), func(event api.Event) error {
+		last, err := follow(ctx, node, args[0], fmt.Sprint("log=1&follow=", keepOn), func(event api.Event) error {
 			if out.json && event.Stream != "" {
 				return json.NewEncoder(os.Stdout).Encode(event)
 			}
 			return c.show(event)
 		})
+		if last.Dropped {
+			return fmt.Errorf("task %s: %s", last.ID, api.DroppedNote)
+		}
 		return err
 	})
 	cmd.Flags().BoolVarP(&keepOn, "follow", "f", false, "go on until the task ends")
@@ -159,6 +165,7 @@ func execCommand() *cobra.Command {
 		if task.State == api.Running || task.State == api.Queued {
 			return execIn(ctx, node, task.ID, request)
 		}
+		sayIfOutdated(ctx, node, task)
 		var fork api.Restored
 		if err := node.Call(ctx, http.MethodPost, api.Path("/tasks/%s/fork", task.ID), api.Restore{Exec: &request}, &fork); err != nil {
 			return err

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+
+	"golang.org/x/sys/unix"
 )
 
 // TempPrefix starts the name of every file that is not yet committed.
@@ -81,4 +83,14 @@ func Sweep(dir string) {
 	for _, entry := range entries {
 		_ = os.RemoveAll(entry)
 	}
+}
+
+// Allocate sets disk space aside for the first size bytes of a file, so that writing them works on a full disk.
+// The file's length stays. A file system that cannot do so is no error.
+func Allocate(file *os.File, size int64) error {
+	err := unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, size)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return os.NewSyscallError("fallocate", err)
 }

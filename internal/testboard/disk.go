@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -131,4 +132,24 @@ func (d *Disk) flush() (ok bool) {
 		d.cached, d.current = nil, map[int64]*block{}
 	}
 	return true
+}
+
+// Zero damages a flushed block, as a worn card does. It is for after Board.Cut.
+func (d *Disk) Zero(number int64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.flushed, number)
+}
+
+// Find returns the flushed blocks that match, in order.
+func (d *Disk) Find(matches func(content []byte) bool) (numbers []int64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for number, data := range d.flushed {
+		if matches(data[:]) {
+			numbers = append(numbers, number)
+		}
+	}
+	slices.Sort(numbers)
+	return numbers
 }

@@ -62,7 +62,9 @@ type Task struct {
 	Created     time.Time  `json:"created"`
 	Ended       time.Time  `json:"ended,omitzero"`
 
-	Outputs  int         `json:"outputs"` // entries collected from /out
+	Outputs int `json:"outputs"` // entries collected from /out
+	// Dropped is set once the node has removed its log and outputs for want of space, before its hub had them.
+	Dropped  bool        `json:"dropped,omitempty"`
 	Refusals []gate.Hint `json:"refusals,omitempty"`
 }
 
@@ -121,13 +123,15 @@ type Event struct {
 type Checkpoint struct {
 	Number int       `json:"number"`
 	Name   string    `json:"name"`
-	Cause  string    `json:"cause"` // step, request, park, timeout or energy
+	Cause  string    `json:"cause"` // step, request, park, timeout, energy, limit or cancel
 	Step   int       `json:"step"`  // from 1: the step that it is after, or in
 	Time   time.Time `json:"time"`
 	Size   int64     `json:"size"`
 	// PauseMS is how long the VM stood still for it.
 	PauseMS float64 `json:"pause_ms"`
 	Damage  string  `json:"damage,omitempty"`
+	Failed  bool    `json:"failed,omitempty"` // it is after a step that failed
+	Final   bool    `json:"final,omitempty"`  // the task has not run since
 }
 
 // Restore names the checkpoint of a rewind or a fork: a name, a step's number, 0
@@ -135,12 +139,15 @@ type Checkpoint struct {
 type Restore struct {
 	Checkpoint string `json:"checkpoint"`
 	Exec       *Exec  `json:"exec,omitempty"`
+	// Skip goes on after a step that failed. Without it, that step runs again.
+	Skip bool `json:"skip,omitempty"`
 }
 
 // Restored is the task that now runs, and the writes since its checkpoint, which stay done.
 type Restored struct {
-	Task Task               `json:"task"`
-	Sent []approval.Earlier `json:"sent"`
+	Task    Task               `json:"task"`
+	Sent    []approval.Earlier `json:"sent"`
+	Retries string             `json:"retries,omitempty"` // the failed step that runs again
 }
 
 // AddedGrant widens a live task for a while.
@@ -185,9 +192,17 @@ type Status struct {
 	Proposals  int           `json:"proposals"` // that wait for a person
 	Memory     units.Size    `json:"memory"`
 	MemoryUsed units.Size    `json:"memory_used"`
+	Disk       Disk          `json:"disk"`
 	Standby    bool          `json:"standby,omitempty"` // a warmed VM waits for the next task
 	Fleet      *Link         `json:"fleet,omitempty"`
 	Problems   []string      `json:"problems"`
+}
+
+// Disk is where a node's space budget stands, in bytes.
+type Disk struct {
+	Free     int64 `json:"free"`
+	Log      int64 `json:"log"` // the database, which is mostly the audit log
+	LogShare int64 `json:"log_share"`
 }
 
 // Error is the body of every failed call.
@@ -206,3 +221,6 @@ const ErrorTrailer = "Hutch-Error"
 
 // LeftOut starts the failure of a copy that is whole but for entries that could reach outside its folder.
 const LeftOut = "some entries were left out: "
+
+// DroppedNote explains a task that is Dropped.
+const DroppedNote = "its log and outputs were dropped for want of space on the node, before the hub had them"

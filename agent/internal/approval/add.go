@@ -1,7 +1,7 @@
 package approval
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -18,8 +18,11 @@ import (
 // ErrTooMany refuses a proposal past the task's limit or the node's.
 var ErrTooMany = errors.New("too many pending proposals")
 
-// Limits say how many proposals may be open.
-type Limits struct{ Task, Node int }
+// Limits say how many proposals may be unsent, and how often one may be made.
+type Limits struct {
+	Task, Node int
+	Rates      []Rate
+}
 
 // Add is AddWithin with a limit for the task alone.
 func (b *Book) Add(e *Entry, body *durable.File, life time.Duration, maxPending int) (*Entry, error) {
@@ -30,7 +33,7 @@ func (b *Book) Add(e *Entry, body *durable.File, life time.Duration, maxPending 
 // meanwhile. A nil error means that it is on disk, and audited.
 func (b *Book) AddWithin(e *Entry, body *durable.File, life time.Duration, limits Limits) (*Entry, error) {
 	e.ID, e.State, e.Revision = store.NewID(), Pending, 1
-	e.Created, e.Born, e.Made = b.clock.now().UTC(), b.clock.running(), b.clock.moment(e)
+	e.Created, e.Born, e.Made = b.clock.now().UTC(), b.clock.running(), b.clock.moment(e.StrictExpiry)
 	if e.Expires = e.Created.Add(life); e.Approvers == 0 {
 		e.State = Approved
 	}
@@ -47,7 +50,7 @@ func (b *Book) AddWithin(e *Entry, body *durable.File, life time.Duration, limit
 			stored, err = load(tx.Tx, string(id))
 			return err
 		}
-		if err := checkRoom(tx.Tx, e, limits); err != nil {
+		if err := cmp.Or(checkRoom(tx.Tx, e, limits), b.spendRates(tx.Tx, limits.Rates)); err != nil {
 			return err
 		}
 		files, err := attachedTo(tx.Tx, e.Task)
@@ -62,36 +65,44 @@ func (b *Book) AddWithin(e *Entry, body *durable.File, life time.Duration, limit
 		return errors.Join(err, b.supersede(tx, e), store.Writes.In(tx.Tx).Put(key, []byte(e.ID)),
 			store.ProposalOrder.Index(tx.Tx, e.Number, e.ID, true), b.save(tx.Tx, e))
 	})
-	if stored != e || errors.Is(err, ErrTooMany) {
+	if stored != e || err != nil && b.lacks(e.ID) {
 		_ = os.Remove(b.bodyPath(e.ID))
 	}
 	b.changed.Raise()
 	return stored, err
 }
 
-// Room returns ErrTooMany if AddWithin would, so that no preview is made in vain.
-func (b *Book) Room(e *Entry, limits Limits) error {
-	return b.log.View(func(tx *bolt.Tx) error { return checkRoom(tx, e, limits) })
+// lacks is asked after a failed commit, which may have reached the disk all the same.
+func (b *Book) lacks(id string) bool {
+	_, err := b.Get(id)
+	return errors.Is(err, store.ErrNotFound)
 }
 
-// openKey is the value of a row of OpenProposals: it names the task, so that counting reads no entry.
-func openKey(e *Entry) string { return e.ID + "/" + e.Task }
+// Room returns ErrTooMany or a *RateError if AddWithin would, so that no preview is made in vain.
+func (b *Book) Room(e *Entry, limits Limits) error {
+	return b.log.View(func(tx *bolt.Tx) error {
+		_, err := b.debtsAfter(tx, limits.Rates)
+		return cmp.Or(checkRoom(tx, e, limits), err)
+	})
+}
 
 // checkRoom does not count those that e supersedes: a full node must still take the newer word.
+// Nor does it count unknown ones, or a bad link would block the writes that come after it.
 func checkRoom(tx *bolt.Tx, e *Entry, limits Limits) error {
 	leaving, err := rivals(tx, e)
 	if err != nil {
 		return err
 	}
 	var open Limits
-	_ = store.OpenProposals.In(tx).ForEach(func(_, row []byte) error {
-		if id, task, _ := bytes.Cut(row, []byte("/")); leaving[string(id)] == nil {
-			if open.Node++; string(task) == e.Task {
-				open.Task++
-			}
+	for _, row := range openRows(tx) {
+		if row.State == Unknown || leaving[row.ID] != nil {
+			continue
 		}
-		return nil
-	})
+		open.Node++
+		if row.Task == e.Task {
+			open.Task++
+		}
+	}
 	switch {
 	case open.Task >= limits.Task:
 		return fmt.Errorf("%w: the task has %d (limits.proposals in hutch.yaml)", ErrTooMany, open.Task)

@@ -26,19 +26,24 @@ func clockIsSynced() bool {
 	return err == nil && state != unix.TIME_ERROR
 }
 
-func (c *clock) moment(e *Entry) Moment {
-	return Moment{Boot: c.boot, Uptime: sinceBoot(), Synced: e.StrictExpiry && c.synced()}
+func (c *clock) moment(byDate bool) Moment {
+	return Moment{Boot: c.boot, Uptime: sinceBoot(), Synced: byDate && c.synced()}
 }
 
 // age is the real time since a proposal was made, with the time that the node was off.
 func (c *clock) age(e *Entry) (age time.Duration, known bool) {
+	return c.since(e.Created, e.Born, e.Made)
+}
+
+// since is the real time since an event, of which it is given the date, the running time and the moment.
+func (c *clock) since(date time.Time, running time.Duration, at Moment) (age time.Duration, known bool) {
 	switch {
-	case !c.beforeStart(e.Born):
-		age = c.running() - e.Born
-	case c.boot != "" && c.boot == e.Made.Boot:
-		age = sinceBoot() - e.Made.Uptime
-	case e.Made.Synced && c.synced():
-		age = c.now().Sub(e.Created)
+	case !c.beforeStart(running):
+		age = c.running() - running
+	case c.boot != "" && c.boot == at.Boot:
+		age = sinceBoot() - at.Uptime
+	case at.Synced && c.synced():
+		age = c.now().Sub(date)
 	default:
 		return 0, false
 	}

@@ -28,6 +28,8 @@ type Book struct {
 	dir   string
 	clock clock
 
+	ratesSwept time.Time // within a commit
+
 	changed   notify.Signal
 	retry     notify.Signal
 	recording sync.Map // id: *notify.Signal, while a reply's body is arriving
@@ -44,7 +46,10 @@ func Open(log *audit.Log, dir string, now func() time.Time) (*Book, error) {
 	if err := log.View(func(tx *bolt.Tx) error { return b.clock.start(tx, now) }); err != nil {
 		return nil, err
 	}
-	open, err := b.Unsettled()
+	if err := b.addStatesToRows(); err != nil {
+		return nil, err
+	}
+	open, err := b.unsent()
 	for _, e := range open {
 		if e.Sending {
 			err = errors.Join(err, b.lose(e.ID, "the node stopped while it was being sent"))
@@ -70,6 +75,9 @@ func (b *Book) Body(e *Entry) (*os.File, error) {
 	if e.BodySize == 0 {
 		return os.Open(os.DevNull)
 	}
+	if e.State.abandoned() {
+		return nil, fmt.Errorf("the body of proposal %s: %w (it was removed when the proposal was %s)", e.ID, store.ErrNotFound, e.State)
+	}
 	return os.Open(b.bodyPath(e.ID))
 }
 
@@ -86,14 +94,25 @@ func load(tx *bolt.Tx, id string) (*Entry, error) {
 	return e, nil
 }
 
+// loadBrief leaves out the preview and the reply, which can be large.
+func loadBrief(tx *bolt.Tx, id string) (*Entry, error) {
+	e, err := load(tx, id)
+	if err == nil {
+		e.Preview, e.Header, e.Reply, e.AlreadySent = "", nil, nil, nil
+	}
+	return e, err
+}
+
 func (b *Book) save(tx *bolt.Tx, e *Entry) error {
 	if !e.State.Unsent() {
 		if err := vacate(tx, e); err != nil {
 			return err
 		}
 	}
-	return errors.Join(store.Proposals.Put(tx, e.ID, e), b.clock.save(tx),
-		store.OpenProposals.Index(tx, e.Number, openKey(e), e.State.Unsent() || e.State == Unknown))
+	if e.State.abandoned() {
+		tx.OnCommit(func() { _ = os.Remove(b.bodyPath(e.ID)) })
+	}
+	return errors.Join(store.Proposals.Put(tx, e.ID, e), b.clock.save(tx), indexOpen(tx, e))
 }
 
 // update changes one proposal. An error from change undoes it.
@@ -151,7 +170,7 @@ func (b *Book) OfTask(task string) ([]*Entry, error) {
 	return b.list(store.Writes, task+"/", math.MaxInt)
 }
 
-// list leaves out the previews and replies, which can be large. Get has them.
+// list leaves out the previews and replies. Get has them.
 func (b *Book) list(index store.Bucket, prefix string, limit int) (entries []*Entry, err error) {
 	err = b.log.View(func(tx *bolt.Tx) error {
 		cursor := index.In(tx).Cursor()
@@ -160,12 +179,10 @@ func (b *Book) list(index store.Bucket, prefix string, limit int) (entries []*En
 			first, next = func() ([]byte, []byte) { return cursor.Seek([]byte(prefix)) }, cursor.Next
 		}
 		for key, row := first(); key != nil && bytes.HasPrefix(key, []byte(prefix)) && len(entries) < limit; key, row = next() {
-			id, _, _ := bytes.Cut(row, []byte("/"))
-			e, err := load(tx, string(id))
+			e, err := loadBrief(tx, parseRow(row).ID)
 			if err != nil {
 				return err
 			}
-			e.Preview, e.Header, e.Reply, e.AlreadySent = "", nil, nil, nil
 			entries = append(entries, e)
 		}
 		return nil
@@ -196,10 +213,7 @@ func (b *Book) Forget(tx *audit.Tx, entries []*Entry) (err error) {
 	for _, e := range entries {
 		err = errors.Join(err, store.Proposals.In(tx.Tx).Delete([]byte(e.ID)), store.ProposalOrder.Index(tx.Tx, e.Number, "", false),
 			store.Writes.In(tx.Tx).Delete(writeKey(e.Task, e.Digest, e.Occurrence)), vacate(tx.Tx, e))
-		tx.OnCommit(func() {
-			_ = os.Remove(b.bodyPath(e.ID))
-			_ = os.Remove(b.replyPath(e.ID))
-		})
+		tx.OnCommit(func() { b.removeFiles(e.ID) })
 	}
 	return errors.Join(err, b.forgetAttachments(tx))
 }

@@ -121,10 +121,10 @@ func (e *Entry) standing() string {
 
 // Withdraw takes back a task's unsent proposals.
 func (b *Book) Withdraw(task, reason string) error {
-	open, err := b.Unsettled()
-	for _, e := range open {
-		if e.Task == task {
-			err = errors.Join(err, b.close(e.ID, Withdrawn, reason))
+	rows, err := b.Rows()
+	for _, row := range rows {
+		if row.Task == task && row.State.Unsent() {
+			err = errors.Join(err, b.close(row.ID, Withdrawn, reason))
 		}
 	}
 	return err

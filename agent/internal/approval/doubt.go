@@ -8,14 +8,15 @@ import (
 
 // DoubtAll turns every open proposal Unknown, in a book that has been put back to an earlier state.
 // It raises their revisions, so that no decision which was made before holds. It returns how many there are.
-func (b *Book) DoubtAll() (int, error) {
+// The cause says where they were found, as in "in the backup".
+func (b *Book) DoubtAll(cause string) (int, error) {
 	open, err := b.Unsettled()
 	if err != nil {
 		return 0, err
 	}
 	for _, listed := range open {
 		if _, err := b.update(listed.ID, func(e *Entry, tx *audit.Tx) error {
-			e.Reason = fmt.Sprintf("it was %s in the backup that the node was restored from; find out whether it was done, then use hutch settle %s", e.State, e.ID)
+			e.Reason = fmt.Sprintf("it was %s %s; find out whether it was done, then use hutch settle %s", e.State, cause, e.ID)
 			e.State, e.Sending, e.Revision, e.Votes = Unknown, false, e.Revision+1, nil
 			record := e.record(audit.Proposal)
 			record.Revision = e.Revision

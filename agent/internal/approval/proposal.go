@@ -34,6 +34,9 @@ func (s State) Asks() bool { return s == Pending || s == Stale }
 // Unsent reports whether it has not been sent and still could be.
 func (s State) Unsent() bool { return s.Asks() || s == Approved }
 
+// abandoned reports whether it was not sent and never will be, so that its body is of no more use.
+func (s State) abandoned() bool { return s == Denied || s == Withdrawn || s == Expired }
+
 // Proposal is a write as people see it.
 type Proposal struct {
 	ID       string `json:"id"`
@@ -118,6 +121,9 @@ type Reply struct {
 
 // Lifetime is how long after its creation the proposal expires.
 func (p *Proposal) Lifetime() time.Duration { return p.Expires.Sub(p.Created) }
+
+// Revised reports whether it asks again because it is no longer what an approver saw.
+func (p *Proposal) Revised() bool { return p.State.Asks() && p.Revision > 1 }
 
 // Ready reports whether a client that waits for the proposal can go on.
 func (e *Entry) Ready() bool { return !e.State.Unsent() || e.Opaque && e.State == Approved }

@@ -54,10 +54,10 @@ func (b *Book) Run(ctx context.Context, courier Courier) {
 	slots := newSlots()
 	for ctx.Err() == nil {
 		changed := b.Changed()
-		open, err := b.Unsettled()
+		open, err := b.unsent()
 		wake := time.Duration(0)
 		for _, e := range open {
-			if !e.State.Unsent() || e.Sending {
+			if e.Sending {
 				continue
 			}
 			left := b.clock.left(e)
@@ -90,7 +90,7 @@ func (b *Book) Run(ctx context.Context, courier Courier) {
 		case <-ctx.Done():
 		}
 	}
-	if open, _ := b.Unsettled(); len(open) > 0 {
+	if open, _ := b.unsent(); len(open) > 0 || b.hasRates() {
 		_ = b.log.Commit(func(tx *audit.Tx) error { return b.clock.save(tx.Tx) }) // else they age from the last change
 	}
 }
@@ -134,6 +134,9 @@ func (b *Book) attempt(ctx context.Context, courier Courier, id string, release 
 	e, err := b.Get(id)
 	if err != nil || e.State != Approved || e.Sending {
 		return errOvertaken
+	}
+	if err := b.log.Admit(ctx); err != nil { // on a full disk its reply could not be kept
+		return err
 	}
 	body, err := b.Body(e)
 	if err == nil {

@@ -36,6 +36,9 @@ func (l *Log) Batch(after int64, fill int) (b Batch, err error) {
 		b.To = min(b.From.Size, size(tx))
 		cursor := store.Records.In(tx).Cursor()
 		for key, leaf := cursor.Seek(store.Key(uint64(b.To + 1))); key != nil && (b.Lines == nil || len(b.Lines)+len(leaf) < fill); key, leaf = cursor.Next() {
+			if err := store.Records.CheckRow(leaf); err != nil { // the hub would take it for tampering
+				return err
+			}
 			b.Lines, b.To = append(append(b.Lines, leaf...), '\n'), b.To+1
 		}
 		root, err := tlog.TreeHash(b.To, hashesIn(tx))

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -20,9 +19,8 @@ import (
 
 // keys sign checkpoints: C2SP notes of the log's name, size and root hash.
 type keys struct {
-	signer   note.Signer
-	public   string
-	keptPath string
+	signer note.Signer
+	public string
 }
 
 func loadKeys(dir, name string, mayCreate bool) (keys, error) {
@@ -32,16 +30,16 @@ func loadKeys(dir, name string, mayCreate bool) (keys, error) {
 		Private string `json:"private"`
 		Public  string `json:"public"`
 	}
-	encoded, err := os.ReadFile(path)
+	encoded, err := durable.Mirrored(path).Read()
 	if errors.Is(err, fs.ErrNotExist) && mayCreate {
 		stored.Format = 1
 		origin := "hutch/" + strings.ReplaceAll(url.QueryEscape(name), "+", "-")
 		if stored.Private, stored.Public, err = note.GenerateKey(rand.Reader, origin); err == nil {
 			encoded, _ = json.Marshal(stored)
-			err = durable.WriteFile(path, encoded)
+			err = durable.Mirrored(path).Write(encoded)
 		}
 	}
-	k := keys{keptPath: filepath.Join(dir, "audit.checkpoint")}
+	var k keys
 	if err == nil {
 		err = json.Unmarshal(encoded, &stored)
 	}

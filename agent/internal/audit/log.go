@@ -5,45 +5,52 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/hutch/hutch/agent/internal/notify"
 	"github.com/hutch/hutch/agent/internal/store"
-	"github.com/hutch/hutch/internal/text"
 )
 
-const (
-	groupDelay = 200 * time.Millisecond // leaves time to be on disk within 250 ms
-	maxPending = 4096
-	runningKey = "running" // set while a node has the log open
-)
+const runningKey = "running" // set while a node has the log open
 
 // Log is safe for concurrent use. Every change to the database goes through it,
 // so that a change and its record are on disk together or not at all.
 type Log struct {
 	// Set by Open.
-	db   *bolt.DB
-	keys keys
+	db      *bolt.DB
+	path    string
+	keys    keys
+	crashed bool
 
 	inspecting     sync.WaitGroup
 	stopInspecting context.CancelFunc
+	damaged        chan struct{} // closed once damage is certain
+
+	watcher   atomic.Pointer[Watcher]
+	extent    atomic.Int64 // where the last page of the database ends
+	allocated atomic.Int64 // how far the disk has set space aside for it
 
 	committing sync.Mutex // taken before mu
 	committed  notify.Signal
 	latest     atomic.Pointer[flight]
 	along      func(*bolt.Tx, []Record) error // under committing
+	head       *headFile                      // the same
+	marked     int64                          // the same: the journal's position at the last commit
 
 	mu      sync.Mutex
-	pending []Record
+	journal *journal
+	pending []*queued
+	uses    uses
 	timer   *time.Timer // nil while nothing is pending, so an idle node writes nothing
 	failure error       // of the last commit
-	damage  error       // that was found after the start
+	noRoom  error
+	damage  error // that was found after the start, or is being looked for
 }
 
 // Tx is a transaction that can add records.
@@ -54,64 +61,104 @@ type Tx struct {
 }
 
 // Record adds a record to the transaction.
-func (tx *Tx) Record(r Record) { tx.records = append(tx.records, stamped(r)) }
+func (tx *Tx) Record(r Record) { tx.records = append(tx.records, tx.log.stamp(r)) }
 
-func stamped(r Record) Record {
-	const maxField = 8 << 10 // so that any record fits a message to the hub
-	r.Time, r.URL, r.Rule, r.Detail = time.Now().UTC(), text.Clip(r.URL, 2*maxField), text.Clip(r.Rule, maxField), text.Clip(r.Detail, maxField)
-	return r
+// lastRun is how the database says that the log was left.
+type lastRun struct {
+	used, crashed, unchecked bool
+	mark                     journalMark
+	inUse                    []use
 }
 
-// Open starts logging for the named node. The signing key and the kept checkpoint live in dir.
-func Open(db *bolt.DB, dir, name string) (*Log, error) {
-	l := &Log{db: db, stopInspecting: func() {}}
-	var crashed, unchecked, used bool
-	err := store.Guard(db.Path(), func() error {
+func readLastRun(db *bolt.DB) (last lastRun, err error) {
+	err = store.Guard(db.Path(), func() error {
 		return db.View(func(tx *bolt.Tx) error {
-			_ = store.Meta.Get(tx, runningKey, &crashed)
-			_ = store.Meta.Get(tx, uncheckedKey, &unchecked)
-			used = size(tx) > 0
+			last.used = size(tx) > 0
+			for key, into := range map[string]any{runningKey: &last.crashed, uncheckedKey: &last.unchecked, journalKey: &last.mark, usesKey: &last.inUse} {
+				if err := store.Meta.Get(tx, key, into); err != nil && !errors.Is(err, store.ErrNotFound) {
+					return err
+				}
+			}
 			return nil
 		})
 	})
-	if err == nil {
-		unchecked, err = inspect(db, crashed, unchecked)
-	}
-	if err == nil {
-		l.keys, err = loadKeys(dir, name, !used)
-	}
+	return last, err
+}
+
+// Open starts logging for the named node. The signing key, the journal and the latest checkpoint are in dir, beside the database.
+// It refuses one that is damaged or outdated, and leaves that as it is.
+func Open(db *bolt.DB, dir, name string) (*Log, error) {
+	last, err := readLastRun(db)
 	if err != nil {
 		return nil, err
 	}
-	err = store.Guard(db.Path(), func() error {
-		return l.Commit(func(tx *Tx) error {
-			if crashed {
-				tx.Record(Record{Kind: Gap, Detail: "the node did not stop cleanly: reads under way, and those of its last 250 ms, may be missing"})
-			}
-			tx.Record(Record{Kind: Node, State: "started"})
-			return errors.Join(store.Meta.Put(tx.Tx, runningKey, true), store.Meta.Put(tx.Tx, uncheckedKey, unchecked))
-		})
+	unchecked, err := inspect(db, last.crashed, last.unchecked)
+	if err := cmp.Or(err, CheckCurrent(db, db.Path())); err != nil {
+		return nil, err
+	}
+	l := &Log{
+		db: db, path: db.Path(), crashed: last.crashed, stopInspecting: func() {},
+		damaged: make(chan struct{}), uses: uses{onDisk: map[use]bool{}, changed: true},
+	}
+	if l.keys, err = loadKeys(dir, name, !last.used); err != nil {
+		return nil, err
+	}
+	var journalled []Record
+	if l.journal, journalled, err = openJournal(dir, last.mark); err != nil {
+		return nil, unwritable(err)
+	}
+	if l.head, err = openHead(dir); err != nil {
+		return nil, unwritable(err)
+	}
+	err = l.Commit(func(tx *Tx) error {
+		tx.recordStart(last, journalled)
+		return errors.Join(store.Meta.Put(tx.Tx, runningKey, true), store.Meta.Put(tx.Tx, uncheckedKey, unchecked))
 	})
-	if err == nil && unchecked {
+	if err != nil {
+		return nil, err
+	}
+	if unchecked {
 		ctx, stop := context.WithCancel(context.Background())
 		l.stopInspecting = stop
 		l.inspecting.Go(func() { l.finishInspection(ctx) })
 	}
-	return l, err
+	return l, nil
 }
 
-// Close commits what is pending and keeps a checkpoint outside the database.
+func (tx *Tx) recordStart(last lastRun, journalled []Record) {
+	for _, r := range journalled {
+		if r.awaitsReply() {
+			r.Detail = "the node stopped before it had recorded the reply"
+		}
+		tx.records = append(tx.records, r) // with the time that it has
+	}
+	if last.crashed {
+		for _, gap := range gapRecords(last.inUse, journalled) {
+			tx.Record(gap)
+		}
+	}
+	tx.Record(Record{Kind: Node, State: "started"})
+}
+
+// Crashed reports whether the last run ended without Close.
+func (l *Log) Crashed() bool { return l.crashed }
+
+// Close commits what is pending.
 func (l *Log) Close() error {
 	l.stopInspecting()
 	l.inspecting.Wait()
-	if err := l.Commit(func(tx *Tx) error {
+	l.mu.Lock()
+	for _, q := range l.pending {
+		q.open = false
+	}
+	l.mu.Unlock()
+	err := l.Commit(func(tx *Tx) error {
 		tx.Record(Record{Kind: Node, State: "stopped"})
 		return store.Meta.Put(tx.Tx, runningKey, false)
-	}); err != nil {
-		return err
-	}
-	_, err := l.Seal()
-	return err
+	})
+	l.committing.Lock()
+	defer l.committing.Unlock()
+	return errors.Join(err, l.head.file.Close(), l.journal.file.Close())
 }
 
 // Along is Log.Along from within a commit, and holds for that one too.
@@ -145,100 +192,79 @@ func (l *Log) Sync(records ...Record) error {
 	})
 }
 
-// Commit runs change and writes its records, after all that were queued before.
+// Commit runs change and writes its records, after those that were queued before.
 // A nil error means that it is all on disk. An error from change undoes it.
 func (l *Log) Commit(change func(*Tx) error) error {
 	l.committing.Lock()
 	defer l.committing.Unlock()
-	l.mu.Lock()
-	queued, damage := slices.Clone(l.pending), l.damage
-	l.mu.Unlock()
-	if damage != nil {
-		return damage
+	if err := l.Damage(); err != nil {
+		return err
 	}
-
 	var refusal error
-	err := l.update(func(raw *bolt.Tx) error {
-		tx := &Tx{Tx: raw, log: l, records: queued}
+	err, headErr := l.update(func(raw *bolt.Tx) error {
+		tx := &Tx{Tx: raw, log: l}
 		if refusal = change(tx); refusal != nil {
 			return refusal
 		}
-		return l.extend(raw, tx.records)
+		queued, err := l.storeQueue(raw)
+		if err != nil {
+			return err
+		}
+		return l.extend(raw, append(queued, tx.records...))
 	})
-	if refusal != nil {
-		return refusal
+	if refusal != nil || errors.Is(err, store.ErrDamaged) {
+		return err
 	}
-	if err != nil {
-		err = fmt.Errorf("the audit log cannot be written, so nothing is allowed (free some space, or check the disk): %w", err)
+	if err == nil {
+		l.noteExtent()
+		_ = l.checkRoom() // it is for the next Admit to report
 	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	defer l.committed.Raise()
-	if l.failure = cmp.Or(l.damage, err); err == nil {
-		l.pending = slices.Clone(l.pending[len(queued):])
+	// Without its head the commit still stands, so only new work is refused.
+	l.failure = cmp.Or(l.damage, unwritable(cmp.Or(err, headErr)))
+	if err != nil {
+		l.uses.changed, l.marked = true, -1
+		return unwritable(err)
 	}
-	return err
+	l.dropTaken()
+	return nil
 }
 
-// Admit is asked before an action whose record will be queued. It blocks while
-// commits are behind, and fails while they do.
-func (l *Log) Admit(ctx context.Context) error {
-	for {
-		next := l.committed.Next()
-		l.mu.Lock()
-		behind, failure := len(l.pending) >= maxPending, l.failure
-		l.mu.Unlock()
-		if failure != nil {
-			return l.Sync() // the disk may have recovered
-		}
-		if !behind {
-			return nil
-		}
-		select {
-		case <-next:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-}
-
-// Queue adds an admitted record to the next group.
-func (l *Log) Queue(r Record) {
+// storeQueue returns the queued records that are due, and notes in tx that the journal no longer needs them.
+func (l *Log) storeQueue(tx *bolt.Tx) ([]Record, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.pending = append(l.pending, stamped(r))
-	if l.timer == nil {
-		l.timer = time.AfterFunc(groupDelay, l.commitGroup)
+	g := l.takeGroup()
+	g.number(size(tx))
+	var err error
+	if len(g.records) > 0 || g.mark.Before != l.marked {
+		l.marked = g.mark.Before
+		err = store.Meta.Put(tx, journalKey, g.mark)
 	}
+	if l.uses.changed {
+		l.uses.changed = false
+		err = errors.Join(err, store.Meta.Put(tx, usesKey, slices.Collect(maps.Keys(l.uses.onDisk))))
+	}
+	return g.records, err
 }
 
-func (l *Log) commitGroup() {
-	started := time.Now()
-	err := l.Flush()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.pending) == 0 || errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
-		l.timer = nil
-	} else {
-		l.timer.Reset(groupDelay - time.Since(started))
-	}
-}
-
-// Flush commits what is queued, if anything is.
-func (l *Log) Flush() error {
-	l.mu.Lock()
-	idle := len(l.pending) == 0
-	l.mu.Unlock()
-	if idle {
+func unwritable(err error) error {
+	if err == nil {
 		return nil
 	}
-	return l.Sync()
+	return fmt.Errorf("the audit log cannot be written, so nothing is allowed (free some space, or check the disk): %w", err)
 }
 
-// Err is why the last commit failed, if it did.
+// Err is why the log takes no new work, if it does not.
 func (l *Log) Err() error {
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.failure
+	failure, crowded := l.failure, l.noRoom != nil
+	l.mu.Unlock()
+	if failure == nil && crowded {
+		return l.checkRoom() // there may be room by now
+	}
+	return failure
 }

@@ -178,25 +178,26 @@ func TestACrashLeavesAGapRecord(t *testing.T) {
 	l := openLog(t, dir)
 	check(l.db.Close())
 	l.Queue(read(1))
-	wantKinds(t, openLog(t, dir), "[node node node gap node]")
+	wantKinds(t, openLog(t, dir), "[node node node request gap node]")
 }
 
-func TestAnOlderCopyOfTheDatabaseShows(t *testing.T) {
+func TestAnOlderCopyOfTheDatabaseIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "hutch.db")
-	stop(openLog(t, dir))
-	older := must(os.ReadFile(path))
 	l := openLog(t, dir)
-	check(l.Sync(read(1), read(2)))
-	stop(l)
+	older := must(os.ReadFile(path))
+	check(errors.Join(l.Sync(read(1)), l.db.Close()))
+	head := must(os.ReadFile(filepath.Join(dir, HeadFile)))
 	check(os.WriteFile(path, older, 0o600))
+	db := openDB(t, dir)
+	_, err := Open(db, dir, "a node")
+	wantError(t, err, "its log ends at record 1 of 2")
 
-	l = openLog(t, dir)
-	wantError(t, verify(export(l), ""), "the log was cut")
-	check(l.Sync(read(3), read(4), read(5), read(6)))
-	for range 2 { // the evidence is not overwritten
-		wantError(t, verify(export(l), ""), "the log was changed")
-	}
+	// One that has gone another way since is no better.
+	check(os.Remove(filepath.Join(dir, HeadFile)))
+	check(errors.Join(must(Open(db, dir, "a node")).Sync(read(2), read(3)), os.WriteFile(filepath.Join(dir, HeadFile), head, 0o600)))
+	_, err = Open(db, dir, "a node")
+	wantError(t, err, "its log differs at or before record 2")
 }
 
 func TestAUsedLogGetsNoNewKey(t *testing.T) {

@@ -5,14 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 
 	bolt "go.etcd.io/bbolt"
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/hutch/hutch/agent/internal/store"
-	"github.com/hutch/hutch/internal/durable"
 )
 
 const checkpointKey = "checkpoint"
@@ -42,8 +39,8 @@ func (l *Log) extend(tx *bolt.Tx, added []Record) error {
 	if len(added) == 0 {
 		return nil
 	}
-	records, hashes, reader := store.Records.In(tx), store.Hashes.In(tx), hashesIn(tx)
-	records.FillPercent, hashes.FillPercent = 1, 1 // only ever appended to
+	records := store.Records.In(tx)
+	records.FillPercent = 1 // only ever appended to
 	for _, r := range added {
 		var err error
 		if r.Seq, err = records.NextSequence(); err != nil {
@@ -53,16 +50,11 @@ func (l *Log) extend(tx *bolt.Tx, added []Record) error {
 		if err != nil {
 			return err
 		}
-		fresh, err := tlog.StoredHashes(int64(r.Seq-1), leaf, reader)
-		err = errors.Join(err, records.Put(store.Key(r.Seq), leaf))
-		for i := range fresh {
-			err = errors.Join(err, hashes.Put(store.Key(uint64(tlog.StoredHashIndex(0, int64(r.Seq-1)))+uint64(i)), fresh[i][:]))
-		}
-		if err != nil {
+		if err := errors.Join(records.Put(store.Key(r.Seq), leaf), putHashes(tx, int64(r.Seq), leaf)); err != nil {
 			return err
 		}
 	}
-	root, err := tlog.TreeHash(size(tx), reader)
+	root, err := tlog.TreeHash(size(tx), hashesIn(tx))
 	if err != nil {
 		return err
 	}
@@ -71,6 +63,17 @@ func (l *Log) extend(tx *bolt.Tx, added []Record) error {
 		return err
 	}
 	return store.Meta.Put(tx, checkpointKey, signed)
+}
+
+// putHashes adds a record to the tree, which has all before it.
+func putHashes(tx *bolt.Tx, seq int64, leaf []byte) error {
+	hashes := store.Hashes.In(tx)
+	hashes.FillPercent = 1 // only ever appended to
+	fresh, err := tlog.StoredHashes(seq-1, leaf, hashesIn(tx))
+	for i := range fresh {
+		err = errors.Join(err, hashes.Put(store.Key(uint64(tlog.StoredHashIndex(0, seq-1))+uint64(i)), fresh[i][:]))
+	}
+	return err
 }
 
 // encode leaves & and < as they are, so that grep finds a URL.
@@ -82,35 +85,15 @@ func encode(r Record) ([]byte, error) {
 	return bytes.TrimSuffix(leaf.Bytes(), []byte("\n")), err
 }
 
-// Seal returns the log's head. It also keeps that in a file of its own, where it
-// shows a later cut of the database; one that already shows a cut is left there.
+// Seal returns the log's head.
 func (l *Log) Seal() (Seal, error) {
 	_ = l.Flush() // what is on disk can be read even while nothing can be added
-	l.committing.Lock()
-	defer l.committing.Unlock()
 	seal := Seal{Kind: sealKind, Format: exportFormat, Key: l.keys.public}
-	kept, err := os.ReadFile(l.keys.keptPath)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return seal, err
-	}
-	seal.Kept = string(kept)
-	extends := len(kept) == 0
-	if err := l.View(func(tx *bolt.Tx) error {
+	err := l.View(func(tx *bolt.Tx) error {
 		seal.Size, seal.Pruned = size(tx), prunedEdge(tx)
-		if old, err := openCheckpoint(seal.Kept, seal.Key); err == nil && old.N <= seal.Pruned.Size {
-			seal.Kept, extends = "", true // the hub has checked that far
-		} else if err == nil && old.N <= seal.Size {
-			root, err := tlog.TreeHash(old.N, hashesIn(tx))
-			extends = err == nil && root == old.Hash
-		}
 		return store.Meta.Get(tx, checkpointKey, &seal.Checkpoint)
-	}); err != nil {
-		return seal, err
-	}
-	if extends && seal.Kept != seal.Checkpoint {
-		_ = durable.WriteFile(l.keys.keptPath, []byte(seal.Checkpoint)) // the older one still holds
-	}
-	return seal, nil
+	})
+	return seal, err
 }
 
 // Each gives visit the JSON of the records after one seq, up to another. It
@@ -124,6 +107,9 @@ func (l *Log) Each(after, last int64, visit func(record []byte) error) error {
 		if err := l.View(func(tx *bolt.Tx) error {
 			cursor, to := store.Records.In(tx).Cursor(), store.Key(uint64(after))
 			for key, leaf := cursor.Seek(from); key != nil && bytes.Compare(key, to) <= 0; key, leaf = cursor.Next() {
+				if err := store.Records.CheckRow(leaf); err != nil {
+					return err
+				}
 				batch = append(batch, bytes.Clone(leaf))
 			}
 			return nil

@@ -26,7 +26,7 @@ type Seal struct {
 	Size       int64  `json:"size"`
 	Key        string `json:"key"`
 	Checkpoint string `json:"checkpoint"`
-	Kept       string `json:"kept,omitempty"`  // an earlier checkpoint, which the node keeps outside its database
+	Kept       string `json:"kept,omitempty"`  // an earlier checkpoint, which some exports have
 	Pruned     Edge   `json:"pruned,omitzero"` // stands for the records before the first
 }
 

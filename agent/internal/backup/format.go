@@ -57,7 +57,7 @@ var layouts = map[Kind]layout{
 	Node: {
 		database: "hutch.db", files: []string{"trial.json", "secrets.json", "audit.key", "fleet.json"},
 		pinned: []string{"states", "schedules"}, folders: []string{"proposals", "tasks"}, bulky: []string{"images", "models"},
-		outdated: []string{"audit.checkpoint", "incoming"},
+		outdated: []string{"audit.checkpoint", "audit.journal", "incoming", "secrets.json.spare", "audit.key.spare", "fleet.json.spare"},
 	},
 	Hub: {database: "hub.db", files: []string{"hub.json"}, outdated: []string{"blobs"}},
 }

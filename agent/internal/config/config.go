@@ -8,6 +8,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -146,6 +147,17 @@ func (c *Config) settleUsers() error {
 		}
 	}
 	return nil
+}
+
+// Roles are those that a local user has. The node's owner, and root, have every role, even under a nil Config.
+func (c *Config) Roles(uid uint32, name string) []string {
+	switch {
+	case uid == 0 || int(uid) == os.Getuid():
+		return slices.Clone(roles)
+	case c == nil:
+		return nil
+	}
+	return slices.Concat(c.Users[strconv.FormatUint(uint64(uid), 10)], c.Users[name])
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

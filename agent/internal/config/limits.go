@@ -31,11 +31,13 @@ type Limits struct {
 	Attachments units.Size `json:"attachments"`
 	Children    int        `json:"children"` // all that descend from it
 	Depth       int        `json:"depth"`
+	Records     int        `json:"records"` // in the audit log
 
 	// For the node.
 	Running     int        `json:"running"`
 	Queued      int        `json:"queued"`
 	Memory      units.Size `json:"memory"` // of all VMs together; 0 leaves it to the node
+	Space       units.Size `json:"space"`  // of the state folder; 0 leaves it to the file system
 	Checkpoints units.Size `json:"checkpoints"`
 	Image       units.Size `json:"image"`   // unpacked
 	Pending     int        `json:"pending"` // proposals of all tasks
@@ -48,6 +50,7 @@ var defaultLimits = Limits{
 	WriteBody: 256 * units.MiB, Reply: 256 * units.MiB, Proposals: 100, Streams: 256,
 	Log: 16 * units.MiB, Out: units.GiB, Inputs: units.GiB, CPUs: 8, Disk: 16 * units.GiB,
 	InferCall: 64 * units.MiB, Source: 256 * units.MiB, State: 256 * units.MiB, Attachments: 4 * units.MiB, Children: 16, Depth: 3,
+	Records: 500_000,
 	Pending: 1000, Schedules: 100, Runs: 20,
 	Running: 8, Queued: 1000, Checkpoints: 4 * units.GiB, Image: 16 * units.GiB,
 }
@@ -55,9 +58,12 @@ var defaultLimits = Limits{
 // Validate refuses a limit of 0, which could be meant as "none" or as "unlimited".
 func (l Limits) Validate() error {
 	for field, value := range reflect.ValueOf(l).Fields() {
-		if key := field.Tag.Get("json"); value.Int() <= 0 && key != "memory" {
+		if key := field.Tag.Get("json"); value.Int() <= 0 && key != "memory" && key != "space" {
 			return yamlfile.At(fmt.Errorf("limits.%s must be more than 0 (leave it out for the default)", key), key)
 		}
+	}
+	if least := 32 * units.MiB; l.Space != 0 && l.Space < least {
+		return yamlfile.At(fmt.Errorf("limits.space is %s (use at least %s, or leave it out)", l.Space, least), "space")
 	}
 	if largest := units.Size(16 * task.MaxFileSize); l.TaskFile > largest {
 		return yamlfile.At(fmt.Errorf("limits.task_file is %s (use at most %s)", l.TaskFile, largest), "task_file")

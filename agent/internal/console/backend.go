@@ -133,5 +133,6 @@ type Action struct {
 	Decision   approval.Decision `json:"decision"`
 	Task       string            `json:"task"`
 	Checkpoint string            `json:"checkpoint"`
+	Skip       bool              `json:"skip"`
 	Signed     string            `json:"signed"`
 }

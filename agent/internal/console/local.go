@@ -140,7 +140,7 @@ func (l *local) Act(ctx context.Context, by Person, action Action) (any, error) 
 	case !by.steers(task):
 		return nil, refusal(errForbidden, "task %s is %s's", task.ID, task.Owner)
 	case action.Kind == "rewind":
-		return l.node.Rewind(principal, task.ID, action.Checkpoint)
+		return l.node.Rewind(principal, task.ID, api.Restore{Checkpoint: action.Checkpoint, Skip: action.Skip}, nil)
 	case action.Kind == "cancel":
 		return l.node.Cancel(principal, task.ID)
 	}

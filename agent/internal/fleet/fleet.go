@@ -53,6 +53,7 @@ func (f *Fleet) start(member *link.Membership) (err error) {
 	if h.link, err = link.Open(f.node.Log, member, h, f.node.Home().Path("incoming")); err != nil {
 		return err
 	}
+	f.node.SetDispatchers(h.link.MayDispatch)
 	ctx, cancel := context.WithCancel(f.ctx)
 	var running sync.WaitGroup
 	running.Go(func() { h.link.Run(ctx) })

@@ -55,6 +55,8 @@ func (h *host) Settings() link.Settings {
 	settings := link.Settings{Broker: h.member.Broker, PushDaily: int64(fleet.PushDaily), KeepRecords: int64(fleet.KeepRecords)}
 	if _, err := h.node.Config.Current(); err != nil {
 		settings.KeepRecords = math.MaxInt64 // the default may be less than the owner wants
+	} else if h.node.LogIsLarge() {
+		settings.KeepRecords = 0 // the hub's copy has to do
 	}
 	if fleet.Brokers != nil {
 		settings.Broker.URLs = fleet.Brokers

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/audit"
 	"github.com/hutch/hutch/agent/internal/gate"
 	"github.com/hutch/hutch/agent/internal/grant"
 	"github.com/hutch/hutch/agent/internal/link"
@@ -70,7 +71,7 @@ func (h *host) Obey(ctx context.Context, c link.Command) (result any, err error)
 		return nil, err
 	}
 	if c.Kind == message.KindUnschedule {
-		return nil, h.node.RemoveSchedule(principal(c), target.Schedule)
+		return nil, h.node.RemoveSchedule(principal(c), target.Schedule, c.Done)
 	}
 	// The owner's tasks may be trusted with more than the policy allows, so they are not the fleet's to steer.
 	found, _, err := h.node.Find(target.Task, func(owner uint32) bool { return owner == node.FleetUID })
@@ -81,8 +82,9 @@ func (h *host) Obey(ctx context.Context, c link.Command) (result any, err error)
 		_, err = h.node.Cancel(principal(c), found.ID)
 		return nil, err
 	}
-	restored, err := h.node.Rewind(principal(c), found.ID, target.Checkpoint)
-	return restored.Sent, err
+	done := func(tx *audit.Tx, sent []approval.Earlier) error { return c.DoneWith(tx, sent) }
+	_, err = h.node.Rewind(principal(c), found.ID, api.Restore{Checkpoint: target.Checkpoint}, done)
+	return nil, err
 }
 
 func (h *host) screenDispatch(c link.Command) error {
@@ -98,6 +100,11 @@ func (h *host) screenDispatch(c link.Command) error {
 	}
 	if c.Data != nil && c.Data.Size > int64(cfg.Limits.Inputs+cfg.Limits.TaskFile) {
 		return fmt.Errorf("the inputs are larger than %v (limits.inputs in hutch.yaml)", cfg.Limits.Inputs)
+	}
+	if c.Data != nil && len(c.Bytes) == 0 {
+		if err := h.node.CheckSpace(2 * c.Data.Size); err != nil { // it is fetched, and then copied
+			return err
+		}
 	}
 	dispatch, err := decode[message.Dispatch](c.Body)
 	if err == nil && dispatch.Task != nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/vm/channel"
 )
 
@@ -40,7 +41,9 @@ func (c *call) attach(name string, intro channel.Request) *http.Response {
 	if intro.BodyLost {
 		return c.refuse(http.StatusBadGateway, errCutOff)
 	}
-	a, err := c.gate.Book.Attach(c.task.ID, name, c.body, c.cfg.Limits.Attachments)
+	content, stored := c.task.Space.Spool(c.body, space.Half)
+	defer stored()
+	a, err := c.gate.Book.Attach(c.task.ID, name, content, c.cfg.Limits.Attachments)
 	if errors.Is(err, approval.ErrTooLarge) {
 		return c.refuse(http.StatusRequestEntityTooLarge, err)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/config"
 	"github.com/hutch/hutch/agent/internal/grant"
 	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/agent/internal/space"
 )
 
 // Gate serves every task of a node. Set all the exported fields before using it.
@@ -46,8 +47,10 @@ type Task struct {
 	Inherited []approval.Earlier
 	// Onlooker is set for a fork that is only there to be looked at. It takes up no request of its parent.
 	Onlooker bool
-	// Restored is set where the node was put back from a backup, and so may have forgotten what the task sent.
+	// Restored is set where a restore or damage has put the node's state back, so that it may have forgotten what the task sent.
 	Restored bool
+	// Space is what its bodies, replies and attachments are stored on. With nil they are not counted.
+	Space *space.Account
 }
 
 var nothing, _ = grant.Compile(nil)

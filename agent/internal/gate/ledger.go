@@ -113,7 +113,7 @@ func (s *Session) recall(t *Task, request uint64, e *approval.Entry) error {
 	}
 	if t.Restored {
 		e.MayRepeat, e.Approvers = true, max(e.Approvers, 1)
-		e.Reason = "the node was restored from a backup, and does not know what was sent after that was taken"
+		e.Reason = "the node's state was restored from a backup or damaged, so it does not know all that was sent"
 	}
 	if t.Life == 0 && len(t.Inherited) == 0 {
 		return nil

@@ -7,10 +7,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hutch/hutch/agent/internal/approval"
 	"github.com/hutch/hutch/agent/internal/grant"
 )
 
 // rates are token buckets: one per line for each task with its descendants, and one per policy line for the node.
+// These are in memory. The book counts writes as well, on disk.
 type rates struct {
 	mu      sync.Mutex
 	fullAt  map[rateKey]time.Time // when each bucket is full again
@@ -32,10 +34,7 @@ func (r *rates) take(task *Task, limits []grant.Rate, now time.Time) (over grant
 	}
 	taken := map[rateKey]time.Time{}
 	for _, limit := range limits {
-		key := rateKey{task.idOf(limit.Generation), limit.Key}
-		if limit.Policy {
-			key.task = ""
-		}
+		key := rateKey{task.rateScope(limit), limit.Key}
 		debt := max(r.fullAt[key].Sub(now), 0) + limit.Per/time.Duration(limit.Count)
 		if debt-limit.Per > wait {
 			over, wait = limit, debt-limit.Per
@@ -56,7 +55,27 @@ func (c *call) checkRate() *http.Response {
 	if wait == 0 {
 		return nil
 	}
-	reply := c.refuse(http.StatusTooManyRequests, fmt.Errorf("the rate of %d in %v is used up for %s", over.Count, over.Per, over.Key))
-	reply.Header.Set("Retry-After", fmt.Sprint(int(wait.Seconds())+1))
+	return c.tooSoon(&approval.RateError{Rate: approval.Rate{Line: over.Key, Count: over.Count, Per: over.Per}, Wait: wait})
+}
+
+func (c *call) tooSoon(over *approval.RateError) *http.Response {
+	reply := c.refuse(http.StatusTooManyRequests, over)
+	reply.Header.Set("Retry-After", fmt.Sprint(int(over.Wait.Seconds())+1))
 	return reply
+}
+
+// rateScope is the task that a rate counts for, or "" for the node.
+func (t *Task) rateScope(limit grant.Rate) string {
+	if limit.Policy {
+		return ""
+	}
+	return t.idOf(limit.Generation)
+}
+
+// rates are the verdict's, as the book takes them.
+func (c *call) rates() (rates []approval.Rate) {
+	for _, limit := range c.verdict.Rates {
+		rates = append(rates, approval.Rate{Scope: c.task.rateScope(limit), Line: limit.Key, Count: limit.Count, Per: limit.Per})
+	}
+	return rates
 }

@@ -82,9 +82,13 @@ func (s *Session) Serve(stream *channel.Stream) {
 	stream.Finish(err)
 }
 
+// Shut leaves every new stream unanswered.
+func (s *Session) Shut() { s.update(func() { s.closed = true }) }
+
 // Close waits for the streams of a VM that is gone. After it, nothing more is proposed or audited.
 func (s *Session) Close() {
-	s.update(func() { s.closed = true })
+	s.Shut()
+	defer s.gate.Log.EndReads(s.host.Task().ID)
 	for {
 		s.mu.Lock()
 		open, changed := s.streams, s.changed.Next()

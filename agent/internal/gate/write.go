@@ -14,6 +14,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/approval"
 	"github.com/hutch/hutch/agent/internal/audit"
 	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/vm/channel"
 )
@@ -30,6 +31,9 @@ func (c *call) write() *http.Response {
 		return c.fail(err)
 	}
 	defer body.Discard()
+	var stored func()
+	c.body, stored = c.task.Space.Spool(c.body, space.Half)
+	defer stored()
 	e, refusal := c.spool(body)
 	if refusal == nil && publish {
 		refusal = c.checkPublish(e.BodySize)
@@ -43,6 +47,8 @@ func (c *call) write() *http.Response {
 	if e, refusal = c.propose(e, body); refusal != nil {
 		return refusal
 	}
+	body.Discard() // a retry's copy must not take up space while it waits
+	stored()
 	if async && !e.Ready() {
 		return c.accepted(e)
 	}
@@ -67,10 +73,15 @@ func (c *call) spool(file *durable.File) (*approval.Entry, *http.Response) {
 	limit := c.cfg.Limits.WriteBody
 	hash, size := sha256.New(), c.length
 	var err error
-	if size <= int64(limit) {
+	if size > space.Step && size <= int64(limit) {
+		err = c.task.Space.Check(size, space.Half)
+	}
+	if err == nil && size <= int64(limit) {
 		size, err = io.Copy(io.MultiWriter(file, hash), io.LimitReader(c.body, int64(limit)+1))
 	}
 	switch {
+	case space.Refused(err):
+		return nil, c.refuse(http.StatusInsufficientStorage, err)
 	case err != nil:
 		return nil, c.fail(fmt.Errorf("store the body: %w", err))
 	case size > int64(limit):
@@ -119,9 +130,9 @@ func (c *call) propose(e *approval.Entry, body *durable.File) (*approval.Entry, 
 }
 
 func (c *call) proposeAnew(e *approval.Entry, body *durable.File) (*approval.Entry, *http.Response) {
-	limits := approval.Limits{Task: c.cfg.Limits.Proposals, Node: c.cfg.Limits.Pending}
+	limits := approval.Limits{Task: c.cfg.Limits.Proposals, Node: c.cfg.Limits.Pending, Rates: c.rates()}
 	if err := c.gate.Book.Room(e, limits); err != nil {
-		return nil, c.refuse(http.StatusTooManyRequests, err)
+		return nil, c.notProposed(err)
 	}
 	// Nobody is asked about a write that its secret could never go with.
 	a, err := c.gate.authorize(c.ctx, c.cfg, c.task, c.request, e.Secret)
@@ -142,13 +153,20 @@ func (c *call) proposeAnew(e *approval.Entry, body *durable.File) (*approval.Ent
 		return nil, c.refuse(http.StatusBadGateway, fmt.Errorf("the write cannot be previewed, so it was not proposed: %w", err))
 	}
 	stored, err := c.gate.Book.AddWithin(e, body, c.life(), limits)
-	if errors.Is(err, approval.ErrTooMany) {
-		return nil, c.refuse(http.StatusTooManyRequests, err)
-	}
 	if err != nil {
-		return nil, c.fail(err)
+		return nil, c.notProposed(err)
 	}
 	return stored, nil
+}
+
+func (c *call) notProposed(err error) *http.Response {
+	if over, ok := errors.AsType[*approval.RateError](err); ok {
+		return c.tooSoon(over)
+	}
+	if errors.Is(err, approval.ErrTooMany) {
+		return c.refuse(http.StatusTooManyRequests, err)
+	}
+	return c.fail(err)
 }
 
 func (c *call) await(id string) (*approval.Entry, error) {

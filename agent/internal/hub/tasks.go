@@ -158,6 +158,9 @@ func (h *Hub) tellProposals(task Task, told map[string]bool, emit func(any) erro
 
 // Outputs writes a tar of what was in a task's /out. The node wrote it, so unpack it with care.
 func (h *Hub) Outputs(task Task, to io.Writer) error {
+	if task.Dropped {
+		return fmt.Errorf("the outputs of task %s: %w (%s)", task.ID, store.ErrNotFound, api.DroppedNote)
+	}
 	if task.OutputsSize == 0 {
 		return tar.NewWriter(to).Close()
 	}

@@ -51,10 +51,14 @@ type Command struct {
 	Content io.Reader // its data, whole and checked
 	// Done marks it as carried out, in the transaction that does so.
 	Done func(*audit.Tx) error
+	// DoneWith is Done for a command that has a result.
+	DoneWith func(tx *audit.Tx, result any) error
 }
 
 // Principal is the signer, as the audit log names it.
-func (c Command) Principal() string { return "fleet:" + message.Person(c.Signer) }
+func (c Command) Principal() string { return principalOf(c.Signer) }
+
+func principalOf(signer string) string { return "fleet:" + message.Person(signer) }
 
 // Source is something that travels to the hub in parts.
 type Source struct {

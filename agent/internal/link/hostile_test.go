@@ -157,6 +157,7 @@ func TestReplayedReportsRaiseNoAlarmAndAForkDoes(t *testing.T) {
 	db, err := store.Open(w.dir + "/copy.db")
 	must(t, err)
 	defer db.Close()
+	must(t, os.Remove(w.dir+"/"+audit.HeadFile)) // or the node itself would notice
 	w.log, err = audit.Open(db, w.dir, "pi")
 	must(t, err)
 	w.addRecords(20)

@@ -148,6 +148,10 @@ func (l *Link) takeCommand(ctx context.Context, o *message.Opened) error {
 func (l *Link) command(o *message.Opened) Command {
 	c := Command{Opened: o, Content: bytes.NewReader(o.Bytes)}
 	c.Done = func(tx *audit.Tx) error { return l.answer(tx, c, report.Answer{State: report.Done}) }
+	c.DoneWith = func(tx *audit.Tx, result any) error {
+		encoded, err := json.Marshal(result)
+		return errors.Join(err, l.answer(tx, c, report.Answer{State: report.Done, Result: encoded}))
+	}
 	return c
 }
 
@@ -163,6 +167,16 @@ func (l *Link) authorize(o *message.Opened) error {
 		return errors.New("this node obeys no key in a browser (use the command line, or join with --allow browser)")
 	}
 	return operator.May(o.Kind)
+}
+
+// MayDispatch reports whether a principal has a key that may. That is not known until a list of keys has arrived.
+func (l *Link) MayDispatch(principal string) (may, known bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	may = slices.ContainsFunc(l.roster.Operators, func(o message.Operator) bool {
+		return principalOf(o.Name) == principal && o.May(message.KindDispatch) == nil
+	})
+	return may, may || l.roster.Version > 0
 }
 
 func (l *Link) obey(ctx context.Context, c Command) {

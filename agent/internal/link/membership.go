@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 
@@ -108,7 +107,7 @@ func (t Token) Enrol(name, logKey string, allows []string) (*Membership, error) 
 // Joined returns the membership of the node in dir, or nil if it has none.
 func Joined(dir home.Dir) (*Membership, error) {
 	path := dir.Path(membershipFile)
-	encoded, err := os.ReadFile(path)
+	encoded, err := durable.Mirrored(path).Read()
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -134,12 +133,12 @@ func (m *Membership) CameBy(t Token) bool { return strings.HasSuffix(m.Enrolment
 // Save makes it the membership of the node in dir.
 func (m *Membership) Save(dir home.Dir) error {
 	encoded, _ := json.Marshal(m)
-	return durable.WriteFile(dir.Path(membershipFile), encoded)
+	return durable.Mirrored(dir.Path(membershipFile)).Write(encoded)
 }
 
 // Forget removes the membership of the node in dir.
 func Forget(dir home.Dir) error {
-	return errors.Join(os.RemoveAll(dir.Path(membershipFile)), durable.Sync(string(dir)))
+	return errors.Join(durable.Mirrored(dir.Path(membershipFile)).Remove(), durable.Sync(string(dir)))
 }
 
 // Signer signs under the node's address.

@@ -16,7 +16,7 @@ import (
 
 // outbox names what has changed since the hub last had it: urgency and id, to the
 // change's number. The thing itself is read when it is sent, so only its latest state travels.
-var outbox = store.Declare("outbox")
+var outbox = store.DeclareBinary("outbox")
 
 // byUrgency gives the first byte of a key. The keys are stored, so add only at the end.
 var byUrgency = []report.Kind{
@@ -53,6 +53,8 @@ func feed(tx *bolt.Tx, r audit.Record) (urgent bool, err error) {
 		return true, post(tx, r.Proposal, report.KindProposal)
 	case r.Kind == audit.Task:
 		return inbox.In(tx).Get([]byte(r.Task)) != nil, post(tx, r.Task, report.KindTask, report.KindLog, report.KindOutputs)
+	case r.Kind == audit.Gap && r.Task != "":
+		return false, post(tx, r.Task, report.KindTask)
 	case r.Kind == audit.Schedule:
 		return false, post(tx, "", report.KindSchedules)
 	}

@@ -38,3 +38,10 @@ func Unreported(tx *bolt.Tx, task string) bool {
 	}
 	return posted(task)
 }
+
+// Held is how many audit records the hub is known to have.
+func Held(tx *bolt.Tx) int64 {
+	var stored state
+	_ = store.Meta.Get(tx, stateKey, &stored) // absent until the link has been open
+	return stored.Held
+}

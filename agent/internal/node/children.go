@@ -1,9 +1,6 @@
 package node
 
 import (
-	"errors"
-	"log/slog"
-	"maps"
 	"slices"
 	"strings"
 
@@ -104,65 +101,4 @@ func (n *Node) waitReason(ids []string) string {
 		}
 	}
 	return "waits for " + strings.Join(waits, ", ")
-}
-
-// afterEnd is called, with no lock of the node's but perhaps control, once a task has ended.
-func (n *Node) afterEnd(record) {
-	if n.orphan() != nil {
-		go n.endOrphans() // whoever holds control may be waiting for the caller
-	}
-}
-
-// orphan returns a live child whose parent has ended, or nil.
-func (n *Node) orphan() *job {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for j := range maps.Values(n.live) {
-		if j.StartedBy != "" && !j.Outlives && !j.State.Ended() && n.live[j.StartedBy] == nil {
-			return j
-		}
-	}
-	return nil
-}
-
-// endOrphans leaves their proposals, as the end of any task does.
-func (n *Node) endOrphans() {
-	n.control.Lock()
-	defer n.control.Unlock()
-	for j := n.orphan(); j != nil; j = n.orphan() {
-		if err := n.dismiss(j, "its parent has ended", ""); err != nil {
-			slog.Error("end a child task", "task", j.ID, "error", err)
-			return
-		}
-	}
-}
-
-// dismiss ends a task if it is live, and leaves its proposals. The caller holds control.
-func (n *Node) dismiss(j *job, reason, principal string) error {
-	defer n.halt(j)()
-	if n.snapshot(j).State.Ended() {
-		return nil
-	}
-	return n.end(j, api.Cancelled, api.ExitCancelled, reason, principal)
-}
-
-// cancelTree ends a task and all below it, and withdraws what they have proposed. The caller holds control.
-func (n *Node) cancelTree(j *job, reason, principal string) error {
-	defer n.halt(j)() // from here on it starts no child
-	below, err := n.descendants(j.ID)
-	for _, r := range below {
-		if r.StartedBy != j.ID {
-			continue
-		}
-		child, childErr := n.job(r.ID)
-		if childErr == nil {
-			childErr = n.cancelTree(child, reason, principal)
-		}
-		err = errors.Join(err, childErr)
-	}
-	// The task ends last: a crash before that leaves one that can be cancelled again.
-	if err = errors.Join(err, n.Book.Withdraw(j.ID, "its task was "+reason)); err == nil && !n.snapshot(j).State.Ended() {
-		err = n.end(j, api.Cancelled, api.ExitCancelled, reason, principal)
-	}
-	return err
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/audit"
 	"github.com/hutch/hutch/agent/internal/config"
 	"github.com/hutch/hutch/agent/internal/gate"
+	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/agent/internal/store"
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/units"
@@ -47,7 +48,7 @@ func (r *run) startChild(ctx context.Context, cfg *config.Config, call gate.Serv
 		return "", err
 	}
 	defer spool.Discard()
-	asked, inputs, err := readChild(call.HTTP.Body, spool, cfg.Limits)
+	asked, inputs, err := readChild(space.Metered(call.HTTP.Body, r.shares.disk.Meter(space.Half, 0)), spool, cfg.Limits)
 	if err != nil {
 		return "", err
 	}

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/api"
@@ -22,55 +21,21 @@ import (
 	"github.com/hutch/hutch/vm/checkpoint"
 )
 
-// halt ends a task's VM, and keeps the scheduler away until release is called.
-func (n *Node) halt(j *job) (release func()) {
-	n.mu.Lock()
-	r := j.run
-	j.held = true
-	n.mu.Unlock()
-	if r != nil {
-		r.stop(errHalted)
-		<-r.done
-	}
-	return func() {
-		n.note(j, func(stored *record) {
-			if j.held = false; stored.State == api.Running && j.run == nil { // the command failed, and the VM is gone as in a crash
-				stored.State, stored.Life = api.Queued, stored.Life+1
-			}
-		})
-	}
-}
-
-// Cancel ends a task and those below it, if they are live, and withdraws what they have proposed.
-func (n *Node) Cancel(by Principal, id string) (api.Task, error) {
-	return n.endBy(by, id, "cancelled by "+by.Name, n.cancelTree)
-}
-
-// Dismiss is Cancel that leaves the proposals to be decided.
-func (n *Node) Dismiss(by Principal, id string) (api.Task, error) {
-	return n.endBy(by, id, "ended by "+by.Name, n.dismiss)
-}
-
-func (n *Node) endBy(by Principal, id, reason string, end func(j *job, reason, principal string) error) (api.Task, error) {
-	n.control.Lock()
-	defer n.control.Unlock()
-	j, err := n.job(id)
-	if err != nil {
-		return api.Task{}, err
-	}
-	err = end(j, reason, by.Name)
-	return n.snapshot(j).Task, err
-}
-
 // Checkpoints lists a task's checkpoints, oldest first.
 func (n *Node) Checkpoints(id string) ([]api.Checkpoint, error) {
+	j, err := n.job(id)
+	if err != nil {
+		return nil, err
+	}
+	stored := n.snapshot(j)
 	infos, err := n.chain(id).List()
 	listed := []api.Checkpoint{}
-	for _, info := range infos {
+	for i, info := range infos {
 		at, damage := decodePosition(info)
 		c := api.Checkpoint{
 			Number: info.Number, Name: at.Name, Cause: at.Cause, Step: at.Step, Time: info.Time, Size: info.Size,
-			PauseMS: float64(at.Pause.Microseconds()) / 1000,
+			PauseMS: float64(at.Pause.Microseconds()) / 1000, Failed: at.afterFailure(),
+			Final: damage == nil && i == len(infos)-1 && stored.stoppedAt(info.Number, at),
 		}
 		if damage != nil {
 			c.Damage = damage.Error()
@@ -80,6 +45,58 @@ func (n *Node) Checkpoints(id string) ([]api.Checkpoint, error) {
 		listed = append(listed, c)
 	}
 	return listed, err
+}
+
+// stoppedAt reports whether a task has not run since its last checkpoint.
+func (r *record) stoppedAt(number int, at position) bool {
+	switch {
+	case r.ResumeAt != nil:
+		return *r.ResumeAt == number
+	case !r.State.Ended():
+		return false
+	case at.Cause == causeStep && at.Step == len(r.Steps):
+		return true
+	case r.Chosen == number:
+		return false
+	}
+	return at.afterFailure() || slices.Contains([]string{causeTimeout, causeEnergy, causeLimit, causeCancel}, at.Cause)
+}
+
+func (at position) afterFailure() bool { return at.Cause == causeStep && at.Exit.Code != 0 }
+
+// target is where a rewind or a fork goes.
+type target struct {
+	checkpoint.Info
+	at      position
+	retries string // the failed step that it comes before
+}
+
+// findTarget is findCheckpoint, but for a step that failed it finds the point before that step, unless it is to be skipped.
+func (n *Node) findTarget(r record, request api.Restore) (t target, err error) {
+	if r.Dropped {
+		return t, conflict("task %s cannot run again: its files were dropped for want of space", r.ID)
+	}
+	t.Info, t.at, err = n.findCheckpoint(r.ID, request.Checkpoint)
+	failed := -1
+	switch {
+	case request.Skip || request.Exec != nil:
+	case err == nil && t.at.afterFailure():
+		failed = t.at.Step - 1
+	case err != nil: // a step that was cut short has no checkpoint of its own
+		for i, step := range r.Steps {
+			if step.State == api.Failed && (step.Name == request.Checkpoint || strconv.Itoa(i+1) == request.Checkpoint) {
+				failed = i
+			}
+		}
+	}
+	if failed < 0 {
+		return t, err
+	}
+	t.retries = r.Steps[failed].Name
+	if t.Info, t.at, err = n.findCheckpoint(r.ID, strconv.Itoa(failed)); err != nil {
+		return t, conflict("step %s cannot run again: the step before it has no usable checkpoint (0 is the task's start)", t.retries)
+	}
+	return t, nil
 }
 
 // findCheckpoint resolves an api.Restore's name. The task's start has Number 0.
@@ -136,12 +153,14 @@ func (n *Node) sent(id string, at position) (before, since []approval.Earlier, e
 }
 
 // Rewind takes a task back to a checkpoint, drops the later ones, and lets it go on.
-func (n *Node) Rewind(by Principal, id, name string) (result api.Restored, err error) {
+// along, unless it is nil, commits with that, and is told of the writes that stay done.
+func (n *Node) Rewind(by Principal, id string, request api.Restore, along func(*audit.Tx, []approval.Earlier) error) (result api.Restored, err error) {
+	request.Exec = nil
 	n.control.Lock()
 	defer n.control.Unlock()
 	j, err := n.job(id)
 	if err == nil {
-		_, _, err = n.findCheckpoint(id, name) // before anything is stopped
+		_, err = n.findTarget(n.snapshot(j), request) // before anything is stopped
 	}
 	if err != nil {
 		return result, err
@@ -152,10 +171,12 @@ func (n *Node) Rewind(by Principal, id, name string) (result api.Restored, err e
 	defer n.halt(j)()
 	n.history.Lock()
 	defer n.history.Unlock()
-	info, at, err := n.findCheckpoint(id, name)
+	to, err := n.findTarget(n.snapshot(j), request)
 	if err != nil {
 		return result, err
 	}
+	info, at := to.Info, to.at
+	result.Retries = to.retries
 	if _, result.Sent, err = n.sent(id, at); err != nil {
 		return result, err
 	}
@@ -165,14 +186,21 @@ func (n *Node) Rewind(by Principal, id, name string) (result api.Restored, err e
 	restored := n.restored(n.snapshot(j))
 	// The new life is stored before any checkpoint goes, so no crash can hide a repeat.
 	entry := audit.Record{Kind: audit.Task, Principal: by.Name, Detail: fmt.Sprintf("rewound to checkpoint %d %s", info.Number, at.Name)}
-	if err := n.update(j, entry, func(r *record) {
+	if err := n.updateWith(j, entry, func(r *record) {
 		r.State, r.Reason, r.ExitCode, r.Ended, r.Outputs, r.Refusals = api.Queued, "", nil, time.Time{}, 0, nil
 		r.Life, r.Chosen, r.WaitingFor, r.Terminal = r.Life+1, info.Number, nil, api.Terminal{}
 		r.ResumeAt, r.Outlives, r.Restored = &info.Number, orphaned, restored
+		r.usage = usage{}
 		r.resetSteps(at)
+	}, func(tx *audit.Tx, _ *record) error {
+		if along == nil {
+			return nil
+		}
+		return along(tx, result.Sent)
 	}); err != nil {
 		return result, err
 	}
+	n.note(j, func(*record) { j.unsaved, j.left = nil, nil })
 	defer n.enliven(j, nil)
 	_ = os.Remove(n.dir(id, outputsFile))
 	if at, err = n.positionOf(j, info); info.Number == 0 {
@@ -197,10 +225,12 @@ func (n *Node) Fork(by Principal, id string, request api.Restore) (result api.Re
 		return result, err
 	}
 	parent := n.snapshot(j)
-	info, at, err := n.findCheckpoint(id, request.Checkpoint)
+	to, err := n.findTarget(parent, request)
 	if err != nil {
 		return result, err
 	}
+	info, at := to.Info, to.at
+	result.Retries = to.retries
 	spec, err := n.spec(id)
 	if err != nil {
 		return result, err
@@ -225,7 +255,7 @@ func (n *Node) Fork(by Principal, id string, request api.Restore) (result api.Re
 	r.Restored = n.restored(parent)
 	if r.Inherited = slices.Concat(parent.Inherited, result.Sent); request.Exec != nil {
 		r.Onlooker, r.Terminal = true, request.Exec.Terminal
-		r.Reason += " to exec " + text.Clip(strings.Join(request.Exec.Args, " "), 1024)
+		r.Reason += " to exec " + text.Clip(n.commandLine(request.Exec.Args), 1024)
 	}
 	var lent []secret.Secret
 	for _, name := range parent.Lent {

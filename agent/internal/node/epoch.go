@@ -14,7 +14,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/store"
 )
 
-// restoredKey has the number of the last task that came out of a backup.
+// restoredKey has the number of the last task that came out of a backup or a repair.
 const restoredKey = "restored-tasks"
 
 // Epoch counts what a restore has stopped from going on by itself.
@@ -24,7 +24,7 @@ type Epoch struct{ Tasks, Proposals, Schedules int }
 // its live tasks end, its open proposals turn unknown, and what its schedules write needs a person.
 func NewEpoch(dir home.Dir, taken time.Time) (epoch Epoch, err error) {
 	n := &Node{home: dir, live: map[string]*job{}}
-	if n.db, err = store.Open(dir.Path("hutch.db")); err != nil {
+	if n.db, err = store.Open(dir.Path(databaseFile)); err != nil {
 		return epoch, err
 	}
 	defer func() { err = errors.Join(err, n.db.Close()) }()
@@ -35,12 +35,20 @@ func NewEpoch(dir home.Dir, taken time.Time) (epoch Epoch, err error) {
 	if n.Book, err = approval.Open(n.Log, dir.Path("proposals"), time.Now); err != nil {
 		return epoch, err
 	}
+	entry := audit.Record{Kind: audit.Node, State: "restored", Detail: "from a backup of " + taken.Format(time.RFC3339) + "; what the node did after that is not in this log"}
+	if err := errors.Join(n.indexOlderTasks(), n.Log.Sync(entry)); err != nil {
+		return epoch, err
+	}
+	return n.beginEpoch("in the backup that the node was restored from", "the node was restored from a backup")
+}
+
+// beginEpoch stops everything that could repeat what the node has forgotten. After a crash it can be called again.
+func (n *Node) beginEpoch(foundIn, cause string) (epoch Epoch, err error) {
 	repeating, err := n.storedSchedules()
-	if err := errors.Join(err, n.indexOlderTasks()); err != nil {
+	if err != nil {
 		return epoch, err
 	}
 	if err := n.Log.Commit(func(tx *audit.Tx) (err error) {
-		tx.Record(audit.Record{Kind: audit.Node, State: "restored", Detail: "from a backup of " + taken.Format(time.RFC3339) + "; what the node did after that is not in this log"})
 		for _, s := range repeating {
 			s.Restored = true
 			err = errors.Join(err, schedules.Put(tx.Tx, s.Name, s))
@@ -50,14 +58,14 @@ func NewEpoch(dir home.Dir, taken time.Time) (epoch Epoch, err error) {
 		return epoch, err
 	}
 	epoch.Schedules = len(repeating)
-	if epoch.Proposals, err = n.Book.DoubtAll(); err != nil {
+	if epoch.Proposals, err = n.Book.DoubtAll(foundIn); err != nil {
 		return epoch, err
 	}
-	epoch.Tasks, err = n.endLiveTasks()
+	epoch.Tasks, err = n.endLiveTasks(cause + ", and does not know how far this task got")
 	return epoch, err
 }
 
-func (n *Node) endLiveTasks() (int, error) {
+func (n *Node) endLiveTasks(reason string) (int, error) {
 	var ids []string
 	if err := n.each(store.LiveTasks, func(r *record) bool {
 		ids = append(ids, r.ID)
@@ -68,7 +76,7 @@ func (n *Node) endLiveTasks() (int, error) {
 	for _, id := range ids {
 		j, err := n.job(id)
 		if err == nil {
-			err = n.end(j, api.Failed, api.ExitHutch, "the node was restored from a backup, and does not know how far this task got", "")
+			err = n.end(j, api.Failed, api.ExitHutch, reason, "")
 		}
 		if err != nil {
 			return 0, err

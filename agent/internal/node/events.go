@@ -34,7 +34,7 @@ func (n *Node) Events(ctx context.Context, id string, watch Watch, emit func(api
 	follower := j.log.Follow(watch.Log && watch.Attached)
 	defer follower.Close()
 	var told string
-	proposals := proposalWatch{node: n, concerns: func(e *approval.Entry) bool { return n.under(e.Task, id) }, told: map[string]string{}}
+	proposals := proposalWatch{node: n, concerns: func(e approval.Row) bool { return n.under(e.Task, id) }, told: map[string]string{}}
 	for {
 		taskChanged := n.changed.Next()
 		// The state is read first, so that all output from before the end is in the log.
@@ -78,7 +78,7 @@ func progress(task api.Task) string {
 // tellAwaited emits the proposals that the VM begins to wait for, itself or through a child, until ctx ends.
 func (r *run) tellAwaited(ctx context.Context, before gate.Waiting, emit func(api.Event) error) {
 	var awaited []string
-	proposals := proposalWatch{node: r.node, told: map[string]string{}, concerns: func(e *approval.Entry) bool {
+	proposals := proposalWatch{node: r.node, told: map[string]string{}, concerns: func(e approval.Row) bool {
 		return slices.Contains(awaited, e.ID) || r.node.under(e.Task, awaited...)
 	}}
 	for {
@@ -114,7 +114,7 @@ func (r *run) tellAwaited(ctx context.Context, before gate.Waiting, emit func(ap
 // proposalWatch tells of some open proposals, and of how each of those ends.
 type proposalWatch struct {
 	node     *Node
-	concerns func(*approval.Entry) bool
+	concerns func(approval.Row) bool
 	told     map[string]string
 	changed  <-chan struct{} // nil before the first look
 }
@@ -128,7 +128,7 @@ func (w *proposalWatch) emit(emit func(api.Event) error) error {
 		}
 	}
 	w.changed = w.node.Book.Changed()
-	open, err := w.node.Book.Unsettled()
+	open, err := w.node.Book.Rows()
 	if err != nil {
 		return err
 	}

@@ -12,48 +12,13 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/audit"
 	"github.com/hutch/hutch/internal/archive"
-	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/vm/channel"
 	"github.com/hutch/hutch/vm/image"
 )
-
-// collect stores the task's /out.
-func (r *run) collect(ctx context.Context) error {
-	if !r.where().Exit.HasOut || r.node.snapshot(r.job).Onlooker {
-		return nil
-	}
-	file, err := durable.Create(r.node.dir(r.id))
-	if err != nil {
-		return err
-	}
-	defer file.Discard()
-	dropped, done := r.leftOut(channel.OutDir)
-	kept, err := fetch(ctx, r.session, channel.Files{Path: channel.OutDir, Contents: true}, file, r.cfg.Limits.Out, dropped)
-	done()
-	if err != nil {
-		return fmt.Errorf("collect /out: %w", err)
-	}
-	r.node.note(r.job, func(stored *record) { stored.Outputs = kept })
-	return file.Commit(r.node.dir(r.id, outputsFile))
-}
-
-// leftOut names in the log the first entries of a folder that are dropped. done counts the rest.
-func (r *run) leftOut(dir string) (dropped func(name, why string), done func()) {
-	const maxNamed = 20
-	count := 0
-	return func(name, why string) {
-			if count++; count <= maxNamed {
-				r.say("%s/%s is left out: %s", dir, name, why)
-			}
-		}, func() {
-			if count > maxNamed {
-				r.say("%d more entries of %s are left out", count-maxNamed, dir)
-			}
-		}
-}
 
 // fetch copies files from a guest, as a tar that is safe to unpack.
 func fetch(ctx context.Context, guest *channel.Session, files channel.Files, to io.Writer, limit units.Size, dropped func(name, why string)) (int, error) {
@@ -76,6 +41,9 @@ func (n *Node) Outputs(id string, to io.Writer) error {
 
 // copyOutputs writes the collected files at or below source, with name in its place.
 func (n *Node) copyOutputs(id, source, name string, to io.Writer) error {
+	if j, err := n.job(id); err == nil && n.snapshot(j).Dropped {
+		return conflict("task %s: %s", id, api.DroppedNote)
+	}
 	out := tar.NewWriter(to)
 	found := source == channel.OutDir
 	file, err := os.Open(n.dir(id, outputsFile))
@@ -153,7 +121,9 @@ func (n *Node) CommitImage(ctx context.Context, by Principal, id, name string) (
 			return err
 		}
 		defer stream.Close()
-		made, err = n.Images.Import(ctx, meta, int64(n.Settings().Limits.Image), func(yield func(io.Reader, error) bool) { yield(stream, nil) })
+		content, stored := n.Store(stream)
+		defer stored()
+		made, err = n.Images.Import(ctx, meta, int64(n.Settings().Limits.Image), func(yield func(io.Reader, error) bool) { yield(content, nil) })
 		return err
 	}); err != nil {
 		return made, err

@@ -2,13 +2,16 @@ package node
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"math"
 	"os"
+	"slices"
 
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/agent/internal/approval"
 	"github.com/hutch/hutch/agent/internal/store"
 	"github.com/hutch/hutch/agent/internal/tasklog"
 )
@@ -40,7 +43,7 @@ func (n *Node) Report(id string) (Reported, error) {
 		r = live
 	}
 	reported := Reported{Task: r.Task, Life: r.Life}
-	if r.OwnerUID != FleetUID {
+	if r.OwnerUID != FleetUID || r.Dropped {
 		return reported, nil
 	}
 	if reported.Log = j.log; r.State.Ended() {
@@ -70,10 +73,19 @@ func (n *Node) Load() (counts map[api.State]int, dispatched []string) {
 func (n *Node) Problems() []string {
 	problems := []string{}
 	_, configErr := n.Config.Current()
-	for _, problem := range []error{configErr, n.Log.Err(), n.powerProblem(), n.scheduleProblem()} {
+	for _, problem := range []error{configErr, n.Log.Err(), n.spaceProblem(), n.unsavedProblem(), n.unknownProblem(), n.powerProblem(), n.scheduleProblem()} {
 		if problem != nil {
 			problems = append(problems, problem.Error())
 		}
 	}
-	return problems
+	return append(problems, n.notices()...)
+}
+
+func (n *Node) unknownProblem() error {
+	rows, _ := n.Book.Rows() // the log reports its own failures
+	unknown := slices.DeleteFunc(rows, func(row approval.Row) bool { return row.State != approval.Unknown })
+	if len(unknown) == 0 {
+		return nil
+	}
+	return fmt.Errorf("writes that may or may not have been done: %d (find out, and then use hutch settle)", len(unknown))
 }

@@ -61,8 +61,18 @@ func (n *Node) proposer(id string) (*gate.Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := n.snapshot(j)
-	return gateTask(&r, spec, r.Added)
+	n.mu.Lock()
+	r, cancelling, shares := j.clone(), j.cancelling, n.sharesOf(&j.record)
+	n.mu.Unlock()
+	if cancelling {
+		return nil, errors.New("its task is being cancelled")
+	}
+	proposer, err := gateTask(&r, spec, r.Added)
+	if err != nil {
+		return nil, err
+	}
+	proposer.Space = shares.disk
+	return proposer, nil
 }
 
 // Grant widens a live task, within the policy.
@@ -197,9 +207,9 @@ func (n *Node) inUse() map[string]bool {
 		}
 		return nil
 	})
-	open, _ := n.Book.Unsettled()
-	for _, e := range open {
-		ids[e.Task] = true
+	open, _ := n.Book.Rows() // after a failure to read, the log refuses every commit
+	for _, row := range open {
+		ids[row.Task] = true
 	}
 	return ids
 }

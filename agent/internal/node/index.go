@@ -9,6 +9,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/agent/internal/store"
 )
 
@@ -112,7 +113,7 @@ func remove(tx *bolt.Tx, id string) error {
 
 // spaceOf measures a task's files and those of its proposals.
 func (n *Node) spaceOf(id string) int64 {
-	return diskUsage(false, n.dir(id)) - diskUsage(false, string(n.chain(id))) + n.Book.SpaceOf(id)
+	return space.Own(n.dir(id)) - space.Own(string(n.chain(id))) + n.Book.SpaceOf(id)
 }
 
 func (n *Node) indexCheckpoints(tx *bolt.Tx, r *record) error {

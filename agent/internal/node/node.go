@@ -3,11 +3,14 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -20,6 +23,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/home"
 	"github.com/hutch/hutch/agent/internal/notify"
 	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/agent/internal/store"
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/vm"
@@ -40,6 +44,14 @@ type Node struct {
 	gate    *gate.Gate
 	changed notify.Signal // a task has
 
+	disk            *space.Disk
+	liveCheckpoints *space.Quota
+	repaired        string // the folder of what a repair has set aside, while the node starts after one
+
+	dispatchers  atomic.Pointer[Dispatchers]
+	recordMeters sync.Map // task id: *recordMeter
+	unheard      sync.Map // a notice's topic: when the hub was last seen to lack it
+
 	inference inference
 	governor  governor
 	timetable timetable
@@ -54,11 +66,22 @@ type Node struct {
 	live map[string]*job
 }
 
-// Open takes up the node in dir, whose lock the caller holds, as its last run left it.
-func Open(dir home.Dir, file *config.File, driver vm.Driver, builtInImages string) (_ *Node, err error) {
+// Open takes up the node in dir, whose lock the caller holds, as its last run left it. It repairs a database that is damaged or outdated.
+func Open(dir home.Dir, file *config.File, driver vm.Driver, builtInImages string) (*Node, error) {
 	if err := dir.CheckRestored(); err != nil {
 		return nil, err
 	}
+	n, err := open(dir, file, driver, builtInImages)
+	if !errors.Is(err, store.ErrDamaged) && !errors.Is(err, audit.ErrOutdated) {
+		return n, err
+	}
+	if failure := Repair(dir); failure != nil {
+		return nil, fmt.Errorf("%w, and could not be repaired: %w", err, failure)
+	}
+	return open(dir, file, driver, builtInImages)
+}
+
+func open(dir home.Dir, file *config.File, driver vm.Driver, builtInImages string) (_ *Node, err error) {
 	n := &Node{
 		Config: file, Images: image.NewStore(dir.Path("images"), builtInImages),
 		home: dir, driver: driver, live: map[string]*job{}, visits: make(chan struct{}, 1),
@@ -71,9 +94,14 @@ func Open(dir home.Dir, file *config.File, driver vm.Driver, builtInImages strin
 	if n.Secrets, err = secret.Open(dir.Path("secrets.json")); err != nil {
 		return nil, err
 	}
-	if n.db, err = store.Open(dir.Path("hutch.db")); err != nil {
+	if n.db, err = store.Open(dir.Path(databaseFile)); err != nil {
 		return nil, err
 	}
+	defer func() {
+		if err != nil {
+			go n.db.Close() // after a panic in bbolt, this may never return
+		}
+	}()
 	if n.Log, err = audit.Open(n.db, string(dir), n.Settings().Name); err != nil {
 		return nil, err
 	}
@@ -81,8 +109,10 @@ func Open(dir home.Dir, file *config.File, driver vm.Driver, builtInImages strin
 		return nil, err
 	}
 	n.gate = &gate.Gate{Config: n.Config.Current, Log: n.Log, Book: n.Book, Secrets: n.Secrets, Proposer: n.proposer}
-	for _, open := range []func() error{n.indexOlderTasks, n.openInference, n.openGovernor, n.recover, n.openTimetable} {
-		if err := open(); err != nil {
+	for _, step := range []func() error{
+		n.indexOlderTasks, n.openSpace, n.finishRepair, n.sweepStrays, n.openInference, n.openGovernor, n.recover, n.openTimetable,
+	} {
+		if err := cmp.Or(step(), n.Log.Damage()); err != nil {
 			return nil, err
 		}
 	}
@@ -110,6 +140,7 @@ func (n *Node) Run(ctx context.Context) {
 	work.Go(func() { n.repeat(ctx) })
 	work.Go(func() { n.keepStandby(ctx) })
 	work.Go(func() { n.retain(ctx) })
+	work.Go(func() { n.retryUnsaved(ctx) })
 	work.Go(n.tidyTemplates) // which ends any VM that has outlived the last run
 	n.schedule(ctx, &work)
 	work.Wait()
@@ -118,6 +149,9 @@ func (n *Node) Run(ctx context.Context) {
 // Close is for after Run, and after the last call.
 func (n *Node) Close() error {
 	n.inference.engine.Close()
+	if damage := n.Log.Damage(); damage != nil { // nothing can be stored, and bbolt may not even close
+		return damage
+	}
 	return errors.Join(n.closeGovernor(), n.Log.Close(), n.db.Close())
 }
 
@@ -134,9 +168,10 @@ func (n *Node) Status(ctx context.Context) (api.Status, error) {
 	if probeErr != nil {
 		status.Problems = append(status.Problems, probeErr.Error())
 	}
-	open, err := n.Book.Unsettled()
-	for _, e := range open {
-		if e.State != approval.Approved {
+	status.Disk = n.diskStatus()
+	open, err := n.Book.Rows()
+	for _, row := range open {
+		if row.State != approval.Approved {
 			status.Proposals++
 		}
 	}

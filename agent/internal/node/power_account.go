@@ -35,6 +35,7 @@ type account struct {
 	processes []vm.Process
 	counted   time.Duration // their processor time, as of the last sample
 	unpaid    time.Duration // the part of that which is not charged yet
+	withheld  time.Duration // the part of its time that throttling has taken, since its VM came up
 	free      bool          // it is being parked or ended, at full speed
 	settled   bool
 	spent     error // it has reached an energy cap
@@ -78,7 +79,7 @@ func (r *run) changeShare(change func(*account)) {
 func (r *run) applyCap() {
 	r.node.mu.Lock()
 	defer r.node.mu.Unlock()
-	r.job.EnergyCap, r.account.CPUs = r.spec.Energy, float64(r.spec.CPUs)
+	r.job.EnergyCap, r.account.CPUs, r.account.withheld = r.spec.Energy, float64(r.spec.CPUs), 0
 }
 
 // starved reports whether the run does little only because it is throttled.
@@ -96,6 +97,14 @@ func (r *run) orders() (park string, spent error) {
 		return "", r.account.spent
 	}
 	return r.account.Park, r.account.spent
+}
+
+// noteThrottling is for the time since the last sample, in which the run had its present share.
+func (a *account) noteThrottling(elapsed time.Duration) {
+	if a.Throttled() && !a.free {
+		wanted := min(a.Demand, float64(runtime.NumCPU()))
+		a.withheld += time.Duration(float64(elapsed) * max(1-a.Share/wanted, 0))
+	}
 }
 
 // count returns the processor time since it was last called.
@@ -172,6 +181,7 @@ func (n *Node) readAccounts(elapsed time.Duration) (runs []*run, tasks []power.T
 	}
 	slices.SortFunc(runs, func(a, b *run) int { return byPriority(a.job, b.job) })
 	for _, r := range runs {
+		r.account.noteThrottling(elapsed)
 		t := r.account.Task
 		t.Used, t.Pinned, t.Starting = rate(r.account.count()), r.job.Stdin || r.job.Onlooker, time.Since(r.account.opened)
 		select {

@@ -75,3 +75,14 @@ func TestOnlyADailyBudgetMakesAnIdleNodeWrite(t *testing.T) {
 		t.Errorf("%d commits with a daily budget", commits)
 	}
 }
+
+func TestThrottledTimeIsNotRunningTime(t *testing.T) {
+	r := &run{node: &Node{}, started: time.Now().Add(-100 * time.Second)}
+	r.account.Demand, r.account.Share = 1, 0.25
+	r.account.noteThrottling(80 * time.Second)
+	r.account.Demand = 0.1 // it only waits, and its share holds nothing back
+	r.account.noteThrottling(20 * time.Second)
+	if got := r.runningTime().Truncate(time.Second); got != 40*time.Second {
+		t.Errorf("got %v", got)
+	}
+}

@@ -30,6 +30,7 @@ type record struct {
 	metered
 	succession
 	remains
+	usage
 	Number      uint64       `json:"number"`
 	OwnerUID    uint32       `json:"owner_uid"`
 	Trusted     bool         `json:"trusted,omitempty"`
@@ -60,12 +61,14 @@ type job struct {
 	saving sync.Mutex // keeps the changes to one record in order
 
 	sources []sourceCopy // run goroutine only: taken, and not yet in the VM
-	left    *leftState   // run goroutine only: its /state, until the task ends
+	left    *leftState   // its /state, until the task ends; for the run goroutine, and after that under control
 
 	// Under Node.mu.
 	record
-	run  *run // while it has a VM, or is getting one
-	held bool // a person's command is working on it
+	run        *run         // while it has a VM, or is getting one
+	holds      int          // people's commands that are working on it
+	cancelling bool         // none of its writes may go out
+	unsaved    func() error // commits its end or its parking, where that has failed so far
 }
 
 func (r record) clone() record {
@@ -128,7 +131,7 @@ func (n *Node) updateWith(j *job, entry audit.Record, change func(*record), alon
 	return err
 }
 
-// end gives a task its exit code.
+// end gives a task its exit code. If that cannot be stored now, it is later.
 func (n *Node) end(j *job, state api.State, code int, reason, principal string) error {
 	if err := j.log.Sync(); err != nil {
 		slog.Error("keep the log", "task", j.ID, "error", err)
@@ -145,18 +148,17 @@ func (n *Node) end(j *job, state api.State, code int, reason, principal string) 
 		}
 	}
 	detail := strings.TrimSuffix(fmt.Sprintf("exit code %d: %s", code, reason), ": ")
-	err := n.updateWith(j, audit.Record{Kind: audit.Task, Principal: principal, Detail: detail}, change, func(tx *audit.Tx, ended *record) error {
-		return errors.Join(n.carryState(tx, ended, j.left), n.countEnd(tx, ended), n.indexCheckpoints(tx.Tx, ended))
+	entry := audit.Record{Kind: audit.Task, Principal: principal, Detail: detail}
+	return n.storeOrRetry(j, "it is over ("+string(state)+")", func() error {
+		if err := n.updateWith(j, entry, change, func(tx *audit.Tx, ended *record) error {
+			return errors.Join(n.carryState(tx, ended, j.left), n.countEnd(tx, ended), n.indexCheckpoints(tx.Tx, ended))
+		}); err != nil {
+			return err
+		}
+		n.note(j, func(*record) { delete(n.live, j.ID) })
+		n.afterEnd()
+		return nil
 	})
-	if j.left = nil; err != nil {
-		// Its clients must hear of it all the same. The next start finds the task as it was stored.
-		state, code, reason = api.Failed, api.ExitHutch, err.Error()
-		n.note(j, change)
-		return err
-	}
-	n.note(j, func(*record) { delete(n.live, j.ID) })
-	n.afterEnd(n.snapshot(j))
-	return nil
 }
 
 func (n *Node) spec(id string) (*task.Spec, error) {

@@ -35,18 +35,8 @@ func (n *Node) openTimetable() error {
 		n.timetable.plan(s.Schedule, now.Add(cmp.Or(restOfInterval(every, s.LastStart, now), spread(every))))
 		inputs[s.Inputs] = true
 	}
-	sweep(n.home.Path(schedulesDir), inputs)
+	n.sweep(n.home.Path(schedulesDir), inputs)
 	return n.sweepStates()
-}
-
-// sweep removes what a crash left in dir.
-func sweep(dir string, keep map[string]bool) {
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if !keep[entry.Name()] {
-			_ = os.Remove(filepath.Join(dir, entry.Name()))
-		}
-	}
 }
 
 // repeat gives the schedules their turns, until ctx ends.
@@ -128,10 +118,17 @@ func (n *Node) nextRun(ctx context.Context, name string) (_ *record, _ *task.Spe
 	err = n.Log.View(func(tx *bolt.Tx) error {
 		return errors.Join(schedules.Get(tx, name, &s), store.Specs.Get(tx, specKey(name), spec))
 	})
-	r := newRecord(cfg, Principal{UID: s.OwnerUID, Name: s.Owner, Admin: s.Trusted}, spec)
+	if err != nil {
+		return nil, nil, "", err
+	}
+	installer, err := n.installer(cfg, s)
+	if err != nil {
+		return nil, nil, "", err
+	}
+	r := newRecord(cfg, installer, spec)
 	r.follow(spec)
 	r.Restored = s.Restored
-	return &r, spec, s.Inputs, cmp.Or(err, n.checkRoom(cfg, spec), n.Log.Admit(ctx))
+	return &r, spec, s.Inputs, cmp.Or(n.checkRoom(cfg, spec), n.admitWork(ctx, n.diskAccount(name)))
 }
 
 // skip audits only the first turn that an obstacle costs: a night without power must not fill the log.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"math"
 	"slices"
@@ -116,40 +117,67 @@ func (n *Node) pruneOldest(limit config.Retention, inFleet bool) (pruned int, sp
 	})
 }
 
-// surplus picks tasks without a parent. A child never goes alone: its parent, if rewound, would start it again and repeat its writes.
 func surplus(tx *bolt.Tx, limit config.Retention, inUse map[string]bool, inFleet bool) (tops []record, spared bool, _ error) {
-	left, cursor := endedTotals(tx), endedTasks.In(tx).Cursor()
-	for key, id := cursor.First(); key != nil && len(tops) < pruneBatch; key, id = cursor.Next() {
-		if left.Tasks <= limit.Tasks && left.Space <= int64(limit.Size) {
-			break
-		}
-		if inUse[string(id)] {
-			continue
-		}
-		var top record
-		if err := store.Tasks.Get(tx, string(id), &top); err != nil {
-			return nil, false, fmt.Errorf("task %s: %w", id, err)
-		}
-		if slices.ContainsFunc(top.Forebears, func(above string) bool { return store.Tasks.In(tx).Get([]byte(above)) != nil }) {
-			continue
-		}
-		below, err := descendants(tx, &top)
-		if err != nil {
-			return nil, false, err
-		}
-		tree := append(below, top)
+	left := endedTotals(tx)
+	for tree, err := range endedTrees(tx, inUse, inFleet) {
 		switch {
-		case slices.ContainsFunc(tree, func(r record) bool { return inUse[r.ID] }):
-			continue
-		case inFleet && slices.ContainsFunc(tree, func(r record) bool { return link.Unreported(tx, r.ID) }):
+		case err != nil:
+			return nil, false, err
+		case len(tops) == pruneBatch, left.Tasks <= limit.Tasks && left.Space <= int64(limit.Size):
+			return tops, false, nil
+		case tree.unreported:
 			return tops, false, nil // so that an outage does not have all later ones read at each commit
-		case left.Tasks <= limit.Tasks && time.Since(top.Ended).Abs() < fetchGrace:
+		case left.Tasks <= limit.Tasks && tree.beingFetched():
 			return tops, true, nil
 		}
-		for _, r := range tree {
+		for _, r := range tree.tasks {
 			left.Tasks, left.Space = left.Tasks-1, left.Space-r.Space
 		}
-		tops = append(tops, top)
+		tops = append(tops, tree.top())
 	}
 	return tops, false, nil
+}
+
+// endedTree is a task with all below it. A child never goes alone: its parent, if rewound, would start it again and repeat its writes.
+type endedTree struct {
+	tasks      []record // the top is the last
+	unreported bool     // the hub lacks some of it
+}
+
+func (t endedTree) top() record { return t.tasks[len(t.tasks)-1] }
+
+func (t endedTree) beingFetched() bool { return time.Since(t.top().Ended).Abs() < fetchGrace }
+
+// endedTrees yields the trees of which nothing is in use, in the order of their ends.
+func endedTrees(tx *bolt.Tx, inUse map[string]bool, inFleet bool) iter.Seq2[endedTree, error] {
+	return func(yield func(endedTree, error) bool) {
+		cursor := endedTasks.In(tx).Cursor()
+		for key, id := cursor.First(); key != nil; key, id = cursor.Next() {
+			if inUse[string(id)] {
+				continue
+			}
+			store.Shed(tx)
+			tasks, err := treeAt(tx, string(id))
+			if err == nil && (tasks == nil || slices.ContainsFunc(tasks, func(r record) bool { return inUse[r.ID] })) {
+				continue
+			}
+			unreported := inFleet && slices.ContainsFunc(tasks, func(r record) bool { return link.Unreported(tx, r.ID) })
+			if !yield(endedTree{tasks, unreported}, err) {
+				return
+			}
+		}
+	}
+}
+
+// treeAt returns nil for a task that has one above it.
+func treeAt(tx *bolt.Tx, id string) ([]record, error) {
+	var top record
+	if err := store.Tasks.Get(tx, id, &top); err != nil {
+		return nil, fmt.Errorf("task %s: %w", id, err)
+	}
+	if slices.ContainsFunc(top.Forebears, func(above string) bool { return store.Tasks.In(tx).Get([]byte(above)) != nil }) {
+		return nil, nil
+	}
+	below, err := descendants(tx, &top)
+	return append(below, top), err
 }

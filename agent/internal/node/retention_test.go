@@ -10,6 +10,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/approval"
 	"github.com/hutch/hutch/agent/internal/audit"
 	"github.com/hutch/hutch/agent/internal/store"
@@ -66,7 +67,7 @@ func TestTasksGoInTheOrderOfTheirEnds(t *testing.T) {
 	n.queue("live", 0)
 	n.queue("slow", 0)
 	n.finish("a", "b", "rewound", "slow")
-	_, err := n.Rewind(ann, "rewound", "0")
+	_, err := n.Rewind(ann, "rewound", api.Restore{Checkpoint: "0"}, nil)
 	n.must(err)
 	n.keeps("b", "live", "rewound", "slow")
 	if _, _, err := n.Find("a", everyone); !errors.Is(err, store.ErrNotFound) || n.records("retention pruned a") != 1 {

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/api"
@@ -35,6 +36,11 @@ type run struct {
 	inputEnded chan struct{}
 	endInput   func()
 	describing chan struct{}
+	shares     *shares
+	ending     chan struct{} // closed when a person ends the task
+	end        func()
+	records    recordMeter
+	cutting    atomic.Bool // it is being cut short, so no step may follow
 
 	// Set before up is closed.
 	spec    *task.Spec
@@ -71,11 +77,14 @@ type parked struct {
 
 func (parked) Error() string { return "the task was parked" }
 
+// newRun needs n.mu.
 func (n *Node) newRun(j *job, cfg *config.Config) *run {
 	r := &run{node: n, job: j, id: j.ID, cfg: cfg, up: make(chan struct{}), done: make(chan struct{}), input: make(chan channel.Record)}
 	r.ctx, r.stop = context.WithCancelCause(vm.WithProcesses(context.Background(), r.adopt))
 	r.inputEnded, r.ordered = make(chan struct{}), make(chan struct{}, 1)
-	r.describing = make(chan struct{}, 1)
+	r.describing, r.records.due = make(chan struct{}, 1), make(chan struct{}, 1)
+	r.shares, r.ending = n.sharesOf(&j.record), make(chan struct{})
+	r.end = sync.OnceFunc(func() { close(r.ending) })
 	r.endInput = sync.OnceFunc(func() { close(r.inputEnded) })
 	return r
 }
@@ -85,6 +94,7 @@ func (r *run) live(stopping context.Context) {
 	defer close(r.done)
 	defer r.node.note(r.job, func(*record) { r.job.run = nil })
 	giveUp := context.AfterFunc(stopping, func() { r.stop(errStopping) })
+	stopCounting := r.meterRecords()
 	err := r.start()
 	if giveUp(); err == nil {
 		r.applyCap()
@@ -97,9 +107,20 @@ func (r *run) live(stopping context.Context) {
 	r.stop(errors.New("the task has ended"))
 	r.unthrottle(true) // even dying takes processor time
 	r.closeVM()
+	stopCounting()
 	r.settle()
 	if err := r.conclude(err); err != nil {
 		slog.Error("store a task's state", "task", r.id, "error", err)
+	}
+}
+
+// askToEnd has the run keep what it can, and stop.
+func (r *run) askToEnd() {
+	select {
+	case <-r.up:
+		r.end()
+	default:
+		r.stop(errHalted)
 	}
 }
 
@@ -156,11 +177,11 @@ func (r *run) conclude(err error) error {
 		r.saver.Lock()
 		last := r.saver.last
 		r.saver.Unlock()
-		if err = n.update(j, audit.Record{Kind: audit.Task}, func(stored *record) {
-			stored.State, stored.Reason, stored.WaitingFor, stored.ResumeAt = api.Parked, reason, saved.waitingFor, &last
-		}); err == nil {
-			return j.log.Sync()
-		}
+		return errors.Join(j.log.Sync(), n.storeOrRetry(j, "it is parked", func() error {
+			return n.update(j, audit.Record{Kind: audit.Task}, func(stored *record) {
+				stored.State, stored.Reason, stored.WaitingFor, stored.ResumeAt = api.Parked, reason, saved.waitingFor, &last
+			})
+		}))
 	}
 	if n.snapshot(j).Onlooker {
 		defer os.RemoveAll(string(n.chain(r.id)))
@@ -180,10 +201,12 @@ func (r *run) conclude(err error) error {
 }
 
 // say adds a line from hutch to the task's log.
-func (r *run) say(format string, args ...any) {
+func (r *run) say(format string, args ...any) { r.node.say(r.job, format, args...) }
+
+func (n *Node) say(j *job, format string, args ...any) {
 	line := text.Clip(fmt.Sprintf(format, args...), 2048)
-	if err := r.job.log.Append(channel.Record{Type: channel.Message, Data: []byte(line)}, int64(r.cfg.Limits.Log)); err != nil {
-		slog.Error("write a task's log", "task", r.id, "line", line, "error", err)
+	if err := j.log.Append(channel.Record{Type: channel.Message, Data: []byte(line)}, int64(n.Settings().Limits.Log)); err != nil {
+		slog.Error("write a task's log", "task", j.ID, "line", line, "error", err)
 	}
 }
 
@@ -199,6 +222,7 @@ func (r *run) Task() *gate.Task {
 	if len(holding)+len(r.added) > 0 && !reflect.DeepEqual(holding, r.added) {
 		// The grants compiled at the start, and the added ones were checked.
 		if granted, err := gateTask(&stored, r.spec, holding); err == nil {
+			granted.Space = r.shares.disk
 			r.granted, r.added = granted, holding
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/agent/internal/link"
 	"github.com/hutch/hutch/agent/internal/store"
 	"github.com/hutch/hutch/internal/text"
 )
@@ -34,12 +35,16 @@ func (n *Node) amend(tx *audit.Tx, name string, change func(*repeated)) error {
 
 // countStart enters a new run, and removes the old ones.
 func (n *Node) countStart(tx *audit.Tx, r *record, old erasers) (err error) {
+	// Older runs that have to stay are left to the node's retention, so that the list stays short through a long outage.
+	const mostOverdue = 64
+	most := n.Settings().Limits.Runs + mostOverdue
 	for _, erase := range old {
 		err = errors.Join(err, erase(tx))
 	}
 	return errors.Join(err, n.amend(tx, r.Schedule, func(s *repeated) {
 		s.Runs, s.LastRun, s.LastStart, s.LastState = s.Runs+1, r.ID, r.Created, r.State
 		s.Kept = append(slices.DeleteFunc(s.Kept, func(id string) bool { return old[id] != nil }), r.ID)
+		s.Kept = s.Kept[max(len(s.Kept)-most, 0):]
 	}))
 }
 
@@ -72,7 +77,7 @@ func (old erasers) noted(entry audit.Record) audit.Record {
 	return entry
 }
 
-// oldRuns returns the runs that a schedule can drop to make room for one more.
+// oldRuns returns the runs that a schedule can drop to make room for one more. One that the hub lacks stays.
 // It never waits: whoever holds the locks may be waiting for this very run, and the next can catch up.
 func (n *Node) oldRuns(schedule string) (old erasers, release func()) {
 	cfg, err := n.Config.Current()
@@ -83,9 +88,17 @@ func (n *Node) oldRuns(schedule string) (old erasers, release func()) {
 		return nil, n.control.Unlock
 	}
 	var s repeated
-	_ = n.Log.View(func(tx *bolt.Tx) error { return schedules.Get(tx, schedule, &s) }) // a new one has no runs
+	var surplus []string
+	inFleet := link.InFleet(n.home)
+	_ = n.Log.View(func(tx *bolt.Tx) error {
+		err := schedules.Get(tx, schedule, &s) // a new one has no runs
+		surplus = slices.DeleteFunc(s.Kept[:max(len(s.Kept)+1-cfg.Limits.Runs, 0)], func(id string) bool {
+			return inFleet && slices.ContainsFunc(append(idsBelow(tx, id), id), func(id string) bool { return link.Unreported(tx, id) })
+		})
+		return err
+	})
 	old, inUse := erasers{}, n.inUse()
-	for _, id := range s.Kept[:max(len(s.Kept)+1-cfg.Limits.Runs, 0)] {
+	for _, id := range surplus {
 		j, err := n.job(id)
 		if errors.Is(err, store.ErrNotFound) {
 			old[id] = func(*audit.Tx) error { return nil } // a person has pruned it

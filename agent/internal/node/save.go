@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/gate"
+	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/vm"
 	"github.com/hutch/hutch/vm/channel"
 	"github.com/hutch/hutch/vm/checkpoint"
@@ -41,6 +42,8 @@ const (
 	causeRequest = "request"
 	causePark    = "park"
 	causeTimeout = "timeout"
+	causeLimit   = "limit"
+	causeCancel  = "cancel"
 )
 
 func decodePosition(info checkpoint.Info) (at position, err error) {
@@ -104,7 +107,7 @@ func (r *run) save(cause, name string, then error) (err error) {
 	if r.ctx.Err() != nil { // a parked VM must not be resumed
 		return context.Cause(r.ctx)
 	}
-	w, err := r.node.chain(r.id).Begin(r.node.reserver())
+	w, err := r.node.chain(r.id).Begin(r.checkpointMeter(cause))
 	if err != nil {
 		return explainSave(err)
 	}
@@ -155,6 +158,9 @@ func explainSave(err error) error {
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		return errors.New("the node's disk is full (free some space, as with hutch prune); the earlier checkpoints are kept")
 	}
+	if space.Refused(err) {
+		return fmt.Errorf("%w; the earlier checkpoints are kept", err)
+	}
 	return err
 }
 
@@ -164,7 +170,12 @@ func (r *run) setClock() {
 	_ = r.session.Call(ctx, channel.KindWake, channel.NewWake()) // a guest that refuses has only its own clock wrong
 }
 
-func (r *run) runningTime() time.Duration { return r.elapsed + time.Since(r.started) }
+// runningTime leaves out what the governor has held back, or a timeout would depend on the power budget.
+func (r *run) runningTime() time.Duration {
+	r.node.mu.Lock()
+	defer r.node.mu.Unlock()
+	return r.elapsed + max(time.Since(r.started)-r.account.withheld, 0)
+}
 
 // keep takes a checkpoint that the task can do without.
 func (r *run) keep(cause, name string) {

@@ -61,7 +61,7 @@ func (n *Node) schedule(ctx context.Context, runs *sync.WaitGroup) {
 	}
 }
 
-// openProposals is what the scheduler needs of the book. It is read only when asked for, and once for each change.
+// openProposals is what the scheduler needs of the book. It is read once for each change, and never under n.mu.
 type openProposals struct {
 	book      *approval.Book
 	stale     <-chan struct{} // nil before the first reading
@@ -69,45 +69,47 @@ type openProposals struct {
 	tasks     map[string]bool
 }
 
-func (o *openProposals) refresh() error {
+// current reports whether no proposal has changed since the reading. If one has, the scheduler is about to look again.
+func (o *openProposals) current() bool {
 	select {
 	case <-o.stale:
+		return false
 	default:
-		if o.stale != nil {
-			return nil
-		}
+		return o.stale != nil
+	}
+}
+
+func (o *openProposals) refresh() error {
+	if o.current() {
+		return nil
 	}
 	stale := o.book.Changed()
-	entries, err := o.book.Unsettled()
+	rows, err := o.book.Rows()
 	if err != nil {
 		return err
 	}
 	o.stale, o.undecided, o.tasks = stale, map[string]bool{}, map[string]bool{}
-	for _, e := range entries {
-		o.undecided[e.ID], o.tasks[e.Task] = !e.Ready(), true
+	for _, row := range rows {
+		o.undecided[row.ID], o.tasks[row.Task] = !row.Ready, true
 	}
 	return nil
 }
 
 // ready returns the tasks that could run, by priority and age. The caller holds n.mu.
-func (n *Node) ready(open *openProposals) (ready []*job, err error) {
+func (n *Node) ready(open *openProposals) (ready []*job) {
+	current := open.current()
 	// A parent waits for its child as for a proposal.
-	settled := func(id string) bool { return !open.undecided[id] && n.live[id] == nil }
+	settled := func(id string) bool { return current && !open.undecided[id] && n.live[id] == nil }
 	for _, j := range n.live {
-		if j.run != nil || j.held || j.State.Ended() {
+		if j.run != nil || j.holds > 0 || j.unsaved != nil || j.State.Ended() {
 			continue
-		}
-		if len(j.WaitingFor) > 0 {
-			if err := open.refresh(); err != nil {
-				return nil, err
-			}
 		}
 		if len(j.WaitingFor) == 0 || slices.ContainsFunc(j.WaitingFor, settled) {
 			ready = append(ready, j)
 		}
 	}
 	slices.SortFunc(ready, byPriority)
-	return ready, nil
+	return ready
 }
 
 func byPriority(a, b *job) int {
@@ -126,7 +128,7 @@ func (r *record) priority() power.Priority {
 
 // sweepSecrets forgets those that were lent to tasks which can no longer use them. The caller holds n.mu.
 func (n *Node) sweepSecrets(open *openProposals) {
-	if !n.Secrets.Lending() || open.refresh() != nil {
+	if !n.Secrets.Lending() || !open.current() {
 		return
 	}
 	needed := maps.Clone(open.tasks)
@@ -139,9 +141,10 @@ func (n *Node) sweepSecrets(open *openProposals) {
 // admit goes by priority and age. A task that does not fit holds up those
 // behind it, so that small ones cannot starve it. It reports whether any wait.
 func (n *Node) admit(ctx context.Context, runs *sync.WaitGroup, open *openProposals) (waiting bool) {
+	err := open.refresh()
 	n.mu.Lock()
 	n.sweepSecrets(open)
-	ready, err := n.ready(open)
+	ready := n.ready(open)
 	n.mu.Unlock()
 	if len(ready) == 0 {
 		return err != nil
@@ -151,12 +154,9 @@ func (n *Node) admit(ctx context.Context, runs *sync.WaitGroup, open *openPropos
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if ready, err = n.ready(open); err != nil {
-		return true
-	}
 	running, used := n.load()
 	obstacle := ""
-	for _, j := range ready {
+	for _, j := range n.ready(open) {
 		switch {
 		case obstacle != "":
 		case configErr != nil:
@@ -178,7 +178,7 @@ func (n *Node) admit(ctx context.Context, runs *sync.WaitGroup, open *openPropos
 			n.changed.Raise()
 		}
 	}
-	return obstacle != ""
+	return obstacle != "" || err != nil
 }
 
 // load is the tasks that have a VM, and their memory. The caller holds n.mu.
@@ -199,14 +199,15 @@ func memoryBudget(cfg *config.Config) units.Size {
 
 // Idle reports whether stopping now would hold nothing up and lose nothing.
 func (n *Node) Idle() bool {
-	open, err := n.Book.Unsettled()
-	if err != nil || n.Secrets.Lending() || n.hasSchedules() || slices.ContainsFunc(open, func(e *approval.Entry) bool { return e.State == approval.Approved }) {
+	open, err := n.Book.Rows()
+	sending := slices.ContainsFunc(open, func(row approval.Row) bool { return row.State == approval.Approved })
+	if err != nil || n.Secrets.Lending() || n.hasSchedules() || sending {
 		return false
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, j := range n.live {
-		if j.run != nil || len(j.WaitingFor) == 0 && !j.State.Ended() {
+		if j.run != nil || j.unsaved != nil || len(j.WaitingFor) == 0 && !j.State.Ended() {
 			return false
 		}
 	}

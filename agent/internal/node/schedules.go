@@ -33,8 +33,9 @@ type repeated struct {
 	api.Schedule
 	OwnerUID uint32   `json:"owner_uid"`
 	Trusted  bool     `json:"trusted,omitempty"`
-	Inputs   string   `json:"inputs,omitempty"` // a file in schedulesDir
-	Kept     []string `json:"kept,omitempty"`   // its runs, oldest first
+	Revoked  bool     `json:"revoked,omitempty"` // its installer is an operator who may no longer dispatch
+	Inputs   string   `json:"inputs,omitempty"`  // a file in schedulesDir
+	Kept     []string `json:"kept,omitempty"`    // its runs, oldest first
 }
 
 func specKey(schedule string) string { return "schedule/" + schedule }
@@ -103,7 +104,7 @@ func (n *Node) install(cfg *config.Config, by Principal, r *record, a *arrival) 
 			return conflict("schedule %s is %s's (choose another name)", s.Name, s.Owner)
 		}
 		replaced := s.Inputs
-		s.Restored = false
+		s.Restored, s.Revoked = false, false
 		tx.OnCommit(func() { unused = replaced })
 		s.Name, s.Every, s.Owner, s.OwnerUID, s.Trusted, s.Inputs = r.Name, a.spec.Every, by.Name, by.UID, by.Admin, inputs
 		tx.Record(audit.Record{Kind: audit.Schedule, Task: r.ID, State: done, Principal: by.Name, Detail: fmt.Sprintf("%s: every %v", s.Name, s.Every)})
@@ -146,8 +147,8 @@ func (n *Node) cancelAll(by Principal, ids []string) {
 }
 
 // RemoveSchedule ends a schedule, if by owns it or is an admin. A run that has
-// begun goes on, and the earlier ones stay, as does the state.
-func (n *Node) RemoveSchedule(by Principal, name string) error {
+// begun goes on, and the earlier ones stay, as does the state. along, unless it is nil, commits with the removal.
+func (n *Node) RemoveSchedule(by Principal, name string, along func(*audit.Tx) error) error {
 	t := &n.timetable
 	t.changing.Lock()
 	defer t.changing.Unlock()
@@ -164,6 +165,11 @@ func (n *Node) RemoveSchedule(by Principal, name string) error {
 		return conflict("schedule %s is %s's", name, stored[at].Owner)
 	}
 	if err := n.Log.Commit(func(tx *audit.Tx) error {
+		if along != nil {
+			if err := along(tx); err != nil {
+				return err
+			}
+		}
 		tx.Record(audit.Record{Kind: audit.Schedule, State: "removed", Principal: by.Name, Detail: name})
 		return errors.Join(schedules.In(tx.Tx).Delete([]byte(name)), store.Specs.In(tx.Tx).Delete([]byte(specKey(name))))
 	}); err != nil {
@@ -191,6 +197,9 @@ func noSchedule(name string, others []repeated) error {
 func (n *Node) scheduleProblem() error {
 	all, err := n.Schedules(func(uint32) bool { return true })
 	troubled := slices.DeleteFunc(slices.Clone(all), func(s api.Schedule) bool { return cmp.Or(s.LastError, s.LastSkip) == "" })
+	if err == nil && len(troubled) == 0 && slices.ContainsFunc(all, func(s api.Schedule) bool { return s.Restored }) {
+		return errors.New("since a restore or a repair, each write of some schedules needs a person (install them again)")
+	}
 	if err != nil || len(troubled) == 0 {
 		return err
 	}

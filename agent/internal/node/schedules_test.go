@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/agent/internal/approval"
 	"github.com/hutch/hutch/agent/internal/audit"
 	"github.com/hutch/hutch/agent/internal/config"
 	"github.com/hutch/hutch/agent/internal/grant"
@@ -19,6 +20,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/store"
 	"github.com/hutch/hutch/agent/internal/task"
 	"github.com/hutch/hutch/internal/units"
+	"github.com/hutch/hutch/vm"
 )
 
 var ann, bob = Principal{UID: 1001, Name: "ann"}, Principal{UID: 1002, Name: "bob"}
@@ -31,10 +33,20 @@ type standstill struct {
 
 func newStandstill(t *testing.T, settings string) standstill {
 	dir := home.Dir(t.TempDir())
-	if err := os.WriteFile(dir.Config(), []byte(settings), 0o600); err != nil {
+	if err := os.WriteFile(dir.Config(), []byte("users: {ann: [run], bob: [run]}\n"+settings), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	n, err := Open(dir, config.NewFile(dir.Config()), nil, "../../../lib/hutch/"+runtime.GOARCH+"/images")
+	return openStandstill(t, dir)
+}
+
+// noVMs is a driver that has no templates, and is never asked for a VM.
+type noVMs struct{ vm.Driver }
+
+func (noVMs) Prune(func(string, time.Time) bool) (int64, error) { return 0, nil }
+
+func openStandstill(t *testing.T, dir home.Dir) standstill {
+	t.Helper()
+	n, err := Open(dir, config.NewFile(dir.Config()), noVMs{}, "../../../lib/hutch/"+runtime.GOARCH+"/images")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -95,7 +107,7 @@ func TestWhatCannotBeScheduledIsRefused(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	if err := n.RemoveSchedule(bob, "watch"); !errors.Is(err, ErrConflict) {
+	if err := n.RemoveSchedule(bob, "watch", nil); !errors.Is(err, ErrConflict) {
 		t.Errorf("another's removal: %v", err)
 	}
 	if s := n.only(); s.Owner != "ann" || s.Runs != 1 {
@@ -165,5 +177,58 @@ func TestNoTwoPrincipalsShareAState(t *testing.T) {
 	}
 	if len(keys) != 8 {
 		t.Errorf("keys: %v", keys)
+	}
+}
+
+func TestAScheduleHasOnlyTheRightsThatItsInstallerHasNow(t *testing.T) {
+	n := newStandstill(t, "")
+	configure := func(roles string) { n.must(os.WriteFile(n.home.Config(), []byte("users: {ann: ["+roles+"]}"), 0o600)) }
+	configure("run, admin")
+	first, err := n.Submit(t.Context(), Principal{UID: ann.UID, Name: ann.Name, Admin: true}, hourly("watch"), strings.NewReader("inputs"))
+	n.must(err)
+	n.finish(first.ID)
+	for roles, trusted := range map[string]bool{"run, admin": true, "run": false} {
+		configure(roles)
+		if r, _, _, err := n.nextRun(t.Context(), "watch"); err != nil || r.Trusted != trusted {
+			t.Errorf("with %s: %+v, %v", roles, r, err)
+		}
+	}
+	configure("approve")
+	n.takeTurn(t.Context(), "watch")
+	if s := n.only(); len(n.live) > 0 || !strings.Contains(s.LastSkip, "ann, who installed it, no longer has the role run") {
+		t.Errorf("without the role: %+v", s)
+	}
+}
+
+func TestARevokedOperatorsScheduleStaysStopped(t *testing.T) {
+	n := newStandstill(t, "")
+	_, err := n.Submit(t.Context(), Principal{UID: FleetUID, Name: "fleet:ada"}, hourly("watch"), strings.NewReader("inputs"))
+	n.must(err)
+	for i, turn := range []struct{ may, known, runs bool }{{false, false, true}, {false, true, false}, {false, false, false}, {true, true, true}} {
+		n.SetDispatchers(func(principal string) (bool, bool) { return turn.may && principal == "fleet:ada", turn.known })
+		if _, _, _, err := n.nextRun(t.Context(), "watch"); (err == nil) != turn.runs {
+			t.Errorf("turn %d: %v", i, err)
+		}
+	}
+}
+
+func TestTheSchedulerDecodesNoProposal(t *testing.T) {
+	n := newStandstill(t, "")
+	n.queue("parked", 0)
+	e := n.propose("parked", "order")
+	n.live["parked"].WaitingFor = []string{e.ID}
+	n.must(n.Log.Commit(func(tx *audit.Tx) error { return store.Proposals.Put(tx.Tx, e.ID, "not a proposal") }))
+	if waiting := n.admit(t.Context(), nil, &openProposals{book: n.Book}); waiting {
+		t.Error("it could not tell what the task waits for")
+	}
+}
+
+func TestARewindCommitsWithItsCommand(t *testing.T) {
+	n := newStandstill(t, "")
+	n.finish("ended")
+	seen := errors.New("seen before")
+	_, err := n.Rewind(ann, "ended", api.Restore{Checkpoint: "0"}, func(*audit.Tx, []approval.Earlier) error { return seen })
+	if found, _, _ := n.Find("ended", everyone); !errors.Is(err, seen) || !found.State.Ended() {
+		t.Errorf("the task is %s: %v", found.State, err)
 	}
 }

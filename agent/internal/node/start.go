@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -71,6 +72,7 @@ func (r *run) start() (err error) {
 	if err := errors.Join(n.chain(r.id).DropAfter(r.saver.last), r.job.log.Cut(r.position.Log)); err != nil {
 		return err
 	}
+	_ = os.Remove(n.dir(r.id, outputsFile)) // a crash can come between collecting it and the task's end
 	for _, why := range unusable {
 		r.say("%v; going back further", why)
 	}
@@ -195,6 +197,7 @@ func (r *run) connect() (err error) {
 	if r.granted, err = gateTask(&stored, r.spec, nil); err != nil {
 		return err
 	}
+	r.granted.Space = r.shares.disk
 	r.gate = r.node.gate.Open(r, r.position.Ledger)
 	r.started, r.elapsed = time.Now(), r.position.Elapsed
 	// The slack is for the streams that are being told of the limit.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/agent/internal/state"
 	"github.com/hutch/hutch/agent/internal/store"
 	"github.com/hutch/hutch/internal/archive"
@@ -27,8 +28,10 @@ var states = store.Declare("states") // owner/name: carried
 // the commit that ends a task, so a crash leaves the old state or the task's success.
 type carried struct {
 	state.Version
-	Task   string `json:"task"` // that left it
-	Number uint64 `json:"number"`
+	// Previous stands in if that file is damaged.
+	Previous state.Version `json:"previous,omitzero"`
+	Task     string        `json:"task"` // that left it
+	Number   uint64        `json:"number"`
 }
 
 // leftState is what a task has left in /state.
@@ -88,10 +91,13 @@ func (r *run) putState() error {
 	if err := errors.Join(w.Close(), r.session.Put(r.ctx, channel.Files{Path: "/", User: r.user()}, &folder)); err != nil {
 		return fmt.Errorf("make %s: %w", stateDir, err)
 	}
-	file, err := r.node.openState(new(r.node.snapshot(r.job)).stateKey())
-	if errors.Is(err, state.ErrDamaged) { // failing would stop an unattended board for good
-		r.say("%s starts empty: %v", stateDir, err)
-		return r.node.Log.Sync(audit.Record{Kind: audit.State, Task: r.id, State: "lost", Detail: err.Error()})
+	key := new(r.node.snapshot(r.job)).stateKey()
+	file, err := r.node.openState(key)
+	for errors.Is(err, state.ErrDamaged) { // failing would stop an unattended board for good
+		if err := r.fallBack(key, err); err != nil {
+			return err
+		}
+		file, err = r.node.openState(key)
 	}
 	if file == nil {
 		return err
@@ -100,6 +106,34 @@ func (r *run) putState() error {
 	if err := r.session.Put(r.ctx, channel.Files{Path: stateDir, User: r.user()}, file); err != nil {
 		return fmt.Errorf("copy %s in (for a large one, raise memory: or give a disk:): %w", stateDir, err)
 	}
+	return nil
+}
+
+// fallBack puts the previous version in the place of a damaged state. That may not know of
+// the last run's writes, so each write of this one needs a person.
+func (r *run) fallBack(key string, damage error) error {
+	n := r.node
+	c, err := n.carried(key)
+	if err != nil {
+		return err
+	}
+	damaged, outcome, note := c.Version, "reverted", "goes back to its previous version"
+	c.Version, c.Previous = c.Previous, state.Version{}
+	if c.File == "" {
+		outcome, note = "lost", "starts empty, with no earlier version left"
+	}
+	entry := audit.Record{Kind: audit.State, State: outcome, Digest: c.Digest, Detail: damage.Error()}
+	if err := n.updateWith(r.job, entry, func(stored *record) { stored.Restored = true }, func(tx *audit.Tx, stored *record) error {
+		tx.OnCommit(func() { n.states().Remove(damaged) })
+		return errors.Join(states.Put(tx.Tx, key, c), postNotice(tx, "state", fmt.Sprintf("the %s of %s was damaged: it %s", stateDir, stored.Name, note)))
+	}); err != nil {
+		return err
+	}
+	r.say("%s %s, and each write of this run needs a person: %v", stateDir, note, damage)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	granted := *r.granted
+	granted.Restored, r.granted = true, &granted
 	return nil
 }
 
@@ -122,8 +156,10 @@ func (r *run) fetchState() error {
 		return err
 	}
 	defer stream.Close()
-	dropped, done := r.leftOut(stateDir)
-	v, err := r.node.states().Write(stream, old.Version, int64(r.spec.State), dropped)
+	dropped, done := r.node.leftOut(r.job, stateDir)
+	content, written := r.shares.disk.Spool(stream, space.Half)
+	defer written()
+	v, err := r.node.states().Write(content, old.Version, int64(r.spec.State), dropped)
 	if done(); errors.Is(err, archive.ErrTooLarge) {
 		err = fmt.Errorf("it is larger than %v, or has too many files (raise state:, or keep less)", r.spec.State)
 	}
@@ -147,9 +183,9 @@ func (n *Node) carryState(tx *audit.Tx, r *record, left *leftState) error {
 		tx.OnCommit(func() { n.states().Remove(left.Version) })
 		return nil
 	}
-	tx.OnCommit(func() { n.states().Remove(old.Version) })
+	tx.OnCommit(func() { n.states().Remove(old.Previous) })
 	tx.Record(audit.Record{Kind: audit.State, Task: r.ID, State: "kept", Digest: left.Digest})
-	return states.Put(tx.Tx, r.Carries, carried{left.Version, r.ID, r.Number})
+	return states.Put(tx.Tx, r.Carries, carried{left.Version, old.Version, r.ID, r.Number})
 }
 
 func allStates(tx *bolt.Tx) (map[string]carried, error) {
@@ -167,10 +203,10 @@ func (n *Node) sweepStates() error {
 		all, err := allStates(tx)
 		inUse := map[string]bool{}
 		for _, c := range all {
-			inUse[c.File] = true
+			inUse[c.File], inUse[c.Previous.File] = true, true
 		}
 		if err == nil {
-			sweep(string(n.states()), inUse)
+			n.sweep(string(n.states()), inUse)
 		}
 		return err
 	})
@@ -196,8 +232,12 @@ func (n *Node) pruneStates(by Principal) (freed int64, err error) {
 		}))
 		for key, c := range all {
 			if !wanted[key] {
-				freed += diskUsage(false, n.states().Path(c.Version))
-				tx.OnCommit(func() { n.states().Remove(c.Version) })
+				for _, v := range []state.Version{c.Version, c.Previous} {
+					if v.File != "" {
+						freed += space.Own(n.states().Path(v))
+					}
+					tx.OnCommit(func() { n.states().Remove(v) })
+				}
 				tx.Record(audit.Record{Kind: audit.State, State: "pruned", Principal: by.Name, Digest: c.Digest, Detail: key})
 				err = errors.Join(err, states.In(tx.Tx).Delete([]byte(key)))
 			}

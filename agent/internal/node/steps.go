@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,6 +17,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/grant"
 	"github.com/hutch/hutch/agent/internal/kubeconfig"
 	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/agent/internal/task"
 	"github.com/hutch/hutch/vm/channel"
 )
@@ -33,11 +35,16 @@ func (r *run) runSteps() error {
 		}
 		r.advance(func(at *position) { at.Furnished = true })
 	}
+	claim := r.shares.disk.Meter(space.Half, space.Step) // a few lines are kept even on a full disk
 	for at := r.where(); at.Step < len(r.spec.Steps) && at.Exit.Code == 0; at = r.where() {
 		step := r.spec.Steps[at.Step]
 		r.node.note(r.job, func(stored *record) { stored.Steps[at.Step].State = api.Running })
 		r.announce(step.Name)
-		exit, err := r.runStep(at, step)
+		exit, err := r.runStep(at, step, claim)
+		if r.cutting.Load() { // the step may have ended only because its requests did
+			<-r.ctx.Done()
+			return context.Cause(r.ctx)
+		}
 		if err != nil {
 			return err
 		}
@@ -52,7 +59,7 @@ func (r *run) runSteps() error {
 	return nil
 }
 
-func (r *run) runStep(at position, step task.Step) (channel.Exit, error) {
+func (r *run) runStep(at position, step task.Step, claim func(bytes int64) error) (channel.Exit, error) {
 	stored := r.node.snapshot(r.job)
 	request := r.command(step.Run, stored.Terminal, !stored.Onlooker)
 	if request.Key, request.Offset = fmt.Sprint("step ", at.Step), at.Offset; stored.Onlooker {
@@ -70,6 +77,9 @@ func (r *run) runStep(at position, step task.Step) (channel.Exit, error) {
 	return stream.Output(func(record channel.Record) error {
 		if err := r.job.log.AwaitRoom(r.ctx, limit); err != nil {
 			return err
+		}
+		if err := claim(record.Size()); err != nil {
+			return overLimit{fmt.Errorf("its log: %w", err)}
 		}
 		// Together, so that a checkpoint sees both offsets or neither.
 		r.advance(func(at *position) {

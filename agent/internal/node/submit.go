@@ -15,6 +15,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/audit"
 	"github.com/hutch/hutch/agent/internal/config"
 	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/agent/internal/store"
 	"github.com/hutch/hutch/agent/internal/task"
 	"github.com/hutch/hutch/internal/durable"
@@ -56,6 +57,7 @@ func (n *Node) submit(ctx context.Context, by Principal, s api.Submission, input
 		return api.Task{}, Invalid(err)
 	}
 	spec.SetDefaults()
+	spec.Memory, spec.Disk = sizeClass(spec.Memory, memoryBudget(cfg)), sizeClass(spec.Disk, cfg.Limits.Disk)
 	if _, err := n.image(spec.Image); err != nil {
 		return api.Task{}, err
 	}
@@ -73,6 +75,12 @@ func (n *Node) submit(ctx context.Context, by Principal, s api.Submission, input
 	if err := cmp.Or(Invalid(err), checkLasting(&r, spec), n.checkRoom(cfg, spec), n.checkSecrets(cfg, rules, r.Lent), n.checkNames(cfg, rules)); err != nil {
 		return api.Task{}, err
 	}
+	account := n.diskAccount("")
+	if err := n.admitWork(ctx, account); err != nil {
+		return api.Task{}, err
+	}
+	inputs, stored := account.Spool(inputs, space.Half)
+	defer stored()
 	a, err := n.prepare(spec, func(dir string) error {
 		return errors.Join(keepInputs(dir, inputs, cfg.Limits.Inputs), context.Cause(ctx))
 	})
@@ -92,6 +100,15 @@ func (n *Node) submit(ctx context.Context, by Principal, s api.Submission, input
 		n.lendAgain(by, s.Secrets)
 	}
 	return r.Task, err
+}
+
+// admitWork makes room for a new task, or says why there is none.
+func (n *Node) admitWork(ctx context.Context, account *space.Account) error {
+	const leastRoom = 1 << 20
+	if err := account.Check(leastRoom, space.All); err != nil {
+		return err
+	}
+	return n.Log.Admit(ctx)
 }
 
 // checkLasting refuses what cannot go with a schedule or a state, which outlast the task.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -76,16 +75,21 @@ func (n *Node) lookInto(ctx context.Context, by Principal, j *job, what string, 
 	if stored.State == api.Running || stored.State == api.Queued {
 		return n.visit(ctx, by, stored.ID, what, func(r *run) error { return use(r.session) })
 	}
+	if err := n.auditVisit(by, stored.ID, what); err != nil {
+		return err
+	}
+	return n.inLastCheckpoint(ctx, stored.ID, use)
+}
+
+// inLastCheckpoint gives use a copy of a task's VM that can reach nothing. The copy ends when ctx does, at the latest.
+func (n *Node) inLastCheckpoint(ctx context.Context, id string, use func(*channel.Session) error) error {
 	select {
 	case n.visits <- struct{}{}:
 		defer func() { <-n.visits }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	if err := n.auditVisit(by, stored.ID, what); err != nil {
-		return err
-	}
-	machine, err := n.reviveLast(ctx, stored.ID)
+	machine, err := n.reviveLast(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -117,7 +121,7 @@ func (n *Node) Exec(ctx context.Context, by Principal, id string, request api.Ex
 	if len(request.Args) == 0 {
 		return Invalid(errors.New("give a command to run"))
 	}
-	return n.visit(ctx, by, id, "exec "+strings.Join(request.Args, " "), func(r *run) error {
+	return n.visit(ctx, by, id, "exec "+n.commandLine(request.Args), func(r *run) error {
 		before, _ := r.gate.Waiting()
 		stream, err := r.session.Open(ctx, channel.KindExec, r.command(task.Command{Args: request.Args}, request.Terminal, false))
 		if err != nil {

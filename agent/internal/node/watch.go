@@ -14,8 +14,6 @@ const (
 	quietTime = 500 * time.Millisecond
 	// parkRetry spaces out attempts that failed, as on a full disk.
 	parkRetry = 5 * time.Minute
-	// lastWords is how long a task that is cut short has to hand over /out.
-	lastWords = 5 * time.Second
 )
 
 // watch ends a run from outside its steps: at its timeout, when its VM fails,
@@ -58,7 +56,19 @@ func (r *run) watch(ctx, stopping context.Context) {
 				r.say("not parked, so the VM crawls while it %s: %v", why, err)
 				parkFailed = time.Now()
 			}
+		case <-r.records.due:
+			if spent := r.chargeRecords(); spent != nil {
+				r.cutShort(spent, causeLimit, "over-limit")
+				return
+			}
+		case <-r.ending:
+			r.cutShort(errHalted, causeCancel, "cancelled")
+			return
 		case <-timeout.C:
+			if left := time.Duration(r.spec.Timeout) - r.runningTime(); left > 0 {
+				timeout.Reset(left)
+				continue
+			}
 			r.cutShort(errTimeout, causeTimeout, "timed-out")
 			return
 		case <-stopping.Done():
@@ -109,14 +119,17 @@ func (r *run) park(name string, why parked) error {
 	return err
 }
 
-// cutShort keeps what it can of a task that is out of time or energy, for whoever looks into it.
+// cutShort keeps what it can of a task that has to end now. From here on the task reaches nothing.
 func (r *run) cutShort(why error, cause, name string) {
 	defer r.stop(why)
+	r.cutting.Store(true)
+	r.gate.Shut()
 	r.unthrottle(true)
+	if r.node.snapshot(r.job).Onlooker {
+		return
+	}
 	r.keep(cause, name)
-	ctx, cancel := context.WithTimeout(r.ctx, lastWords)
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { r.stop(why) })()
-	r.advance(func(at *position) { at.Exit.HasOut = true })
-	_ = r.collect(ctx) // why is the news
+	if err := r.node.collectInTime(r.ctx, r.job, r.session, r.shares.disk); err != nil {
+		r.say("%v", err)
+	}
 }

@@ -144,7 +144,9 @@ func (c *call) importImage() (any, error) {
 		if err := c.Node.Log.Admit(c.ctx()); err != nil {
 			return nil, err
 		}
-		made, err := oci.Receive(c.ctx(), c.Node.Images, c.r.PathValue("name"), int64(cfg.Limits.Image), c.body)
+		content, stored := c.Node.Store(c.body)
+		defer stored()
+		made, err := oci.Receive(c.ctx(), c.Node.Images, c.r.PathValue("name"), int64(cfg.Limits.Image), content)
 		if err != nil {
 			return nil, node.Invalid(err)
 		}

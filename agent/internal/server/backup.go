@@ -16,6 +16,9 @@ func (c *call) backup() (any, error) {
 	if err := c.Node.Log.Sync(audit.Record{Kind: audit.Config, Principal: c.Name, Detail: "take a backup"}); err != nil {
 		return nil, fmt.Errorf("%w; a node that is stopped can still be backed up", err)
 	}
+	if err := c.Node.CheckSpace(c.Node.Log.Bytes()); err != nil {
+		return nil, fmt.Errorf("a backup copies the database first: %w", err)
+	}
 	c.w.Header().Set("Content-Type", "application/x-tar")
 	return nil, backup.Source{Kind: backup.Node, Dir: c.Node.Home(), View: c.Node.Log.View, Bulky: c.flag("images")}.Write(c)
 }

@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/user"
 	"slices"
-	"strconv"
 	"sync"
 
 	"github.com/hutch/hutch/agent/internal/api"
@@ -47,16 +46,10 @@ func (c *call) revoke() (any, error) {
 	return nil, c.Console.Revoke(id, c.Name)
 }
 
-// Roles are those that a user has now. The node's owner, and root, have every role.
+// Roles are those that a user has now.
 func (s *Server) Roles(uid uint32, name string) []string {
-	if uid == 0 || int(uid) == os.Getuid() {
-		return []string{string(roleRun), string(roleApprove), string(roleAdmin)}
-	}
-	cfg, err := s.Node.Config.Current()
-	if err != nil {
-		return nil
-	}
-	return slices.Concat(cfg.Users[strconv.FormatUint(uint64(uid), 10)], cfg.Users[name])
+	cfg, _ := s.Node.Config.Current() // while it is broken, only the owner has any
+	return cfg.Roles(uid, name)
 }
 
 // Owner says who is on a socket, if that is this process's own user or root.

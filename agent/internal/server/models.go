@@ -33,7 +33,9 @@ func (c *call) addModel() (any, error) {
 	if err := c.decode(&given, api.MaxNewModel); err != nil {
 		return nil, err
 	}
-	return c.Node.AddModel(c.ctx(), c.Principal, c.r.PathValue("name"), given, c.body)
+	content, stored := c.Node.Store(c.body)
+	defer stored()
+	return c.Node.AddModel(c.ctx(), c.Principal, c.r.PathValue("name"), given, content)
 }
 
 func (c *call) removeModel() (any, error) {

@@ -11,5 +11,5 @@ func (c *call) listSchedules() (any, error) { return c.Node.Schedules(c.sees) }
 
 // removeSchedule is for the schedule's owner and for admins, as cancel is.
 func (c *call) removeSchedule() (any, error) {
-	return nil, c.Node.RemoveSchedule(c.Principal, c.r.PathValue("name"))
+	return nil, c.Node.RemoveSchedule(c.Principal, c.r.PathValue("name"), nil)
 }

@@ -46,7 +46,7 @@ func (c *call) cancel(task api.Task) (any, error)      { return c.Node.Cancel(c.
 func (c *call) prune(request api.Prune) (any, error)   { return c.Node.Prune(c.Principal, request) }
 
 func (c *call) rewind(task api.Task, request api.Restore) (any, error) {
-	return c.Node.Rewind(c.Principal, task.ID, request.Checkpoint)
+	return c.Node.Rewind(c.Principal, task.ID, request, nil)
 }
 
 func (c *call) fork(task api.Task, request api.Restore) (any, error) {

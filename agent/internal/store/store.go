@@ -9,8 +9,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,10 +51,17 @@ func Declare(name Bucket) Bucket {
 	return name
 }
 
+// binaryBuckets hold values that may have a zero byte. In any other, that is damage.
+var binaryBuckets = []Bucket{Hashes}
+
+// DeclareBinary is Declare for a bucket whose values are not text.
+func DeclareBinary(name Bucket) Bucket {
+	binaryBuckets = append(binaryBuckets, name)
+	return Declare(name)
+}
+
 // ErrNotFound ends the message of a lookup that finds nothing.
 var ErrNotFound = errors.New("not found")
-
-var errDamaged = errors.New("is damaged")
 
 // Open opens or creates the database. It never changes a file that it cannot use.
 func Open(path string) (*bolt.DB, error) { return OpenWith(path, buckets) }
@@ -62,6 +69,9 @@ func Open(path string) (*bolt.DB, error) { return OpenWith(path, buckets) }
 // OpenWith is Open for a database that has other buckets, and Meta.
 func OpenWith(path string, buckets []Bucket) (db *bolt.DB, err error) {
 	err = Guard(path, func() error {
+		if info, err := os.Stat(path); err == nil && info.Size() == 0 { // bbolt would start it afresh
+			return fmt.Errorf("%w: it is empty", bolterrors.ErrInvalid)
+		}
 		db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType})
 		switch {
 		case errors.Is(err, bolterrors.ErrTimeout):
@@ -77,29 +87,10 @@ func OpenWith(path string, buckets []Bucket) (db *bolt.DB, err error) {
 	if err == nil {
 		return db, durable.Sync(filepath.Dir(path))
 	}
-	if db != nil && !errors.Is(err, errDamaged) { // a panic may have left its locks held
+	if db != nil && !errors.Is(err, ErrDamaged) { // a panic may have left its locks held
 		db.Close()
 	}
 	return nil, err
-}
-
-// Guard turns the panics and faults that bbolt meets in a damaged file into an error.
-func Guard(path string, use func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		var cause any = err
-		if panicked := recover(); panicked != nil {
-			cause = panicked
-		} else if !errors.Is(err, bolterrors.ErrInvalid) && !errors.Is(err, bolterrors.ErrChecksum) {
-			return
-		}
-		wayOn := "move it aside with audit.key and audit.checkpoint to start a new log"
-		if filepath.Base(path) == "hub.db" {
-			wayOn = "move it aside and enrol the nodes again"
-		}
-		err = fmt.Errorf("%s %w (%v): put back a copy, or %s", path, errDamaged, cause, wayOn)
-	}()
-	return use()
 }
 
 func prepare(db *bolt.DB, buckets []Bucket) error {
@@ -113,7 +104,7 @@ func prepare(db *bolt.DB, buckets []Bucket) error {
 	})
 	switch found {
 	case strconv.Itoa(format), "":
-		if complete {
+		if complete && found != "" {
 			return nil
 		}
 		return db.Update(func(tx *bolt.Tx) error {
@@ -126,18 +117,6 @@ func prepare(db *bolt.DB, buckets []Bucket) error {
 		})
 	}
 	return fmt.Errorf("%s has format %s, and this hutch reads format %d: upgrade hutch", db.Path(), found, format)
-}
-
-// Walk reads every page in use, so that damage shows at the start and not in the middle of a task.
-func Walk(db *bolt.DB) error {
-	return Guard(db.Path(), func() error {
-		return db.View(func(tx *bolt.Tx) error {
-			return tx.ForEach(func(_ []byte, bucket *bolt.Bucket) error {
-				_ = bucket.Stats()
-				return bucket.ForEach(func(_, _ []byte) error { return nil })
-			})
-		})
-	})
 }
 
 // In returns the bucket within a transaction.
@@ -208,3 +187,11 @@ func NewID() string {
 	_, _ = rand.Read(id)
 	return hex.EncodeToString(id)
 }
+
+// Create makes a database with no buckets, for Salvage. It syncs nothing until Sync is called.
+func Create(path string) (*bolt.DB, error) {
+	return bolt.Open(path, 0o600, &bolt.Options{NoSync: true})
+}
+
+// Prepare adds the buckets that a salvaged database lacks. It refuses one of a newer format.
+func Prepare(db *bolt.DB) error { return prepare(db, buckets) }

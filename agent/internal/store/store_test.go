@@ -64,11 +64,12 @@ func TestDamageIsNamedAndTheFileIsKept(t *testing.T) {
 	check(inspect(t, whole))
 	wantDamage := func(what string, err error) {
 		t.Helper()
-		if !errors.Is(err, errDamaged) || !strings.Contains(err.Error(), "move it aside") {
+		if !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), "hutch.db is damaged") {
 			t.Errorf("%s: got %v", what, err)
 		}
 	}
 	wantDamage("all zeros", inspect(t, make([]byte, len(whole))))
+	wantDamage("no bytes", inspect(t, nil))
 	wantDamage("text", inspect(t, []byte("not a database")))
 	for at := page; at < len(whole); at += page {
 		wantDamage(fmt.Sprint("cut at ", at), inspect(t, whole[:at]))

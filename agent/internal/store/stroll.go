@@ -18,11 +18,14 @@ func Glance(db *bolt.DB) (whole bool, err error) {
 	err = Guard(db.Path(), func() error {
 		return db.View(func(tx *bolt.Tx) error {
 			defer ReleasePages(tx)
-			return tx.ForEach(func(_ []byte, bucket *bolt.Bucket) error {
+			return tx.ForEach(func(name []byte, bucket *bolt.Bucket) error {
 				cursor := bucket.Cursor()
-				key, _ := cursor.Last()
+				key, value := cursor.Last()
 				for n := 0; key != nil && n < rows; n++ {
-					key, _ = cursor.Prev()
+					if err := Bucket(name).CheckRow(value); err != nil {
+						return err
+					}
+					key, value = cursor.Prev()
 				}
 				whole = whole && key == nil
 				return nil
@@ -45,9 +48,12 @@ func Stroll(ctx context.Context, db *bolt.DB) (finished bool, err error) {
 		}
 		name = bytes.Clone(name)
 		cursor := tx.Bucket(name).Cursor()
-		key, _ := cursor.Seek(from)
+		key, value := cursor.Seek(from)
 		for n := 0; key != nil && n < rows; n++ {
-			key, _ = cursor.Next()
+			if err := Bucket(name).CheckRow(value); err != nil {
+				return err
+			}
+			key, value = cursor.Next()
 		}
 		if from = bytes.Clone(key); key == nil {
 			name = append(name, 0)

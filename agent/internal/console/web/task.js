@@ -56,15 +56,20 @@ function summary(page, act) {
 // history puts the checkpoints among the page's records, newest first.
 function history(page, params, act) {
   const { task: t, checkpoints, records } = page;
-  const rewind = (name, label) => page.may_act && h("button", {
-    "data-key": `rewind ${name}`,
-    onclick: () => act("rewind", page, { checkpoint: name }, `Rewind to ${label}?`,
+  const button = (label, question, target) => page.may_act && h("button", {
+    "data-key": `${label.toLowerCase()} ${target.checkpoint}`,
+    onclick: () => act("rewind", page, target, question,
       "Later checkpoints are dropped, and the task runs on from there. What it has sent stays sent, and is not sent again."),
-  }, "Rewind");
+  }, label);
+  const rewind = (name, label) => button("Rewind", `Rewind to ${label}?`, { checkpoint: name });
+  const afterFailure = (name) => [
+    button("Retry", `Run the step ${name} again?`, { checkpoint: name }), " ",
+    button("Skip", `Go on after ${name}, as if it had passed?`, { checkpoint: name, skip: true }),
+  ];
   const saved = (c) => event(c.time, [
-    h("b", c.cause === "step" ? `Step ${c.step} ended` : `Checkpoint in step ${c.step}`), " ",
+    h("b", c.cause === "step" ? `Step ${c.step} ${c.failed ? "failed" : "ended"}` : `Checkpoint in step ${c.step}`), " ",
     h("small", h("bdi", c.name), ` · ${c.damage ?? bytes(c.size)}`),
-  ], !c.damage && rewind(c.name, `checkpoint ${c.name}`));
+  ], !c.damage && (c.failed ? h("span", afterFailure(c.name)) : rewind(c.name, `checkpoint ${c.name}`)));
 
   const newest = params.after && records.items[0]?.time;
   const pending = checkpoints.filter((c) => !newest || Date.parse(c.time) <= Date.parse(newest));

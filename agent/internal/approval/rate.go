@@ -1,0 +1,110 @@
+package approval
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hutch/hutch/agent/internal/store"
+)
+
+var rates = store.Declare("rates") // the digest of a Rate's scope and line: debt
+
+// Rate lets Count proposals be made in each Per. It is counted in the commit that adds one, so no restart resets it.
+type Rate struct {
+	Scope string // the task that it counts for, or "" for the node
+	Line  string
+	Count int
+	Per   time.Duration
+}
+
+func (r Rate) key() string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(r.Scope+"\n"+r.Line))) }
+
+// RateError refuses a request that comes too soon.
+type RateError struct {
+	Rate Rate
+	Wait time.Duration
+}
+
+func (e *RateError) Error() string {
+	return fmt.Sprintf("the rate of %d in %v is used up for %s", e.Rate.Count, e.Rate.Per, e.Rate.Line)
+}
+
+// debt is how long a token bucket needed to be full again, and as of when.
+type debt struct {
+	Owed    time.Duration `json:"owed"`
+	Date    time.Time     `json:"date"`
+	Running time.Duration `json:"running"`
+	At      Moment        `json:"at"`
+}
+
+// owed counts only time that has surely passed. Where that of a reboot is unknown, it is the time that the node has run.
+func (c *clock) owed(d debt) time.Duration {
+	passed, known := c.since(d.Date, d.Running, d.At)
+	if !known {
+		passed = max(c.running()-d.Running, 0)
+	}
+	return max(d.Owed-passed, 0)
+}
+
+// debtsAfter returns, by key, what one more proposal would leave owed. If any rate is used up, the error is a *RateError.
+func (b *Book) debtsAfter(tx *bolt.Tx, limits []Rate) (map[string]time.Duration, error) {
+	debts, worst := map[string]time.Duration{}, RateError{}
+	for _, limit := range limits {
+		var stored debt
+		if err := rates.Get(tx, limit.key(), &stored); err != nil && !errors.Is(err, store.ErrNotFound) {
+			return nil, err
+		}
+		owed := b.clock.owed(stored) + limit.Per/time.Duration(limit.Count)
+		if wait := owed - limit.Per; wait > worst.Wait {
+			worst = RateError{limit, wait}
+		}
+		debts[limit.key()] = owed
+	}
+	if worst.Wait > 0 {
+		return nil, &worst
+	}
+	return debts, nil
+}
+
+func (b *Book) spendRates(tx *bolt.Tx, limits []Rate) error {
+	debts, err := b.debtsAfter(tx, limits)
+	for key, owed := range debts {
+		err = errors.Join(err, rates.Put(tx, key, debt{owed, b.clock.now().UTC(), b.clock.running(), b.clock.moment(true)}))
+	}
+	if err != nil || time.Since(b.ratesSwept) < time.Minute {
+		return err
+	}
+	b.ratesSwept = time.Now()
+	return b.sweepRates(tx)
+}
+
+// sweepRates forgets the buckets that are full again.
+func (b *Book) sweepRates(tx *bolt.Tx) error {
+	var paid []string
+	err := rates.In(tx).ForEach(func(key, encoded []byte) error {
+		var d debt
+		err := json.Unmarshal(encoded, &d)
+		if err == nil && b.clock.owed(d) == 0 {
+			paid = append(paid, string(key))
+		}
+		return err
+	})
+	for _, key := range paid {
+		err = errors.Join(err, rates.In(tx).Delete([]byte(key)))
+	}
+	return err
+}
+
+func (b *Book) hasRates() (some bool) {
+	_ = b.log.View(func(tx *bolt.Tx) error {
+		key, _ := rates.In(tx).Cursor().First()
+		some = key != nil
+		return nil
+	})
+	return some
+}

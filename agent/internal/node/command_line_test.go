@@ -1,0 +1,27 @@
+package node
+
+import (
+	"testing"
+
+	"github.com/hutch/hutch/agent/internal/secret"
+)
+
+func TestCommandsAreLoggedWithoutSecretsOrAssignedValues(t *testing.T) {
+	n := newStandstill(t, "")
+	n.must(n.Secrets.Set(secret.Secret{Name: "STORED", Value: "stored-value", Hosts: []secret.Binding{{Host: "a.test"}}}))
+	n.Secrets.Lend("task", secret.Secret{Name: "LENT", Value: "lent-value"})
+	for want, args := range map[string][]string{
+		"env PASSWORD=*** true":                    {"env", "PASSWORD=x", "true"},
+		"env PASSWORD=*** EMPTY= true":             {"env", "PASSWORD=two words\nand lines", "EMPTY=", "true"},
+		"mysql --password=*** -e select 1":         {"mysql", "--password=a b", "-e", "select 1"},
+		"sh -c A=*** B=*** make deploy; C=***; ls": {"sh", "-c", `A='x y' B="q\" z"tail make deploy; C=$(echo pw); ls`},
+		"sh -lc export A=*** && run":               {"sh", "-lc", `export A=a\ b && run`},
+		"sh -c A=***":                              {"sh", "-c", `A="never closed`},
+		"sh -c [ $a = b ] && test x == y":          {"sh", "-c", "[ $a = b ] && test x == y"},
+		"curl -u me:************ **********":       {"curl", "-u", "me:stored-value", "lent-value"},
+	} {
+		if got := n.commandLine(args); got != want {
+			t.Errorf("%q: got %q, want %q", args, got, want)
+		}
+	}
+}

@@ -1,0 +1,141 @@
+package node
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/agent/internal/space"
+	"github.com/hutch/hutch/internal/units"
+	"github.com/hutch/hutch/vm"
+)
+
+// leave ends a task that has stored some bytes, long enough ago that nobody is fetching them.
+func (n standstill) leave(id string, bytes int) {
+	n.t.Helper()
+	n.queue(id, bytes)
+	n.finish(id)
+	j, err := n.job(id)
+	n.must(err)
+	j.Ended = j.Ended.Add(-fetchGrace)
+	n.must(n.Log.Commit(func(tx *audit.Tx) error { return put(tx, &j.record) }))
+}
+
+func (n standstill) has(id string) bool {
+	_, err := os.Stat(n.dir(id, inputsFile))
+	return err == nil
+}
+
+func TestTheOldestTasksMakeRoomForNewOnes(t *testing.T) {
+	n := newStandstill(t, "limits: {space: 32MiB}")
+	for i := range 40 {
+		n.leave(fmt.Sprint("task-", i), 1<<20)
+	}
+	if used := space.Allocated(string(n.home)); used > 32<<20 || n.has("task-0") || !n.has("task-30") || !n.has("task-39") {
+		t.Errorf("the node takes %d MiB, and has the first task: %t", used>>20, n.has("task-0"))
+	}
+}
+
+func TestALargeTaskIsRefusedAndCostsNoOtherItsResults(t *testing.T) {
+	n := newStandstill(t, "limits: {space: 32MiB}")
+	n.leave("small", 1<<20)
+	s := hourly("large")
+	s.Spec.Every = 0
+	_, err := n.Submit(t.Context(), ann, s, bytes.NewReader(make([]byte, 12<<20)))
+	if !errors.Is(err, space.ErrShare) || !strings.Contains(err.Error(), "limits.space") || !n.has("small") {
+		t.Errorf("got %v, and the small task is kept: %t", err, n.has("small"))
+	}
+	n.leave("next", 1<<20)
+}
+
+func TestWhatTheHubLacksGoesLastAndLeavesAGap(t *testing.T) {
+	n := newStandstill(t, "limits: {space: 32MiB}")
+	n.must(os.WriteFile(n.home.Path("fleet.json"), nil, 0o600))
+	for i := range 25 {
+		n.leave(fmt.Sprint("task-", i), 1<<20)
+	}
+	first, err := n.Report("task-0")
+	n.must(err)
+	if !first.Dropped || n.has("task-0") || !n.has("task-12") || n.records(`"task":"task-0","kind":"gap"`) != 1 || !n.problem("dropped the logs") {
+		t.Errorf("the first task is %+v, and the problems are %q", first.Task, n.Problems())
+	}
+	if _, err := n.Rewind(ann, "task-0", api.Restore{Checkpoint: "0"}, nil); !errors.Is(err, ErrConflict) {
+		t.Errorf("a rewind without its inputs: %v", err)
+	}
+}
+
+func TestAScheduleKeepsTheRunsThatItsHubLacks(t *testing.T) {
+	n := newStandstill(t, "limits: {runs: 2}")
+	n.must(os.WriteFile(n.home.Path("fleet.json"), nil, 0o600))
+	runs := []string{n.addWatch()}
+	for range 5 {
+		n.finish(runs[len(runs)-1])
+		n.takeTurn(t.Context(), "watch")
+		runs = append(runs, slices.Collect(maps.Keys(n.live))...)
+	}
+	if !n.has(runs[0]) || len(runs) != 6 {
+		t.Errorf("the first of %d runs is gone", len(runs))
+	}
+}
+
+func TestTheLogWarnsAndThenRefusesWorkButDropsNothing(t *testing.T) {
+	n := newStandstill(t, "limits: {space: 32MiB}")
+	n.queue("live", 0)
+	added := 0
+	fillUntil := func(problem string) {
+		for ; !n.problem(problem); added += 100 {
+			n.must(n.Log.Sync(slices.Repeat([]audit.Record{{Kind: audit.Config, Detail: strings.Repeat("x", 3000)}}, 100)...))
+		}
+	}
+	fillUntil("the audit log has used over half of its room")
+	n.queue("in-time", 0)
+	fillUntil("the audit log has filled its share of 8MiB")
+	if _, err := n.Submit(t.Context(), ann, hourly("late"), strings.NewReader("")); err == nil || n.Log.Admit(t.Context()) == nil {
+		t.Error("new work is taken")
+	}
+	n.finish("live")
+	if kept := n.records(`"kind":"config"`); kept != added {
+		t.Errorf("%d of %d records are kept", kept, added)
+	}
+	n.must(os.WriteFile(n.home.Config(), []byte("limits: {space: 64MiB}"), 0o600))
+	n.queue("with-more-room", 0)
+}
+
+func TestNearSizesShareAClass(t *testing.T) {
+	for asked, want := range map[units.Size]units.Size{0: 0, 128: 128, 129: 160, 201: 224, 203: 224, 256: 256, 257: 320, 900: 1000, 1000: 1000, 1200: 1200} {
+		if got := sizeClass(asked*units.MiB, 1000*units.MiB); got != want*units.MiB {
+			t.Errorf("%d MiB: got %v, want %d MiB", asked, got, want)
+		}
+	}
+}
+
+// templates is a driver that has some, each last used at a time.
+type templates struct {
+	vm.Driver
+	lastUsed map[string]time.Time
+}
+
+func (d templates) Prune(keep func(string, time.Time) bool) (int64, error) {
+	maps.DeleteFunc(d.lastUsed, func(name string, used time.Time) bool { return !keep(name, used) })
+	return 0, nil
+}
+
+func TestOnlyTheLatestUnusedTemplatesAreKept(t *testing.T) {
+	n, driver := newStandstill(t, ""), templates{lastUsed: map[string]time.Time{}}
+	for i := range 7 {
+		driver.lastUsed[fmt.Sprint(i)] = time.Now().Add(-time.Duration(i) * time.Minute)
+	}
+	n.driver = driver
+	n.tidyTemplates()
+	if kept := slices.Sorted(maps.Keys(driver.lastUsed)); !slices.Equal(kept, []string{"0", "1", "2", "3"}) {
+		t.Errorf("kept %q", kept)
+	}
+}
