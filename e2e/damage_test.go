@@ -89,7 +89,7 @@ func TestANodeRepairsDamageWhileItRunsAndTellsItsHub(t *testing.T) {
 		t.Errorf("the node is %+v", now)
 	}
 	f.awaitSameLog(n, "pi-1")
-	contains(t, n.ok("audit"), "lost to damage", "NUMBER_29")
+	contains(t, n.ok("audit"), "a page of its table audit is unreadable", "NUMBER_29")
 	contains(t, f.ok("fleet", "audit", "export", before), "NUMBER_3 ")
 }
 
@@ -124,4 +124,24 @@ func TestACrashLosesNoReadAndResetsNoRate(t *testing.T) {
 	reads := slices.DeleteFunc(n.audit("request"), func(r record) bool { return r.Method != "GET" })
 	equal(t, "reads in the log", len(reads), len(s.requests("GET")))
 	contains(t, n.audit("gap")[0].Detail, "task "+id, "https://shop.test/**")
+}
+
+func TestDamagedInputsOutputsAndRepliesAreNeverUsed(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	n := newNode(t, s.hosts+standingApproval)
+	n.file("input", "an input")
+	id := n.shopTask("checkpoints: false\ninputs: [input]", "post order; cp input /out")
+	n.finalLog(id)
+	zeroPage(t, n.home+"/tasks/"+id+"/out.tar", 0)
+	n.fails(1, []string{"cp", id + ":/out", "."}, "out.tar is damaged")
+
+	zeroPage(t, n.home+"/proposals/"+n.proposals()[0].ID+".reply", 0)
+	n.ok("rewind", id, "0")
+	contains(t, n.finalLog(id), "its reply is lost; do not send it again")
+	s.wantWrites("/order", 1)
+
+	zeroPage(t, n.home+"/tasks/"+id+"/inputs.tar", 0)
+	n.ok("rewind", id, "0")
+	contains(t, n.awaitState(id, "failed").Reason, "inputs.tar is damaged")
 }

@@ -155,7 +155,7 @@ func TestPeerKubectlApplyWaitsParked(t *testing.T) {
 	equal(t, "the image after a stale approval", c.kubectl(image), "web:2")
 
 	c.kubectl(`patch deployment web --subresource=status -p {"status":{"replicas":2}}`)
-	contains(t, c.ok("approve", first.ID), "is sent", "answered 200")
+	contains(t, c.ok("approve", first.ID, "--revision", "2"), "is sent", "answered 200")
 	contains(t, c.output(id), "deployment.apps/web configured")
 	equal(t, "the image", c.kubectl(image), "web:3")
 	equal(t, "proposals", len(c.proposals()), 1)

@@ -186,13 +186,12 @@ func TestThrottlingDoesNotTimeATaskOut(t *testing.T) {
 	n.orinNano()(inputRail+"curr1_input", "-1") // so that the estimate decides
 	n.seed("base")
 	n.start()
-	const timeout = 8 * time.Second
+	const timeout = 6 * time.Second
 	id := n.ok(sh("echo begun; while :; do :; done", "-d", "--timeout", timeout.String(), "--no-checkpoints")...)
-	n.ok("power", "set", "--budget", "5.1W")
 	n.awaitState(id, "running")
-	began := time.Now()
-	n.awaitState(id, "failed")
-	if took := time.Since(began); took < timeout+time.Second { // a busy machine can only make it longer
-		t.Errorf("a throttled task with a timeout of %v got %v", timeout, took)
-	}
+	n.ok("power", "set", "--budget", "5.1W")
+	time.Sleep(timeout + time.Second)
+	equal(t, "the throttled task, past its timeout", n.task(id).State, "running")
+	n.ok("power", "set", "--budget", "30W")
+	contains(t, n.awaitState(id, "failed").Reason, "timed out")
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/internal/durable"
 )
 
 // State is where a proposal stands.
@@ -112,9 +113,10 @@ type Entry struct {
 
 // Reply is the head of what the upstream answered. Its body is in a file.
 type Reply struct {
-	Header  http.Header `json:"headers"`
-	Trailer http.Header `json:"trailers,omitempty"`
-	Whole   bool        `json:"whole"` // the file has all of the body
+	Header   http.Header      `json:"headers"`
+	Trailer  http.Header      `json:"trailers,omitempty"`
+	Whole    bool             `json:"whole"`              // the file has all of the body
+	Checksum durable.Checksum `json:"checksum,omitempty"` // of that file, once it is whole
 	// Noted is the node's running time when this was stored.
 	Noted time.Duration `json:"noted"`
 }

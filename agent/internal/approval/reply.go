@@ -23,12 +23,16 @@ func (b *Book) record(ctx context.Context, id string, reply *http.Response) {
 	defer grown.Raise()
 	defer b.recording.Delete(id)
 
+	sum := durable.NewSummer()
 	note := func(whole bool, failure error) {
 		b.insist(ctx, func() error {
 			_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
 				first := e.Sending
 				e.State, e.Sending, e.Status = Sent, false, reply.StatusCode
 				e.Reply = &Reply{Header: reply.Header, Trailer: reply.Trailer, Whole: whole, Noted: b.clock.running()}
+				if whole {
+					e.Reply.Checksum = sum.Checksum()
+				}
 				if failure != nil {
 					e.Reason = "its reply was cut off: " + failure.Error()
 				}
@@ -47,7 +51,7 @@ func (b *Book) record(ctx context.Context, id string, reply *http.Response) {
 		if reply.ContentLength < 0 || reply.ContentLength > smallReply {
 			note(false, nil)
 		}
-		_, err = io.Copy(signalling{file, grown}, reply.Body)
+		_, err = io.Copy(io.MultiWriter(signalling{file, grown}, sum), reply.Body)
 		err = errors.Join(err, file.Sync(), file.Close(), durable.Sync(b.dir))
 	}
 	note(err == nil, err)
@@ -66,7 +70,7 @@ func (s signalling) Write(p []byte) (int, error) {
 // Reply opens the recorded reply of a sent proposal. Its body fails, rather
 // than ends, where the upstream's did; its trailers are set at the end.
 func (b *Book) Reply(ctx context.Context, e *Entry) (*http.Response, error) {
-	file, err := os.Open(b.replyPath(e.ID))
+	file, err := e.Reply.Checksum.Open(b.replyPath(e.ID))
 	if err != nil {
 		return nil, err
 	}

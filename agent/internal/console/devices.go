@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -72,7 +71,7 @@ func (p *pairings) readLocked() (pairingFile, error) {
 		return *p.stored, nil
 	}
 	file := pairingFile{Format: format}
-	encoded, err := os.ReadFile(p.path)
+	encoded, err := durable.Mirrored(p.path).Read()
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
@@ -98,7 +97,7 @@ func (p *pairings) change(edit func(*pairingFile) error) error {
 		return err
 	}
 	encoded, _ := json.Marshal(file)
-	if err := durable.WriteFile(p.path, encoded); err != nil {
+	if err := durable.Mirrored(p.path).Write(encoded); err != nil {
 		return err
 	}
 	p.stored = &file

@@ -114,7 +114,11 @@ func (h *host) taskSource(kind report.Kind, id string) (source *link.Source, err
 		source = &link.Source{Version: task.Version, Size: t.Log.End(), Read: func(offset int64, room int) ([]byte, int64, error) { return readLog(t.Log, offset, room) }}
 	default:
 		return &link.Source{Version: task.Version, Size: t.OutputsSize, Read: func(offset int64, room int) ([]byte, int64, error) {
-			return readFile(func() (*os.File, error) { return os.Open(t.OutputsPath) }, t.OutputsSize, offset, room)
+			open := func() (*os.File, error) { return os.Open(t.OutputsPath) }
+			if offset == 0 { // the check reads all of it, so it is made once
+				open = func() (*os.File, error) { return h.node.OpenOutputs(id) }
+			}
+			return readFile(open, t.OutputsSize, offset, room)
 		}}, nil
 	}
 	source.Live = !t.State.Ended()

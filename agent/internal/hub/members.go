@@ -122,7 +122,9 @@ func (h *Hub) welcome(tx *bolt.Tx, m *member, invite message.Invite, expires int
 		if refusal := successionRefusal(m, &namesake); refusal != "" {
 			return refusal, nil
 		}
-		tx.OnCommit(func() { slog.Warn("a node was restored from a backup", "node", m.Address(), "was", namesake.Address()) })
+		tx.OnCommit(func() {
+			slog.Warn("a node was restored from a backup, or has repaired its database", "node", m.Address(), "was", namesake.Address())
+		})
 		err = h.retire(tx, namesake.Address(), Replaced)
 	case uses >= max(invite.Count, 1):
 		return "the token has been used (get another with hutch hub invite)", nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"time"
 
@@ -30,7 +31,8 @@ func (n *Node) collect(ctx context.Context, j *job, guest *channel.Session, mete
 	defer file.Discard()
 	dropped, done := n.leftOut(j, channel.OutDir)
 	files := channel.Files{Path: channel.OutDir, Contents: true}
-	kept, err := fetch(ctx, guest, files, space.MeteredWriter(file, meter), n.Settings().Limits.Out, dropped)
+	sum := durable.NewSummer()
+	kept, err := fetch(ctx, guest, files, space.MeteredWriter(io.MultiWriter(file, sum), meter), n.Settings().Limits.Out, dropped)
 	done()
 	if err == nil {
 		err = file.Commit(n.dir(j.ID, outputsFile))
@@ -38,7 +40,7 @@ func (n *Node) collect(ctx context.Context, j *job, guest *channel.Session, mete
 	if err != nil {
 		return fmt.Errorf("collect /out: %w", cmp.Or(context.Cause(ctx), err))
 	}
-	n.note(j, func(stored *record) { stored.Outputs = kept })
+	n.note(j, func(stored *record) { stored.Outputs, stored.OutputsSum = kept, sum.Checksum() })
 	return nil
 }
 

@@ -252,7 +252,7 @@ func (n *Node) Fork(by Principal, id string, request api.Restore) (result api.Re
 	r.Parent, r.Reason, r.Chosen = id, fmt.Sprintf("forked from checkpoint %d of %s", info.Number, id), info.Number
 	r.Trusted, r.Lent, r.ImageDigest, r.ImageConfig = by.Admin && parent.Trusted, parent.Lent, parent.ImageDigest, parent.ImageConfig
 	r.Remembered, r.ForkedAt, r.Bounds = slices.Concat(parent.Remembered, remembered), info.Number, parent.Bounds
-	r.Restored = n.restored(parent)
+	r.Restored, r.InputsSum = n.restored(parent), parent.InputsSum
 	if r.Inherited = slices.Concat(parent.Inherited, result.Sent); request.Exec != nil {
 		r.Onlooker, r.Terminal = true, request.Exec.Terminal
 		r.Reason += " to exec " + text.Clip(n.commandLine(request.Exec.Args), 1024)

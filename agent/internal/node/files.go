@@ -41,12 +41,9 @@ func (n *Node) Outputs(id string, to io.Writer) error {
 
 // copyOutputs writes the collected files at or below source, with name in its place.
 func (n *Node) copyOutputs(id, source, name string, to io.Writer) error {
-	if j, err := n.job(id); err == nil && n.snapshot(j).Dropped {
-		return conflict("task %s: %s", id, api.DroppedNote)
-	}
 	out := tar.NewWriter(to)
 	found := source == channel.OutDir
-	file, err := os.Open(n.dir(id, outputsFile))
+	file, err := n.OpenOutputs(id)
 	if err == nil {
 		defer file.Close()
 	}
@@ -131,5 +128,15 @@ func (n *Node) CommitImage(ctx context.Context, by Principal, id, name string) (
 	return made, n.Log.Sync(audit.Record{Kind: audit.Config, Task: id, Principal: by.Name, Image: made.Digest, Detail: "made image " + name})
 }
 
-// OpenOutputs opens the tar of what was in a task's /out, for a reader that wants to skip through it.
-func (n *Node) OpenOutputs(id string) (*os.File, error) { return os.Open(n.dir(id, outputsFile)) }
+// OpenOutputs opens the tar of what was in a task's /out, once it has checked that.
+func (n *Node) OpenOutputs(id string) (*os.File, error) {
+	j, err := n.job(id)
+	if err != nil {
+		return nil, err
+	}
+	r := n.snapshot(j)
+	if r.Dropped {
+		return nil, conflict("task %s: %s", id, api.DroppedNote)
+	}
+	return r.OutputsSum.Open(n.dir(id, outputsFile))
+}

@@ -18,6 +18,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/store"
 	"github.com/hutch/hutch/agent/internal/task"
 	"github.com/hutch/hutch/agent/internal/tasklog"
+	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/vm/checkpoint"
 	"github.com/hutch/hutch/vm/image"
 )
@@ -37,6 +38,9 @@ type record struct {
 	ImageConfig image.Config `json:"image_config"`
 	Lent        []string     `json:"lent,omitempty"`
 	Added       []addedGrant `json:"added,omitempty"`
+
+	InputsSum  durable.Checksum `json:"inputs_sum,omitempty"`
+	OutputsSum durable.Checksum `json:"outputs_sum,omitempty"`
 
 	Life      int                `json:"life,omitempty"`
 	Inherited []approval.Earlier `json:"inherited,omitempty"`

@@ -127,7 +127,7 @@ func (n *Node) nextRun(ctx context.Context, name string) (_ *record, _ *task.Spe
 	}
 	r := newRecord(cfg, installer, spec)
 	r.follow(spec)
-	r.Restored = s.Restored
+	r.Restored, r.InputsSum = s.Restored, s.InputsSum
 	return &r, spec, s.Inputs, cmp.Or(n.checkRoom(cfg, spec), n.admitWork(ctx, n.diskAccount(name)))
 }
 

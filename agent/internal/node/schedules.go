@@ -31,11 +31,12 @@ const schedulesDir = "schedules"
 // repeated is a schedule as it is stored. Its spec is among the tasks', under specKey.
 type repeated struct {
 	api.Schedule
-	OwnerUID uint32   `json:"owner_uid"`
-	Trusted  bool     `json:"trusted,omitempty"`
-	Revoked  bool     `json:"revoked,omitempty"` // its installer is an operator who may no longer dispatch
-	Inputs   string   `json:"inputs,omitempty"`  // a file in schedulesDir
-	Kept     []string `json:"kept,omitempty"`    // its runs, oldest first
+	OwnerUID  uint32           `json:"owner_uid"`
+	Trusted   bool             `json:"trusted,omitempty"`
+	Revoked   bool             `json:"revoked,omitempty"` // its installer is an operator who may no longer dispatch
+	Inputs    string           `json:"inputs,omitempty"`  // a file in schedulesDir
+	InputsSum durable.Checksum `json:"inputs_sum,omitempty"`
+	Kept      []string         `json:"kept,omitempty"` // its runs, oldest first
 }
 
 func specKey(schedule string) string { return "schedule/" + schedule }
@@ -107,6 +108,7 @@ func (n *Node) install(cfg *config.Config, by Principal, r *record, a *arrival) 
 		s.Restored, s.Revoked = false, false
 		tx.OnCommit(func() { unused = replaced })
 		s.Name, s.Every, s.Owner, s.OwnerUID, s.Trusted, s.Inputs = r.Name, a.spec.Every, by.Name, by.UID, by.Admin, inputs
+		s.InputsSum = r.InputsSum
 		tx.Record(audit.Record{Kind: audit.Schedule, Task: r.ID, State: done, Principal: by.Name, Detail: fmt.Sprintf("%s: every %v", s.Name, s.Every)})
 		return errors.Join(schedules.Put(tx.Tx, s.Name, s), store.Specs.Put(tx.Tx, specKey(s.Name), a.spec))
 	}

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path"
 	"slices"
 
@@ -164,12 +163,12 @@ func (r *run) furnish() error {
 			return fmt.Errorf("write the kubeconfig: %w", err)
 		}
 	}
-	inputs, err := os.Open(r.node.dir(r.id, inputsFile))
+	inputs, err := r.node.snapshot(r.job).InputsSum.Open(r.node.dir(r.id, inputsFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	if err != nil {
-		return err
+		return fmt.Errorf("the task's inputs: %w (run it, or install its schedule, again)", err)
 	}
 	defer inputs.Close()
 	if err := r.session.Put(r.ctx, channel.Files{Path: channel.TaskDir, User: r.user()}, inputs); err != nil {

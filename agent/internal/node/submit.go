@@ -82,7 +82,10 @@ func (n *Node) submit(ctx context.Context, by Principal, s api.Submission, input
 	inputs, stored := account.Spool(inputs, space.Half)
 	defer stored()
 	a, err := n.prepare(spec, func(dir string) error {
-		return errors.Join(keepInputs(dir, inputs, cfg.Limits.Inputs), context.Cause(ctx))
+		sum := durable.NewSummer()
+		err := keepInputs(dir, io.TeeReader(inputs, sum), cfg.Limits.Inputs)
+		r.InputsSum = sum.Checksum()
+		return errors.Join(err, context.Cause(ctx))
 	})
 	if err != nil {
 		return api.Task{}, err
