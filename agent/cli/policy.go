@@ -109,7 +109,7 @@ func (f *policyFlags) judgeOne(bench trial.Bench, args []string) (err error) {
 		request.Header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
 	}
 	if f.body != "" {
-		if request.Body, err = readFile(f.body, grant.InspectLimit); err != nil {
+		if request.Body, err = readFile(f.body, grant.WholeBodyLimit); err != nil {
 			return err
 		}
 	}

@@ -36,6 +36,7 @@ func (g *Gate) Prepare(ctx context.Context, e *approval.Entry, body *io.SectionR
 		if _, err := inspect(request, io.NewSectionReader(body, 0, body.Size())); err != nil {
 			return nil, err
 		}
+		request.Whole = body
 	}
 	verdict := task.judge(cfg, request)
 	if change := reconsider(e, verdict); change != nil {

@@ -3,6 +3,7 @@ package gate
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"sync"
 
@@ -42,8 +43,34 @@ func (c *call) inspectInTurn() error {
 	release := sync.OnceFunc(func() { <-c.largeBodies })
 	context.AfterFunc(c.ctx, release)
 	body, err = inspect(c.request, body)
+	if err == nil && c.wantsWholeBody() {
+		return c.spoolForVerdict(body, release)
+	}
 	c.body = io.MultiReader(io.LimitReader(body, grant.InspectLimit+1), onRead(release), body)
 	return err
+}
+
+// wantsWholeBody is false for a body that announces more than is judged, which is then refused unread.
+func (c *call) wantsWholeBody() bool {
+	return c.request.BodyCut && c.length <= grant.WholeBodyLimit &&
+		grant.NeedsWholeBody(c.task.Grants, c.task.Ceiling(c.cfg), c.request, c.task.Ancestors...)
+}
+
+// spoolForVerdict keeps a body in a file, from which it is judged and then sent. The file lasts as long as the body's turn.
+func (c *call) spoolForVerdict(body io.Reader, release func()) error {
+	file, err := c.gate.Book.Spool()
+	if err != nil {
+		return unavailable{fmt.Errorf("store the body to judge it: %w", err)}
+	}
+	discard := sync.OnceFunc(file.Discard)
+	context.AfterFunc(c.ctx, discard)
+	size, err := io.Copy(file, io.LimitReader(body, grant.WholeBodyLimit+1))
+	if err != nil {
+		return unavailable{fmt.Errorf("store the body to judge it: %w", err)}
+	}
+	c.request.Whole = io.NewSectionReader(file, 0, size)
+	c.body = io.MultiReader(io.NewSectionReader(file, 0, size), onRead(discard), onRead(release), body)
+	return nil
 }
 
 // onRead is an empty reader that tells when it is reached.

@@ -93,7 +93,11 @@ func (c *call) answer(intro channel.Request, in *http.Request, open int) *http.R
 		return c.refuse(http.StatusBadGateway, errCutOff)
 	}
 	if c.task.needsBody(c.cfg, c.request) {
-		if err := c.inspectInTurn(); err != nil {
+		err := c.inspectInTurn()
+		if errors.As(err, &unavailable{}) {
+			return c.fail(err)
+		}
+		if err != nil {
 			return c.refuse(http.StatusBadRequest, err)
 		}
 	}
@@ -124,7 +128,7 @@ func (c *call) admit(open int) *http.Response {
 // judge sets the verdict, and returns the refusal if it is one.
 func (c *call) judge() *http.Response {
 	c.verdict = c.task.judge(c.cfg, c.request)
-	c.request.Body = nil
+	c.request.Body, c.request.Whole = nil, nil
 	if c.verdict.Class != grant.Deny {
 		return nil
 	}

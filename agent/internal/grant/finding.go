@@ -84,6 +84,9 @@ func (c scope) find() finding {
 			}
 		}
 	}
+	if reason := c.refuseProviderTools(f.allowing); reason != "" {
+		return finding{class: Deny, reason: reason}
+	}
 	c.conclude(&f)
 	return f
 }

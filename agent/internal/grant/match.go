@@ -26,7 +26,10 @@ func newSubject(r *Request) *subject {
 }
 
 func (r *Request) forProtocol() protocol.Request {
-	return protocol.Request{Method: r.Method, Path: r.Path, Query: r.Query, Upgrade: r.Upgrade, Header: r.Header, Body: r.Body, BodyCut: r.BodyCut}
+	return protocol.Request{
+		Method: r.Method, Path: r.Path, Query: r.Query, Upgrade: r.Upgrade, Header: r.Header,
+		Body: r.Body, BodyCut: r.BodyCut, Whole: r.Whole,
+	}
 }
 
 // operation says what the request means to an API.
@@ -87,6 +90,8 @@ func (l *line) allows(s *subject, api string) Class {
 		return Write
 	case l.kind == kindWebSocket:
 		return Deny
+	case protocol.IsProvider(api):
+		return l.allowsProviderCall(s)
 	case api != "":
 		return l.allowsOperation(s, s.operation(api))
 	case s.Upgrade != "":
@@ -139,6 +144,9 @@ func (l *line) restricts(s *subject, api string) bool {
 		return l.holdsMethod(s.Method, writeMethods) || s.overrides
 	}
 	op := s.operation(api)
+	if protocol.IsProvider(api) {
+		return (op.Write || l.picksProviderTool(op)) && l.holdsMethod(s.Method, nil)
+	}
 	return (op.Write || op.Tool != "") && l.holdsMethod(s.Method, nil) && l.picks(s)
 }
 
@@ -148,6 +156,9 @@ func (l *line) picks(s *subject) bool {
 		return true
 	}
 	op := s.operation(l.api)
+	if protocol.IsProvider(l.api) {
+		return l.picksProviderTool(op)
+	}
 	for _, glob := range l.rule.Tools {
 		if op.Tool != "" && matchTool(foldCase(glob), foldCase(op.Tool)) {
 			return true

@@ -62,6 +62,25 @@ func WithPresets(rules []Rule, use []string) ([]Rule, error) {
 	return rules, nil
 }
 
+// guardStoredPresets gives api to the lines of a provider's preset that were written out without it.
+// A child task is stored with its ancestors' presets written out, and may date from when they had no api.
+func guardStoredPresets(rules []Rule) {
+	for _, name := range []string{"anthropic", "openai"} {
+		preset := slices.DeleteFunc(slices.Clone(builtIn().Presets[name]), func(r Rule) bool {
+			return strings.HasSuffix(r.Read, "/responses/compact") // never stored without api
+		})
+		for start := 0; start+len(preset) <= len(rules); start++ {
+			run := rules[start : start+len(preset)]
+			if !slices.EqualFunc(run, preset, func(a, b Rule) bool { return a.Read == b.Read && a.Secret == b.Secret && a.API == "" }) {
+				continue
+			}
+			for i := range run {
+				run[i].API = preset[i].API
+			}
+		}
+	}
+}
+
 // secretHosts maps the presets' secrets to the hosts that they go to.
 var secretHosts = sync.OnceValue(func() map[string][]string {
 	hosts := map[string][]string{}

@@ -39,16 +39,17 @@ presets:
     - read: https://release-assets.githubusercontent.com/**
 
   anthropic:
-    - {read: "POST https://api.anthropic.com/v1/messages", secret: ANTHROPIC_API_KEY}
-    - {read: "POST https://api.anthropic.com/v1/messages/count_tokens", secret: ANTHROPIC_API_KEY}
+    - {read: "POST https://api.anthropic.com/v1/messages", api: anthropic, secret: ANTHROPIC_API_KEY}
+    - {read: "POST https://api.anthropic.com/v1/messages/count_tokens", api: anthropic, secret: ANTHROPIC_API_KEY}
     - {read: "https://api.anthropic.com/v1/models/**", secret: ANTHROPIC_API_KEY}
 
   openai:
-    - {read: "POST https://api.openai.com/v1/chat/completions", secret: OPENAI_API_KEY}
-    - {read: "POST https://api.openai.com/v1/completions", secret: OPENAI_API_KEY}
-    - {read: "POST https://api.openai.com/v1/responses", secret: OPENAI_API_KEY}
-    - {read: "POST https://api.openai.com/v1/embeddings", secret: OPENAI_API_KEY}
-    - {read: "POST https://api.openai.com/v1/moderations", secret: OPENAI_API_KEY}
+    - {read: "POST https://api.openai.com/v1/chat/completions", api: openai, secret: OPENAI_API_KEY}
+    - {read: "POST https://api.openai.com/v1/completions", api: openai, secret: OPENAI_API_KEY}
+    - {read: "POST https://api.openai.com/v1/responses", api: openai, secret: OPENAI_API_KEY}
+    - {read: "POST https://api.openai.com/v1/responses/compact", api: openai, secret: OPENAI_API_KEY}
+    - {read: "POST https://api.openai.com/v1/embeddings", api: openai, secret: OPENAI_API_KEY}
+    - {read: "POST https://api.openai.com/v1/moderations", api: openai, secret: OPENAI_API_KEY}
     - {read: "https://api.openai.com/v1/models/**", secret: OPENAI_API_KEY}
 
 # The hosts that do not take their secret as a bearer token.

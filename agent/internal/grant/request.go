@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/hutch/hutch/agent/internal/protocol"
 )
 
 const maxURL = 16 << 10
@@ -14,9 +16,10 @@ type Request struct {
 	Port                 int
 	Path, Query          string // escaped
 	Header               map[string][]string
-	Upgrade              string // the protocol asked for, in lower case
-	Body                 []byte // up to InspectLimit bytes, where NeedsBody asks for them
-	BodyCut              bool   // there is more than Body
+	Upgrade              string             // the protocol asked for, in lower case
+	Body                 []byte             // up to InspectLimit bytes, where NeedsBody asks for them
+	BodyCut              bool               // there is more than Body
+	Whole                protocol.WholeBody // all of a cut body, where NeedsWholeBody asks for it
 }
 
 // Canonical brings a request to its one form, and refuses what servers read in different ways.

@@ -103,6 +103,7 @@ func (r Rule) checkOptions(k kind, scheme string) error {
 	}
 	api, asks := strings.ToLower(r.API), k == kindWrite || k == kindTCP || k == kindWebSocket
 	web := scheme != MQTT && !k.named()
+	hasTools := api == apiMCP || protocol.IsProvider(api)
 	for _, option := range []struct {
 		key       string
 		set, fits bool
@@ -113,7 +114,7 @@ func (r Rule) checkOptions(k kind, scheme string) error {
 		{"api", api != "", web && k != kindTCP && k != kindWebSocket, "a read, write or deny line for HTTP", nil},
 		{"approvers", r.Approvers != nil, asks, "a write, tcp or websocket line", checkApprovers(r.Approvers)},
 		{"branches", r.Branches != nil, api == apiGit && k != kindRead, "a write or deny line with api: git", checkGlobs("branches", r.Branches)},
-		{"tools", r.Tools != nil, api == apiMCP, "a line with api: mcp", checkGlobs("tools", r.Tools)},
+		{"tools", r.Tools != nil, hasTools, "a line with api: mcp, anthropic or openai", checkGlobs("tools", r.Tools)},
 		{"dry_run", r.DryRun != nil, web && k == kindWrite && api == "", "a write line without api, for HTTP", r.DryRun.check()},
 		{"rate", r.Rate != "", k != kindDeny && !k.named(), "a line that allows requests", nil},
 		{"expire", r.Expire != 0, asks, "a write, tcp or websocket line", checkExpire(r.Expire)},

@@ -148,7 +148,7 @@ func TestPresets(t *testing.T) {
 		row{request: "POST https://api.github.com/graphql", header: asJSON, body: `{"query":"{a}"}`, want: "read GITHUB_TOKEN graphql"},
 		row{request: "POST https://api.github.com/graphql", header: asJSON, body: `{"query":"mutation{a}"}`, want: "write 1 GITHUB_TOKEN graphql"},
 		row{request: "POST https://github.com/a/b/git-upload-pack", header: asFetch, want: "read GITHUB_TOKEN git"},
-		row{request: "POST https://api.anthropic.com/v1/messages?beta=true", header: asJSON, want: "read ANTHROPIC_API_KEY"},
+		row{request: "POST https://api.anthropic.com/v1/messages?beta=true", header: asJSON, want: "read ANTHROPIC_API_KEY anthropic"},
 		row{request: "POST https://api.openai.com/v1/files", want: "deny"},
 	)
 	_, err = Preset("pipy")

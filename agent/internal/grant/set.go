@@ -35,7 +35,8 @@ type line struct {
 // Compile checks and indexes rules. A set of none allows nothing.
 func Compile(rules []Rule) (*Set, error) {
 	set := &Set{rules: slices.Clone(rules), byHost: map[string]*site{}}
-	for i, rule := range rules {
+	guardStoredPresets(set.rules)
+	for i, rule := range set.rules {
 		l, err := compile(rule)
 		if err != nil {
 			return nil, fmt.Errorf("grant %d: %w", i+1, err)

@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/hutch/hutch/agent/internal/protocol"
 )
 
 var smartHTTP = regexp.MustCompile(`/(info/refs\?service=)?git-(upload|receive)-pack$`)
@@ -55,6 +57,9 @@ func (c scope) candidates() []Rule {
 	for _, l := range c.near {
 		if l.api == "" || l.api == apiGit || l.api == apiKubernetes {
 			continue
+		}
+		if protocol.IsProvider(l.api) {
+			return append(rules, c.providerLine(l.api, url))
 		}
 		call := Rule{Write: url, API: l.api}
 		if tool := c.operation(l.api).Tool; tool != "" {

@@ -17,6 +17,17 @@ func (r Request) checkText(mediaTypes ...string) error {
 	if r.BodyCut || len(r.Body) > maxBody {
 		return errors.New("the body is larger than the 1 MiB that is inspected (send it in smaller parts)")
 	}
+	if err := r.checkTextHeaders(mediaTypes...); err != nil {
+		return err
+	}
+	if !utf8.Valid(r.Body) {
+		return errNotUTF8
+	}
+	return nil
+}
+
+// checkTextHeaders returns an error unless the headers announce plain UTF-8 of one of the media types.
+func (r Request) checkTextHeaders(mediaTypes ...string) error {
 	if encoding := r.header("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
 		return fmt.Errorf("the body is encoded as %.40q (send it without Content-Encoding)", encoding)
 	}
@@ -26,8 +37,8 @@ func (r Request) checkText(mediaTypes ...string) error {
 	}
 	// Counting also finds the extended spellings, of which the parser keeps only one.
 	charsets := strings.Count(strings.ToLower(r.header("Content-Type")), "charset")
-	if charsets > 1 || charsets == 1 && !strings.EqualFold(params["charset"], "utf-8") || !utf8.Valid(r.Body) {
-		return errors.New("the body is not in UTF-8 (send it as UTF-8)")
+	if charsets > 1 || charsets == 1 && !strings.EqualFold(params["charset"], "utf-8") {
+		return errNotUTF8
 	}
 	return nil
 }
@@ -41,7 +52,7 @@ func (r Request) jsonBody(mediaTypes ...string) (object, error) {
 		return nil, err
 	}
 	if !json.Valid(r.Body) {
-		return nil, errors.New("the body is not valid JSON (send one JSON object and nothing after it)")
+		return nil, errNotJSON
 	}
 	if bytes.TrimSpace(r.Body)[0] == '[' {
 		return nil, errors.New("batches are not judged (send each operation in a request of its own)")
@@ -89,16 +100,24 @@ func parseObject(raw []byte, what string) (object, error) {
 	}
 	seen := map[string]bool{}
 	for key := range o {
-		if strings.ContainsFunc(key, unicode.IsControl) {
-			return nil, fmt.Errorf("the JSON key %.40q has a control character (remove it)", key)
+		if err := checkNewKey(key, seen); err != nil {
+			return nil, err
 		}
-		folded := strings.ToLower(strings.ToUpper(key))
-		if seen[folded] {
-			return nil, fmt.Errorf("the JSON key %.40q appears in two spellings (send it once)", folded)
-		}
-		seen[folded] = true
 	}
 	return o, nil
+}
+
+// checkNewKey adds a key to those seen in its object, unless a server might take it for another.
+func checkNewKey(key string, seen map[string]bool) error {
+	if strings.ContainsFunc(key, unicode.IsControl) {
+		return fmt.Errorf("the JSON key %.40q has a control character (remove it)", key)
+	}
+	folded := strings.ToLower(strings.ToUpper(key))
+	if seen[folded] {
+		return fmt.Errorf("the JSON key %.40q appears twice, or in two spellings (send it once)", folded)
+	}
+	seen[folded] = true
+	return nil
 }
 
 // text returns the string under key, or "" if there is none.

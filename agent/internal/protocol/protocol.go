@@ -9,7 +9,7 @@ import (
 )
 
 // Known lists the values that a grant's "api" may have.
-var Known = []string{"kubernetes", "git", "graphql", "mcp"}
+var Known = []string{"kubernetes", "git", "graphql", "mcp", "anthropic", "openai"}
 
 // maxBody is how much of a body is inspected, before and after decompression.
 const maxBody = 1 << 20
@@ -21,8 +21,9 @@ type Request struct {
 	Query   string // raw
 	Upgrade string // the protocol asked for, in lower case
 	Header  map[string][]string
-	Body    []byte // the first 1 MiB, where NeedsBody asks for it
-	BodyCut bool   // there is more than Body
+	Body    []byte    // the first 1 MiB, where NeedsBody asks for it
+	BodyCut bool      // there is more than Body
+	Whole   WholeBody // all of a cut body, for a provider's API; nil if it is not at hand
 }
 
 // Operation is what a request means to its API.
@@ -35,6 +36,8 @@ type Operation struct {
 	Refs       []string // git: the refs that a push changes; empty for any other write
 	Tool       string   // mcp: the tool that is called
 	Problem    string   // why the request is refused as malformed, and the remedy
+
+	ProviderTools []ProviderTool // anthropic, openai: what the provider is asked to run or to fetch
 }
 
 // NeedsBody reports whether Classify looks at the body of r.
@@ -46,7 +49,7 @@ func NeedsBody(api string, r Request) bool {
 	case "graphql", "mcp":
 		return true // even on a GET, since some servers read one there
 	}
-	return false
+	return IsProvider(api)
 }
 
 // Classify says what r does. An Operation with a Problem is also a Write, so
@@ -72,6 +75,9 @@ func classify(api string, r Request) (Operation, error) {
 		return classifyGraphQL(r)
 	case "mcp":
 		return classifyMCP(r)
+	}
+	if IsProvider(api) {
+		return providers[api].classify(r)
 	}
 	return Operation{}, errors.New("unknown api (use " + strings.Join(Known, ", ") + ")")
 }

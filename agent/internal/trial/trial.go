@@ -2,6 +2,7 @@
 package trial
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -50,7 +51,8 @@ func (r Request) canonical() (*grant.Request, error) {
 	}
 	canonical, err := grant.Canonical(r.Method, r.URL, header)
 	if err == nil {
-		canonical.Body = r.Body
+		canonical.Body, canonical.BodyCut = r.Body[:min(len(r.Body), grant.InspectLimit)], len(r.Body) > grant.InspectLimit
+		canonical.Whole = bytes.NewReader(r.Body)
 	}
 	return canonical, err
 }
