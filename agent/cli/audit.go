@@ -86,6 +86,7 @@ func auditLine(r audit.Record) string {
 	add(r.Status != 0, "-> %d", r.Status)
 	add(r.Proposal != "", "proposal %s", r.Proposal)
 	add(r.Secret != "", "secret %s", r.Secret)
+	add(r.Blanked, "blanked")
 	add(r.Principal != "", "by %s", r.Principal)
 	add(r.Kind == audit.Config, "%s", r.Rule)
 	if r.Sent != nil && r.Received != nil {

@@ -17,6 +17,7 @@ type Record struct {
 	Status  int    `json:"status,omitempty"`
 	Secret  string `json:"secret,omitempty"` // its name
 	Upgrade string `json:"upgrade,omitempty"`
+	Blanked bool   `json:"blanked,omitempty"` // a secret was taken out of the reply
 	// RefusedBy is empty for a refusal that was no verdict, such as for a limit.
 	RefusedBy string `json:"refused_by,omitempty"`
 
@@ -54,7 +55,7 @@ const (
 	Task       Kind = "task"       // a change of its state
 	Exec       Kind = "exec"       // a person ran something in it, or copied files
 	Request    Kind = "request"    // a verdict; for a write, the proposal
-	Reply      Kind = "reply"      // the status of a read, where its Request had to come first
+	Reply      Kind = "reply"      // what came of a request after its record: its status, that it was blanked, or why it was cut off
 	Preview    Kind = "preview"    // a request made to show a write
 	Decision   Kind = "decision"   // a person's vote
 	Proposal   Kind = "proposal"   // it expired, turned stale, was withdrawn or settled

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/audit"
 	"github.com/hutch/hutch/agent/internal/grant"
 	"github.com/hutch/hutch/internal/units"
 )
@@ -66,6 +68,7 @@ func (g *Gate) Prepare(ctx context.Context, e *approval.Entry, body *io.SectionR
 	}
 	ctx, cancel := context.WithTimeout(ctx, writePatience)
 	d := &delivery{gate: g, access: a, conn: conn, cancel: cancel}
+	d.record = audit.Record{Task: e.Task, Proposal: e.ID, Method: e.Method, URL: e.URL, Secret: e.Secret}
 	if d.request, err = a.outgoing(ctx, body, body.Size()); err != nil {
 		d.Close()
 		return nil, err
@@ -107,14 +110,22 @@ type delivery struct {
 	conn    *http.ClientConn
 	request *http.Request
 	cancel  context.CancelFunc
+	record  audit.Record // for what is found in the reply
 }
 
 func (d *delivery) Send() (*http.Response, error) {
+	log := d.access.logReply(d.gate.Log.Queue)
 	reply, err := d.gate.exchange(d.access, d.conn, d.request)
-	if err == nil {
-		reply.Body = &boundedBody{ReadCloser: reply.Body, limit: d.access.cfg.Limits.Reply}
+	if unfit, ok := errors.AsType[*withheld](err); ok {
+		return unfit.toRecord(d.record.Proposal), nil
 	}
-	return reply, err
+	if err != nil {
+		return nil, err
+	}
+	d.record.Status = reply.StatusCode
+	log.follow(d.record)
+	reply.Body = &boundedBody{ReadCloser: reply.Body, limit: d.access.cfg.Limits.Reply}
+	return reply, nil
 }
 
 func (d *delivery) Close() {

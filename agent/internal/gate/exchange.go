@@ -1,14 +1,13 @@
 package gate
 
 import (
-	"compress/gzip"
-	"compress/zlib"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 )
 
@@ -44,7 +43,7 @@ func (g *Gate) exchange(a *access, via http.RoundTripper, out *http.Request) (*h
 	if a.blanker.Active() {
 		// Only what can be searched for the secret is asked for.
 		encoding := "identity"
-		if strings.Contains(out.Header.Get("Accept-Encoding"), "gzip") && out.Header.Get("Range") == "" {
+		if acceptsGzip(out.Header) && out.Header.Get("Range") == "" {
 			encoding = "gzip"
 		}
 		out.Header.Set("Accept-Encoding", encoding)
@@ -61,7 +60,13 @@ func (g *Gate) exchange(a *access, via http.RoundTripper, out *http.Request) (*h
 		reply.Body.Close()
 		return nil, errors.New("the upstream switched protocols unasked")
 	}
-	return a.clean(reply), nil
+	return a.clean(reply)
+}
+
+var gzipOffer = regexp.MustCompile(`(?i)(^|,)\s*gzip\s*($|,|;\s*q=(1|0\.0*[1-9]))`)
+
+func acceptsGzip(header http.Header) bool {
+	return gzipOffer.MatchString(strings.Join(header.Values("Accept-Encoding"), ","))
 }
 
 // send is exchange on a pooled connection.
@@ -76,23 +81,57 @@ func (g *Gate) send(a *access, out *http.Request) (*http.Response, error) {
 // ownHeader marks the replies that hutch makes itself. No upstream can set it.
 const ownHeader = "Hutch-Verdict"
 
-// clean returns a new reply, since the transport goes on writing trailers into its own.
-func (a *access) clean(dirty *http.Response) *http.Response {
+// clean returns a new reply, since the transport goes on writing trailers into its own. An error is a *withheld.
+func (a *access) clean(dirty *http.Response) (*http.Response, error) {
 	reply := &http.Response{StatusCode: dirty.StatusCode, Status: fmt.Sprint(dirty.StatusCode, " ", http.StatusText(dirty.StatusCode))}
 	if reply.StatusCode == http.StatusSwitchingProtocols {
 		reply.Header, reply.Body = a.cleanHeader(dirty.Header, ownHeader), dirty.Body
-		return reply
+		return reply, nil
 	}
 	reply.Header = a.cleanHeader(dirty.Header, ownHeader, "Connection", "Keep-Alive", "Upgrade", "Alt-Svc", "Trailer")
-	body := &cleanBody{access: a, dirty: dirty, clean: reply}
-	if a.blanker.Active() && hasBody(reply, a.request.Method) {
-		body.encoding = strings.ToLower(strings.TrimSpace(strings.Join(dirty.Header.Values("Content-Encoding"), ",")))
-		reply.Header.Del("Content-Encoding")
-	}
-	if reply.Body, reply.ContentLength = body, dirty.ContentLength; body.encoding != "" || len(dirty.Trailer) > 0 {
+	reply.ContentLength = dirty.ContentLength
+	if len(dirty.Trailer) > 0 {
 		reply.ContentLength = -1
 	}
-	return reply
+	content, err := a.cleanContent(dirty, reply)
+	if err != nil {
+		dirty.Body.Close()
+		return nil, &withheld{dirty.StatusCode, a.blanker.Error(err)}
+	}
+	reply.Body = &cleanBody{access: a, dirty: dirty, clean: reply, content: content}
+	return reply, nil
+}
+
+// cleanContent returns the body without secrets. A compressed one is unpacked only
+// if its start holds a secret, and then the head of reply is changed to say so.
+func (a *access) cleanContent(dirty, reply *http.Response) (io.Reader, error) {
+	encoding := encodingOf(dirty.Header)
+	partial := dirty.StatusCode == http.StatusPartialContent
+	switch {
+	case !a.blanker.Active() || encoding == "" || dirty.ContentLength == 0 || !hasBody(reply, a.request.Method):
+		return a.blanker.Reader(dirty.Body, 0), nil
+	case !canUnpack(encoding):
+		return nil, fmt.Errorf("it is encoded as %.40q (have the server use gzip, deflate or none)", encodingOf(reply.Header))
+	case partial && !rangeIsWhole(dirty.Header):
+		return nil, errors.New("it is a range of compressed data (ask for the whole, without Range)")
+	}
+	packed := newPackedBody(encoding, dirty.Body, a.blanker)
+	if strings.HasPrefix(strings.ToLower(dirty.Header.Get("Content-Type")), "text/event-stream") {
+		return packed, nil
+	}
+	err := packed.lookAhead()
+	if !errors.Is(err, errHoldsSecret) || partial {
+		return packed, err
+	}
+	reply.Header.Del("Content-Encoding")
+	reply.ContentLength = -1
+	return a.blanker.Reader(newUnpacker(encoding, packed.unsearched()), 0), nil
+}
+
+func rangeIsWhole(header http.Header) bool {
+	var last, size int64
+	_, err := fmt.Sscanf(header.Get("Content-Range"), "bytes 0-%d/%d", &last, &size)
+	return err == nil && last+1 == size
 }
 
 func (a *access) cleanHeader(dirty http.Header, unwanted ...string) http.Header {
@@ -112,44 +151,20 @@ func (a *access) cleanHeader(dirty http.Header, unwanted ...string) http.Header 
 	return clean
 }
 
-// cleanBody decompresses and blanks a reply's body, and cleans its trailers at the end.
+// cleanBody cleans a reply's trailers at the end of its content, and any error.
 type cleanBody struct {
 	access       *access
 	dirty, clean *http.Response
-	encoding     string
-	content      io.Reader // made at the first read, which may block
+	content      io.Reader
 }
 
-func (b *cleanBody) Read(p []byte) (n int, err error) {
-	if b.content == nil {
-		err = b.decode()
-	}
-	if err == nil {
-		n, err = b.content.Read(p)
-	}
+func (b *cleanBody) Read(p []byte) (int, error) {
+	n, err := b.content.Read(p)
 	if errors.Is(err, io.EOF) {
 		b.clean.Trailer = b.access.cleanHeader(b.dirty.Trailer, ownHeader)
 		return n, io.EOF
 	}
 	return n, b.access.blanker.Error(err)
-}
-
-func (b *cleanBody) decode() (err error) {
-	var plain io.Reader
-	switch b.encoding {
-	case "", "identity":
-		plain = b.dirty.Body
-	case "gzip", "x-gzip":
-		plain, err = gzip.NewReader(b.dirty.Body)
-	case "deflate":
-		plain, err = zlib.NewReader(b.dirty.Body)
-	default:
-		err = fmt.Errorf("the reply is encoded as %q, which cannot be searched for the secret", b.encoding)
-	}
-	if err == nil {
-		b.content = b.access.blanker.Reader(plain, 0)
-	}
-	return err
 }
 
 func (b *cleanBody) Close() error { return b.dirty.Body.Close() }

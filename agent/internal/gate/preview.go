@@ -80,13 +80,15 @@ func (g *Gate) previewer(a *access, e *approval.Entry) preview.Doer {
 		if err := g.auditAhead(a.cfg, &record); err != nil {
 			return nil, err
 		}
+		log := own.logReply(g.Log.Queue)
 		reply, err := g.send(&own, out.Clone(out.Context()))
 		if err != nil {
 			record.Detail = err.Error()
 		} else {
 			record.Status = reply.StatusCode
+			unpackReply(reply)
 		}
-		g.Log.Queue(record)
+		g.Log.Queue(log.complete(record))
 		return reply, err
 	}
 }

@@ -59,7 +59,7 @@ func (s *Session) serveHTTP(stream *channel.Stream, open int) error {
 	c := s.newCall(stream, in.Method, in.RequestURI)
 	c.id, c.body, c.length = intro.ID, in.Body, in.ContentLength
 
-	reply := c.answer(intro, in, open)
+	reply := c.explainWithheld(c.answer(intro, in, open))
 	defer reply.Body.Close()
 	err = writeReply(stream, reply, in.Method)
 	if upgraded, ok := reply.Body.(*connection); ok {
@@ -191,14 +191,20 @@ func (c *call) read() *http.Response {
 	if err := c.gate.auditAhead(c.cfg, &record); err != nil {
 		return c.refuse(http.StatusServiceUnavailable, err)
 	}
+	log := a.logReply(c.audit)
 	reply, err := c.gate.send(a, out)
 	if errors.As(err, &forbidden{}) {
 		return c.fail(err)
 	}
 	if err != nil {
-		reply, record.Detail = c.explain(http.StatusBadGateway, "unreachable", err.Error(), ""), err.Error()
+		code := "unreachable"
+		if errors.As(err, new(*withheld)) {
+			code = codeWithheld
+		}
+		reply, record.Detail = c.explain(http.StatusBadGateway, code, err.Error(), ""), err.Error()
 	}
 	record.Status = reply.StatusCode
-	c.audit(record)
+	c.audit(log.complete(record))
+	reply.Body = &loggedBody{ReadCloser: reply.Body, client: c.ctx, head: record, write: c.audit}
 	return reply
 }

@@ -118,9 +118,7 @@ func TestAnEchoedSecretIsBlanked(t *testing.T) {
 			isClean(write.answer())
 		}
 		g.do("GET https://a.test/open", "").is(200, "<"+blanked+">") // where it was not sent, too
-		if reply := g.do("GET https://a.test/key?as=br", ""); reply.cut == nil || reply.body != "" {
-			t.Errorf("an encoding that cannot be searched gave %q, %v", reply.body, reply.cut)
-		}
+		g.do("GET https://a.test/key?as=br", "").is(502, "cannot be searched for the secret")
 	})
 }
 

@@ -12,7 +12,12 @@ import (
 
 // Blanker overwrites secrets with as many asterisks, so lengths and framing still hold.
 // The zero value changes nothing.
-type Blanker struct{ spellings [][]byte }
+type Blanker struct {
+	// OnBlank, if set, is called each time that a secret is found.
+	OnBlank func()
+
+	spellings [][]byte
+}
 
 var quoteJSON = strings.NewReplacer(`"`, `\"`, `\`, `\\`)
 
@@ -52,9 +57,19 @@ func (b Blanker) String(s string) string {
 
 // Contains ignores letter case, for the names of headers, which have none.
 func (b Blanker) Contains(name string) bool {
-	return slices.ContainsFunc(b.spellings, func(spelling []byte) bool {
+	found := slices.ContainsFunc(b.spellings, func(spelling []byte) bool {
 		return len(name) >= len(spelling) && strings.Contains(strings.ToLower(name), strings.ToLower(string(spelling)))
 	})
+	if found {
+		b.noteBlank()
+	}
+	return found
+}
+
+func (b Blanker) noteBlank() {
+	if b.OnBlank != nil {
+		b.OnBlank()
+	}
 }
 
 // Error blanks an error, which may quote what an upstream sent.
@@ -74,6 +89,7 @@ func (b Blanker) mask(blanked, original []byte) {
 				break
 			}
 			from += at
+			b.noteBlank()
 			for i := range spelling {
 				blanked[from+i] = '*'
 			}
