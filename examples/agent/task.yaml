@@ -8,6 +8,7 @@ env:
 inputs: [agent.py]
 grants:
   - read: POST https://api.openai.com/v1/chat/completions
+    api: openai
     secret: OPENAI_API_KEY
   - read: https://api.github.com/repos/acme/shop/issues/**
     secret: GITHUB_TOKEN
