@@ -21,7 +21,7 @@ import (
 )
 
 // grantFlags are grants as the command line gives them.
-type grantFlags struct{ read, write, deny, tcp, websocket, infer, sources, apis, secrets []string }
+type grantFlags struct{ read, write, deny, tcp, websocket, infer, sources, images, apis, secrets []string }
 
 func (g *grantFlags) add(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&g.read, "read", nil, "allow reads: '[METHOD] URL', where * is one path segment and ** any number")
@@ -47,6 +47,7 @@ func (g *grantFlags) rules(rules []grant.Rule) ([]grant.Rule, error) {
 		{g.websocket, func(s string) grant.Rule { return grant.Rule{WebSocket: s} }},
 		{g.infer, func(s string) grant.Rule { return grant.Rule{Infer: s} }},
 		{g.sources, func(s string) grant.Rule { return grant.Rule{Source: s} }},
+		{g.images, func(s string) grant.Rule { return grant.Rule{Image: s} }},
 	} {
 		for _, value := range flag.values {
 			rule := flag.rule(value)
@@ -58,15 +59,20 @@ func (g *grantFlags) rules(rules []grant.Rule) ([]grant.Rule, error) {
 	}
 	for _, value := range g.apis {
 		host, kind, ok := strings.Cut(value, "=")
-		if !ok {
+		if !ok || kind == "" {
 			return nil, fmt.Errorf("--api %s: write it as HOST=KIND", value)
 		}
-		if err := onHost(rules, host, func(r *grant.Rule) error {
+		applied := false
+		err := onHost(rules, host, func(r *grant.Rule) error {
 			if r.WebSocket == "" {
-				r.API = strings.ToLower(kind)
+				r.API, applied = strings.ToLower(kind), true
 			}
 			return r.ValidateForTask()
-		}); err != nil {
+		})
+		if err == nil && !applied {
+			err = errNoGrant
+		}
+		if err != nil {
 			return nil, fmt.Errorf("--api %s: %w", value, err)
 		}
 	}
@@ -193,6 +199,7 @@ func grantCommand() *cobra.Command {
 		return node.Call(ctx, http.MethodPost, api.Path("/tasks/%s/grants", args[0]), api.AddedGrant{Grants: rules, For: holds}, nil)
 	})
 	flags.add(cmd.Flags())
+	cmd.Flags().StringArrayVar(&flags.images, "image", nil, "allow it to start children on an image: NAME")
 	cmd.Flags().Var(&holds, "for", "how long the grants hold")
 	return cmd
 }

@@ -29,9 +29,12 @@ type policyFlags struct {
 
 func policyCommand() *cobra.Command {
 	var f policyFlags
-	test := command("test [METHOD] URL | infer|source NAME | --replay EXPORT", "Judge a request, or an audit export's requests, without sending anything", 0, 2, func(ctx context.Context, node *api.Client, args []string) error {
+	test := command("test [METHOD] URL | infer|source|image NAME | --replay EXPORT", "Judge a request, or an audit export's requests, without sending anything", 0, 2, func(ctx context.Context, node *api.Client, args []string) error {
 		if (f.replay == "") == (len(args) == 0) {
 			return errors.New("give a URL, or --replay with a file from hutch audit export")
+		}
+		if len(f.secrets) > 0 {
+			return errors.New("--secret has no effect here (put secret: on a line of a task file, and give that with --task)")
 		}
 		bench, err := f.bench(ctx, node)
 		if err != nil {

@@ -7,20 +7,26 @@ import (
 	"strings"
 )
 
-var namePattern = regexp.MustCompile(`^[\w*][\w.*-]{0,127}$`)
+var (
+	namePattern  = regexp.MustCompile(`^[\w*][\w.*-]{0,127}$`)
+	imagePattern = regexp.MustCompile(`^[\w*[][\w.*:/@[\]-]{0,511}$`) // also an OCI reference
+)
 
 // named reports whether the line gives something of the node's own, by its name.
-func (k kind) named() bool { return k == kindInfer || k == kindSource }
+func (k kind) named() bool { return k == kindInfer || k == kindSource || k == kindImage }
 
 func checkNamePattern(k kind, pattern string) error {
-	if namePattern.MatchString(pattern) {
+	form, list := namePattern, "models in hutch.yaml"
+	switch k {
+	case kindSource:
+		list = "sources in hutch.yaml"
+	case kindImage:
+		form, list = imagePattern, "hutch image ls"
+	}
+	if form.MatchString(pattern) {
 		return nil
 	}
-	key := "models"
-	if k == kindSource {
-		key = "sources"
-	}
-	return fmt.Errorf("%q is not a name (give one from %s in hutch.yaml, or a pattern with *, and one line for each)", clip(pattern), key)
+	return fmt.Errorf("%q is not a name (give one from %s, or a pattern with *, and one line for each)", clip(pattern), list)
 }
 
 // naming returns the first line of the kind whose pattern fits, or nil.
@@ -35,17 +41,17 @@ func (s *Set) naming(k kind, fits func(pattern string) bool) *line {
 	return s.named[at]
 }
 
-// JudgeNamed is Judge for the model or source that an infer or source line names. What is allowed is a Read.
+// JudgeNamed is Judge for what an infer, source or image line names. What is allowed is a Read.
 func JudgeNamed(task, policy *Set, want Rule, ancestors ...*Set) Verdict {
 	k, name, count := want.head()
 	if count != 1 || !k.named() {
-		return Verdict{Class: Deny, Malformed: true, Reason: "it names no model or source"}
+		return Verdict{Class: Deny, Malformed: true, Reason: "it names no model, source or image"}
 	}
 	if err := checkNamePattern(k, name); err != nil {
 		return Verdict{Class: Deny, Malformed: true, Reason: err.Error()}
 	}
 	fits := func(pattern string) bool { return matchTool(pattern, name) }
-	own, line := task.naming(k, fits), &Rule{Infer: want.Infer, Source: want.Source}
+	own, line := task.naming(k, fits), &Rule{Infer: want.Infer, Source: want.Source, Image: want.Image}
 	outside := policy != nil && policy.naming(k, fits) == nil
 	switch {
 	case slices.ContainsFunc(ancestors, func(s *Set) bool { return s.naming(k, fits) == nil }):

@@ -18,6 +18,11 @@ func TestAModelOrSourceMustBeNamedByEverySide(t *testing.T) {
 		{"read: https://*/**", "", "", Rule{Infer: "ocr"}, "deny", "the task's grants"},
 		{"source: camera", "", "read: https://*/**", Rule{Source: "camera"}, "deny policy", "the node's policy"},
 		{"source: camera", "source: soil", "", Rule{Source: "camera"}, "deny", "a task that started this one"},
+		{"image: ghcr.io/acme/*", `image: "*"`, `image: "*:1"`, Rule{Image: "ghcr.io/acme/a/b:1"}, "read", ""},
+		{"image: tools", "", "", Rule{Image: "tools@sha256:ab"}, "deny", "the task's grants"},
+		{"source: tools", "", "", Rule{Image: "tools"}, "deny", "the task's grants"},
+		{"image: tools", "", "image: other", Rule{Image: "tools"}, "deny policy", "the node's policy"},
+		{"image: tools", "image: other", "", Rule{Image: "tools"}, "deny", "a task that started this one"},
 		{`source: "*"`, "", "", Rule{Source: "../etc"}, "deny malformed", "is not a name"},
 	} {
 		var policy *Set

@@ -16,7 +16,7 @@ import (
 	"github.com/hutch/hutch/internal/yamlfile"
 )
 
-// Rule is one line of a task's grants or of a node's policy. Exactly one of the first seven
+// Rule is one line of a task's grants or of a node's policy. Exactly one of the first eight
 // fields is set.
 type Rule struct {
 	Read      string `json:"read,omitempty"`
@@ -26,6 +26,7 @@ type Rule struct {
 	WebSocket string `json:"websocket,omitempty"`
 	Infer     string `json:"infer,omitempty"`
 	Source    string `json:"source,omitempty"`
+	Image     string `json:"image,omitempty"` // one that the task may give a child
 
 	Secret    string   `json:"secret,omitempty"`
 	API       string   `json:"api,omitempty"`
@@ -56,6 +57,7 @@ const (
 	kindWebSocket kind = "websocket"
 	kindInfer     kind = "infer"
 	kindSource    kind = "source"
+	kindImage     kind = "image"
 )
 
 const (
@@ -70,8 +72,8 @@ const (
 
 // head returns the rule's first key and its value, and how many such keys it has.
 func (r Rule) head() (k kind, value string, count int) {
-	kinds := []kind{kindDeny, kindRead, kindWrite, kindTCP, kindWebSocket, kindInfer, kindSource}
-	for i, candidate := range []string{r.Deny, r.Read, r.Write, r.TCP, r.WebSocket, r.Infer, r.Source} {
+	kinds := []kind{kindDeny, kindRead, kindWrite, kindTCP, kindWebSocket, kindInfer, kindSource, kindImage}
+	for i, candidate := range []string{r.Deny, r.Read, r.Write, r.TCP, r.WebSocket, r.Infer, r.Source, r.Image} {
 		if candidate == "" {
 			continue
 		}
@@ -93,8 +95,20 @@ func (r Rule) ValidateForTask() error {
 	if r.DryRun != nil {
 		return yamlfile.At(errors.New("dry_run sends a request before approval, so only the node may declare it (move it to policy in hutch.yaml)"), "dry_run")
 	}
-	return r.Validate()
+	if err := r.Validate(); err != nil {
+		return err
+	}
+	if r.WaivesApproval() {
+		return yamlfile.At(errWaiverInTask, "approvers")
+	}
+	return nil
 }
+
+var errWaiverInTask = errors.New("approvers: 0 sends without asking, so only the node may say it " +
+	"(remove it here, and put the line with approvers: 0 under policy in hutch.yaml)")
+
+// WaivesApproval reports whether the rule says approvers: 0, which has no effect outside a policy.
+func (r Rule) WaivesApproval() bool { return r.Approvers != nil && *r.Approvers == 0 }
 
 // checkOptions checks the keys that follow the first.
 func (r Rule) checkOptions(k kind, scheme string) error {
@@ -226,7 +240,7 @@ func yamlScalar(s string) string {
 func (r Rule) target() target {
 	k, value, _ := r.head()
 	t, err := parseTarget(k, value)
-	if err != nil || t.scheme == MQTT {
+	if err != nil || t.scheme == MQTT || k.named() {
 		return target{}
 	}
 	return t

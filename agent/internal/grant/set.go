@@ -17,7 +17,7 @@ type Set struct {
 	rules            []Rule
 	byHost           map[string]*site // by host pattern
 	deniedEverywhere site             // the deny lines for the host *
-	named            []*line          // infer and source
+	named            []*line          // infer, source and image
 	hasAPI           bool
 }
 
@@ -26,7 +26,7 @@ type line struct {
 	target
 	rule  Rule
 	kind  kind
-	name  string // the pattern of an infer or source line
+	name  string // the pattern of an infer, source or image line
 	api   string
 	rate  Rate
 	index int
@@ -56,13 +56,15 @@ func Compile(rules []Rule) (*Set, error) {
 	return set, nil
 }
 
+const firstKeys = "read, write, deny, tcp, websocket, infer, source and image"
+
 func compile(rule Rule) (*line, error) {
 	k, value, count := rule.head()
 	if count == 0 {
-		return nil, errors.New("a grant needs one of read, write, deny, tcp, websocket, infer and source (such as read: https://api.example.com/**; the keys after it take no -)")
+		return nil, errors.New("a grant needs one of " + firstKeys + " (such as read: https://api.example.com/**; the keys after it take no -)")
 	}
 	if count > 1 {
-		return nil, errors.New("a grant takes only one of read, write, deny, tcp, websocket, infer and source (start each with its own -)")
+		return nil, errors.New("a grant takes only one of " + firstKeys + " (start each with its own -)")
 	}
 	l := &line{rule: rule, kind: k, api: strings.ToLower(rule.API)}
 	var err error

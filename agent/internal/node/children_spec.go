@@ -57,7 +57,12 @@ func childSpec(parentID string, parent *task.Spec, asked api.Child, left api.All
 		}
 	}
 	if asked.Inherit {
-		spec.Grants = append(spec.Grants, own...)
+		for _, rule := range own {
+			if rule.WaivesApproval() { // a stored parent may have this, to no effect, and a new task may not
+				rule.Approvers = nil
+			}
+			spec.Grants = append(spec.Grants, rule)
+		}
 	}
 	return spec, nil
 }

@@ -3,6 +3,7 @@ package node
 import (
 	"archive/tar"
 	"bytes"
+	"errors"
 	"reflect"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/grant"
 	"github.com/hutch/hutch/agent/internal/task"
 	"github.com/hutch/hutch/internal/units"
+	"github.com/hutch/hutch/vm/image"
 )
 
 func askedChild(t *testing.T, keys string) api.Child {
@@ -71,5 +73,35 @@ func TestChildDigestIgnoresOnlyDates(t *testing.T) {
 	}
 	if _, err := childDigest(api.Child{}, strings.NewReader("not a tar")); err == nil {
 		t.Error("inputs that are no tar were taken")
+	}
+}
+
+func TestOnlyAStoredParentPassesOnApproversZero(t *testing.T) {
+	line := grant.Rule{Write: "https://a.test/x", Approvers: new(0)}
+	parent, asked := askedChild(t, "").Spec, askedChild(t, "")
+	parent.Grants, asked.Inherit = []grant.Rule{line}, true
+	child, err := childSpec("id", &parent, asked, api.Allowance{})
+	if err != nil || child.Validate() != nil || len(child.Grants) != 1 {
+		t.Errorf("an heir has %+v, %v, %v", child.Grants, err, child.Validate())
+	}
+	if _, err := gateTask(&record{}, &parent, nil); err != nil {
+		t.Errorf("the stored parent cannot run: %v", err)
+	}
+	asked.Spec.Grants = parent.Grants
+	if _, err := childSpec("id", &parent, asked, api.Allowance{}); err == nil || !strings.Contains(err.Error(), "under policy in hutch.yaml") {
+		t.Errorf("a child that says it: %v", err)
+	}
+}
+
+func TestAPinnedChildBootsOnlyItsParentsImage(t *testing.T) {
+	own := image.Image{Name: "tools", Digest: "sha256:1", Config: image.Config{Env: []string{}}}
+	pin := imagePin(own.Digest, image.Config{})
+	otherFiles, otherVariables := own, own
+	otherFiles.Digest, otherVariables.Config.Env = "sha256:2", []string{"KEY=a"}
+	if err := errors.Join(checkPinnedImage(pin, own), checkPinnedImage("", otherFiles)); err != nil {
+		t.Error(err)
+	}
+	if checkPinnedImage(pin, otherFiles) == nil || checkPinnedImage(pin, otherVariables) == nil {
+		t.Error("another image under the same name was taken")
 	}
 }

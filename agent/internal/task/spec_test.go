@@ -24,7 +24,7 @@ user: 1000:1000
 entrypoint: []
 grants:
   - write: post https://a.test/x
-    approvers: 0
+    approvers: 2
 steps:
   - run: |
       echo a
@@ -34,7 +34,7 @@ steps:
 
 func TestASpecSurvivesJSON(t *testing.T) {
 	const want = `{"name":"fix","image":"python","cpus":2,"memory":"512MiB","disk":"2GiB","timeout":"10m","priority":"high","env":{"N":"1"},` +
-		`"inputs":["a.py"],"use":["pypi","pypi"],"grants":[{"write":"post https://a.test/x","approvers":0}],` +
+		`"inputs":["a.py"],"use":["pypi","pypi"],"grants":[{"write":"post https://a.test/x","approvers":2}],` +
 		`"steps":[{"name":"step-1","run":"echo a\n"},{"name":"list","run":["sleep","1"]},{"name":"step-3","run":[]}],` +
 		`"checkpoints":false,"user":"1000:1000","entrypoint":[]}`
 	for _, file := range []string{full, "\ufeff" + strings.ReplaceAll(full, "\n", "\r\n"), want} {
@@ -88,7 +88,8 @@ func TestFaultsHaveFileLineCauseAndRemedy(t *testing.T) {
 		{"1000:1000", "a b", "t.yaml:12:"},
 		{"entrypoint: []", `entrypoint: ""`, "t.yaml:13: entrypoint names no program"},
 		{"post https://", "post ", "t.yaml:15: write: \"post a.test/x\" has no scheme (did you mean post https://a.test/x?)"},
-		{"approvers: 0", "dry_run: {query: a=1}", "t.yaml:16: grant 1: dry_run sends a request before approval"},
+		{"approvers: 2", "approvers: 0", "t.yaml:16: grant 1: approvers: 0 sends without asking, so only the node may say it"},
+		{"approvers: 2", "dry_run: {query: a=1}", "t.yaml:16: grant 1: dry_run sends a request before approval"},
 		{"    approvers", "\tapprovers", "t.yaml:16: a tab indents"},
 		{"name: list", "name: 2", "t.yaml:20: step 2: the name 2 would be taken for a step's number"},
 		{"name: list", "name: step-3", `t.yaml:21: step 3: step 2 is also called "step-3"`},

@@ -17,7 +17,7 @@ import (
 // Bench is what requests are judged by. One of the two may be nil.
 type Bench struct{ Task, Policy *grant.Set }
 
-// Request may also have a ws, wss, tcp or mqtt URL, or be infer or source with a name in place of the URL.
+// Request may also have a ws, wss, tcp or mqtt URL, or be infer, source or image with a name in place of the URL.
 type Request struct {
 	Method, URL string
 	Header      http.Header
@@ -68,6 +68,8 @@ func (b Bench) Judge(r Request) Result {
 		return b.resultOf(key, r.URL, grant.JudgeNamed(task, policy, grant.Rule{Infer: r.URL}))
 	case "source":
 		return b.resultOf(key, r.URL, grant.JudgeNamed(task, policy, grant.Rule{Source: r.URL}))
+	case "image":
+		return b.resultOf(key, r.URL, grant.JudgeNamed(task, policy, grant.Rule{Image: r.URL}))
 	}
 	canonical, err := r.canonical()
 	if err != nil {
