@@ -40,7 +40,8 @@ func TestAChildGetsOnlyItsParentsImageAndGrantedOnes(t *testing.T) {
 	refusal := child("--image private")
 	equal(t, "exit code", refusal.code, 125)
 	contains(t, refusal.stderr, `add "image: private" to grants`)
-	equal(t, "the refusal of an image that is not there", child("--image absent").stderr, strings.ReplaceAll(refusal.stderr, "private", "absent"))
+	absent := child("--image absent").stderr
+	equal(t, "the refusal of an image that is not there", absent, strings.ReplaceAll(refusal.stderr, "private", "absent"))
 	contains(t, child().stdout, "image first.")
 
 	n.aliasBase("own", "WHICH=second")

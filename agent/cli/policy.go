@@ -29,7 +29,9 @@ type policyFlags struct {
 
 func policyCommand() *cobra.Command {
 	var f policyFlags
-	test := command("test [METHOD] URL | infer|source|image NAME | --replay EXPORT", "Judge a request, or an audit export's requests, without sending anything", 0, 2, func(ctx context.Context, node *api.Client, args []string) error {
+	const usage = "test [METHOD] URL | infer|source|image NAME | --replay EXPORT"
+	const summary = "Judge a request, or an audit export's requests, without sending anything"
+	test := command(usage, summary, 0, 2, func(ctx context.Context, node *api.Client, args []string) error {
 		if (f.replay == "") == (len(args) == 0) {
 			return errors.New("give a URL, or --replay with a file from hutch audit export")
 		}

@@ -99,7 +99,8 @@ func TestAReplyThatCannotBeSearchedFailsWithItsReason(t *testing.T) {
 	g := n.withSecret(serveFiles(map[string]encodedFile{
 		"range": {"gzip", whole}, "brotli": {"br", "packed"}, "twice": {"gzip, gzip", gzipped(whole)}, "short": {"gzip", whole[:100]},
 	}))
-	for name, reason := range map[string]string{"range": "without Range", "brotli": "encoded as", "twice": "encoded as", "short": "unexpected EOF"} {
+	reasons := map[string]string{"range": "without Range", "brotli": "encoded as", "twice": "encoded as", "short": "unexpected EOF"}
+	for name, reason := range reasons {
 		url, header := "https://a.test/"+name, "Accept: */*"
 		if name == "range" {
 			header = "Range: bytes=20-99"

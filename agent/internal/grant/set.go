@@ -61,7 +61,8 @@ const firstKeys = "read, write, deny, tcp, websocket, infer, source and image"
 func compile(rule Rule) (*line, error) {
 	k, value, count := rule.head()
 	if count == 0 {
-		return nil, errors.New("a grant needs one of " + firstKeys + " (such as read: https://api.example.com/**; the keys after it take no -)")
+		return nil, errors.New("a grant needs one of " + firstKeys +
+			" (such as read: https://api.example.com/**; the keys after it take no -)")
 	}
 	if count > 1 {
 		return nil, errors.New("a grant takes only one of " + firstKeys + " (start each with its own -)")

@@ -88,7 +88,8 @@ func TestOnlyAStoredParentPassesOnApproversZero(t *testing.T) {
 		t.Errorf("the stored parent cannot run: %v", err)
 	}
 	asked.Spec.Grants = parent.Grants
-	if _, err := childSpec("id", &parent, asked, api.Allowance{}); err == nil || !strings.Contains(err.Error(), "under policy in hutch.yaml") {
+	_, err = childSpec("id", &parent, asked, api.Allowance{})
+	if err == nil || !strings.Contains(err.Error(), "under policy in hutch.yaml") {
 		t.Errorf("a child that says it: %v", err)
 	}
 }

@@ -139,7 +139,8 @@ func TestAModelCallWithTwoReadingsIsRefused(t *testing.T) {
 func TestALargeModelCallIsJudgedInLittleMemory(t *testing.T) {
 	r := modelCall("/v1/responses", "")
 	r.BodyCut = true
-	r.Whole = strings.NewReader(`{"input":[{"image_url":"data:image/png;base64,` + strings.Repeat("A", 8<<20) + `"}],"tools":[{"type":"mcp"}]}`)
+	picture := "data:image/png;base64," + strings.Repeat("A", 8<<20)
+	r.Whole = strings.NewReader(`{"input":[{"image_url":"` + picture + `"}],"tools":[{"type":"mcp"}]}`)
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	op := Classify("openai", r)
