@@ -612,6 +612,7 @@ components:
         status: {type: integer}
         secret: {type: string}
         upgrade: {type: string}
+        blanked: {type: boolean}
         refused_by: {type: string}
         principal: {type: string}
         proposal: {type: string}
@@ -733,6 +734,7 @@ components:
         websocket: {type: string}
         infer: {type: string}
         source: {type: string}
+        image: {type: string}
         secret: {type: string}
         api: {type: string}
         approvers: {type: integer}

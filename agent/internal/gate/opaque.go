@@ -75,6 +75,9 @@ func (c *call) upgrade(draft *approval.Entry) *http.Response {
 		return c.unreachable(id, err)
 	}
 	context.AfterFunc(c.ctx, func() { conn.Close() })
+	record := c.record(audit.Reply)
+	record.Proposal = id
+	a.logReply(c.audit).follow(record)
 	reply, err := c.gate.exchange(a, conn, out)
 	if err != nil {
 		return c.unreachable(id, err)

@@ -153,6 +153,7 @@ func TestEachWebSocketAsks(t *testing.T) {
 	n.decide(e, approval.Approve)
 	equal(t, "message", receive(t, heard), "Bearer "+blanked+" hello\n")
 	contains(t, n.connections(g), "https://a.test/live 101 12/")
+	contains(t, n.logOf("https://a.test/live"), `"blanked":true`)
 
 	heard = chat()
 	n.decide(n.asking(), approval.Deny)

@@ -25,6 +25,8 @@ type kin struct {
 type bound struct {
 	Task   string       `json:"task"`
 	Grants []grant.Rule `json:"grants"`
+	// ImagePin is set if the task's child may boot only the task's own image.
+	ImagePin string `json:"image_pin,omitempty"`
 }
 
 // ancestors returns the bounds as the gate takes them.

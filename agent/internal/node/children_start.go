@@ -158,6 +158,10 @@ func (r *run) submitChild(ctx context.Context, cfg *config.Config, id, digest st
 	if err := cmp.Or(checkAllowance(cfg, left), Invalid(err), r.checkBothFit(cfg, spec.Memory)); err != nil {
 		return err
 	}
+	pin, err := r.allowChildImage(cfg, &parent, spec)
+	if err != nil {
+		return err
+	}
 	own, err := r.spec.Rules()
 	if err != nil {
 		return err
@@ -181,7 +185,7 @@ func (r *run) submitChild(ctx context.Context, cfg *config.Config, id, digest st
 			lost = append(lost, name)
 		}
 	}
-	family := kin{Forebears: slices.Concat([]string{r.id}, parent.Forebears), Bounds: slices.Concat([]bound{{r.id, own}}, parent.Bounds), Asked: digest}
+	family := kin{Forebears: slices.Concat([]string{r.id}, parent.Forebears), Bounds: slices.Concat([]bound{{r.id, own, pin}}, parent.Bounds), Asked: digest}
 	_, err = n.submit(ctx, Principal{UID: parent.OwnerUID, Name: parent.Owner, Admin: parent.Trusted}, submission, inputs, origin{
 		adjust: func(child *record) {
 			child.ID, child.Reason, child.Lent, child.Inherited = id, "started by "+r.id, lost, inherited

@@ -109,6 +109,9 @@ func (n *Node) Grant(by Principal, id string, request api.AddedGrant) error {
 		if err := rule.ValidateForTask(); err != nil {
 			return Invalid(err)
 		}
+		if rule.Source != "" {
+			return Invalid(fmt.Errorf("%s: sources are copied when a task starts (put the line in the task's grants)", rule))
+		}
 		if err := grant.Within(ceiling, rule); err != nil {
 			return Invalid(err)
 		}

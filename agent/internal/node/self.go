@@ -91,7 +91,7 @@ func (r *run) serveSelf(ctx context.Context, call gate.ServiceCall) *http.Respon
 
 func selfStatus(err error) int {
 	switch {
-	case errors.Is(err, errSpent):
+	case errors.Is(err, errSpent), errors.Is(err, errImageRefused):
 		return http.StatusForbidden
 	case errors.Is(err, errCutOff):
 		return http.StatusBadGateway

@@ -123,6 +123,9 @@ func (n *Node) revive(ctx context.Context, accel string, chain checkpoint.Chain,
 
 func (r *run) startFresh(task *record) (detail string, err error) {
 	image, err := r.node.image(r.spec.Image)
+	if err == nil && len(task.Bounds) > 0 {
+		err = checkPinnedImage(task.Bounds[0].ImagePin, image)
+	}
 	if err != nil {
 		return "", err
 	}
