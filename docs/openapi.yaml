@@ -614,6 +614,7 @@ components:
         upgrade: {type: string}
         blanked: {type: boolean}
         refused_by: {type: string}
+        request: {type: integer}
         principal: {type: string}
         proposal: {type: string}
         message: {type: string}

@@ -71,7 +71,7 @@ func fullDisk(t *testing.T, b *boardNode) {
 	b.ok("audit", "verify")
 	audited := 0
 	for _, r := range b.audit("request") {
-		if r.Task == reader && r.Verdict == "read" {
+		if r.Task == reader && r.Status == 200 {
 			audited++
 		}
 	}

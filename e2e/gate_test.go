@@ -74,7 +74,7 @@ HTTP/1.1 400 Bad Request`+"\r\n")
 		equal(t, "record", fmt.Sprintln(first.Method, first.URL, first.Verdict, first.Rule, first.Status),
 			"GET https://a.test/pub/@scope%2fname read read: https://a.test/pub/** 200\n")
 	}
-	equal(t, "files with the secret", fmt.Sprint(holders(n)), "[secrets.json]")
+	equal(t, "files with the secret", fmt.Sprint(holders(n)), "[secrets.json secrets.json.spare]")
 
 	// The lines that were printed do allow it.
 	hints := r.stderr[strings.Index(r.stderr, "grants:"):]

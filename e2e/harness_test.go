@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -245,7 +246,7 @@ type (
 		AlreadySent                                           []struct{ URL string } `json:"already_sent"`
 	}
 	record struct {
-		Seq, Status                                                                              int
+		Seq, Status, Request                                                                     int
 		Task, Kind, Method, URL, Verdict, Rule, State, Principal, Proposal, Image, Accel, Detail string
 		Sent                                                                                     int64 `json:"bytes_sent"`
 		Received                                                                                 int64 `json:"bytes_received"`
@@ -291,12 +292,16 @@ func (n *node) awaitProposal(id, state string) (found proposal) {
 	return found
 }
 
-// audit returns the records of a kind, or all for "".
+// audit returns the records of a kind, or all for "". A read that was slow has the status of its reply.
 func (n *node) audit(kind string) (records []record) {
 	n.t.Helper()
 	for line := range strings.Lines(n.ok("audit", "--json")) {
 		var r record
-		if must(n.t, json.Unmarshal([]byte(line), &r)); r.Kind == cmp.Or(kind, r.Kind) {
+		must(n.t, json.Unmarshal([]byte(line), &r))
+		if at := slices.IndexFunc(records, func(request record) bool { return request.Seq == r.Request }); at >= 0 {
+			records[at].Status = r.Status
+		}
+		if r.Kind == cmp.Or(kind, r.Kind) {
 			records = append(records, r)
 		}
 	}

@@ -134,7 +134,7 @@ func (g group) number(size int64) {
 	for i, q := range g.entries {
 		q.Seq = uint64(size) + uint64(i) + 1
 		if q.request != nil {
-			_ = q.request.Seq
+			g.records[i].Request = q.request.Seq
 		}
 	}
 }

@@ -8,14 +8,15 @@ import (
 
 // OpenRead is a request that has a record, and may leave the node.
 type OpenRead struct {
-	log   *Log
-	entry *queued
+	log    *Log
+	entry  *queued
+	strict bool
 }
 
 // Begin records a request before it is sent. A nil error means that the record outlasts a crash of the node,
 // and with strict a power cut too. Only a task's first read under a grant waits for the disk.
 func (l *Log) Begin(ctx context.Context, r Record, strict bool) (*OpenRead, error) {
-	read := &OpenRead{l, &queued{Record: l.stamp(r), open: !strict}}
+	read := &OpenRead{l, &queued{Record: l.stamp(r), open: !strict}, strict}
 	use := useOf(read.entry.Record)
 	known, err := l.enqueueRead(ctx, read.entry, use)
 	if err != nil {
@@ -93,4 +94,7 @@ func (o *OpenRead) Finish(outcome Record) {
 func (o *OpenRead) FollowUp(news Record) {
 	news.Kind = Reply
 	o.log.queue(&queued{Record: o.log.stamp(news), request: o.entry})
+	if o.strict {
+		_ = o.log.Flush() // it stays queued, and the next call is refused
+	}
 }

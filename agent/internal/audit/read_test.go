@@ -69,7 +69,7 @@ func TestASlowReadIsOnDiskInTimeAndItsReplyFollows(t *testing.T) {
 		}
 		finish()
 		requests, replies := records(l, Request), records(l, Reply)
-		if requests[0].Status != 200 || len(replies) != 1 || replies[0].Status != 200 {
+		if requests[0].Status != 200 || len(replies) != 1 || replies[0].Status != 200 || replies[0].Request != requests[1].Seq {
 			t.Errorf("requests %+v, replies %+v", requests, replies)
 		}
 		time.Sleep(time.Second)

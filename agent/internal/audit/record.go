@@ -21,6 +21,7 @@ type Record struct {
 	// RefusedBy is empty for a refusal that was no verdict, such as for a limit.
 	RefusedBy string `json:"refused_by,omitempty"`
 
+	Request   uint64 `json:"request,omitempty"` // of a Reply: the seq of the record that it follows up
 	Principal string `json:"principal,omitempty"`
 	Proposal  string `json:"proposal,omitempty"`
 	Message   string `json:"message,omitempty"` // the id of a command from the fleet
@@ -50,7 +51,7 @@ type Kind string
 // The kinds of record.
 const (
 	Node       Kind = "node"       // it started or stopped
-	Gap        Kind = "gap"        // a crash may have lost the last reads
+	Gap        Kind = "gap"        // a power cut may have lost the last reads; or damage, or want of space, has lost something
 	Config     Kind = "config"     // a change to hosts, secrets, images or a task's grants
 	Task       Kind = "task"       // a change of its state
 	Exec       Kind = "exec"       // a person ran something in it, or copied files

@@ -13,6 +13,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/approval"
 	"github.com/hutch/hutch/agent/internal/audit"
 	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/internal/units"
 )
 
@@ -67,7 +68,7 @@ func (g *Gate) Prepare(ctx context.Context, e *approval.Entry, body *io.SectionR
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, writePatience)
-	d := &delivery{gate: g, access: a, conn: conn, cancel: cancel}
+	d := &delivery{gate: g, access: a, conn: conn, cancel: cancel, space: task.Space}
 	d.record = audit.Record{Task: e.Task, Proposal: e.ID, Method: e.Method, URL: e.URL, Secret: e.Secret}
 	if d.request, err = a.outgoing(ctx, body, body.Size()); err != nil {
 		d.Close()
@@ -110,6 +111,7 @@ type delivery struct {
 	conn    *http.ClientConn
 	request *http.Request
 	cancel  context.CancelFunc
+	space   *space.Account
 	record  audit.Record // for what is found in the reply
 }
 
@@ -124,7 +126,9 @@ func (d *delivery) Send() (*http.Response, error) {
 	}
 	d.record.Status = reply.StatusCode
 	log.follow(d.record)
-	reply.Body = &boundedBody{ReadCloser: reply.Body, limit: d.access.cfg.Limits.Reply}
+	// The write is done, so a short reply is kept even if the task has used up its share.
+	stored := readCloser{space.Metered(reply.Body, d.space.Meter(space.Half, space.Step)), reply.Body}
+	reply.Body = &boundedBody{ReadCloser: stored, limit: d.access.cfg.Limits.Reply}
 	return reply, nil
 }
 

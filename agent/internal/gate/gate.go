@@ -146,3 +146,5 @@ type (
 	forbidden   struct{ error }
 	unavailable struct{ error }
 )
+
+func (u unavailable) Unwrap() error { return u.error }

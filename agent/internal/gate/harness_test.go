@@ -250,14 +250,21 @@ func (n *node) export() *bytes.Buffer {
 	return export
 }
 
-func (n *node) records(kind audit.Kind) (found []audit.Record) {
+// records returns those of a kind. Unless the log is strict, a read that was slow is given as one record, as a quick one is.
+func (n *node) records(kind audit.Kind) []audit.Record {
+	var all []audit.Record
+	cfg := n.cfg.Load()
 	check(audit.Read(n.export(), func(audit.Seal) error { return nil }, func(r audit.Record, _ []byte) error {
-		if r.Kind == kind {
-			found = append(found, r)
+		at := slices.IndexFunc(all, func(request audit.Record) bool { return request.Seq == r.Request && request.Status == 0 })
+		if at < 0 || cfg != nil && cfg.Audit.Strict {
+			all = append(all, r)
+			return nil
 		}
+		r.Seq, r.Kind, r.Request = all[at].Seq, all[at].Kind, 0
+		all[at] = r
 		return nil
 	}))
-	return found
+	return slices.DeleteFunc(all, func(r audit.Record) bool { return r.Kind != kind })
 }
 
 func (n *node) verifyLog() {
@@ -268,7 +275,7 @@ func (n *node) verifyLog() {
 
 func (n *node) searchForMarker() {
 	check(filepath.WalkDir(n.dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && entry.Name() != "secrets.json" && bytes.Contains(must(os.ReadFile(path)), []byte(marker[:11])) {
+		if err == nil && !entry.IsDir() && !strings.HasPrefix(entry.Name(), "secrets.json") && bytes.Contains(must(os.ReadFile(path)), []byte(marker[:11])) {
 			n.t.Errorf("the secret is in %s", path)
 		}
 		return err

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/agent/internal/space"
 )
 
 const (
@@ -62,9 +63,13 @@ func (c *call) spoolForVerdict(body io.Reader, release func()) error {
 	if err != nil {
 		return unavailable{fmt.Errorf("store the body to judge it: %w", err)}
 	}
-	discard := sync.OnceFunc(file.Discard)
+	content, stored := c.task.Space.Spool(body, space.Half)
+	discard := sync.OnceFunc(func() {
+		file.Discard()
+		stored()
+	})
 	context.AfterFunc(c.ctx, discard)
-	size, err := io.Copy(file, io.LimitReader(body, grant.WholeBodyLimit+1))
+	size, err := io.Copy(file, io.LimitReader(content, grant.WholeBodyLimit+1))
 	if err != nil {
 		return unavailable{fmt.Errorf("store the body to judge it: %w", err)}
 	}

@@ -77,10 +77,11 @@ func (g *Gate) previewer(a *access, e *approval.Entry) preview.Doer {
 		own := *a
 		own.request = request
 		record := audit.Record{Kind: audit.Preview, Task: e.Task, Proposal: e.ID, Digest: e.Digest, Method: out.Method, URL: request.URL(), Secret: e.Secret}
-		if err := g.auditAhead(a.cfg, &record); err != nil {
+		recorded, err := g.Log.Begin(out.Context(), record, a.cfg.Audit.Strict)
+		if err != nil {
 			return nil, err
 		}
-		log := own.logReply(g.Log.Queue)
+		log := own.logReply(recorded.FollowUp)
 		reply, err := g.send(&own, out.Clone(out.Context()))
 		if err != nil {
 			record.Detail = err.Error()
@@ -88,7 +89,7 @@ func (g *Gate) previewer(a *access, e *approval.Entry) preview.Doer {
 			record.Status = reply.StatusCode
 			unpackReply(reply)
 		}
-		g.Log.Queue(log.complete(record))
+		recorded.Finish(log.complete(record))
 		return reply, err
 	}
 }

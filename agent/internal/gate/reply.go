@@ -15,6 +15,7 @@ import (
 
 	"github.com/hutch/hutch/agent/internal/audit"
 	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/internal/text"
 )
 
@@ -61,18 +62,26 @@ func (c *call) explain(status int, code, message, proposal string) *http.Respons
 
 // refuse audits a request that goes no further.
 func (c *call) refuse(status int, why error) *http.Response {
-	record := c.record(audit.Request)
-	record.Verdict, record.Status, record.Detail = string(grant.Deny), status, text.Clip(why.Error(), 1024)
+	record := c.refusalRecord(status, why)
 	if c.gate.Log.Admit(c.ctx) == nil {
 		c.audit(record)
 	}
 	return c.explain(status, "refused", record.Detail, "")
 }
 
+func (c *call) refusalRecord(status int, why error) audit.Record {
+	record := c.record(audit.Request)
+	record.Verdict, record.Status, record.Detail = string(grant.Deny), status, text.Clip(why.Error(), 1024)
+	return record
+}
+
 // fail is refuse with the status that the error calls for.
 func (c *call) fail(err error) *http.Response {
 	if errors.As(err, &forbidden{}) {
 		return c.refuse(http.StatusForbidden, err)
+	}
+	if space.Refused(err) {
+		return c.refuse(http.StatusInsufficientStorage, err)
 	}
 	return c.refuse(http.StatusServiceUnavailable, err)
 }

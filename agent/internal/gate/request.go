@@ -164,17 +164,6 @@ func (c *call) audit(record audit.Record) {
 	}
 }
 
-// auditAhead syncs a request's record before it is sent, if the log is strict.
-// The record then stands for the reply.
-func (g *Gate) auditAhead(cfg *config.Config, record *audit.Record) error {
-	if !cfg.Audit.Strict {
-		return nil
-	}
-	err := g.Log.Sync(*record)
-	record.Kind = audit.Reply
-	return err
-}
-
 func (c *call) read() *http.Response {
 	a, err := c.gate.authorize(c.ctx, c.cfg, c.task, c.request, c.verdict.Secret)
 	if err != nil {
@@ -188,13 +177,16 @@ func (c *call) read() *http.Response {
 		return c.refuse(http.StatusBadRequest, err)
 	}
 	record := c.record(audit.Request)
-	if err := c.gate.auditAhead(c.cfg, &record); err != nil {
+	recorded, err := c.gate.Log.Begin(c.ctx, record, c.cfg.Audit.Strict)
+	if err != nil {
 		return c.refuse(http.StatusServiceUnavailable, err)
 	}
-	log := a.logReply(c.audit)
+	log := a.logReply(recorded.FollowUp)
 	reply, err := c.gate.send(a, out)
 	if errors.As(err, &forbidden{}) {
-		return c.fail(err)
+		refusal := c.refusalRecord(http.StatusForbidden, err)
+		recorded.Finish(refusal)
+		return c.explain(refusal.Status, "refused", refusal.Detail, "")
 	}
 	if err != nil {
 		code := "unreachable"
@@ -204,7 +196,7 @@ func (c *call) read() *http.Response {
 		reply, record.Detail = c.explain(http.StatusBadGateway, code, err.Error(), ""), err.Error()
 	}
 	record.Status = reply.StatusCode
-	c.audit(log.complete(record))
-	reply.Body = &loggedBody{ReadCloser: reply.Body, client: c.ctx, head: record, write: c.audit}
+	recorded.Finish(log.complete(record))
+	reply.Body = &loggedBody{ReadCloser: reply.Body, client: c.ctx, head: record, write: recorded.FollowUp}
 	return reply
 }

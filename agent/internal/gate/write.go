@@ -80,8 +80,6 @@ func (c *call) spool(file *durable.File) (*approval.Entry, *http.Response) {
 		size, err = io.Copy(io.MultiWriter(file, hash), io.LimitReader(c.body, int64(limit)+1))
 	}
 	switch {
-	case space.Refused(err):
-		return nil, c.refuse(http.StatusInsufficientStorage, err)
 	case err != nil:
 		return nil, c.fail(fmt.Errorf("store the body: %w", err))
 	case size > int64(limit):

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -38,7 +37,7 @@ type file struct {
 // Open reads the secrets at path, if there are any.
 func Open(path string) (*Store, error) {
 	content := file{Format: format, Secrets: map[string]Secret{}}
-	encoded, err := os.ReadFile(path)
+	encoded, err := durable.Mirrored(path).Read()
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
@@ -83,7 +82,7 @@ func (s *Store) change(edit func(map[string]Secret) error) error {
 		return err
 	}
 	encoded, _ := json.Marshal(file{format, next})
-	if err := durable.WriteFile(s.path, encoded); err != nil {
+	if err := durable.Mirrored(s.path).Write(encoded); err != nil {
 		return err
 	}
 	s.stored = next

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/units"
 )
 
@@ -86,7 +87,7 @@ func TestStoredSecretsLastAndLentOnesDoNot(t *testing.T) {
 	wantError(t, must(Open(path)).Remove("TOKEN"), "not found")
 
 	for content, want := range map[string]string{`{"secrets":` + marker: "is damaged", `{"format":2}`: "upgrade hutch"} {
-		check(os.WriteFile(path, []byte(content), 0o600))
+		check(durable.Mirrored(path).Write([]byte(content)))
 		_, err = Open(path)
 		wantError(t, err, want)
 	}

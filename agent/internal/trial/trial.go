@@ -116,7 +116,8 @@ func (b Bench) Replay(export io.Reader) (Report, error) {
 		if r.Kind != audit.Request || r.Verdict == string(grant.Deny) && r.RefusedBy == "" {
 			return nil
 		}
-		request := Request{Method: r.Method, URL: r.URL, Header: http.Header{"Content-Type": {"application/json"}}}
+		start, _, _ := strings.Cut(r.URL, "…") // of a long URL, the log has no more
+		request := Request{Method: r.Method, URL: start, Header: http.Header{"Content-Type": {"application/json"}}}
 		if r.Upgrade != "" {
 			request.Header["Connection"], request.Header["Upgrade"] = []string{"Upgrade"}, []string{r.Upgrade}
 		}

@@ -9,6 +9,7 @@ export function describe(record, node) {
   const notes = [
     record.status && `answered ${record.status}`,
     record.secret && `with secret ${record.secret}`,
+    record.blanked && "a secret was blanked in the reply",
     record.principal && `by ${record.principal}`,
     record.bytes_sent != null && `sent ${bytes(record.bytes_sent)}`,
     record.bytes_received != null && `received ${bytes(record.bytes_received)}`,
