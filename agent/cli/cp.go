@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"os"
 	"path"
@@ -14,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/internal/archive"
+	"github.com/hutch/hutch/agent/internal/transfer"
 )
 
 func cpCommand() *cobra.Command {
@@ -29,7 +28,8 @@ func cpCommand() *cobra.Command {
 		}
 		return errors.New("exactly one side must be ID:PATH")
 	})
-	cmd.Long = cmd.Short + ".\n\nA destination that is a folder takes the source under its own name, and any other becomes the copy.\nA source that ends in /. stands for its contents. Paths in a task start from /task."
+	cmd.Long = cmd.Short + ".\n\nA destination that is a folder takes the source under its own name, and any other becomes the copy.\nA source that ends in /. stands for its contents. Paths in a task start from /task." +
+		"\nWhat a folder's .gitignore or .hutchignore names stays here, and git's own files stay in the task."
 	return cmd
 }
 
@@ -51,23 +51,16 @@ func copyOut(ctx context.Context, node *api.Client, task, source, destination st
 	}
 	defer files.Close()
 	// The guest names the entries, so they are pinned to the one name that was asked for.
-	if err := archive.UnpackAs(files, dir, name, nil); err != nil {
-		return err
-	}
-	if _, err = io.Copy(io.Discard, files); err != nil && strings.HasPrefix(err.Error(), api.LeftOut) {
-		say("%v", err)
-		return nil
-	}
-	return err
+	return transfer.Unpack(files, dir, name, sayLine)
 }
 
 func copyIn(ctx context.Context, node *api.Client, source, task, destination string) error {
-	pack, err := packInputs([]string{source})
+	pack, err := transfer.Inputs{Paths: []string{source}, Overwrite: true, Notify: sayLine}.Packer()
 	if err != nil {
 		return err
 	}
 	route := api.Path("/tasks/%s/files?path=%s", task, cmp.Or(destination, "."))
-	if inputName(source) != "." && !strings.HasSuffix(destination, "/") {
+	if transfer.InputName(source) != "." && !strings.HasSuffix(destination, "/") {
 		route += "&rename=1"
 	}
 	return node.Upload(ctx, http.MethodPut, route, nil, pack, nil)

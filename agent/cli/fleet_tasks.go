@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,6 +19,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/operator"
 	"github.com/hutch/hutch/agent/internal/report"
 	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/agent/internal/transfer"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/sync/message"
@@ -38,6 +38,11 @@ func fleetRunCommand() *cobra.Command {
 		}
 		if out != "" && (detach || spec.Every > 0) {
 			return errors.New("--out goes with neither -d nor every (get the outputs later, with hutch fleet wait --out)")
+		}
+		if out != "" {
+			if err := transfer.MakeDestination(out); err != nil { // now, and not after the work is done
+				return err
+			}
 		}
 		if err := f.nameSecret(spec); err != nil {
 			return err
@@ -137,7 +142,7 @@ func gatherRuns(ctx context.Context, c *operator.Client, sent []hub.Command, out
 		folder := ""
 		if out != "" && err == nil {
 			folder = filepath.Join(out, command.Node)
-			err = cmp.Or(message.CheckName(command.Node), os.MkdirAll(folder, 0o755))
+			err = message.CheckName(command.Node)
 		}
 		if err == nil {
 			err = conclude(ctx, c.API, ended, folder)

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/oci"
 	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/agent/internal/transfer"
 	"github.com/hutch/hutch/internal/text"
 )
 
@@ -53,7 +53,7 @@ func (f *runFlags) run(ctx context.Context, node *api.Client, spec *task.Spec) e
 	}
 	pack, err := packInputs(spec.Inputs)
 	if err == nil && f.out != "" {
-		err = os.MkdirAll(f.out, 0o755) // now, and not after the work is done
+		err = transfer.MakeDestination(f.out) // now, and not after the work is done
 	}
 	if err != nil {
 		return err

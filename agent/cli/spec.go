@@ -15,7 +15,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/grant"
 	"github.com/hutch/hutch/agent/internal/home"
 	"github.com/hutch/hutch/agent/internal/task"
-	"github.com/hutch/hutch/internal/archive"
+	"github.com/hutch/hutch/agent/internal/transfer"
 	"github.com/hutch/hutch/internal/units"
 )
 
@@ -154,38 +154,9 @@ func openFile(path string) (*os.File, error) {
 	return os.Open(path)
 }
 
-// packInputs checks the inputs now, and returns what sends them: each under its own name, and "dir/." as its contents.
+// packInputs checks the inputs now, and returns what sends them.
 func packInputs(inputs []string) (func(io.Writer) error, error) {
-	if len(inputs) == 0 {
-		return nil, nil
-	}
-	sources := map[string]string{}
-	for _, input := range inputs {
-		if info, err := os.Stat(input); err != nil {
-			return nil, fmt.Errorf("input: %w", err)
-		} else if !info.IsDir() && !info.Mode().IsRegular() {
-			return nil, fmt.Errorf("input %s is not a file or folder (save it to a file, or pipe it in with -i)", input)
-		}
-		name := inputName(input)
-		if other, taken := sources[name]; taken && name != "." {
-			return nil, fmt.Errorf("inputs %s and %s would both be /task/%s: rename one, or give their folders", other, input, name)
-		}
-		sources[name] = input
-	}
-	return func(w io.Writer) error {
-		packer := archive.NewPacker(w)
-		for _, input := range inputs {
-			if err := packer.Add(input, inputName(input)); err != nil {
-				return fmt.Errorf("input: %w", err)
-			}
-		}
-		return packer.Close()
-	}, nil
+	return transfer.Inputs{Paths: inputs, Notify: sayLine}.Packer()
 }
 
-func inputName(path string) string {
-	if name := filepath.Base(path); name != ".." && name != "/" {
-		return name
-	}
-	return "."
-}
+func sayLine(line string) { say("%s", line) }

@@ -43,13 +43,24 @@ type Options struct {
 	Home string
 	// Binary is the hutch command. With it, a call that finds no node starts one, as that command does.
 	Binary string
+	// Notify gets a line for each copy that leaves files out. Without it, the line goes to standard error.
+	Notify func(line string)
 }
 
 // Client is safe for concurrent use. It never sends a call twice.
-type Client struct{ node *api.Client }
+type Client struct {
+	node   *api.Client
+	notify func(line string)
+}
 
 // New returns a client, without connecting.
-func New(options Options) *Client { return &Client{api.NewClient(options.dial)} }
+func New(options Options) *Client {
+	c := &Client{node: api.NewClient(options.dial), notify: options.Notify}
+	if c.notify == nil {
+		c.notify = func(line string) { fmt.Fprintln(os.Stderr, "hutch:", line) }
+	}
+	return c
+}
 
 func (o Options) dial(ctx context.Context) (conn net.Conn, err error) {
 	dir := home.Dir(o.Home)

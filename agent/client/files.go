@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/agent/internal/transfer"
 	"github.com/hutch/hutch/internal/archive"
 )
 
@@ -38,7 +39,8 @@ func (c *Client) Open(ctx context.Context, id, name string) (content io.ReadClos
 	}{files, body}, header.Size, nil
 }
 
-// WriteFile makes or replaces a file in a running task, and the folders above it.
+// WriteFile writes a file in a running task, through any links, and makes the folders above it.
+// A file that exists keeps its owner and its mode, but becomes executable if mode is.
 func (c *Client) WriteFile(ctx context.Context, id, name string, content []byte, mode fs.FileMode) error {
 	dir, entry := path.Split(name)
 	if entry == "" || entry == "." || entry == ".." {
@@ -49,7 +51,9 @@ func (c *Client) WriteFile(ctx context.Context, id, name string, content []byte,
 	}
 	return c.node.Upload(ctx, http.MethodPut, api.Path("/tasks/%s/files?path=%s", id, dir), nil, func(w io.Writer) error {
 		out := tar.NewWriter(w)
-		err := out.WriteHeader(&tar.Header{Name: entry, Mode: int64(mode.Perm()), Size: int64(len(content)), ModTime: time.Now(), Format: tar.FormatPAX})
+		header := &tar.Header{Name: entry, Mode: int64(mode.Perm()), Size: int64(len(content)), ModTime: time.Now(), Format: tar.FormatPAX}
+		archive.MarkOverwrite(header)
+		err := out.WriteHeader(header)
 		if err == nil {
 			_, err = out.Write(content)
 		}
@@ -57,12 +61,12 @@ func (c *Client) WriteFile(ctx context.Context, id, name string, content []byte,
 	}, nil)
 }
 
-// Outputs copies what was in a task's /out when it ended into a folder.
+// Outputs copies what was in a task's /out when it ended into a folder, without git's own files.
 func (c *Client) Outputs(ctx context.Context, id, dir string) error {
 	body, err := c.node.Open(ctx, http.MethodGet, api.Path("/tasks/%s/outputs", id), nil, nil)
 	if err != nil {
 		return err
 	}
 	defer body.Close()
-	return archive.Unpack(body, dir, nil)
+	return transfer.Unpack(body, dir, ".", c.notify)
 }

@@ -6,38 +6,24 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"path/filepath"
 
 	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/task"
-	"github.com/hutch/hutch/internal/archive"
+	"github.com/hutch/hutch/agent/internal/transfer"
 )
 
 // ParseSpec reads a task file. Its name is for the errors.
 func ParseSpec(name string, content []byte) (*Spec, error) { return task.Parse(name, content) }
 
-// Start queues a task, with secrets that are lent for this run. It reads spec.Inputs from this machine.
+// Start queues a task, with secrets that are lent for this run. It reads spec.Inputs from this
+// machine, without what a folder's .gitignore and .hutchignore name.
 func (c *Client) Start(ctx context.Context, spec *Spec, lent ...Secret) (started Task, err error) {
-	var pack func(io.Writer) error
-	if len(spec.Inputs) > 0 {
-		pack = func(w io.Writer) error { return packInputs(w, spec.Inputs) }
+	pack, err := transfer.Inputs{Paths: spec.Inputs, Notify: c.notify}.Packer()
+	if err != nil {
+		return started, err
 	}
 	err = c.node.Upload(ctx, http.MethodPost, "/tasks", api.Submission{Spec: *spec, Secrets: lent}, pack, &started)
 	return started, err
-}
-
-func packInputs(w io.Writer, inputs []string) error {
-	packer := archive.NewPacker(w)
-	for _, input := range inputs {
-		name := filepath.Base(input)
-		if name == ".." || name == "/" {
-			name = "."
-		}
-		if err := packer.Add(input, name); err != nil {
-			return fmt.Errorf("input: %w", err)
-		}
-	}
-	return packer.Close()
 }
 
 // Task returns one by its id, the start of that, or its name. So do all methods that take an id.

@@ -71,7 +71,7 @@ type fileWrite struct {
 	inFile
 	Content    string `json:"content"`
 	Base64     bool   `json:"base64,omitempty" jsonschema:"content is in base64"`
-	Executable bool   `json:"executable,omitempty"`
+	Executable bool   `json:"executable,omitempty" jsonschema:"make it executable; one that is already stays so"`
 }
 
 type written struct {

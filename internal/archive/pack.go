@@ -15,7 +15,9 @@ import (
 // Packer writes trees into one tar.
 type Packer struct {
 	// Skip, if set, leaves out a path, and all below it.
-	Skip func(path string) bool
+	Skip func(path string, isDir bool) (bool, error)
+	// Overwrite applies MarkOverwrite to each entry.
+	Overwrite bool
 	// HardLinks stores further names of a file as links instead of copies.
 	HardLinks bool
 
@@ -39,11 +41,14 @@ func (p *Packer) Add(source, name string) error {
 		if err != nil {
 			return err
 		}
-		if p.Skip != nil && p.Skip(file) {
-			if entry.IsDir() {
+		if p.Skip != nil {
+			skip, err := p.Skip(file, entry.IsDir())
+			if skip && err == nil && entry.IsDir() {
 				return fs.SkipDir
 			}
-			return nil
+			if skip || err != nil {
+				return err
+			}
 		}
 		relative, _ := filepath.Rel(source, file)
 		stored := path.Join(name, relative)
@@ -66,6 +71,9 @@ func (p *Packer) addOne(file, name string) error {
 		return fmt.Errorf("%s: %w", file, err)
 	}
 	header.Name = name
+	if p.Overwrite {
+		MarkOverwrite(header)
+	}
 	if p.HardLinks && header.Typeflag == tar.TypeReg && stat.Nlink > 1 {
 		inode := [2]uint64{stat.Dev, stat.Ino}
 		if first, seen := p.firsts[inode]; seen {

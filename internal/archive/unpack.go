@@ -2,6 +2,7 @@ package archive
 
 import (
 	"archive/tar"
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -14,12 +15,25 @@ import (
 // Owner is who is to own unpacked files.
 type Owner struct{ UID, GID int }
 
-// Unpack writes a tar's folders, files and links into dir, and never through a
-// link. With a nil owner they belong to the caller.
-func Unpack(from io.Reader, dir string, owner *Owner) error { return UnpackAs(from, dir, ".", owner) }
+// Unpacker writes a tar's folders, files and links into a folder. Its zero value never writes through a link.
+type Unpacker struct {
+	// Rename takes the place of the first part of every path, unless it is "" or ".".
+	Rename string
+	// Owner gets what is made. If it is nil, the caller does.
+	Owner *Owner
+	// Skip, if set, leaves out an entry. It sees the name after Rename, and may peek at the content.
+	Skip func(header *tar.Header, content *bufio.Reader) (bool, error)
+	// AllowOverwrite obeys MarkOverwrite. A tar can then write anywhere, so it is only for one that is trusted.
+	AllowOverwrite bool
+}
 
-// UnpackAs is Unpack with name in place of the first part of every path, unless it is ".".
-func UnpackAs(from io.Reader, dir, name string, owner *Owner) error {
+// Unpack is that of a plain Unpacker.
+func Unpack(from io.Reader, dir string, owner *Owner) error {
+	return Unpacker{Owner: owner}.Unpack(from, dir)
+}
+
+// Unpack makes dir if it is missing.
+func (u Unpacker) Unpack(from io.Reader, dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
@@ -28,7 +42,9 @@ func UnpackAs(from io.Reader, dir, name string, owner *Owner) error {
 		return err
 	}
 	defer root.Close()
-	for in := tar.NewReader(from); ; {
+	in := tar.NewReader(from)
+	content := bufio.NewReader(in)
+	for {
 		header, err := in.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -36,14 +52,27 @@ func UnpackAs(from io.Reader, dir, name string, owner *Owner) error {
 		if err != nil {
 			return err
 		}
-		if name != "." {
-			_, rest, _ := strings.Cut(path.Clean(header.Name), "/")
-			header.Name = path.Join(name, rest)
-		}
-		if err := unpackOne(root, header, in, owner); err != nil {
+		content.Reset(in)
+		if err := u.place(root, header, content); err != nil {
 			return fmt.Errorf("unpack %q: %w", header.Name, err)
 		}
 	}
+}
+
+func (u Unpacker) place(root *os.Root, header *tar.Header, content *bufio.Reader) error {
+	if u.Rename != "" && u.Rename != "." {
+		_, rest, _ := strings.Cut(path.Clean(header.Name), "/")
+		header.Name = path.Join(u.Rename, rest)
+	}
+	if u.Skip != nil {
+		if skip, err := u.Skip(header, content); skip || err != nil {
+			return err
+		}
+	}
+	if u.AllowOverwrite && header.PAXRecords[overwriteRecord] != "" {
+		return overwrite(root.Name(), header, content, u.Owner)
+	}
+	return unpackOne(root, header, content, u.Owner)
 }
 
 func unpackOne(root *os.Root, header *tar.Header, content io.Reader, owner *Owner) error {

@@ -24,7 +24,8 @@ func putFiles(stream *channel.Stream, files channel.Files) error {
 	if info, err := os.Stat(dir); files.Rename && (err != nil || !info.IsDir()) {
 		dir, name = path.Split(dir)
 	}
-	if err := archive.UnpackAs(stream, dir, name, &archive.Owner{UID: int(user.uid), GID: int(user.gid)}); err != nil {
+	unpacker := archive.Unpacker{Rename: name, Owner: &archive.Owner{UID: int(user.uid), GID: int(user.gid)}, AllowOverwrite: true}
+	if err := unpacker.Unpack(stream, dir); err != nil {
 		return err
 	}
 	_, err = io.Copy(io.Discard, stream)
@@ -36,7 +37,7 @@ func getFiles(stream *channel.Stream, files channel.Files) error {
 	packer := archive.NewPacker(out)
 	if files.Image {
 		packer.HardLinks = true
-		packer.Skip = func(file string) bool { return slices.Contains(ofOneRun, path.Dir(file)) }
+		packer.Skip = func(file string, _ bool) (bool, error) { return slices.Contains(ofOneRun, path.Dir(file)), nil }
 	}
 	name := path.Base(files.Path)
 	if files.Contents || name == "/" {

@@ -18,6 +18,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/audit"
 	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/agent/internal/transfer"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/sync/message"
 )
@@ -68,7 +69,7 @@ var routes = []route{
 	{"GET /v1/tasks", "", func(c *call) (any, error) { return c.Tasks(c.filter()) }},
 	{"GET /v1/tasks/{id}", "", func(c *call) (any, error) { return c.Task(c.r.PathValue("id")) }},
 	{"GET /v1/tasks/{id}/events", "", streaming((*Hub).Task, func(c *call, t Task) error { return c.Events(c.r.Context(), t, c.flag("log"), c.flag("follow"), c) })},
-	{"GET /v1/tasks/{id}/outputs", "", streaming((*Hub).Task, func(c *call, t Task) error { return c.Outputs(t, c) })},
+	{"GET /v1/tasks/{id}/outputs", "", streaming((*Hub).Task, (*call).outputs)},
 
 	{"GET /v1/proposals", "", func(c *call) (any, error) { return c.Proposals(c.filter()) }},
 	{"GET /v1/proposals/{id}", "", func(c *call) (any, error) { return c.Proposal(c.r.PathValue("id")) }},
@@ -154,6 +155,10 @@ func streaming[T any](find func(*Hub, string) (T, error), write func(*call, T) e
 		c.started = c.started || err == nil // an empty answer is one too
 		return nil, err
 	}
+}
+
+func (c *call) outputs(t Task) error {
+	return transfer.Send(c, "", func(w io.Writer, _ transfer.Dropped) error { return c.Outputs(t, w) })
 }
 
 func (c *call) query(name string) string { return c.r.URL.Query().Get(name) }
