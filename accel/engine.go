@@ -25,6 +25,8 @@ type Options struct {
 	Pixels  int   // of one picture
 	Idle    time.Duration
 	Timeout time.Duration
+	// Speed, if set, is the part of its full speed at which the worker is let run now. Only that part of the time counts toward Timeout.
+	Speed func() float64
 }
 
 // Op is what a call asks of a model.
@@ -74,6 +76,7 @@ func (e *Engine) Do(ctx context.Context, account *Account, options Options, m, d
 		return answer, err
 	}
 	began := time.Now()
+	clock := &callClock{speed: options.Speed, last: began}
 	defer func() {
 		answer.Took = time.Since(began)
 		e.endWhenIdle(options.Idle)
@@ -84,7 +87,7 @@ func (e *Engine) Do(ctx context.Context, account *Account, options Options, m, d
 		if err != nil {
 			return answer, err
 		}
-		s := sitting{w, ctx, options, began.Add(options.Timeout), &answer}
+		s := sitting{w, ctx, options, clock, &answer}
 		if err = s.serve(m, detector, call); err == nil {
 			return answer, nil
 		}

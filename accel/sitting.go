@@ -22,10 +22,10 @@ import (
 // sitting is one call's time with the worker.
 type sitting struct {
 	*worker
-	ctx      context.Context
-	options  Options
-	deadline time.Time
-	answer   *Answer
+	ctx     context.Context
+	options Options
+	clock   *callClock
+	answer  *Answer
 }
 
 func useOf(m *model.Model) ipc.Use {
@@ -140,7 +140,7 @@ func (s sitting) watch(done <-chan struct{}) (err error) {
 		case resident(s.process.Pid) > s.options.Memory:
 			err = errno.New(syscall.ENOMEM, "it needs more than the %d MiB of memory that all models have (send a smaller input, or raise infer.memory in hutch.yaml)", s.options.Memory>>20)
 		case finished:
-		case time.Now().After(s.deadline):
+		case s.clock.read() > s.options.Timeout:
 			err = errno.New(syscall.ETIMEDOUT, "the call took more than %v (raise infer.timeout in hutch.yaml)", s.options.Timeout)
 		case abandoned > grace:
 			err = errors.Join(errors.New("the caller left"), context.Cause(s.ctx))
