@@ -1,7 +1,6 @@
 package model
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/hutch/hutch/internal/errno"
+	"github.com/hutch/hutch/internal/integrity"
 	"github.com/hutch/hutch/internal/text"
 )
 
@@ -27,6 +27,8 @@ type Model struct {
 	Bytes  int64
 	Words  []string // the labels themselves
 	Stored bool     // it was added, and is not from hutch.yaml
+
+	checker *integrity.Checker
 }
 
 // Declared is the models in hutch.yaml. They hide stored ones of the same name.
@@ -34,7 +36,8 @@ type Declared = map[string]Settings
 
 // Registry is safe for concurrent use.
 type Registry struct {
-	dir string
+	dir     string
+	checker *integrity.Checker
 
 	changing sync.Mutex // one Add or Remove at a time
 
@@ -55,7 +58,9 @@ type version struct {
 }
 
 // NewRegistry keeps added models in dir. It reads nothing yet.
-func NewRegistry(dir string) *Registry { return &Registry{dir: dir, files: map[string]parsed{}} }
+func NewRegistry(dir string) *Registry {
+	return &Registry{dir: dir, checker: integrity.NewChecker(), files: map[string]parsed{}}
+}
 
 // Names lists the models, in order.
 func (r *Registry) Names(declared Declared) []string {
@@ -97,20 +102,22 @@ func (r *Registry) Suggest(declared Declared, name string, err error) error {
 	return err
 }
 
-type content struct {
-	digest string
-	bytes  int64
-}
-
-func measure(file io.Reader) (content, error) {
-	hash := sha256.New()
-	n, err := io.Copy(hash, file)
-	return content{fmt.Sprintf("sha256:%x", hash.Sum(nil)), n}, err
+// Peek is Get that reads no weights. It returns nil for a declared model that has not been used yet.
+func (r *Registry) Peek(declared Declared, name string) (*Model, error) {
+	settings, ok := declared[name]
+	if !ok {
+		return r.Get(nil, name)
+	}
+	weights, ok := remembered[integrity.Sums](r, settings.File)
+	if !ok {
+		return nil, nil
+	}
+	return &Model{Settings: settings, Name: name, Digest: weights.Digest, Bytes: weights.Size, checker: r.checker}, nil
 }
 
 func (r *Registry) declared(name string, settings Settings) (*Model, error) {
-	weights, err := cached(r, settings.File, measure)
-	m := &Model{Settings: settings, Name: name, Digest: weights.digest, Bytes: weights.bytes}
+	weights, err := cached(r, settings.File, integrity.Measure)
+	m := &Model{Settings: settings, Name: name, Digest: weights.Digest, Bytes: weights.Size, checker: r.checker}
 	if err == nil && settings.Labels != "" {
 		m.Words, err = cached(r, settings.Labels, ReadLabels)
 	}
@@ -126,18 +133,33 @@ func ReadLabels(file io.Reader) ([]string, error) {
 	return ParseLabels(data)
 }
 
-// cached parses a file once for each version of it.
-func cached[T any](r *Registry, path string, parse func(io.Reader) (T, error)) (value T, err error) {
+func versionOf(path string) (version, error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return value, err
+		return version{}, err
 	}
-	now := version{info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.Sys().(*syscall.Stat_t).Ctim}
+	stat := info.Sys().(*syscall.Stat_t)
+	return version{stat.Ino, stat.Size, stat.Ctim}, nil
+}
+
+// remembered returns what was made of the present version of a file, if anything was.
+func remembered[T any](r *Registry, path string) (T, bool) {
+	now, err := versionOf(path)
 	r.mu.Lock()
+	defer r.mu.Unlock()
 	known := r.files[path]
-	r.mu.Unlock()
-	if value, ok := known.value.(T); ok && known.version == now {
+	value, ok := known.value.(T)
+	return value, ok && err == nil && known.version == now
+}
+
+// cached parses a file once for each version of it.
+func cached[T any](r *Registry, path string, parse func(io.Reader) (T, error)) (value T, err error) {
+	if value, ok := remembered[T](r, path); ok {
 		return value, nil
+	}
+	now, err := versionOf(path)
+	if err != nil {
+		return value, err
 	}
 	file, err := openRegular(path)
 	if err != nil {
@@ -160,22 +182,6 @@ func openRegular(path string) (*os.File, error) {
 	}
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
 		return nil, errors.Join(err, fmt.Errorf("%s is not a regular file", path), file.Close())
-	}
-	return file, nil
-}
-
-// Open returns the model's file, once it has proved to hold what Digest says.
-func (m *Model) Open() (*os.File, error) {
-	file, err := openRegular(m.File)
-	if err != nil {
-		return nil, errno.New(syscall.ENODEV, "%w", err)
-	}
-	found, err := measure(file)
-	if err == nil && found.digest != m.Digest {
-		err = errno.New(syscall.ENOEXEC, "its file is damaged, and no longer has the digest %.19s (add the model again)", m.Digest)
-	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
 }
@@ -203,11 +209,11 @@ type record struct {
 func (r *Registry) readRecord(name string, file io.Reader) (*Model, error) {
 	var stored record
 	if err := json.NewDecoder(file).Decode(&stored); err != nil {
-		return nil, fmt.Errorf("it is damaged (add the model again): %w", err)
+		return nil, fmt.Errorf("it is %w (add the model again): %w", integrity.ErrDamaged, err)
 	}
 	if stored.Version != recordVersion {
 		return nil, fmt.Errorf("it has version %d, and this hutch reads %d (upgrade hutch)", stored.Version, recordVersion)
 	}
 	stored.Settings.File = r.weightsPath(stored.Digest)
-	return &Model{stored.Settings, name, stored.Digest, stored.Bytes, stored.Labels, true}, nil
+	return &Model{stored.Settings, name, stored.Digest, stored.Bytes, stored.Labels, true, r.checker}, nil
 }

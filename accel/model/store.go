@@ -13,6 +13,7 @@ import (
 
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/errno"
+	"github.com/hutch/hutch/internal/integrity"
 )
 
 // Add stores a model of at most limit bytes, in place of any by that name, if
@@ -32,21 +33,21 @@ func (r *Registry) Add(name string, settings Settings, labels []string, weights 
 		return nil, err
 	}
 	defer file.Discard()
-	received, err := measure(io.TeeReader(io.LimitReader(weights, limit+1), file))
+	received, err := integrity.Measure(io.TeeReader(io.LimitReader(weights, limit+1), file))
 	switch {
 	case err != nil:
 		return nil, err
-	case received.bytes == 0:
+	case received.Size == 0:
 		return nil, errors.New("the model's file is empty")
-	case received.bytes > limit:
+	case received.Size > limit:
 		return nil, fmt.Errorf("the model's file is larger than the %d MiB that all models have (raise infer.memory in hutch.yaml)", limit>>20)
 	}
-	candidate := &Model{settings, name, received.digest, received.bytes, labels, true}
+	candidate := &Model{settings, name, received.Digest, received.Size, labels, true, integrity.NewChecker()}
 	candidate.File = file.Name()
 	if err := accept(candidate); err != nil {
 		return nil, err
 	}
-	stored, err := json.Marshal(record{recordVersion, received.digest, received.bytes, settings, labels})
+	stored, err := json.Marshal(record{recordVersion, received.Digest, received.Size, settings, labels})
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +55,10 @@ func (r *Registry) Add(name string, settings Settings, labels []string, weights 
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	defer r.dropUnused()
-	if err := file.Commit(r.weightsPath(received.digest)); err != nil {
+	if err := file.Commit(r.weightsPath(received.Digest)); err != nil {
+		return nil, err
+	}
+	if err := r.checker.Note(integrity.File{Path: r.weightsPath(received.Digest), Digest: received.Digest}, received, nil); err != nil {
 		return nil, err
 	}
 	if err := durable.WriteFile(r.recordPath(name), stored); err != nil {

@@ -35,11 +35,11 @@ func imageCommand() *cobra.Command {
 		err = node.Call(ctx, http.MethodPost, api.Path("/tasks/%s/commit?name=%s", args...), nil, &made)
 		return made, err
 	})
-	list := showing("ls", "List the images", 0, "/images", listing("NAME SIZE DIGEST SOURCE", func(i image.Image) []string {
+	list := showing("ls", "List the images", 0, "/images", listing("NAME SIZE DIGEST SOURCE STATE", func(i image.Image) []string {
 		if i.BuiltIn {
 			i.Source = "built in"
 		}
-		return []string{i.Name, byteCount(i.Size), fmt.Sprintf("%.19s", i.Digest), i.Source}
+		return []string{i.Name, byteCount(i.Size), fmt.Sprintf("%.19s", i.Digest), i.Source, cmp.Or(i.Problem, "ok")}
 	}))
 	return group("image", "Manage the images that tasks start from", pull, load, commit, list, removing("Remove images", "/images/%s"))
 }

@@ -28,7 +28,9 @@ type Image struct {
 	Size    int64  `json:"size"`     // of the EROFS file, in bytes
 	BuiltIn bool   `json:"built_in"` // installed with hutch
 	Config  Config `json:"config"`
-	Path    string `json:"-"` // the EROFS file, which lasts as long as some name leads to it
+	Path    string `json:"-"`                 // the EROFS file, which lasts as long as some name leads to it
+	Inode   uint64 `json:"-"`                 // of that file, which differs after a repair
+	Problem string `json:"problem,omitempty"` // why it cannot be used; set by Inspect
 }
 
 const maxName = 512

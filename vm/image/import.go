@@ -4,15 +4,16 @@ import (
 	"archive/tar"
 	"bufio"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"os"
 	"slices"
+	"syscall"
 
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/integrity"
 	"github.com/hutch/hutch/vm/internal/erofs"
 )
 
@@ -51,11 +52,11 @@ func (s *Store) build(ctx context.Context, img *Image, limit int64, layers iter.
 	if img.Size, err = flatten(ctx, file.File, limit, layers); err != nil {
 		return err
 	}
-	hash := sha256.New()
-	if _, err := io.Copy(hash, &meter{ctx, io.NewSectionReader(file, 0, img.Size), img.Size}); err != nil {
+	sums, err := integrity.Measure(&meter{ctx, io.NewSectionReader(file, 0, img.Size), img.Size})
+	if err != nil {
 		return err
 	}
-	img.Digest = fmt.Sprintf("sha256:%x", hash.Sum(nil))
+	img.Digest = sums.Digest
 	img.Path = filePath(s.dir, img.Digest)
 	record, err := encodeRecord(*img)
 	if err != nil {
@@ -65,12 +66,20 @@ func (s *Store) build(ctx context.Context, img *Image, limit int64, layers iter.
 	if err := file.Sync(); err != nil {
 		return err
 	}
+	var stat syscall.Stat_t
+	if err := syscall.Fstat(int(file.Fd()), &stat); err != nil {
+		return err
+	}
+	img.Inode = stat.Ino
 	// A crash between the two steps leaves a file with no name, which the next sweep removes.
 	return s.change(func() error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		if err := file.Commit(img.Path); err != nil {
+			return err
+		}
+		if err := s.checker.Note(img.file(), sums, nil); err != nil {
 			return err
 		}
 		return durable.WriteFile(recordPath(s.dir, img.Name), record)

@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/hutch/hutch/internal/integrity"
 )
 
 // A store's folder holds NAME.json for each name, and HASH.erofs for each distinct file system.
@@ -61,7 +63,7 @@ func readRecord(path string) (Image, error) {
 		return Image{}, fmt.Errorf("%s has format %d, and this hutch reads format %d (upgrade hutch)", path, r.Format, formatVersion)
 	}
 	if err != nil || r.Format != formatVersion || !digestPattern.MatchString(r.Digest) {
-		return Image{}, fmt.Errorf("%s is damaged (remove the image, or import it again)", path)
+		return Image{}, fmt.Errorf("%s is %w (remove the image, or import it again)", path, integrity.ErrDamaged)
 	}
 	r.Path = filePath(filepath.Dir(path), r.Digest)
 	return r.Image, nil

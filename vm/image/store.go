@@ -7,20 +7,23 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/integrity"
 )
 
 // Store is a folder of images. Any number of goroutines and processes may use it at once.
 type Store struct {
 	dir        string
 	builtInDir string
+	checker    *integrity.Checker
 }
 
 // NewStore keeps images in dir, which is made when first needed, and clears away what a crash left
 // there. The images in builtInDir, a folder of the same format or "", are only ever read.
 func NewStore(dir, builtInDir string) *Store {
-	s := &Store{dir: dir, builtInDir: builtInDir}
+	s := &Store{dir: dir, builtInDir: builtInDir, checker: integrity.NewChecker()}
 	_ = s.change(func() error { return nil }) // what this cannot sweep, the next change will
 	return s
 }
@@ -42,10 +45,12 @@ func (s *Store) Get(name string) (Image, error) {
 	if err != nil {
 		return Image{}, fmt.Errorf("image %s: %w", name, err)
 	}
-	if info, err := os.Stat(img.Path); err != nil || info.Size() != img.Size {
-		return Image{}, fmt.Errorf("image %s: %s is missing or cut short (import or install the image again)", name, img.Path)
+	var stat syscall.Stat_t
+	if syscall.Stat(img.Path, &stat) != nil || stat.Size != img.Size {
+		return Image{}, fmt.Errorf("image %s is %w: %s is missing or cut short (import or install the image again)",
+			name, integrity.ErrDamaged, img.Path)
 	}
-	img.BuiltIn = builtIn
+	img.BuiltIn, img.Inode = builtIn, stat.Ino
 	return img, nil
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/link"
 	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/agent/internal/oci"
+	"github.com/hutch/hutch/internal/integrity"
 	"github.com/hutch/hutch/sync/message"
 )
 
@@ -30,6 +31,8 @@ type cargo interface {
 	screen(cfg *config.Config, data message.Blob) (lacked bool, err error)
 	// keep puts it under its name. The command has no data if the node did not lack it.
 	keep(ctx context.Context, cfg *config.Config, c link.Command) error
+	// stored identifies it, once the node has it.
+	stored() identity
 }
 
 func (h *host) readPush(c link.Command) (cargo, *config.Config, error) {
@@ -57,8 +60,12 @@ func (h *host) screenPush(c link.Command) (needsData bool, err error) {
 	if err != nil || c.Data == nil {
 		return false, cmp.Or(err, errors.New("the push has no data"))
 	}
-	if needsData, err = pushed.screen(cfg, *c.Data); err != nil || !needsData {
+	needsData, err = pushed.screen(cfg, *c.Data)
+	if err != nil {
 		return false, err
+	}
+	if !needsData {
+		return false, h.keepReceipt(c, pushed.stored()) // now, since the command will not have its data later
 	}
 	// A full disk stops the audit log, and with it the node.
 	const spare = 64 << 20
@@ -76,7 +83,14 @@ func (h *host) push(ctx context.Context, c link.Command) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return map[string]bool{"skipped": c.Data == nil}, pushed.keep(ctx, cfg, c)
+	if c.IsRepair() && !h.awaitsRepair(c) {
+		return map[string]bool{"skipped": true}, nil
+	}
+	err = pushed.keep(ctx, cfg, c)
+	if err == nil && c.Data != nil {
+		err = h.keepReceipt(c, pushed.stored())
+	}
+	return map[string]bool{"skipped": c.Data == nil}, err
 }
 
 var errGone = errors.New("the node had it when the push came, and has it no longer (send it again)")
@@ -89,18 +103,21 @@ type pushedImage struct {
 
 func (p pushedImage) screen(cfg *config.Config, data message.Blob) (bool, error) {
 	have, err := p.node.Images.Get(p.name)
+	same := err == nil && have.Arch == p.Arch && (oci.CameIn(have, data.SHA256) || p.Digest != "" && oci.Digest(have) == p.Digest)
 	switch {
 	case p.Arch != runtime.GOARCH:
 		return false, fmt.Errorf("the image is for %.20q, and this node is %s", p.Arch, runtime.GOARCH)
 	case have.BuiltIn:
 		return false, fmt.Errorf("image %s is built in and cannot be replaced (choose another name)", p.name)
-	case err == nil && have.Arch == p.Arch && (oci.CameIn(have, data.SHA256) || p.Digest != "" && oci.Digest(have) == p.Digest):
+	case same && p.node.Images.Recheck(context.Background(), have, integrity.Now) == nil:
 		return false, nil
 	case data.Size > int64(cfg.Limits.Image):
 		return false, fmt.Errorf("the image is larger than %v (raise limits.image)", cfg.Limits.Image)
 	}
 	return true, nil
 }
+
+func (p pushedImage) stored() identity { return imageIdentity(p.node, p.name) }
 
 func (p pushedImage) keep(ctx context.Context, cfg *config.Config, c link.Command) error {
 	if c.Data == nil {
@@ -154,6 +171,8 @@ func (p pushedModel) screen(cfg *config.Config, data message.Blob) (bool, error)
 	return true, nil
 }
 
+func (p pushedModel) stored() identity { return identity{Digest: p.Digest} }
+
 func (p pushedModel) keep(ctx context.Context, _ *config.Config, c link.Command) (err error) {
 	given := api.NewModel{Settings: p.Settings}
 	var weights io.Reader
@@ -170,6 +189,10 @@ func (p pushedModel) keep(ctx context.Context, _ *config.Config, c link.Command)
 			return errors.New("the push does not start with the model's labels")
 		}
 		weights = io.MultiReader(head, c.Content)
+	}
+	if have := p.node.AddedModel(p.name); have != nil && c.IsRepair() { // its settings may have been changed on the board
+		given.Settings, given.Labels = have.Settings, have.Words
+		given.Settings.File = ""
 	}
 	_, err = p.node.AddModel(ctx, principal(c), p.name, given, weights)
 	return err

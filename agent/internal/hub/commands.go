@@ -9,6 +9,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hutch/hutch/agent/internal/report"
+	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/sync/message"
 )
 
@@ -52,7 +53,13 @@ func (h *Hub) Post(signed []byte) (Command, error) {
 		return Command{}, invalid("%d commands wait for %s already", n.Waiting, n.Name)
 	}
 	c := Command{o.ID, n.Name, report.Answer{Kind: o.Kind, Signer: o.Signer, State: report.Waiting}, time.Unix(o.Expires, 0).UTC(), roster.KeyOf(o.Signer)}
-	if o.Data != nil && len(o.Bytes) == 0 {
+	isPush := o.Kind == message.KindPush
+	if isPush && len(o.Bytes) > 0 { // a node that needs it again will ask for it as for any other data
+		if err := durable.WriteFile(h.blobPath(o.Data.SHA256), o.Bytes); err != nil {
+			return Command{}, err
+		}
+	}
+	if o.Data != nil && (isPush || len(o.Bytes) == 0) {
 		h.holdBlob(*o.Data, c.Expires)
 	}
 	err = h.commit(func(tx *bolt.Tx) error {
@@ -78,6 +85,8 @@ func (h *Hub) foresee(tx *bolt.Tx, r *row[Command], o *message.Opened) error {
 	switch {
 	case o.Kind == message.KindDispatch && (o.Body == nil || decodes(o.Body, &dispatch)):
 		return standIn(tx, r.Key, r.Value, dispatch.Task)
+	case o.Kind == message.KindPush:
+		return notePush(tx, r.Key, o)
 	case o.Kind == message.KindCancel && decodes(o.Body, &target):
 		// The node may have the dispatch all the same. Then this command ends it, and its report tells.
 		first, err := commands.get(tx, keyOf(target.Task, addressIn(r.Key)))
@@ -100,7 +109,7 @@ func (h *Hub) settle(tx *bolt.Tx, r *row[Command], state report.State, reason st
 	if r.Value.Kind == message.KindDispatch {
 		err = errors.Join(err, standIn(tx, r.Key, r.Value, nil))
 	}
-	return errors.Join(err, commands.put(tx, r))
+	return errors.Join(err, settlePush(tx, r), commands.put(tx, r))
 }
 
 // takeAnswer also keeps that of a command which went straight to the broker.

@@ -15,12 +15,7 @@ import (
 // expire removes, each hour, what is past keeping. Audit logs stay.
 func (h *Hub) expire(ctx context.Context) {
 	for ticker := time.Tick(time.Hour); ctx.Err() == nil; {
-		blobs, _ := os.ReadDir(h.dir.Path("blobs"))
-		for _, blob := range blobs {
-			if info, err := blob.Info(); err == nil && time.Since(info.ModTime()) > 24*time.Hour {
-				_ = os.Remove(h.blobPath(blob.Name()))
-			}
-		}
+		h.dropOldBlobs()
 		for more := h.Keep > 0; more && ctx.Err() == nil; {
 			if err := h.commit(func(tx *bolt.Tx) (err error) {
 				more, err = dropEnded(tx, time.Now().Add(-h.Keep))
@@ -33,6 +28,21 @@ func (h *Hub) expire(ctx context.Context) {
 		select {
 		case <-ticker:
 		case <-ctx.Done():
+		}
+	}
+}
+
+// dropOldBlobs removes the data that no command waits for, unless it is that of a node's image or model.
+func (h *Hub) dropOldBlobs() {
+	pushed, err := h.pushedBlobs()
+	if err != nil {
+		slog.Error("remove old data", "error", err)
+		return
+	}
+	blobs, _ := os.ReadDir(h.dir.Path("blobs"))
+	for _, blob := range blobs {
+		if info, err := blob.Info(); err == nil && time.Since(info.ModTime()) > 24*time.Hour && !pushed[blob.Name()] {
+			_ = os.Remove(h.blobPath(blob.Name()))
 		}
 	}
 }

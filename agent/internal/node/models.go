@@ -21,6 +21,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/store"
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/errno"
+	"github.com/hutch/hutch/internal/integrity"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/internal/units"
 )
@@ -54,13 +55,24 @@ func (n *Node) inferOptions(cfg *config.Config) accel.Options {
 	return accel.Options{
 		Launch: accel.Launch{Assets: n.inference.assets, Runtime: c.Runtime, Provider: c.Provider, Vaccel: c.Vaccel, Plugins: c.Plugins, Devices: c.Devices, Threads: c.Threads},
 		Memory: int64(c.Memory), MaxCall: int64(cfg.Limits.InferCall), Pixels: c.Pixels, Idle: time.Duration(c.Idle), Timeout: time.Duration(c.Timeout),
+		Speed: n.inferenceSpeed,
 	}
+}
+
+// inferenceSpeed is the part of the processor time that the worker wants which the governor lets it have.
+func (n *Node) inferenceSpeed() float64 {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if w := n.governor.worker; w.Throttled() {
+		return w.Share / w.Demand
+	}
+	return 1
 }
 
 // Models names the models that the node has.
 func (n *Node) Models() []string { return n.inference.models.Names(n.Settings().Models) }
 
-// Model describes one of them. For a name that the node lacks, the error matches store.ErrNotFound.
+// Model checks and describes one of them. For a name that the node lacks, the error matches store.ErrNotFound.
 func (n *Node) Model(name string) (api.Model, error) {
 	cfg, err := n.Config.Current()
 	if err != nil {
@@ -70,7 +82,13 @@ func (n *Node) Model(name string) (api.Model, error) {
 	if err != nil {
 		return api.Model{}, markModelError(n.inference.models.Suggest(cfg.Models, name, err))
 	}
-	return n.describeModel(m), nil
+	ctx, cancel := context.WithTimeout(context.Background(), listingCheckTimeout)
+	defer cancel()
+	described := n.describeModel(m)
+	if err := m.Recheck(ctx, integrity.Suspected); err != nil {
+		described.Problem = err.Error()
+	}
+	return described, nil
 }
 
 func (n *Node) describeModel(m *model.Model) api.Model {
