@@ -37,8 +37,8 @@ func TestFilesOnTheirWayIntoAndOutOfATask(t *testing.T) {
 	n.ok("cp", ".env", id+":named")
 	n.ok("cp", "new", id+":link2")
 	must(t, c.WriteFile(t.Context(), id, "link", []byte("written\n"), 0o644))
-	equal(t, "the task's files", n.ok("exec", id, "--", "sh", "-c", "find . -name .env; cat named real other; stat -c '%a %u:%g' real other"),
-		"key\nwritten\nnew\n751 7:8\n751 7:8")
+	seen := n.ok("exec", id, "--", "sh", "-c", "find . -name .env; cat named real other; stat -c '%a %u:%g' real other")
+	equal(t, "the task's files", seen, "key\nwritten\nnew\n751 7:8\n751 7:8")
 
 	contains(t, n.run("cp", id+":/task/.", ".").stderr, "left out: .git")
 	equal(t, "what git runs on the host", n.onHost("git status > /dev/null; cat real; ls ran 2> /dev/null || true"), "written")

@@ -10,7 +10,8 @@ func TestTheGovernorDoesNotTimeAnInferenceCallOut(t *testing.T) {
 	t.Parallel()
 	n := stoppedNode(t, "")
 	ocr := n.withOCR()
-	models := fmt.Sprintf("models: {lines: {file: %q}, ocr: {file: %q, labels: %q, detector: lines}}\n", ocr.Detector, ocr.Recogniser, ocr.Keys)
+	models := fmt.Sprintf("models: {lines: {file: %q}, ocr: {file: %q, labels: %q, detector: lines}}\n",
+		ocr.Detector, ocr.Recogniser, ocr.Keys)
 	n.configure(models + "infer: {threads: 1}")
 	n.orinNano()(inputRail+"curr1_input", "-1") // so that the estimate governs
 	n.seed("base")

@@ -28,7 +28,8 @@ func cpCommand() *cobra.Command {
 		}
 		return errors.New("exactly one side must be ID:PATH")
 	})
-	cmd.Long = cmd.Short + ".\n\nA destination that is a folder takes the source under its own name, and any other becomes the copy.\nA source that ends in /. stands for its contents. Paths in a task start from /task." +
+	cmd.Long = cmd.Short + ".\n\nA destination that is a folder takes the source under its own name, and any other becomes the copy." +
+		"\nA source that ends in /. stands for its contents. Paths in a task start from /task." +
 		"\nWhat a folder's .gitignore or .hutchignore names stays here, and git's own files stay in the task."
 	return cmd
 }

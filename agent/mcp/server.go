@@ -78,7 +78,8 @@ func (s *server) addTools(to *sdk.Server) {
 	tool(to, "wait_command", reads, s.waitCommand, "Wait for a command that is still running or awaiting approval, and return its output since the last call.")
 	tool(to, "kill_command", changes, s.killCommand, "Kill a command that has not exited. Its proposals stay.")
 	tool(to, "read_file", reads, s.readFile, "Read a file, or a part of a large one. A file that is not UTF-8 comes as base64.")
-	tool(to, "write_file", changes, s.writeFile, "Write a file, and make the folders above it. It follows links, and a file that exists keeps its mode and owner.")
+	tool(to, "write_file", changes, s.writeFile,
+		"Write a file, and make the folders above it. It follows links, and a file that exists keeps its mode and owner.")
 	tool(to, "checkpoint", adds, s.checkpoint, "Save the sandbox's files, memory and background processes under a name.")
 	tool(to, "rewind", changes, s.rewind, "Take the sandbox back to a checkpoint. Later checkpoints and running commands are dropped. Writes that were sent stay done.")
 	tool(to, "list_proposals", reads, s.listProposals, "List the writes that the sandbox has proposed, and what came of each.")

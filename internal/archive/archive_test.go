@@ -83,7 +83,8 @@ func TestPackAndUnpack(t *testing.T) {
 		var packed bytes.Buffer
 		packer, dir := NewPacker(&packed), t.TempDir()
 		packer.Skip = func(path string, _ bool) (bool, error) { return filepath.Base(path) == "skipped", nil }
-		check(errors.Join(packer.Add(filepath.Join(source, row.add), row.name), packer.Close(), Unpacker{Rename: row.as}.Unpack(&packed, dir)))
+		check(errors.Join(packer.Add(filepath.Join(source, row.add), row.name), packer.Close()))
+		check(Unpacker{Rename: row.as}.Unpack(&packed, dir))
 		if got := listing(dir); got != row.want {
 			t.Errorf("got %s, want %s", got, row.want)
 		}

@@ -67,7 +67,9 @@ func kept(dir string) (files []string) {
 
 func wantKept(t *testing.T, dir, want string) {
 	t.Helper()
-	files := slices.DeleteFunc(kept(dir), func(name string) bool { return strings.Contains(name, ".git/") || strings.HasSuffix(name, "ignore") })
+	files := slices.DeleteFunc(kept(dir), func(name string) bool {
+		return strings.Contains(name, ".git/") || strings.HasSuffix(name, "ignore")
+	})
 	if got := strings.Join(files, " "); got != want {
 		t.Errorf("%s: got %q, want %q", filepath.Base(dir), got, want)
 	}
@@ -79,7 +81,8 @@ func TestItAgreesWithGitCheckIgnore(t *testing.T) {
 	pick := func(from []string) string { return from[random.IntN(len(from))] }
 	names := []string{"ab", "a.o", ".env", "B", "é", "a b", "x ", "#c", "!d", "[a]", "-", "1", `c\d`}
 	globs := slices.Concat(names, []string{
-		"a", "b", "a", "b", "*", "**", "**", "***", "?", "??", "a*", "*.o", "*b*", "**b", "[ab]", "[!a]", "[^a-b]*", "[a-]", "[]a]", "[b-a]", "[a",
+		"a", "b", "a", "b", "*", "**", "**", "***", "?", "??", "a*", "*.o", "*b*", "**b", "[ab]", "[!a]", "[^a-b]*", "[a-]",
+		"[]a]", "[b-a]", "[a",
 		"[[:digit:][:upper:]]", "[[:nope:]]", `[\]-a]*`, "a[/]b", `\#c`, `\!d`, `x\ `, `\[a]`, `c\\d`, `a\`, "{ab,B}", "*[[:space:]]*",
 	})
 	const cases = 150
@@ -122,7 +125,8 @@ func TestItAgreesWithGitCheckIgnore(t *testing.T) {
 
 func TestAFolderThatIsNamedKeepsTheRulesFromAbove(t *testing.T) {
 	repo := newRepository(t)
-	write(repo, ".gitignore=.env\n/src/gen\nbuild/\ndist/*\n", "src/.env", "src/gen/x", "src/main", "build/.env", "build/a/out", "dist/.env", "dist/out")
+	write(repo, ".gitignore=.env\n/src/gen\nbuild/\ndist/*\n")
+	write(repo, "src/.env", "src/gen/x", "src/main", "build/.env", "build/a/out", "dist/.env", "dist/out")
 	wantKept(t, repo, "src/main")
 	wantKept(t, repo+"/src", "main")
 	wantKept(t, repo+"/build", "a/out")
@@ -138,7 +142,8 @@ func TestAFolderThatIsNamedKeepsTheRulesFromAbove(t *testing.T) {
 
 func TestHutchignoreHasTheLastWord(t *testing.T) {
 	repo := newRepository(t)
-	write(repo, ".gitignore=*.bin\nvendor/", ".hutchignore=!model.bin\n!vendor/\nprivate", "a.bin", "model.bin", "vendor/x", "sub/private", "sub/.gitignore=!private")
+	write(repo, ".gitignore=*.bin\nvendor/", ".hutchignore=!model.bin\n!vendor/\nprivate")
+	write(repo, "a.bin", "model.bin", "vendor/x", "sub/private", "sub/.gitignore=!private")
 	git(repo, "add", "sub")
 	wantKept(t, repo, "model.bin vendor/x")
 }
@@ -152,7 +157,9 @@ func TestARepositoryStaysWhole(t *testing.T) {
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	for _, saved := range []string{".env\nb", "\ufeff.env\r\nb\r\n", ".env \rb\r", "\xff\xfe.\x00e\x00n\x00v\x00\r\x00\n\x00b\x00", ".env\n# caf\xe9\nb"} {
+	for _, saved := range []string{
+		".env\nb", "\ufeff.env\r\nb\r\n", ".env \rb\r", "\xff\xfe.\x00e\x00n\x00v\x00\r\x00\n\x00b\x00", ".env\n# caf\xe9\nb",
+	} {
 		dir := must(filepath.EvalSymlinks(t.TempDir()))
 		write(dir, ".gitignore="+saved, ".env", "a", "b")
 		wantKept(t, dir, "a")

@@ -177,7 +177,8 @@ func TestATarIsSafeForAnyProgramToUnpack(t *testing.T) {
 		_, err := io.Copy(w, tarOf(entries...))
 		return err
 	})
-	if said := fmt.Sprint(err); !strings.HasPrefix(said, "some entries were left out: .git: it is") || !strings.HasSuffix(said, "and 6 more") {
+	said := fmt.Sprint(err)
+	if !strings.HasPrefix(said, "some entries were left out: .git: it is") || !strings.HasSuffix(said, "and 6 more") {
 		t.Errorf("got %s", said)
 	}
 	if got := namesIn(&sent); got != ordinary+" b/HEAD alias" {
@@ -204,9 +205,10 @@ func TestSendPassesTheFileThatIsAskedForAndAnyFailure(t *testing.T) {
 func TestInputsLeaveOutWhatIsIgnoredUnlessItIsNamed(t *testing.T) {
 	t.Chdir(t.TempDir())
 	shell(t, ".", "printf '.env\nbuild\n' > .gitignore; echo key > .hutchignore; mkdir build; touch .env key main build/out")
+	const line = "left out of ., as .gitignore or .hutchignore says: %s (name one outright to copy it)"
 	for paths, want := range map[string]string{
-		".":            ".gitignore .hutchignore main | left out of ., as .gitignore or .hutchignore says: .env; build; key (name one outright to copy it)",
-		". .env build": ".gitignore .hutchignore main .env build build/out | left out of ., as .gitignore or .hutchignore says: key (name one outright to copy it)",
+		".":            ".gitignore .hutchignore main | " + fmt.Sprintf(line, ".env; build; key"),
+		". .env build": ".gitignore .hutchignore main .env build build/out | " + fmt.Sprintf(line, "key"),
 		"build/. main": "out main | ",
 	} {
 		var packed bytes.Buffer
