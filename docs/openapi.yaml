@@ -764,6 +764,7 @@ components:
         size: {type: integer}
         built_in: {type: boolean}
         config: {type: object, properties: {env: {type: array, items: {type: string}}, entrypoint: {type: array, items: {type: string}}, cmd: {type: array, items: {type: string}}, user: {type: string}, working_dir: {type: string}}}
+        problem: {type: string}
     Input:
       type: object
       properties:

@@ -14,7 +14,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/approval"
 	"github.com/hutch/hutch/agent/internal/gate"
 	"github.com/hutch/hutch/agent/internal/hub"
-	"github.com/hutch/hutch/internal/archive"
+	"github.com/hutch/hutch/agent/internal/transfer"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/sync/message"
 )
@@ -40,7 +40,7 @@ func attach(ctx context.Context, node *api.Client, id string, terminal api.Termi
 			signal.Stop(signals) // a second one ends this command at once
 			close(interrupted)
 			if fleet := fleetOf(ctx); fleet != nil {
-				_ = steer(ctx, fleet, message.KindCancel, id, "")
+				_ = steer(ctx, fleet, message.KindCancel, message.Target{Task: id})
 			} else {
 				_ = node.Call(ctx, http.MethodPost, api.Path("/tasks/%s/cancel", id), nil, nil)
 			}
@@ -108,7 +108,7 @@ func conclude(ctx context.Context, node *api.Client, ended api.Task, out string)
 		files, err := node.Open(ctx, http.MethodGet, api.Path("/tasks/%s/outputs", ended.ID), nil, nil)
 		if err == nil {
 			defer files.Close()
-			err = archive.Unpack(files, out, nil)
+			err = transfer.Unpack(files, out, ".", sayLine)
 		}
 		if err != nil {
 			return fmt.Errorf("outputs: %w (they are still there: %s)", err, fetch)

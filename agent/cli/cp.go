@@ -14,6 +14,7 @@ import (
 
 	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/transfer"
+	"github.com/hutch/hutch/vm/channel"
 )
 
 func cpCommand() *cobra.Command {
@@ -51,6 +52,11 @@ func copyOut(ctx context.Context, node *api.Client, task, source, destination st
 		return err
 	}
 	defer files.Close()
+	var from api.Task
+	collected := strings.HasPrefix(path.Clean(source)+"/", channel.OutDir+"/") // which is not read from a checkpoint
+	if !collected && node.Call(ctx, http.MethodGet, api.Path("/tasks/%s", task), nil, &from) == nil {
+		sayIfOutdated(ctx, node, from)
+	}
 	// The guest names the entries, so they are pinned to the one name that was asked for.
 	return transfer.Unpack(files, dir, name, sayLine)
 }

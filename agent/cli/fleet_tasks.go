@@ -165,12 +165,13 @@ func fleetPsCommand() *cobra.Command {
 }
 
 // steer sends a command about a task to its node.
-func steer(ctx context.Context, c *operator.Client, kind message.Kind, name, checkpoint string) error {
-	t, err := operator.Get[hub.Task](ctx, c, api.Path("/tasks/%s", name))
+func steer(ctx context.Context, c *operator.Client, kind message.Kind, target message.Target) error {
+	t, err := operator.Get[hub.Task](ctx, c, api.Path("/tasks/%s", target.Task))
 	if err != nil {
 		return err
 	}
-	_, err = order(ctx, c, t.Address, kind, message.Target{Task: t.ID, Checkpoint: checkpoint})
+	target.Task = t.ID
+	_, err = order(ctx, c, t.Address, kind, target)
 	if now, _ := operator.Get[hub.Task](ctx, c, api.Path("/tasks/%s", t.ID)); kind == message.KindCancel && now.State == api.Cancelled {
 		return nil // it never reached its node
 	}
@@ -201,16 +202,20 @@ func order(ctx context.Context, c *operator.Client, address string, kind message
 func fleetCancelCommand() *cobra.Command {
 	return fleetAction("cancel ID...", "End tasks, and withdraw their proposals", 1, -1, func(ctx context.Context, c *operator.Client, ids []string) (err error) {
 		for _, id := range ids {
-			err = errors.Join(err, steer(ctx, c, message.KindCancel, id, ""))
+			err = errors.Join(err, steer(ctx, c, message.KindCancel, message.Target{Task: id}))
 		}
 		return err
 	})
 }
 
 func fleetRewindCommand() *cobra.Command {
-	return fleetAction("rewind ID STEP", "Take a task back to just after a step; what it has sent stays done", 2, 2, func(ctx context.Context, c *operator.Client, args []string) error {
-		return steer(ctx, c, message.KindRewind, args[0], args[1])
+	const short = "Take a task back to just after a step, or run a failed one again; what it has sent stays done"
+	var skip bool
+	cmd := fleetAction("rewind ID STEP", short, 2, 2, func(ctx context.Context, c *operator.Client, args []string) error {
+		return steer(ctx, c, message.KindRewind, message.Target{Task: args[0], Checkpoint: args[1], Skip: skip})
 	})
+	skipFlag(cmd, &skip)
+	return cmd
 }
 
 func fleetScheduleCommand() *cobra.Command {

@@ -52,6 +52,7 @@ type Dispatch struct {
 type Target struct {
 	Task       string `json:"task,omitempty"`
 	Checkpoint string `json:"checkpoint,omitempty"`
+	Skip       bool   `json:"skip,omitempty"` // a rewind goes on after a step that failed
 	Schedule   string `json:"schedule,omitempty"`
 }
 

@@ -11,6 +11,7 @@ import (
 	"path"
 
 	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/agent/internal/transfer"
 	"github.com/hutch/hutch/internal/text"
 )
 
@@ -55,7 +56,8 @@ func (c *call) allOutputs() (any, error) {
 		return nil, err
 	}
 	defer outputs.Close()
-	return c.send(c.ref().ID+"-out.tar", outputs)
+	c.attach(c.ref().ID + "-out.tar")
+	return nil, transfer.Download(c, outputs)
 }
 
 // eachOutput visits a task's files until visit returns false.

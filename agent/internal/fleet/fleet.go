@@ -57,6 +57,7 @@ func (f *Fleet) start(member *link.Membership) (err error) {
 	ctx, cancel := context.WithCancel(f.ctx)
 	var running sync.WaitGroup
 	running.Go(func() { h.link.Run(ctx) })
+	running.Go(func() { h.repairPushed(ctx) })
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.link, f.problem, f.stop = h.link, nil, func() {

@@ -83,7 +83,7 @@ func (h *host) Obey(ctx context.Context, c link.Command) (result any, err error)
 		return nil, err
 	}
 	done := func(tx *audit.Tx, sent []approval.Earlier) error { return c.DoneWith(tx, sent) }
-	_, err = h.node.Rewind(principal(c), found.ID, api.Restore{Checkpoint: target.Checkpoint}, done)
+	_, err = h.node.Rewind(principal(c), found.ID, api.Restore{Checkpoint: target.Checkpoint, Skip: target.Skip}, done)
 	return nil, err
 }
 

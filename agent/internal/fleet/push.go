@@ -12,8 +12,6 @@ import (
 	"runtime"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hutch/hutch/accel/model"
 	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/audit"
@@ -67,14 +65,10 @@ func (h *host) screenPush(c link.Command) (needsData bool, err error) {
 	if !needsData {
 		return false, h.keepReceipt(c, pushed.stored()) // now, since the command will not have its data later
 	}
-	// A full disk stops the audit log, and with it the node.
-	const spare = 64 << 20
-	var disk unix.Statfs_t
-	err = unix.Statfs(string(h.node.Home()), &disk)
-	if free := int64(disk.Bavail) * disk.Bsize; err == nil && c.Data.Size > (free-spare)/2 {
-		err = fmt.Errorf("the node has %d MiB free, and needs twice the push's %d MiB, with %d MiB to spare", free>>20, c.Data.Size>>20, spare>>20)
+	if err := h.node.CheckSpace(2 * c.Data.Size); err != nil {
+		return true, fmt.Errorf("a push needs twice its size: %w", err)
 	}
-	return true, err
+	return true, nil
 }
 
 func (h *host) push(ctx context.Context, c link.Command) (any, error) {
@@ -86,6 +80,9 @@ func (h *host) push(ctx context.Context, c link.Command) (any, error) {
 	if c.IsRepair() && !h.awaitsRepair(c) {
 		return map[string]bool{"skipped": true}, nil
 	}
+	var stored func()
+	c.Content, stored = h.node.Store(c.Content)
+	defer stored()
 	err = pushed.keep(ctx, cfg, c)
 	if err == nil && c.Data != nil {
 		err = h.keepReceipt(c, pushed.stored())

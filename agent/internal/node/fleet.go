@@ -78,7 +78,7 @@ func (n *Node) Problems() []string {
 			problems = append(problems, problem.Error())
 		}
 	}
-	return append(problems, n.notices()...)
+	return slices.Concat(problems, n.Damaged(), n.notices())
 }
 
 func (n *Node) unknownProblem() error {

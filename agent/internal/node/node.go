@@ -141,6 +141,7 @@ func (n *Node) Run(ctx context.Context) {
 	work.Go(func() { n.keepStandby(ctx) })
 	work.Go(func() { n.retain(ctx) })
 	work.Go(func() { n.retryUnsaved(ctx) })
+	work.Go(func() { n.scrub(ctx) })
 	work.Go(n.tidyTemplates) // which ends any VM that has outlived the last run
 	n.schedule(ctx, &work)
 	work.Wait()

@@ -109,7 +109,7 @@ func (r *run) live(stopping context.Context) {
 	r.closeVM()
 	stopCounting()
 	r.settle()
-	if err := r.conclude(err); err != nil {
+	if err := r.conclude(r.blameImage(err)); err != nil {
 		slog.Error("store a task's state", "task", r.id, "error", err)
 	}
 }

@@ -28,7 +28,8 @@ type standby struct {
 }
 
 func sameTemplate(a, b vm.Spec) bool {
-	return a.Image.Digest == b.Image.Digest && a.CPUs == b.CPUs && a.Memory == b.Memory && a.Disk == b.Disk && a.Accel == b.Accel
+	sameImage := a.Image.Digest == b.Image.Digest && a.Image.Inode == b.Image.Inode
+	return sameImage && a.CPUs == b.CPUs && a.Memory == b.Memory && a.Disk == b.Disk && a.Accel == b.Accel
 }
 
 // swap returns the machine that was there, for the caller to use or close.

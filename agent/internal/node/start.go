@@ -29,6 +29,9 @@ func (r *run) start() (err error) {
 	if err != nil {
 		return err
 	}
+	if err := r.checkImage(); err != nil {
+		return err
+	}
 	before := n.snapshot(r.job)
 	defer func() {
 		if err != nil {

@@ -16,7 +16,6 @@ import (
 	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/agent/internal/oci"
 	"github.com/hutch/hutch/agent/internal/secret"
-	"github.com/hutch/hutch/vm/image"
 )
 
 func (c *call) status() (any, error) {
@@ -135,8 +134,7 @@ func (c *call) policy() (any, error) {
 }
 
 func (c *call) listImages() (any, error) {
-	images, err := c.Node.Images.List()
-	return append([]image.Image{}, images...), err
+	return c.Node.ListImages(c.ctx()), nil
 }
 
 func (c *call) importImage() (any, error) {

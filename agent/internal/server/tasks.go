@@ -3,14 +3,14 @@ package server
 import (
 	"bufio"
 	"encoding/json"
+	"io"
 	"iter"
 	"strconv"
-	"strings"
 
 	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/agent/internal/secret"
-	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/agent/internal/transfer"
 )
 
 func (c *call) submit() (any, error) {
@@ -40,7 +40,6 @@ func (c *call) events(task api.Task) (any, error) {
 	return nil, c.Node.Events(c.ctx(), task.ID, watch, c.emit)
 }
 
-func (c *call) outputs(task api.Task) (any, error)     { return nil, c.Node.Outputs(task.ID, c) }
 func (c *call) checkpoints(task api.Task) (any, error) { return c.Node.Checkpoints(task.ID) }
 func (c *call) cancel(task api.Task) (any, error)      { return c.Node.Cancel(c.Principal, task.ID) }
 func (c *call) prune(request api.Prune) (any, error)   { return c.Node.Prune(c.Principal, request) }
@@ -73,17 +72,15 @@ func (c *call) inputs() iter.Seq[api.Input] {
 	}
 }
 
+func (c *call) outputs(task api.Task) (any, error) {
+	return nil, transfer.Send(c, "", func(w io.Writer, _ transfer.Dropped) error { return c.Node.Outputs(task.ID, w) })
+}
+
 func (c *call) copyFrom(task api.Task) (any, error) {
-	var left []string
-	err := c.Node.CopyFrom(c.ctx(), c.Principal, task.ID, c.r.URL.Query().Get("path"), c, func(name, why string) {
-		if len(left) < 5 {
-			left = append(left, text.Clip(name, 100)+": "+why)
-		}
+	source := c.r.URL.Query().Get("path")
+	return nil, transfer.Send(c, source, func(w io.Writer, dropped transfer.Dropped) error {
+		return c.Node.CopyFrom(c.ctx(), c.Principal, task.ID, source, w, dropped)
 	})
-	if err == nil && left != nil {
-		err = &api.Error{Message: api.LeftOut + strings.Join(left, "; ")}
-	}
-	return nil, err
 }
 
 func (c *call) copyTo(task api.Task) (any, error) {
