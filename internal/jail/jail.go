@@ -38,6 +38,9 @@ type Cell struct {
 	Hardware bool
 	// Scratch is a folder in memory, for the program alone. Only Namespaces can give it.
 	Scratch string
+	// ForceReadOnly is a file that the program insists on opening for writing. Every open with O_RDWR and without
+	// O_CREAT or O_CLOEXEC, whatever its path, gives it this file, read-only. The file also replaces standard input.
+	ForceReadOnly string
 }
 
 // system is what a program needs in order to start. /usr is not given whole: a home may be in /usr/local.
@@ -118,6 +121,9 @@ func (c Cell) enter() error {
 	if len(c.Args) > 0 {
 		c.Readable = append(c.Readable, c.Args[0])
 	}
+	if c.ForceReadOnly != "" {
+		c.Readable = append(c.Readable, c.ForceReadOnly)
+	}
 	c.Writeable = append(c.Writeable, os.DevNull)
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return err
@@ -126,7 +132,7 @@ func (c Cell) enter() error {
 	if c.Method == Landlock {
 		hide = c.landlock
 	}
-	for _, step := range []func() error{hide, dropCapabilities, c.filterSystemCalls} {
+	for _, step := range []func() error{hide, c.openAsStdin, dropCapabilities, c.filterSystemCalls} {
 		if err := step(); err != nil {
 			return err
 		}

@@ -31,6 +31,9 @@ func (c Cell) filterSystemCalls() error {
 	test := func(comparison uint16, value uint32, skipIfSo, skipIfNot uint8) unix.SockFilter {
 		return unix.SockFilter{Code: unix.BPF_JMP | comparison, K: value, Jt: skipIfSo, Jf: skipIfNot}
 	}
+	mask := func(bits uint32) unix.SockFilter {
+		return unix.SockFilter{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: bits}
+	}
 	refuse := unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)}
 	allow := unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW}
 
@@ -47,11 +50,19 @@ func (c Cell) filterSystemCalls() error {
 	for _, call := range slices.Concat(refused, refusedHere) {
 		filter = append(filter, test(unix.BPF_JEQ, call, 0, 1), refuse)
 	}
+	if c.ForceReadOnly != "" {
+		giveStdin := unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO}
+		for call, flags := range openers {
+			filter = append(filter,
+				test(unix.BPF_JEQ, call, 0, 5), load(firstArgument+8*flags), mask(unix.O_ACCMODE|unix.O_CREAT|unix.O_CLOEXEC),
+				test(unix.BPF_JEQ, unix.O_RDWR, 0, 1), giveStdin, load(number),
+			)
+		}
+	}
 	// Landlock lets a file be emptied by an open that does not ask to write it.
 	for call, flags := range openers {
 		filter = append(filter,
-			test(unix.BPF_JEQ, call, 0, 6), load(firstArgument+8*flags),
-			unix.SockFilter{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: unix.O_TRUNC | unix.O_ACCMODE},
+			test(unix.BPF_JEQ, call, 0, 6), load(firstArgument+8*flags), mask(unix.O_TRUNC|unix.O_ACCMODE),
 			test(unix.BPF_JEQ, unix.O_TRUNC|unix.O_RDONLY, 1, 0), test(unix.BPF_JEQ, unix.O_TRUNC|unix.O_ACCMODE, 0, 1), refuse, allow,
 		)
 	}

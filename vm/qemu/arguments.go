@@ -38,11 +38,13 @@ type launch struct {
 	dir   string // the template's folder
 	image string // none in a probe
 
+	checksums kit.Checksums // of a template that is cloned
+
 	initramfs string // set to boot; a launch without it waits for saved state
 	cold      bool   // the boot is a task's own, and makes no template
 }
 
-// readOnlyRAM reports whether QEMU can clone from a file that it cannot write.
+// readOnlyRAM reports whether QEMU can be told to open the file that it clones read-only.
 func (l launch) readOnlyRAM() bool { return l.initramfs == "" && l.tools.version.atLeast(8, 2) }
 
 func (l launch) arguments() []string {

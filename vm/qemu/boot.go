@@ -12,25 +12,27 @@ import (
 
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/vm/channel"
+	"github.com/hutch/hutch/vm/image"
 	"github.com/hutch/hutch/vm/internal/kit"
 	"github.com/hutch/hutch/vm/internal/scratch"
 )
 
 // makeTemplate boots into l.dir, with the RAM in a file, and saves the rest beside it.
-func (d *Driver) makeTemplate(ctx context.Context, l launch, image string) (manifest, error) {
+func (d *Driver) makeTemplate(ctx context.Context, l launch, source string) (manifest, error) {
 	ctx, cancel := kit.WithBootDeadline(ctx)
 	defer cancel()
 	in := func(name string) string { return filepath.Join(l.dir, name) }
-	image, err := kit.RealPath(image)
+	source, err := kit.RealPath(source)
 	if err != nil {
 		return manifest{}, err
 	}
-	if l.image, err = image, kit.Pin(image, in(imageFile)); err != nil {
+	l.image = source
+	if err := kit.Pin(source, in(imageFile)); err != nil {
 		return manifest{}, err
 	}
 	state, err := d.bootAndSave(ctx, l)
 	if err != nil {
-		return manifest{}, err
+		return manifest{}, kit.BlameDisk(ctx, l.dir, err)
 	}
 	m := manifest{shape: l.shape}
 	if l.shape.Disk > 0 {
@@ -42,7 +44,11 @@ func (d *Driver) makeTemplate(ctx context.Context, l launch, image string) (mani
 	if m.RAM, err = kit.Digest(in(ramFile)); err != nil {
 		return m, err
 	}
-	if m.RAMChanged, err = changeTime(in(ramFile)); err != nil {
+	sums, err := kit.NewChecksums(ctx, l.dir, image.Image{Digest: l.shape.Image, Path: source}, l.shape.files()...)
+	if err != nil {
+		return m, err
+	}
+	if err := sums.Write(l.dir); err != nil {
 		return m, err
 	}
 	encoded, _ := json.Marshal(m)
@@ -94,9 +100,12 @@ func (d *Driver) bootImage(ctx context.Context, l launch) (*machine, error) {
 }
 
 // boot starts a kernel and returns once hutch-guest has answered.
-func (d *Driver) boot(ctx context.Context, l launch, disk *scratch.Disk) (*machine, error) {
+func (d *Driver) boot(ctx context.Context, l launch, disk *scratch.Disk) (_ *machine, err error) {
 	l.initramfs = filepath.Join(l.dir, "initramfs")
-	defer os.Remove(l.initramfs)
+	defer func() {
+		err = kit.BlameDisk(ctx, l.dir, err)
+		_ = os.Remove(l.initramfs)
+	}()
 	ram := filepath.Join(l.dir, ramFile)
 	if err := errors.Join(l.tools.WriteInitramfs(l.initramfs), os.WriteFile(ram, nil, 0o600), os.Truncate(ram, l.shape.Memory)); err != nil {
 		if disk != nil {

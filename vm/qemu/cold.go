@@ -85,12 +85,12 @@ func (d *Driver) bootCold(ctx context.Context, tools *tools, spec vm.Spec) (*mac
 	}
 	work, err := os.MkdirTemp(d.dir, durable.TempPrefix)
 	if err != nil {
-		return nil, err
+		return nil, kit.NameFullDisk(d.dir, err)
 	}
 	defer os.RemoveAll(work) // what the VM needs of it stays open
 	m, err := d.bootImage(ctx, launch{tools: tools, shape: d.shapeOf(tools, spec), dir: work, image: path, cold: true})
 	if err != nil {
-		return nil, fmt.Errorf("boot the image: %w", err)
+		return nil, fmt.Errorf("boot the image: %w", kit.NameFullDisk(d.dir, kit.BlameDisk(ctx, work, err)))
 	}
 	m.origin = vm.Origin{Accel: spec.Accel, Booted: true}
 	return m, nil

@@ -4,8 +4,7 @@ package qemu
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -21,14 +20,15 @@ type Driver struct {
 	confinement       func() (jail.Method, error)
 
 	nap, napPatience time.Duration // how long a restored probe sleeps, and may take to wake
+	recheckAfter     time.Duration // how long a standby may wait before its template is read again
 
 	probing kit.Turn
 	booting kit.Turn  // one at a time: a board has few cores
 	users   kit.Users // of templates
+	pins    kit.Pins
 
-	mu       sync.Mutex
-	tools    *tools
-	verified map[string]int64 // per template, when its RAM last changed
+	mu    sync.Mutex
+	tools *tools
 }
 
 var _ vm.Driver = (*Driver)(nil)
@@ -42,7 +42,7 @@ func New(arch, assets, dir string) (*Driver, error) {
 	}
 	return &Driver{
 		arch: arch, assets: assets, dir: dir, confinement: sync.OnceValues(jail.Choose), nap: 100 * time.Millisecond, napPatience: time.Minute,
-		probing: make(kit.Turn, 1), booting: make(kit.Turn, 1), verified: map[string]int64{},
+		probing: make(kit.Turn, 1), booting: make(kit.Turn, 1), recheckAfter: time.Minute,
 	}, nil
 }
 
@@ -75,32 +75,31 @@ func (d *Driver) shapeOf(tools *tools, spec vm.Spec) shape {
 	return s
 }
 
-// fromTemplate makes a template again if it no longer loads.
+// fromTemplate makes a template again if it is damaged or no longer loads.
 func (d *Driver) fromTemplate(ctx context.Context, tools *tools, spec vm.Spec) (*machine, error) {
 	shape := d.shapeOf(tools, spec)
 	defer d.users.Use(shape.name())()
-	for again := false; ; again = true {
-		id, booted, err := d.ensureTemplate(ctx, tools, shape, spec.Image.Path)
+	for unusable := ""; ; {
+		id, booted, err := d.ensureTemplate(ctx, tools, shape, spec.Image.Path, unusable)
 		if err != nil {
 			return nil, err
 		}
-		m, err := d.clone(ctx, id, spec.Accel, nil)
+		m, err := d.clone(ctx, id, spec.Image.Path, spec.Accel, nil)
 		if err == nil {
 			m.origin.Booted = booted
 			return m, nil
 		}
-		if again || booted || ctx.Err() != nil || !errors.Is(err, vm.ErrUnloadable) {
+		if unusable != "" || booted || ctx.Err() != nil || !errors.Is(err, vm.ErrUnloadable) {
 			return nil, err
 		}
-		if err := os.RemoveAll(filepath.Join(d.dir, shape.name())); err != nil {
-			return nil, err
-		}
+		slog.Warn("a template cannot be used, so its image is booted again", "image", spec.Image.Name, "error", err)
+		unusable = id
 	}
 }
 
 // Restore implements vm.Driver.
 func (d *Driver) Restore(ctx context.Context, template string, wish vm.Accel, load func(vm.Sink) error) (vm.Machine, error) {
-	m, err := d.clone(ctx, template, wish, load)
+	m, err := d.clone(ctx, template, "", wish, load)
 	if err != nil {
 		return nil, err
 	}

@@ -22,6 +22,10 @@ import (
 var templates string
 
 func TestMain(m *testing.M) {
+	if len(os.Args) == 3 && os.Args[1] == asWriter {
+		tryToChange(os.Args[2])
+		return
+	}
 	var err error
 	if templates, err = os.MkdirTemp("", "hutch,qemu"); err != nil { // the comma tests the quoting
 		panic(err)

@@ -33,6 +33,9 @@ type machine struct {
 
 	shape shape
 
+	recheck func(context.Context) error // of a clone's template; nil after a cold boot
+	standby bool                        // between WarmUp and Resume
+
 	memory    *memory // nil until ram is called
 	cleanUp   []func()
 	closeOnce sync.Once
@@ -77,10 +80,13 @@ func (d *Driver) start(ctx context.Context, l launch, disk *scratch.Disk) (_ *ma
 
 func (l launch) cell(method jail.Method) jail.Cell {
 	cell := jail.Cell{Method: method, Args: l.arguments()}
-	if ram := filepath.Join(l.dir, ramFile); l.readOnlyRAM() {
-		cell.Readable = append(cell.Readable, ram)
-	} else {
+	switch ram := filepath.Join(l.dir, ramFile); {
+	case l.initramfs != "":
 		cell.Writeable = append(cell.Writeable, ram)
+	case l.readOnlyRAM():
+		cell.Readable = append(cell.Readable, ram)
+	default:
+		cell.ForceReadOnly = ram
 	}
 	if l.shape.Accel == vm.KVM {
 		cell.Writeable = append(cell.Writeable, kvmDevice)
@@ -150,16 +156,26 @@ func memoryFile() (*os.File, error) {
 	return os.NewFile(uintptr(fd), "devices"), nil
 }
 
-func (m *machine) Channel() net.Conn                { return m.channel }
-func (m *machine) Origin() vm.Origin                { return m.origin }
-func (m *machine) Context() context.Context         { return m.ctx }
-func (m *machine) Pause(ctx context.Context) error  { return m.monitor.call(ctx, "stop", nil) }
-func (m *machine) Resume(ctx context.Context) error { return m.monitor.call(ctx, "cont", nil) }
+func (m *machine) Channel() net.Conn               { return m.channel }
+func (m *machine) Origin() vm.Origin               { return m.origin }
+func (m *machine) Context() context.Context        { return m.ctx }
+func (m *machine) Pause(ctx context.Context) error { return m.monitor.call(ctx, "stop", nil) }
+
+func (m *machine) Resume(ctx context.Context) error {
+	if m.standby && m.recheck != nil {
+		if err := m.recheck(ctx); err != nil {
+			return err
+		}
+	}
+	m.standby = false
+	return m.monitor.call(ctx, "cont", nil)
+}
 
 func (m *machine) WarmUp(ctx context.Context) error {
 	if err := kit.WarmUp(ctx, m.channel); err != nil {
 		return m.explain(err)
 	}
+	m.standby = true
 	return m.Pause(ctx)
 }
 

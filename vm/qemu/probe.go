@@ -40,7 +40,7 @@ func (d *Driver) recall(probe string, tools *tools) (failure string, known bool)
 
 func (d *Driver) remember(probe string, tools *tools, failure string) error {
 	encoded, _ := json.Marshal(probed{tools.setting(), failure})
-	return durable.WriteFile(filepath.Join(d.dir, probe+".json"), encoded)
+	return kit.NameFullDisk(d.dir, durable.WriteFile(filepath.Join(d.dir, probe+".json"), encoded))
 }
 
 // Probe implements vm.Driver. A device that opens proves nothing, so it boots a guest.
@@ -95,10 +95,12 @@ func (d *Driver) tryKVM(ctx context.Context, tools *tools, wish vm.Accel, again 
 	}
 	racing, stop := context.WithCancelCause(ctx)
 	var pacer sync.WaitGroup
+	var pacerErr error
 	if wish != vm.KVM {
 		// A broken KVM can hang without a sign, and no fixed deadline suits every board.
 		pacer.Go(func() {
-			if d.bootProbe(racing, tools, vm.Emulated) == nil {
+			pacerErr = d.bootProbe(racing, tools, vm.Emulated)
+			if pacerErr == nil {
 				time.AfterFunc(kvmGrace, func() { stop(errors.New("an emulated one was up first")) })
 			}
 		})
@@ -106,11 +108,14 @@ func (d *Driver) tryKVM(ctx context.Context, tools *tools, wish vm.Accel, again 
 	err = d.bootProbe(racing, tools, vm.KVM)
 	stop(nil)
 	pacer.Wait()
+	if err != nil && kit.IsFull(pacerErr) {
+		err = pacerErr // its files may have been gone by the time that the other probe looked at the disk
+	}
 	var hostTrouble *fs.PathError
 	switch {
 	case err == nil:
 	case ctx.Err() != nil || errors.As(err, &hostTrouble):
-		return "", err // this says nothing about KVM
+		return "", kit.NameFullDisk(d.dir, err) // this says nothing about KVM
 	default:
 		failure = "a probe VM did not boot on KVM: " + err.Error()
 	}

@@ -1,6 +1,8 @@
 package qemu
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/vm"
+	"github.com/hutch/hutch/vm/internal/kit"
 	"github.com/hutch/hutch/vm/internal/scratch"
 )
 
@@ -17,26 +20,45 @@ import (
 const maxDevices = 4 << 20
 
 // clone starts a template's copy. With a nil load it is the template as saved.
-func (d *Driver) clone(ctx context.Context, id string, wish vm.Accel, load func(vm.Sink) error) (*machine, error) {
+func (d *Driver) clone(ctx context.Context, id, image string, wish vm.Accel, load func(vm.Sink) error) (*machine, error) {
 	release := d.users.Use(templateName(id))
-	l, err := d.openTemplate(id)
+	l, err := d.openTemplate(ctx, id, image)
 	if err == nil && wish == vm.KVM && l.shape.Accel != vm.KVM {
 		err = fmt.Errorf("%w: it was made by emulation, which vm.accel now forbids", vm.ErrUnloadable)
-	}
-	var disk *scratch.Disk
-	if err == nil && l.shape.Disk > 0 {
-		disk, err = scratch.Clone(filepath.Join(l.dir, diskFile), d.dir)
-	}
-	var m *machine
-	if err == nil {
-		m, err = d.start(ctx, l, disk)
 	}
 	if err != nil {
 		release()
 		return nil, fmt.Errorf("template %s: %w", id, err)
 	}
+	verified := make(chan error, 1)
+	go func() { verified <- l.verify(ctx) }()
+	m, err := d.startClone(ctx, l, load)
+	// Damage explains any other failure. Until the caller has the channel, a damaged guest can reach nothing.
+	err = cmp.Or(<-verified, err)
+	if err != nil {
+		if m != nil {
+			m.Close()
+		}
+		release()
+		return nil, fmt.Errorf("template %s: %w", id, err)
+	}
 	m.cleanUp = append(m.cleanUp, release)
 	m.origin = vm.Origin{Template: id, Accel: l.shape.Accel}
+	m.recheck = d.recheck(id, image)
+	return m, nil
+}
+
+func (d *Driver) startClone(ctx context.Context, l launch, load func(vm.Sink) error) (_ *machine, err error) {
+	var disk *scratch.Disk
+	if l.shape.Disk > 0 {
+		if disk, err = scratch.Clone(filepath.Join(l.dir, diskFile), d.dir); err != nil {
+			return nil, err
+		}
+	}
+	m, err := d.start(ctx, l, disk)
+	if err != nil {
+		return nil, err
+	}
 	if load == nil {
 		load = func(sink vm.Sink) error {
 			state, err := os.ReadFile(filepath.Join(l.dir, devicesFile))
@@ -70,7 +92,7 @@ func (m *machine) ram() (*memory, error) {
 // restorer is the vm.Sink that fills a waiting machine.
 type restorer struct {
 	*machine
-	state *os.File
+	state *[]byte
 }
 
 func (r restorer) Page(page vm.Page, content []byte) error {
@@ -88,28 +110,35 @@ func (r restorer) Page(page vm.Page, content []byte) error {
 }
 
 func (r restorer) Devices(state []byte) error {
-	_, err := r.state.WriteAt(state, 0)
-	return err
+	*r.state = bytes.Clone(state)
+	return nil
 }
 
 // load puts the pages in before the devices, which look at their queues in RAM.
 func (m *machine) load(ctx context.Context, load func(vm.Sink) error) error {
-	state, err := memoryFile()
-	if err != nil {
-		return err
-	}
-	defer state.Close()
-	if err := load(restorer{m, state}); err != nil {
+	var state []byte
+	if err := load(restorer{m, &state}); err != nil {
 		return err
 	}
 	if err := m.migrateIn(ctx, state); err != nil {
-		return fmt.Errorf("%w: %w", vm.ErrUnloadable, m.explain(err))
+		return kit.Unloadable(ctx, m.explain(err))
 	}
 	return m.Resume(ctx)
 }
 
-func (m *machine) migrateIn(ctx context.Context, state *os.File) error {
-	if err := m.monitor.exchange(ctx, "getfd", arguments{"fdname": "state"}, state, nil); err != nil {
+// migrateIn uses a pipe, since QEMU 11 takes no file's descriptor.
+func (m *machine) migrateIn(ctx context.Context, state []byte) error {
+	theirs, ours, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	go func() {
+		defer ours.Close()
+		_, _ = ours.Write(state) // it ends when QEMU does, which then reports the cause
+	}()
+	err = m.monitor.exchange(ctx, "getfd", arguments{"fdname": "state"}, theirs, nil)
+	theirs.Close()
+	if err != nil {
 		return err
 	}
 	if err := m.monitor.call(ctx, "migrate-incoming", arguments{"uri": "fd:state"}); err != nil {

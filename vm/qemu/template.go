@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/hutch/hutch/internal/durable"
@@ -43,8 +42,7 @@ func (s shape) name() string {
 
 type manifest struct {
 	shape
-	RAM        string `json:"ram"`         // its SHA-256
-	RAMChanged int64  `json:"ram_changed"` // its ctime then
+	RAM string `json:"ram"` // its SHA-256
 }
 
 // id tells apart two boots of one shape: a checkpoint fits only the one it was taken on.
@@ -63,83 +61,88 @@ func readManifest(dir string) (m manifest, err error) {
 	return m, err
 }
 
-func (d *Driver) ensureTemplate(ctx context.Context, tools *tools, s shape, image string) (id string, booted bool, err error) {
+// ensureTemplate replaces the template whose id is unusable. Of several callers who found it so, only the first boots.
+func (d *Driver) ensureTemplate(ctx context.Context, tools *tools, s shape, image, unusable string) (id string, booted bool, err error) {
 	dir := filepath.Join(d.dir, s.name())
-	if m, err := readManifest(dir); err == nil {
-		return m.id(), false, nil
+	existing := func() string {
+		m, err := readManifest(dir)
+		if err != nil || m.shape != s || m.id() == unusable {
+			return ""
+		}
+		return m.id()
+	}
+	if id := existing(); id != "" {
+		return id, false, nil
 	}
 	if err := d.booting.Take(ctx); err != nil {
 		return "", false, err
 	}
 	defer d.booting.Give()
-	if m, err := readManifest(dir); err == nil {
-		return m.id(), false, nil
+	if id := existing(); id != "" {
+		return id, false, nil
 	}
-	work, err := os.MkdirTemp(d.dir, durable.TempPrefix)
+	m, err := d.replaceTemplate(ctx, launch{tools: tools, shape: s}, image)
 	if err != nil {
-		return "", false, err
+		return "", false, fmt.Errorf("boot the image: %w", kit.NameFullDisk(d.dir, err))
 	}
-	defer os.RemoveAll(work)
-	m, err := d.makeTemplate(ctx, launch{tools: tools, shape: s, dir: work}, image)
-	if err != nil {
-		return "", false, fmt.Errorf("boot the image: %w", err)
-	}
-	return m.id(), true, errors.Join(os.RemoveAll(dir), os.Rename(work, dir), durable.Sync(d.dir))
+	return m.id(), true, nil
 }
 
-// openTemplate checks a template and returns the launch of a clone of it.
-func (d *Driver) openTemplate(id string) (l launch, err error) {
-	if l.tools, err = d.findTools(); err != nil {
-		return l, err
+func (d *Driver) replaceTemplate(ctx context.Context, l launch, image string) (m manifest, err error) {
+	dir := filepath.Join(d.dir, l.shape.name())
+	// First, since the disk may not have room for both.
+	if err := removeTemplate(dir); err != nil {
+		return m, err
 	}
+	if l.dir, err = os.MkdirTemp(d.dir, durable.TempPrefix); err != nil {
+		return m, err
+	}
+	defer os.RemoveAll(l.dir)
+	if m, err = d.makeTemplate(ctx, l, image); err != nil {
+		return m, err
+	}
+	return m, errors.Join(os.Rename(l.dir, dir), durable.Sync(d.dir))
+}
+
+// removeTemplate takes the manifest first, so that half a template is never taken for one.
+func removeTemplate(dir string) error {
+	_ = os.Remove(filepath.Join(dir, manifestFile))
+	return os.RemoveAll(dir)
+}
+
+// openTemplate returns the launch of a clone, whose files are still to be verified. The path of the image in its store may be "".
+func (d *Driver) openTemplate(ctx context.Context, id, image string) (launch, error) {
+	tools, err := d.findTools()
+	if err != nil {
+		return launch{}, err
+	}
+	l, err := d.readTemplate(ctx, id, image)
+	l.tools = tools
+	return l, kit.Unloadable(ctx, err)
+}
+
+func (d *Driver) readTemplate(ctx context.Context, id, image string) (l launch, err error) {
 	l.dir = filepath.Join(d.dir, templateName(id))
 	m, err := readManifest(l.dir)
 	switch {
 	case err != nil:
+		return l, err
 	case m.Format != templateFormat:
-		err = fmt.Errorf("it has format %d, and this hutch reads %d", m.Format, templateFormat)
+		return l, fmt.Errorf("it has format %d, and this hutch reads %d", m.Format, templateFormat)
 	case m.id() != id:
-		err = errors.New("it has been made anew since")
-	default:
-		if l.image, err = kit.RealPath(filepath.Join(l.dir, imageFile)); err == nil {
-			err = d.checkRAM(l.dir, m)
-		}
-	}
-	if err != nil {
-		return l, fmt.Errorf("%w: %w", vm.ErrUnloadable, err)
+		return l, errors.New("it has been made anew since")
 	}
 	l.shape = m.shape
+	if l.checksums, err = checksumsOf(ctx, l.dir, m); err != nil {
+		return l, err
+	}
+	pin := filepath.Join(l.dir, imageFile)
+	if err := d.pins.Check(pin, image, l.checksums); err != nil {
+		return l, err
+	}
 	kit.NoteUse(l.dir)
-	return l, nil
-}
-
-// checkRAM hashes the RAM again if anything has touched it. QEMU before 8.2
-// opens it for writing, so one that was taken over could spoil it for later tasks.
-func (d *Driver) checkRAM(dir string, m manifest) error {
-	path := filepath.Join(dir, ramFile)
-	changed, err := changeTime(path)
-	d.mu.Lock()
-	known := changed == m.RAMChanged || changed == d.verified[m.id()]
-	d.mu.Unlock()
-	if err != nil || known {
-		return err
-	}
-	if found, err := kit.Digest(path); found != m.RAM {
-		return errors.Join(errors.New("its memory file has been changed"), err)
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.verified[m.id()] = changed
-	return nil
-}
-
-// changeTime, unlike the time of modification, cannot be set back.
-func changeTime(path string) (int64, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return 0, err
-	}
-	return info.Sys().(*syscall.Stat_t).Ctim.Nano(), nil
+	l.image, err = kit.RealPath(pin)
+	return l, err
 }
 
 // Prune implements vm.Driver.
@@ -156,9 +159,7 @@ func (d *Driver) Prune(keep func(template string, lastUsed time.Time) bool) (fre
 				return
 			}
 			freed += kit.OwnBytes(dir)
-			// The manifest goes first, so that half a template is never taken for one.
-			_ = os.Remove(filepath.Join(dir, manifestFile))
-			err = errors.Join(err, os.RemoveAll(dir))
+			err = errors.Join(err, removeTemplate(dir))
 		})
 	}
 	return freed, err

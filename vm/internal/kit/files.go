@@ -66,14 +66,6 @@ func CopyFile(to io.Writer, path string) error {
 	return err
 }
 
-// Pin gives an image a second name. A hard link, where one is allowed, keeps it for checkpoints after its first is removed.
-func Pin(image, as string) error {
-	if os.Link(image, as) == nil {
-		return nil
-	}
-	return os.Symlink(image, as)
-}
-
 // NoteUse dates a folder for pruning, at most hourly to spare the card.
 func NoteUse(dir string) {
 	if info, err := os.Stat(dir); err == nil && time.Since(info.ModTime()).Abs() > time.Hour {

@@ -1,0 +1,144 @@
+package kit
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/vm"
+	"github.com/hutch/hutch/vm/image"
+)
+
+// ChecksumsFile is in each folder that VMs start from.
+const ChecksumsFile = "checksums.json"
+
+// ErrNoChecksums marks a folder that was stored without them.
+var ErrNoChecksums = errors.New("it has no " + ChecksumsFile)
+
+// Checksums tell whether the disk has damaged a folder's files, which changes none of their times. No VM can
+// write those files, so a CRC is enough, and even a Pi computes that about as fast as it reads memory.
+type Checksums struct {
+	Files       map[string]uint32 `json:"files"`
+	ImageDigest string            `json:"image_digest"`
+	ImageSource string            `json:"image_source"` // the path that the image was pinned from, if known
+}
+
+// NewChecksums reads the named files of dir.
+func NewChecksums(ctx context.Context, dir string, pinned image.Image, names ...string) (Checksums, error) {
+	sums := Checksums{Files: map[string]uint32{}, ImageDigest: pinned.Digest, ImageSource: pinned.Path}
+	for _, name := range names {
+		sum, err := checksum(ctx, filepath.Join(dir, name))
+		if err != nil {
+			return sums, err
+		}
+		sums.Files[name] = sum
+	}
+	return sums, nil
+}
+
+// Write stores them in dir.
+func (c Checksums) Write(dir string) error {
+	encoded, _ := json.Marshal(c)
+	return durable.WriteFile(filepath.Join(dir, ChecksumsFile), encoded)
+}
+
+// ReadChecksums returns what Write has stored.
+func ReadChecksums(dir string) (sums Checksums, err error) {
+	encoded, err := os.ReadFile(filepath.Join(dir, ChecksumsFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return sums, ErrNoChecksums
+	}
+	if err != nil {
+		return sums, err
+	}
+	if json.Unmarshal(encoded, &sums) != nil || len(sums.Files) == 0 {
+		return sums, damaged(ChecksumsFile)
+	}
+	return sums, nil
+}
+
+// Verify reads all the files but the image, which Pins checks.
+func (c Checksums) Verify(ctx context.Context, dir string) error {
+	for name, want := range c.Files {
+		found, err := checksum(ctx, filepath.Join(dir, filepath.Base(name)))
+		if err != nil {
+			return err
+		}
+		if found != want {
+			return damaged(name)
+		}
+	}
+	return nil
+}
+
+func damaged(name string) error { return fmt.Errorf("its file %s is damaged", name) }
+
+// Unloadable marks a failed check as vm.ErrUnloadable, unless the cause may pass.
+func Unloadable(ctx context.Context, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case errors.Is(err, unix.EMFILE), errors.Is(err, unix.ENFILE), errors.Is(err, unix.ENOMEM):
+		return err
+	}
+	return fmt.Errorf("%w: %w", vm.ErrUnloadable, err)
+}
+
+// checksum covers a file's size, and the place and content of each page that is not all zeros. So holes need not be
+// read, and a copy that has filled them in has the same sum.
+func checksum(ctx context.Context, path string) (uint32, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return 0, err
+	}
+	hash := crc32.New(crc32.MakeTable(crc32.Castagnoli))
+	number := make([]byte, 8)
+	addNumber := func(n int64) {
+		binary.LittleEndian.PutUint64(number, uint64(n))
+		hash.Write(number)
+	}
+	addNumber(info.Size())
+	buffer, zeros := make([]byte, 128<<10), make([]byte, vm.PageSize)
+	for offset := int64(0); offset < info.Size(); offset += int64(len(buffer)) {
+		if ctx.Err() != nil {
+			return 0, context.Cause(ctx)
+		}
+		data, err := file.Seek(offset, unix.SEEK_DATA)
+		if errors.Is(err, unix.ENXIO) {
+			break
+		}
+		if err == nil { // else the file system cannot tell, and everything is read
+			offset = data - data%vm.PageSize
+		}
+		n, err := file.ReadAt(buffer, offset)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return 0, err
+		}
+		for at := 0; at < n; at += vm.PageSize {
+			page := buffer[at:min(n, at+vm.PageSize)]
+			if !bytes.Equal(page, zeros[:len(page)]) {
+				addNumber(offset + int64(at))
+				hash.Write(page)
+			}
+		}
+	}
+	return hash.Sum32(), nil
+}
