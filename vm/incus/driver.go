@@ -37,6 +37,7 @@ type Driver struct {
 	random      func() string
 
 	users kit.Users // of instances and of boot files
+	pins  kit.Pins
 
 	turn                  kit.Turn // to start, restore or prune, and for these:
 	bootStamp, bootDigest string
@@ -106,7 +107,7 @@ func (d *Driver) create(ctx context.Context, h host, spec vm.Spec) (*machine, er
 		return nil, err
 	}
 	defer d.turn.Give()
-	files, err := d.ensureFiles(spec)
+	files, err := d.ensureFiles(ctx, spec)
 	if err != nil {
 		return nil, err
 	}

@@ -1,15 +1,18 @@
 package incus
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"regexp"
 
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/vm"
+	"github.com/hutch/hutch/vm/image"
 	"github.com/hutch/hutch/vm/internal/kit"
 	"github.com/hutch/hutch/vm/internal/scratch"
 )
@@ -56,10 +59,14 @@ func checkPath(path string) error {
 	return nil
 }
 
-func (d *Driver) openFiles(name string) (f bootFiles, err error) {
+// openFiles verifies a folder. The path of the image in its store may be "".
+func (d *Driver) openFiles(ctx context.Context, name, image string) (f bootFiles, err error) {
 	f.dir = filepath.Join(d.dir, filepath.Base(name))
+	if err := d.verify(ctx, f, image); err != nil {
+		return f, kit.Unloadable(ctx, err)
+	}
 	if f.image, err = kit.RealPath(f.path(imageFile)); err != nil {
-		return f, err
+		return f, kit.Unloadable(ctx, err)
 	}
 	_, err = os.Stat(f.path(diskFile))
 	f.hasDisk = err == nil
@@ -67,8 +74,22 @@ func (d *Driver) openFiles(name string) (f bootFiles, err error) {
 	return f, errors.Join(checkPath(f.dir), checkPath(f.image))
 }
 
+func (d *Driver) verify(ctx context.Context, f bootFiles, image string) error {
+	sums, err := kit.ReadChecksums(f.dir)
+	if errors.Is(err, kit.ErrNoChecksums) && image == "" {
+		return nil // only this folder can serve its snapshots, whereas a new VM can have another
+	}
+	if err != nil {
+		return err
+	}
+	if err := d.pins.Check(f.path(imageFile), image, sums); err != nil {
+		return err
+	}
+	return sums.Verify(ctx, f.dir)
+}
+
 // ensureFiles needs the turn.
-func (d *Driver) ensureFiles(spec vm.Spec) (bootFiles, error) {
+func (d *Driver) ensureFiles(ctx context.Context, spec vm.Spec) (bootFiles, error) {
 	boot, err := kit.FindBoot(d.assets)
 	if err == nil && boot.Stamp != d.bootStamp {
 		if d.bootDigest, err = boot.Digest(); err == nil {
@@ -79,28 +100,52 @@ func (d *Driver) ensureFiles(spec vm.Spec) (bootFiles, error) {
 		return bootFiles{}, err
 	}
 	disk := kit.WholeMiB(spec.Disk)
-	name := fmt.Sprintf("%s%.8x", filesPrefix, sha256.Sum256(fmt.Appendln(nil, d.bootDigest, spec.Image.Digest, disk)))
-	if files, err := d.openFiles(name); err == nil {
-		return files, nil
+	// Snapshots fit only the disk that they were taken on, so a damaged folder's successor has another name.
+	for seed := fmt.Appendln(nil, d.bootDigest, spec.Image.Digest, disk); ; seed = append(seed, '+') {
+		name := fmt.Sprintf("%s%.8x", filesPrefix, sha256.Sum256(seed))
+		dir := filepath.Join(d.dir, name)
+		if _, err := os.Lstat(dir); err != nil {
+			if err := makeFiles(ctx, dir, boot, spec.Image, disk); err != nil {
+				return bootFiles{}, kit.NameFullDisk(d.dir, err)
+			}
+			return d.openFiles(ctx, name, spec.Image.Path)
+		}
+		files, err := d.openFiles(ctx, name, spec.Image.Path)
+		if !errors.Is(err, vm.ErrUnloadable) {
+			return files, err
+		}
+		files.retire(err)
 	}
-	work, err := os.MkdirTemp(d.dir, durable.TempPrefix)
-	if err != nil {
-		return bootFiles{}, err
-	}
-	defer os.RemoveAll(work)
-	if err := (bootFiles{dir: work}).fill(boot, spec.Image.Path, disk); err != nil {
-		return bootFiles{}, err
-	}
-	final := filepath.Join(d.dir, name)
-	if err := errors.Join(os.RemoveAll(final), os.Rename(work, final), durable.Sync(d.dir)); err != nil {
-		return bootFiles{}, err
-	}
-	return d.openFiles(name)
 }
 
-func (f bootFiles) fill(boot kit.Boot, image string, disk int64) error {
-	image, err := kit.RealPath(image)
+// retire empties a folder. Its name stays taken until Prune finds that no instance refers to it.
+func (f bootFiles) retire(why error) {
+	entries, _ := os.ReadDir(f.dir)
+	if len(entries) == 0 {
+		return
+	}
+	slog.Warn("boot files cannot be used, so they are made again", "folder", f.dir, "error", why)
+	_ = os.Remove(f.path(imageFile)) // first, so that half a folder is never taken for one
+	for _, entry := range entries {
+		_ = os.Remove(f.path(entry.Name()))
+	}
+}
+
+func makeFiles(ctx context.Context, dir string, boot kit.Boot, root image.Image, disk int64) error {
+	parent := filepath.Dir(dir)
+	work, err := os.MkdirTemp(parent, durable.TempPrefix)
 	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(work)
+	if err := (bootFiles{dir: work}).fill(ctx, boot, root, disk); err != nil {
+		return kit.BlameDisk(ctx, work, err)
+	}
+	return errors.Join(os.Rename(work, dir), durable.Sync(parent))
+}
+
+func (f bootFiles) fill(ctx context.Context, boot kit.Boot, root image.Image, disk int64) (err error) {
+	if root.Path, err = kit.RealPath(root.Path); err != nil {
 		return err
 	}
 	kernel, err := durable.Create(f.dir)
@@ -108,14 +153,23 @@ func (f bootFiles) fill(boot kit.Boot, image string, disk int64) error {
 		return err
 	}
 	defer kernel.Discard()
+	names := []string{kernelFile, initramfsFile}
 	if disk > 0 {
 		if err := errors.Join(scratch.Format(f.path(diskFile), disk), durable.Sync(f.path(diskFile))); err != nil {
 			return err
 		}
+		names = append(names, diskFile)
 	}
-	return errors.Join(
-		kit.Pin(image, f.path(imageFile)),
+	if err := errors.Join(
+		kit.Pin(root.Path, f.path(imageFile)),
 		boot.WriteInitramfs(f.path(initramfsFile)), durable.Sync(f.path(initramfsFile)),
 		kit.CopyFile(kernel, boot.Kernel), kernel.Commit(f.path(kernelFile)),
-	)
+	); err != nil {
+		return err
+	}
+	sums, err := kit.NewChecksums(ctx, f.dir, root, names...)
+	if err != nil {
+		return err
+	}
+	return sums.Write(f.dir)
 }

@@ -130,14 +130,14 @@ func (d *Driver) openInstance(ctx context.Context, h host, name string) (found i
 	}
 	switch folder := found.Config[filesKey]; {
 	case !h.owns(found):
-		err = errors.New("it is another node's")
+		err = fmt.Errorf("%w: it is another node's", vm.ErrUnloadable)
 	case !strings.HasPrefix(folder, filesPrefix):
-		err = errors.New("it is of another format")
+		err = fmt.Errorf("%w: it is of another format", vm.ErrUnloadable)
 	default:
-		files, err = d.openFiles(folder)
+		files, err = d.openFiles(ctx, folder, "")
 	}
 	if err != nil {
-		return found, files, fmt.Errorf("%w: the Incus instance %s: %w", vm.ErrUnloadable, name, err)
+		return found, files, fmt.Errorf("the Incus instance %s: %w", name, err)
 	}
 	return found, files, nil
 }
