@@ -115,3 +115,6 @@ type Endpoint struct {
 type Route struct {
 	Raw bool `json:"raw"` // pass the bytes on, instead of reading them as HTTP
 }
+
+// OutOfMemory is the reason for an Exit, or for the end of a VM, when processes and files have used up its memory.
+const OutOfMemory = "the VM ran out of memory (raise memory:, or keep its files on a disk:)"

@@ -78,6 +78,8 @@ func (g *guest) boot(_ *channel.Stream, boot channel.Boot) error {
 	if err := mountRoot(boot.Disk); err != nil {
 		return err
 	}
+	g.processes.memory.hasDisk.Store(boot.Disk)
+	go g.processes.memory.watch()
 	ca, err := newAuthority()
 	if err != nil {
 		return err

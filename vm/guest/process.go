@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -139,7 +138,7 @@ func (p *process) takeInput(stream *channel.Stream) {
 }
 
 // watch passes on the process's output, and then its exit.
-func (p *process) watch(died <-chan syscall.WaitStatus) {
+func (p *process) watch(died <-chan syscall.WaitStatus, memory *memoryGuard) {
 	var drained sync.WaitGroup
 	for typ, file := range p.outputs {
 		drained.Add(1)
@@ -160,7 +159,7 @@ func (p *process) watch(died <-chan syscall.WaitStatus) {
 		exit.Code, exit.Reason = 128+int(status.Signal()), "ended by "+unix.SignalName(status.Signal())
 	}
 	if exit.Code != 0 {
-		exit.Reason = explainFailure(exit.Reason)
+		exit.Reason = memory.explain(exit.Reason)
 	}
 	p.output.finish(exit)
 }
@@ -203,17 +202,4 @@ func (p *process) abandon() {
 	if p.pid > 0 && !p.ended.Load() {
 		_ = unix.Kill(-p.pid, unix.SIGKILL)
 	}
-}
-
-// explainFailure names a lack of memory or space, which a program rarely can.
-func explainFailure(reason string) string {
-	if counters, _ := os.ReadFile("/proc/vmstat"); bytes.Contains(counters, []byte("\noom_kill ")) &&
-		!bytes.Contains(counters, []byte("\noom_kill 0\n")) {
-		return "the VM ran out of memory (raise memory:)"
-	}
-	var root unix.Statfs_t
-	if unix.Statfs("/", &root) == nil && root.Bavail < 16 {
-		return "the VM has no room left for files (raise memory:, or give it a disk:)"
-	}
-	return reason
 }

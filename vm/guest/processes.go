@@ -19,6 +19,8 @@ import (
 
 // processes starts what the host asks for and, as init must, reaps everything.
 type processes struct {
+	memory memoryGuard
+
 	mu      sync.Mutex
 	waiting map[int]chan<- syscall.WaitStatus
 	key     string // of the step that a restored host can attach to again
@@ -78,12 +80,15 @@ func (ps *processes) start(request channel.Exec) *process {
 	if err == nil {
 		died := make(chan syscall.WaitStatus, 1)
 		ps.waiting[p.pid] = died
-		go p.watch(died)
+		go p.watch(died, &ps.memory)
 		return p
 	}
 	exit := channel.Exit{Code: 126, Reason: err.Error(), HasOut: !isEmpty(channel.OutDir)}
 	if errors.Is(err, fs.ErrNotExist) {
 		exit.Code = 127
+	}
+	if errors.Is(err, unix.ENOMEM) {
+		exit.Reason = channel.OutOfMemory
 	}
 	p.output.finish(exit)
 	return p

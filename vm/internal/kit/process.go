@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/vm/channel"
 )
 
 // CPUTime reads the processor clock of any user's process, or is 0 once that is gone.
@@ -50,7 +51,7 @@ func (c *Console) Explain() error {
 	}
 	switch {
 	case bytes.Contains(c.last, []byte("deadlocked on memory")):
-		return errors.New("the VM ran out of memory (raise memory:)")
+		return errors.New(channel.OutOfMemory)
 	case line != nil:
 		return fmt.Errorf("the VM stopped: %s", text.Line(text.Clip(string(bytes.TrimSpace(line)), 500)))
 	}
