@@ -38,7 +38,7 @@ func TestAGuestThatFillsItsMemoryFailsAndSaysSo(t *testing.T) {
 		"ShmAlone":          {0, "fallocate -l 105m /dev/shm/a; cat /dev/zero >/dev/shm/b"},
 		"ShmAndTmp":         {0, "fallocate -l 100m /dev/shm/a; fill /tmp/a 1000" + work},
 		"BesideADisk":       {64 << 20, "fallocate -l 100m /dev/shm/a; fill /dev/a 1000" + work},
-		"SmallFiles":        {0, "fallocate -l 100m /dev/shm/a; fill /out/a 3000; seq 2500 | xargs touch" + work},
+		"SmallFiles":        {0, "fallocate -l 100m /dev/shm/a; fill /out/a 3000; seq 1500 | xargs touch" + work},
 		"FilesAndProcesses": {0, "mkdir /m; mount -t tmpfs -o size=1g own /m; fill /m/a 8000; dd if=/dev/zero bs=7M | sleep 999 & :" + work},
 	} {
 		t.Run(name, func(t *testing.T) {
