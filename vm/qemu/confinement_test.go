@@ -42,6 +42,7 @@ func TestNoQEMUCanChangeTheRAMThatItClones(t *testing.T) {
 	self, err := os.Executable()
 	must(t, err)
 	for _, method := range []jail.Method{jail.Namespaces, jail.Landlock} {
+		offered := jail.Cell{Method: method}.Command().Run() == nil
 		for _, version := range []version{{6, 2}, {7, 2}, {8, 2}} {
 			dir, err := filepath.EvalSymlinks(t.TempDir())
 			must(t, err)
@@ -49,8 +50,9 @@ func TestNoQEMUCanChangeTheRAMThatItClones(t *testing.T) {
 			must(t, os.WriteFile(ram, []byte("kept"), 0o600))
 			cell := launch{tools: &tools{qemu: "/usr/bin/qemu", version: version}, dir: dir}.cell(method)
 			cell.Args = []string{self, asWriter, ram}
+			cell.Env = []string{"GORACE=atexit_sleep_ms=0"}
 			seen, err := cell.Command().Output()
-			if offered := (jail.Cell{Method: method}).Command().Run() == nil; !offered {
+			if !offered {
 				t.Logf("this kernel does not offer %s, so only its refusal is tested", method)
 			} else if string(seen) != "kept" || err != nil {
 				t.Errorf("QEMU %v under %s read %q: %v", version, method, seen, err)
