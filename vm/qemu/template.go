@@ -40,6 +40,12 @@ func (s shape) name() string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(encoded))
 }
 
+// footprint is about how much of the disk a template takes: the memory that a boot touches, and the scratch disk's tables.
+func (s shape) footprint() int64 {
+	const kernel = 128 << 20
+	return min(s.Memory, kernel+s.Memory/32) + s.Disk/256
+}
+
 type manifest struct {
 	shape
 	RAM string `json:"ram"` // its SHA-256

@@ -110,7 +110,7 @@ func (n *Node) tendStandby(ctx context.Context) {
 		return
 	}
 	n.standby.giveUp()
-	machine, err := n.driver.Start(ctx, *like)
+	machine, err := n.driver.Start(vm.WithSpace(ctx, n.CheckSpace), *like)
 	if err == nil {
 		if err = machine.WarmUp(ctx); err == nil {
 			n.standby.swap(machine, *like)

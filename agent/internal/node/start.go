@@ -144,7 +144,7 @@ func (r *run) startFresh(task *record) (detail string, err error) {
 	})
 	defer slow.Stop()
 	var warmed bool
-	r.machine, warmed, err = r.node.startVM(r.ctx, vm.Spec{
+	r.machine, warmed, err = r.node.startVM(vm.WithSpace(r.ctx, r.claimTemplate), vm.Spec{
 		Image: image, CPUs: r.spec.CPUs, Memory: int64(r.spec.Memory), Disk: int64(r.spec.Disk), Accel: vm.Accel(r.cfg.VM.Accel),
 	})
 	if err != nil {

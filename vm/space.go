@@ -1,0 +1,18 @@
+package vm
+
+import "context"
+
+type spaceKey struct{}
+
+// WithSpace returns a context under which a Driver asks claim before it stores a template, with about the bytes that this takes.
+func WithSpace(ctx context.Context, claim func(bytes int64) error) context.Context {
+	return context.WithValue(ctx, spaceKey{}, claim)
+}
+
+// ClaimSpace is for a Driver to call. The claim may call its Prune.
+func ClaimSpace(ctx context.Context, bytes int64) error {
+	if claim, ok := ctx.Value(spaceKey{}).(func(int64) error); ok {
+		return claim(bytes)
+	}
+	return nil
+}
