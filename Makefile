@@ -38,7 +38,7 @@ demo: all
 
 # The other architecture is emulated, so that both machine types are tested everywhere.
 test: all packages-test lib/hutch/$(OTHER_ARCH)/kernel lib/hutch/$(OTHER_ARCH)/images/base.json guest-$(OTHER_ARCH)
-	$(GO) test -race -count=1 -timeout 20m ./...
+	$(GO) test -race -count=1 -parallel 4 -timeout 20m ./...
 
 test-peers: all packages-test packages-peers
 	scripts/peers.sh

@@ -67,7 +67,7 @@ func TestRewindAndForkTakeBackTheWholeVM(t *testing.T) {
 	equal(t, "the log after a rewind", wantLog(id), first)
 	equal(t, "checkpoints after a rewind", n.checkpointNames(id), "s1 s2 inside s3 s4")
 
-	n.ok("rewind", fork, "s4")
+	n.ok("rewind", fork, "s4", "--skip")
 	contains(t, n.finalLog(fork), "after the failure")
 	equal(t, "the step that failed", n.task(fork).Steps[3].State, "failed")
 }
@@ -213,11 +213,12 @@ func fill(mebibytes int) string {
 func TestQuotaAndPrune(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)
-	n := newNode(t, s.hosts+"approvals: {hold: 1s}\nlimits: {checkpoints: 12MiB}")
-	old := n.shopTask("", "true")
+	n := newNode(t, s.hosts)
+	old := n.shopTask("", fill(7))
 	n.finalLog(old)
 	equal(t, "checkpoints within the quota", n.checkpointNames(old), "s1")
 
+	n.configure(s.hosts + "limits: {checkpoints: 12MiB}")
 	large := n.shopTask("", "true", fill(13))
 	contains(t, n.finalLog(large), "no checkpoint after s2", "limits.checkpoints")
 	equal(t, "checkpoints of the task that had ended", n.checkpointNames(old), "")

@@ -34,7 +34,8 @@ func TestMain(m *testing.M) {
 	}
 	var err error
 	if prefix, err = os.MkdirTemp("", "hutch-e2e"); err == nil {
-		install := `chmod 755 "$1" && mkdir "$1/bin" && cp "$2" "$1/bin/hutch" && cp -R ../lib "$1/lib"`
+		install := `chmod 755 "$1" && mkdir "$1/bin" && cp "$2" "$1/bin/hutch" && cp -R ../lib "$1/lib" &&
+			CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o "$1/bin/hutch-plain" ../cmd/hutch`
 		err = exec.Command("sh", "-c", install, "sh", prefix, os.Args[0]).Run()
 	}
 	code := 1
@@ -120,7 +121,12 @@ func (n *node) seed(image string) {
 }
 
 func (n *node) command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, cmp.Or(n.installation, prefix)+"/bin/hutch", args...)
+	program := cmp.Or(n.installation, prefix) + "/bin/hutch"
+	// Tests poll with these, and under the race detector each would take six times the processor time.
+	if n.installation == "" && len(args) > 0 && (args[len(args)-1] == "--json" || args[0] == "logs" && len(args) == 2) {
+		program += "-plain"
+	}
+	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir, cmd.WaitDelay = n.dir, 5*time.Second
 	// None of the machine's proxy or certificate settings.
 	cmd.Env = append([]string{

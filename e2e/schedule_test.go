@@ -121,10 +121,11 @@ func TestStatePassesOnlyFromASuccessfulRun(t *testing.T) {
 	equal(t, "after a failure and an old run's rewind", n.ok(count("")...), "3")
 
 	files, _ := filepath.Glob(n.home + "/states/*")
-	if len(files) != 1 {
+	if len(files) != 2 { // the latest, and the one before
 		t.Fatalf("state files: %q", files)
 	}
 	writeFile(t, files[0], "damage")
+	writeFile(t, files[1], "damage")
 	equal(t, "after damage", n.ok(count("")...), "1")
 	equal(t, "audited losses", len(n.audited("state", "lost")), 1)
 	n.ok("prune", "--tasks")

@@ -161,7 +161,7 @@ func read(path string, sound *Sums) (Sums, error) {
 		return Sums{}, err
 	}
 	defer file.Close()
-	found, err := measure(file, sound == nil)
+	found, err := measureFile(file, sound == nil)
 	if sound != nil && found.crc == sound.crc && found.Size == sound.Size {
 		found.Digest = sound.Digest
 	}

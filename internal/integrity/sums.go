@@ -1,10 +1,13 @@
 package integrity
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
+	"hash"
 	"hash/crc32"
 	"io"
+	"os"
 	"time"
 )
 
@@ -18,29 +21,44 @@ type Sums struct {
 }
 
 // Measure reads content to its end.
-func Measure(content io.Reader) (Sums, error) { return measure(content, true) }
+func Measure(content io.Reader) (Sums, error) {
+	s := summer{hash: sha256.New()}
+	_, err := io.Copy(&s, content)
+	return s.result(), err
+}
 
-func measure(content io.Reader, withDigest bool) (Sums, error) {
-	var sums Sums
-	table, hash, buffer := crc32.MakeTable(crc32.Castagnoli), sha256.New(), make([]byte, 128<<10)
-	for {
-		began := time.Now()
-		n, err := content.Read(buffer)
-		sums.crc = crc32.Update(sums.crc, table, buffer[:n])
-		sums.Size += int64(n)
-		sums.cost += time.Since(began)
-		if withDigest {
-			hash.Write(buffer[:n])
-		}
-		if err == io.EOF { // a failure that merely wraps EOF is no clean end
-			break
-		}
-		if err != nil {
-			return sums, err
-		}
-	}
+// measureFile makes the digest only if it is asked to, since that takes several times as long as the CRC.
+func measureFile(file *os.File, withDigest bool) (Sums, error) {
+	var s summer
 	if withDigest {
-		sums.Digest = fmt.Sprintf("sha256:%x", hash.Sum(nil))
+		s.hash = sha256.New()
 	}
-	return sums, nil
+	began := time.Now()
+	err := EachPiece(context.Background(), file, false, func(_ int64, piece []byte) { _, _ = s.Write(piece) })
+	s.cost = time.Since(began) - s.hashing
+	return s.result(), err
+}
+
+type summer struct {
+	Sums
+	hash    hash.Hash // nil for no digest
+	hashing time.Duration
+}
+
+func (s *summer) Write(piece []byte) (int, error) {
+	s.crc = crc32.Update(s.crc, crc32.MakeTable(crc32.Castagnoli), piece)
+	s.Size += int64(len(piece))
+	if s.hash != nil {
+		began := time.Now()
+		s.hash.Write(piece)
+		s.hashing += time.Since(began)
+	}
+	return len(piece), nil
+}
+
+func (s *summer) result() Sums {
+	if s.hash != nil {
+		s.Digest = fmt.Sprintf("sha256:%x", s.hash.Sum(nil))
+	}
+	return s.Sums
 }

@@ -100,6 +100,9 @@ func (d *Driver) replaceTemplate(ctx context.Context, l launch, image string) (m
 	if err := removeTemplate(dir); err != nil {
 		return m, err
 	}
+	if err := vm.ClaimSpace(ctx, l.shape.footprint()); err != nil {
+		return m, err
+	}
 	if l.dir, err = os.MkdirTemp(d.dir, durable.TempPrefix); err != nil {
 		return m, err
 	}

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/integrity"
 	"github.com/hutch/hutch/vm"
 	"github.com/hutch/hutch/vm/image"
 )
@@ -116,29 +116,15 @@ func checksum(ctx context.Context, path string) (uint32, error) {
 		hash.Write(number)
 	}
 	addNumber(info.Size())
-	buffer, zeros := make([]byte, 128<<10), make([]byte, vm.PageSize)
-	for offset := int64(0); offset < info.Size(); offset += int64(len(buffer)) {
-		if ctx.Err() != nil {
-			return 0, context.Cause(ctx)
-		}
-		data, err := file.Seek(offset, unix.SEEK_DATA)
-		if errors.Is(err, unix.ENXIO) {
-			break
-		}
-		if err == nil { // else the file system cannot tell, and everything is read
-			offset = data - data%vm.PageSize
-		}
-		n, err := file.ReadAt(buffer, offset)
-		if err != nil && !errors.Is(err, io.EOF) {
-			return 0, err
-		}
-		for at := 0; at < n; at += vm.PageSize {
-			page := buffer[at:min(n, at+vm.PageSize)]
+	zeros := make([]byte, vm.PageSize)
+	err = integrity.EachPiece(ctx, file, true, func(offset int64, piece []byte) {
+		for at := 0; at < len(piece); at += vm.PageSize {
+			page := piece[at:min(len(piece), at+vm.PageSize)]
 			if !bytes.Equal(page, zeros[:len(page)]) {
 				addNumber(offset + int64(at))
 				hash.Write(page)
 			}
 		}
-	}
-	return hash.Sum32(), nil
+	})
+	return hash.Sum32(), err
 }
