@@ -36,9 +36,9 @@ install: $(if $(and $(SUDO_USER),$(wildcard bin/hutch)),,all)
 demo: all
 	@$(GO) run ./scripts/demo bin/hutch
 
-# The other architecture is emulated, so that both machine types are tested everywhere.
+# The other architecture is emulated, so that both machine types are tested everywhere. The two longest packages start first.
 test: all packages-test lib/hutch/$(OTHER_ARCH)/kernel lib/hutch/$(OTHER_ARCH)/images/base.json guest-$(OTHER_ARCH)
-	$(GO) test -race -count=1 -parallel 4 -timeout 20m ./...
+	$(GO) test -race -count=1 -p 3 -parallel 3 -timeout 20m ./e2e ./vm/qemu ./...
 
 test-peers: all packages-test packages-peers
 	scripts/peers.sh
