@@ -43,9 +43,12 @@ func notePush(tx *bolt.Tx, key string, o *message.Opened) error {
 
 // settlePush keeps a push that is done, in place of the node's last one of that name.
 func settlePush(tx *bolt.Tx, r *row[Command]) error {
-	var p push
-	if !r.Value.State.Final() || openPushes.In(tx) == nil || openPushes.Get(tx, r.Key, &p) != nil {
+	if !r.Value.State.Final() || openPushes.In(tx) == nil || openPushes.In(tx).Get([]byte(r.Key)) == nil {
 		return nil
+	}
+	var p push
+	if err := openPushes.Get(tx, r.Key, &p); err != nil {
+		return err
 	}
 	err := openPushes.In(tx).Delete([]byte(r.Key))
 	if r.Value.State != report.Done {

@@ -59,8 +59,10 @@ func TestASpooledFileCountsBeforeItCanBeMeasured(t *testing.T) {
 	all := newHolders(64*Step, 2)
 	content, done := all[0].Spool(bytes.NewReader(make([]byte, 64*Step)), Half)
 	var err error
-	for n := int64(0); err == nil; all[1].stored += n { // the pool sees the file, and its holder does not
+	for err == nil {
+		var n int64
 		n, err = io.CopyN(io.Discard, content, 4096)
+		all[1].stored += n // the pool sees the file, and its holder does not
 	}
 	if !errors.Is(err, ErrShare) || all[1].stored > 33*Step {
 		t.Errorf("after %d steps: %v", all[1].stored/Step, err)
