@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -273,6 +274,26 @@ func TestBadOptionsAreExplainedWithoutThePassword(t *testing.T) {
 	} {
 		if err := o.Check(); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("want %q, got %v", want, err)
+		}
+	}
+}
+
+func TestAPublishEndsWithItsConnection(t *testing.T) {
+	b := testpeer.Mosquitto(t)
+	conn := connect(t, Options{URLs: []string{b.URL()}}, Client{ID: "busy"})
+	const senders = 16
+	ended, flowing := make(chan error, senders), subscribe(t, conn, "first")
+	for range senders {
+		go func() {
+			ended <- conn.Publish(t.Context(), slices.Repeat([]Message{{Topic: "bulk", Payload: make([]byte, MaxPayload)}}, 10_000)...)
+		}()
+	}
+	must(t, conn.Publish(t.Context(), Message{Topic: "first"}))
+	next(t, flowing)
+	conn.Close()
+	for range senders {
+		if next(t, ended) == nil {
+			t.Error("published on a connection that is lost")
 		}
 	}
 }

@@ -106,6 +106,18 @@ func open(ctx context.Context, u *url.URL, o Options) (net.Conn, error) {
 // Context ends when the connection does. Its cause says why.
 func (c *Conn) Context() context.Context { return c.ctx }
 
+// queue makes a call of the client, and gives up on it when the connection ends. The client itself would wait out sendPatience.
+func (c *Conn) queue(call func() mqtt.Token) (mqtt.Token, error) {
+	queued := make(chan mqtt.Token, 1)
+	go func() { queued <- call() }()
+	select {
+	case token := <-queued:
+		return token, nil
+	case <-c.ctx.Done():
+		return nil, context.Cause(c.ctx)
+	}
+}
+
 func (c *Conn) await(ctx context.Context, token mqtt.Token) error {
 	select {
 	case <-token.Done():
@@ -131,7 +143,9 @@ func (c *Conn) Publish(ctx context.Context, messages ...Message) (err error) {
 		if err := cmp.Or(context.Cause(ctx), context.Cause(c.ctx)); err != nil {
 			return err
 		}
-		tokens[i] = c.client.Publish(m.Topic, 1, m.Retained, m.Payload)
+		if tokens[i], err = c.queue(func() mqtt.Token { return c.client.Publish(m.Topic, 1, m.Retained, m.Payload) }); err != nil {
+			return err
+		}
 	}
 	for _, token := range tokens {
 		if err := c.await(ctx, token); err != nil {
@@ -144,13 +158,17 @@ func (c *Conn) Publish(ctx context.Context, messages ...Message) (err error) {
 // Subscribe gives handle the messages of a topic filter, one at a time. While it
 // runs, nothing more is read, so the backlog stays with the broker.
 func (c *Conn) Subscribe(ctx context.Context, filter string, handle func(Message)) error {
-	token := c.client.Subscribe(filter, 1, func(_ mqtt.Client, m mqtt.Message) {
+	deliver := func(_ mqtt.Client, m mqtt.Message) {
 		c.handling.Lock()
 		defer c.handling.Unlock()
 		if c.ctx.Err() == nil {
 			handle(Message{m.Topic(), m.Payload(), m.Retained()})
 		}
-	})
+	}
+	token, err := c.queue(func() mqtt.Token { return c.client.Subscribe(filter, 1, deliver) })
+	if err != nil {
+		return err
+	}
 	if err := c.await(ctx, token); err != nil {
 		return err
 	}
