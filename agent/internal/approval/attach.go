@@ -29,7 +29,7 @@ const (
 // ErrTooLarge refuses an attachment past the task's limit.
 var ErrTooLarge = errors.New("no room for the attachment")
 
-var attachments = store.Declare("attachments") // task id: attached
+var attachments = store.Holds[attached](store.Declare("attachments")) // by task id
 
 // attached is a task's files.
 type attached struct {

@@ -21,6 +21,22 @@ func (b *Book) Claim(approved *Entry) error {
 		}
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	if err := b.log.SyncHead(); err != nil {
+		return errors.Join(err, b.unclaim(approved.ID))
+	}
+	return nil
+}
+
+// unclaim lets a write of which no byte has gone out wait for another try.
+func (b *Book) unclaim(id string) error {
+	_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
+		e.State, e.Sending, e.Reason = Approved, false, "not sent yet, since the disk failed"
+		tx.Record(e.record(audit.Proposal))
+		return nil
+	})
 	return err
 }
 

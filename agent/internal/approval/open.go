@@ -99,6 +99,8 @@ func (b *Book) addStatesToRows() error {
 	})
 }
 
+var _ = store.Holds[Entry](store.Proposals)
+
 // Reindex lists the proposals of a salvaged database anew, and returns the name of each one's task by its id.
 // It leaves out their supersede keys: none of them will be sent.
 func Reindex(tx *bolt.Tx) (tasks map[string]string, err error) {

@@ -12,7 +12,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/store"
 )
 
-var rates = store.Declare("rates") // the digest of a Rate's scope and line: debt
+var rates = store.Holds[debt](store.Declare("rates")) // by the digest of a Rate's scope and line
 
 // Rate lets Count proposals be made in each Per. It is counted in the commit that adds one, so no restart resets it.
 type Rate struct {

@@ -5,9 +5,16 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hutch/hutch/agent/internal/audit"
 )
 
 func (f *fixture) replyBody(e *Entry) io.Reader {
@@ -103,4 +110,25 @@ func TestAStreamedReplyIsReadAsItComesAndFailsWhereItWasCut(t *testing.T) {
 	_, err = io.ReadAll(body)
 	equal(t, "the rest fails", err != nil, true)
 	equal(t, "reason", f.want(e, Sent).Reason, "its reply was cut off: reset")
+}
+
+func TestNoWriteGoesUntilItsIntentIsAcknowledged(t *testing.T) {
+	f := newFixture(t, time.Now())
+	e := f.propose("once", 0)
+	// From here on the head cannot be written, and the database can.
+	readOnly, err := os.Open(os.DevNull)
+	must(t, err)
+	defer readOnly.Close()
+	folder, _ := filepath.EvalSymlinks(filepath.Dir(f.dir))
+	open, _ := filepath.Glob("/proc/self/fd/*")
+	for _, link := range open {
+		if path, _ := os.Readlink(link); path == filepath.Join(folder, audit.HeadFile) {
+			fd, _ := strconv.Atoi(filepath.Base(link))
+			must(t, unix.Dup3(int(readOnly.Fd()), fd, unix.O_CLOEXEC))
+		}
+	}
+	if f.Claim(e) == nil {
+		t.Error("the write may go")
+	}
+	equal(t, "sending", f.want(e, Approved).Sending, false)
 }

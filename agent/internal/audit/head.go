@@ -60,6 +60,7 @@ func reaches(tx *bolt.Tx, head tlog.Tree, signed string) bool {
 type headFile struct {
 	file    *os.File
 	written string
+	latest  string // which differs after a failed write
 }
 
 func openHead(dir string) (*headFile, error) {
@@ -71,6 +72,7 @@ func openHead(dir string) (*headFile, error) {
 }
 
 func (h *headFile) write(signed string) error {
+	h.latest = signed
 	if signed == h.written {
 		return nil
 	}
@@ -85,4 +87,12 @@ func (h *headFile) write(signed string) error {
 		h.written = signed
 	}
 	return err
+}
+
+// SyncHead returns nil once the head of the last commit is on disk. Call it before doing what must never be done twice:
+// Commit succeeds without the head, and the loss of that commit would then go unnoticed.
+func (l *Log) SyncHead() error {
+	l.committing.Lock()
+	defer l.committing.Unlock()
+	return unwritable(l.head.write(l.head.latest))
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/hutch/hutch/agent/internal/store"
 )
 
+var _ = store.Holds[Record](store.Records)
+
 // Rebuild makes a whole tree of the records in a salvaged database, and returns how many are lost. Those at the start
 // count as pruned, and a gap record takes the place of each other one. Where none is lost, the tree is the same as before.
 func Rebuild(db *bolt.DB) (lost int64, err error) {
@@ -20,6 +22,9 @@ func Rebuild(db *bolt.DB) (lost int64, err error) {
 	if err := db.Update(func(tx *bolt.Tx) error {
 		end = size(tx)
 		done = end
+		if err := dropAfter(tx, end); err != nil {
+			return err
+		}
 		if first, _ := store.Records.In(tx).Cursor().First(); len(first) == 8 {
 			done = min(max(int64(binary.BigEndian.Uint64(first))-1, 0), end)
 		}
@@ -47,6 +52,17 @@ func Rebuild(db *bolt.DB) (lost int64, err error) {
 		}
 	}
 	return lost, nil
+}
+
+// dropAfter removes what was salvaged of a commit that never ended.
+func dropAfter(tx *bolt.Tx, seq int64) error {
+	cursor, from := store.Records.In(tx).Cursor(), store.Key(uint64(seq+1))
+	for key, _ := cursor.Seek(from); key != nil; key, _ = cursor.Seek(from) {
+		if err := cursor.Delete(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // restartTree keeps only the hashes that stand for the first records. One that is lost is left as zeros.

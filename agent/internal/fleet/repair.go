@@ -20,7 +20,7 @@ import (
 )
 
 // receipts holds, by "image NAME" or "model NAME", the push that gave the node each.
-var receipts = store.Declare("push-receipts")
+var receipts = store.Holds[receipt](store.Declare("push-receipts"))
 
 // receipt is what an operator signed, so that the node can fetch it again without trusting the hub.
 type receipt struct {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"runtime"
 	"sync"
@@ -46,7 +47,8 @@ type Node struct {
 
 	disk            *space.Disk
 	liveCheckpoints *space.Quota
-	repaired        string // the folder of what a repair has set aside, while the node starts after one
+	crowded         notify.Signal // the disk was found full
+	repaired        string        // the folder of what a repair has set aside, while the node starts after one
 
 	dispatchers  atomic.Pointer[Dispatchers]
 	recordMeters sync.Map // task id: *recordMeter
@@ -93,6 +95,11 @@ func open(dir home.Dir, file *config.File, driver vm.Driver, builtInImages strin
 	}
 	if n.Secrets, err = secret.Open(dir.Path("secrets.json")); err != nil {
 		return nil, err
+	}
+	if err := store.Repage(dir.Path(databaseFile)); errors.Is(err, store.ErrDamaged) {
+		return nil, err
+	} else if err != nil {
+		slog.Warn("the database keeps its large pages until the next start", "error", err)
 	}
 	if n.db, err = store.Open(dir.Path(databaseFile)); err != nil {
 		return nil, err

@@ -49,7 +49,8 @@ func (n *Node) Prune(by Principal, request api.Prune) (pruned api.Pruned, err er
 	n.history.Unlock()
 	if request.Tasks {
 		freed, stateErr := n.pruneStates(by)
-		pruned.Bytes, err = pruned.Bytes+freed, errors.Join(err, stateErr)
+		setAside, damagedErr := pruneDamaged(n.home, time.Duration(request.OlderThan))
+		pruned.Bytes, err = pruned.Bytes+freed+setAside, errors.Join(err, stateErr, damagedErr)
 	}
 	life := unusedTemplateLife
 	if request.Templates {
@@ -59,6 +60,7 @@ func (n *Node) Prune(by Principal, request api.Prune) (pruned api.Pruned, err er
 	}
 	freed, templateErr := n.pruneTemplates(life)
 	pruned.Bytes += freed
+	n.disk.Remeasure()
 	return pruned, errors.Join(err, templateErr)
 }
 

@@ -13,11 +13,13 @@ import (
 	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/audit"
 	"github.com/hutch/hutch/agent/internal/link"
+	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/agent/internal/store"
 )
 
 // reclaim frees some bytes, of what is cheapest to lose: templates, then the checkpoints of tasks that have ended,
-// and then those of the ended tasks that mayGo accepts. It frees a little more, so that the next claim need not come here.
+// and then, unless mayGo is nil, what repairs have set aside and the ended tasks that it accepts.
+// It frees a little more, so that the next claim need not come here.
 func (n *Node) reclaim(short int64, mayGo func(*record) bool) {
 	n.disk.Remeasure()
 	needed := n.disk.Free() + short
@@ -33,11 +35,21 @@ func (n *Node) reclaim(short int64, mayGo func(*record) bool) {
 		n.history.Unlock()
 		err = errors.Join(err, evictErr, n.evictTemplates(func(int) bool { return lacking(wanted) > 0 }))
 	}
-	if least := lacking(needed); least > 0 {
+	if least := lacking(needed); least > 0 && mayGo != nil && mayGo(&record{}) {
+		evictDamaged(n.home, least)
+	}
+	if least := lacking(needed); least > 0 && mayGo != nil {
 		err = errors.Join(err, n.evictTasks(least, lacking(wanted), mayGo))
 	}
 	if err != nil {
 		slog.Error("make room on the disk", "error", err)
+	}
+}
+
+// makeWorkingRoom gives up caches when the disk is full, so that the tasks and writes that the node has can go on.
+func (n *Node) makeWorkingRoom() {
+	if free := n.disk.Free(); free <= 0 {
+		n.reclaim(space.Step-free, nil)
 	}
 }
 

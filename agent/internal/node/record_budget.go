@@ -51,7 +51,7 @@ func (r *run) bookRecords() (bytes int64) {
 	defer r.node.mu.Unlock()
 	bytes = r.records.bytes.Swap(0)
 	r.job.Records += r.records.records.Swap(0)
-	r.job.Charged += bytes
+	r.job.RecordBytes += bytes
 	r.records.left.Store(limit - r.job.Records)
 	return bytes
 }
@@ -63,8 +63,10 @@ func (r *run) chargeRecords() error {
 		return overLimit{fmt.Errorf("used up its %d audit records (limits.records in hutch.yaml)", r.node.Settings().Limits.Records)}
 	}
 	// On a disk that is full for all, requests are refused until there is room, and the task is not to blame.
-	if err := r.shares.disk.Claim(bytes, space.Half); errors.Is(err, space.ErrShare) {
-		return overLimit{fmt.Errorf("its audit records: %w", err)}
+	for _, account := range []*space.Account{r.shares.log, r.shares.disk} {
+		if err := account.Claim(bytes, space.Half); errors.Is(err, space.ErrShare) {
+			return overLimit{fmt.Errorf("its audit records: %w", err)}
+		}
 	}
 	return nil
 }

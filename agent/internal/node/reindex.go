@@ -11,7 +11,10 @@ import (
 	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/approval"
 	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/agent/internal/task"
 )
+
+var _, _ = store.Holds[record](store.Tasks), store.Holds[task.Spec](store.Specs)
 
 // reindex makes the tables of a salvaged database agree with each other. The next start lists the tasks by name, state and end.
 func reindex(tx *bolt.Tx) error {
@@ -21,12 +24,13 @@ func reindex(tx *bolt.Tx) error {
 	}
 	last := store.TaskOrder.In(tx).Sequence()
 	var tasks []record
-	err = store.Tasks.In(tx).ForEach(func(_, encoded []byte) error {
+	err = store.Tasks.In(tx).ForEach(func(id, encoded []byte) error {
 		var r record
-		err := json.Unmarshal(encoded, &r)
-		delete(proposers, r.ID)
-		tasks, last = append(tasks, r), max(last, r.Number)
-		return err
+		if json.Unmarshal(encoded, &r) == nil && r.ID == string(id) {
+			delete(proposers, r.ID)
+			tasks, last = append(tasks, r), max(last, r.Number)
+		}
+		return nil
 	})
 	// A proposal is shown, settled and pruned with its task, so one stands in where that is lost.
 	for _, id := range slices.Sorted(maps.Keys(proposers)) {
@@ -35,7 +39,7 @@ func reindex(tx *bolt.Tx) error {
 			ID: id, Name: proposers[id], State: api.Failed, ExitCode: new(api.ExitHutch), Reason: "its record was lost to damage", Steps: []api.Step{},
 		}})
 	}
-	for _, index := range []store.Bucket{store.TaskOrder, store.LiveTasks, tasksByName, tasksBelow, endedTasks, checkpointed} {
+	for _, index := range []store.Bucket{store.Tasks, store.TaskOrder, store.LiveTasks, tasksByName, tasksBelow, endedTasks, checkpointed} {
 		err = errors.Join(err, index.Empty(tx))
 	}
 	if err != nil {

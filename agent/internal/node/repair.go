@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -26,9 +25,6 @@ const (
 	databaseFile = "hutch.db"
 	// repairKey has a repairNote from the repair until the next start has acted on it.
 	repairKey = "repair"
-	// damagedPrefix and a number name the folder of what one repair has set aside.
-	damagedPrefix = "damaged-"
-	keptDamaged   = 2
 )
 
 type repairNote struct {
@@ -134,31 +130,6 @@ func install(dir home.Dir, fresh, folder string) error {
 		return err
 	}
 	return durable.Sync(string(dir))
-}
-
-func damagedNumbers(dir home.Dir) (numbers []int) {
-	entries, _ := os.ReadDir(string(dir))
-	for _, entry := range entries {
-		if digits, ok := strings.CutPrefix(entry.Name(), damagedPrefix); ok {
-			if number, err := strconv.Atoi(digits); err == nil {
-				numbers = append(numbers, number)
-			}
-		}
-	}
-	slices.Sort(numbers)
-	return numbers
-}
-
-func nextDamagedFolder(dir home.Dir) string {
-	return fmt.Sprint(damagedPrefix, slices.Max(append(damagedNumbers(dir), 0))+1)
-}
-
-// dropDamaged removes what all but the latest repairs have set aside.
-func dropDamaged(dir home.Dir, keep int) {
-	numbers := damagedNumbers(dir)
-	for _, number := range numbers[:max(len(numbers)-keep, 0)] {
-		_ = os.RemoveAll(dir.Path(fmt.Sprint(damagedPrefix, number)))
-	}
 }
 
 // finishRepair acts on the note of a repair, before any task runs or any write is sent.

@@ -79,7 +79,7 @@ func TestAnyPageCanBeZeroed(t *testing.T) {
 	original.must(err)
 	var used int
 	original.must(original.Log.View(func(tx *bolt.Tx) error { used = int(tx.Size()); return nil }))
-	outcomes, pageSize := map[string]int{}, os.Getpagesize()
+	outcomes, pageSize := map[string]int{}, original.db.Info().PageSize
 	for start := 0; start < used; start += pageSize {
 		t.Run(fmt.Sprint("page ", start/pageSize), func(t *testing.T) {
 			dir := standstill{original.Node, t}.copyHome()

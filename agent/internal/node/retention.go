@@ -28,10 +28,11 @@ const (
 	pruneBatch = 128
 )
 
-// retain keeps the node within its retention, until ctx ends. Only a commit wakes it, so an idle node stays asleep.
+// retain keeps the node within its retention, until ctx ends. Only a commit or a full disk wakes it, so an idle node stays asleep.
 func (n *Node) retain(ctx context.Context) {
 	for told := ""; ctx.Err() == nil; {
-		committed := n.Log.Committed()
+		committed, crowded := n.Log.Committed(), n.crowded.Next()
+		n.makeWorkingRoom()
 		var again <-chan time.Time
 		spared, err := n.applyRetention(ctx)
 		if spared {
@@ -43,6 +44,7 @@ func (n *Node) retain(ctx context.Context) {
 		}
 		select {
 		case <-committed:
+		case <-crowded:
 		case <-again:
 		case <-ctx.Done():
 		}

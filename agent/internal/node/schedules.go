@@ -23,7 +23,7 @@ import (
 	"github.com/hutch/hutch/internal/units"
 )
 
-var schedules = store.Declare("schedules") // name: repeated
+var schedules = store.Holds[repeated](store.Declare("schedules")) // by name
 
 // schedulesDir holds the inputs of each schedule. Its runs link to them.
 const schedulesDir = "schedules"

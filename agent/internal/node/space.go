@@ -20,13 +20,14 @@ const (
 
 // usage is what a task has cost the node beyond its own files.
 type usage struct {
-	Records int64 `json:"records,omitempty"`
-	Charged int64 `json:"charged,omitempty"` // the bytes of those records, and of templates that were booted for it as a child
+	Records       int64 `json:"records,omitempty"`
+	RecordBytes   int64 `json:"record_bytes,omitempty"`
+	TemplateBytes int64 `json:"template_bytes,omitempty"` // of those that were booted for it as a child
 }
 
 // shares are the accounts of a task together with all below it, so that children bring no more room.
 type shares struct {
-	disk, checkpoints *space.Account
+	disk, checkpoints, log *space.Account
 }
 
 func (n *Node) openSpace() error {
@@ -86,6 +87,8 @@ func (n *Node) sharesOf(r *record) *shares {
 		Measure: func() int64 { return n.checkpointSpace(n.liveIn(top)) },
 	}}
 	s.disk.Measure = func() int64 { return n.holdings(top, schedule) }
+	s.log = &space.Account{Pool: logRoom{n}, Name: "the audit log's room", Remedy: "a quarter of limits.space in hutch.yaml, by default of the disk",
+		Measure: func() int64 { return n.usageOf(n.withDescendants(top)).RecordBytes }}
 	return s
 }
 
@@ -110,26 +113,39 @@ func (n *Node) checkpointSpace(ids []string) (total int64) {
 // holdings is the space of a tree of tasks. A scheduled run also answers for the earlier runs that cannot be removed yet,
 // or each run could take half of what the one before has left.
 func (n *Node) holdings(top, schedule string) (total int64) {
-	ids := map[string]bool{top: true}
+	tops := []string{top}
 	if schedule != "" {
 		for id := range n.inUse() {
 			if j, err := n.job(id); err == nil && n.snapshot(j).Schedule == schedule {
-				ids[id] = true
+				tops = append(tops, id)
 			}
 		}
 	}
+	ids := n.withDescendants(tops...)
+	for _, id := range ids {
+		total += space.Shared(n.dir(id)) + n.Book.SpaceOf(id)
+	}
+	used := n.usageOf(ids)
+	return total + used.RecordBytes + used.TemplateBytes
+}
+
+func (n *Node) withDescendants(tops ...string) []string {
+	ids := slices.Clone(tops)
 	_ = n.Log.View(func(tx *bolt.Tx) error {
-		for id := range maps.Clone(ids) {
-			for _, below := range idsBelow(tx, id) {
-				ids[below] = true
-			}
+		for _, top := range tops {
+			ids = append(ids, idsBelow(tx, top)...)
 		}
 		return nil
 	})
-	for id := range ids {
-		total += space.Shared(n.dir(id)) + n.Book.SpaceOf(id)
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+func (n *Node) usageOf(ids []string) (total usage) {
+	for _, id := range ids {
 		if j, err := n.job(id); err == nil {
-			total += n.snapshot(j).Charged
+			r := n.snapshot(j)
+			total = usage{total.Records + r.Records, total.RecordBytes + r.RecordBytes, total.TemplateBytes + r.TemplateBytes}
 		}
 	}
 	return total
@@ -137,6 +153,13 @@ func (n *Node) holdings(top, schedule string) (total int64) {
 
 // logShare is how much of the budget the database can take. No record is dropped to stay within it: new work is refused.
 func (n *Node) logShare() int64 { return n.disk.Size() / 4 }
+
+// logRoom is the space.Pool of that share. The log measures itself at each commit.
+type logRoom struct{ node *Node }
+
+func (l logRoom) Free() int64 { return l.node.logShare() - l.node.Log.Bytes() }
+func (logRoom) Take(int64)    {}
+func (logRoom) Remeasure()    {}
 
 const logRemedy = "take hutch audit export and set retention.records, or raise limits.space; in a fleet, it shrinks once the hub has it"
 
@@ -147,10 +170,11 @@ func (n *Node) roomForLog(bytes int64) error {
 	if n.disk.Free() > 0 {
 		return nil
 	}
-	n.disk.Remeasure()
+	n.disk.Recheck()
 	if n.disk.Free() > 0 {
 		return nil
 	}
+	n.crowded.Raise()
 	return fmt.Errorf("the node's disk is full, so no new work is taken (%s)", diskRemedy)
 }
 
@@ -166,12 +190,10 @@ func (n *Node) diskStatus() api.Disk {
 
 // spaceProblem gives no figure that changes all the time, since each change is sent to the hub.
 func (n *Node) spaceProblem() error {
-	switch {
-	case n.Log.Err() != nil: // which says more
-		return nil
-	case n.LogIsLarge():
+	switch working := n.Log.Err() == nil; { // else the log's error says more
+	case working && n.LogIsLarge():
 		return fmt.Errorf("the audit log has used over half of its room on the disk, and no new work is taken once that is gone (%s)", logRemedy)
-	case n.disk.Low():
+	case working && n.disk.Low():
 		return fmt.Errorf("the node's disk is nearly full (%s)", diskRemedy)
 	}
 	return nil

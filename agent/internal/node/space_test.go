@@ -18,10 +18,10 @@ import (
 	"github.com/hutch/hutch/vm"
 )
 
-// leave ends a task that has stored some bytes, long enough ago that nobody is fetching them.
-func (n standstill) leave(id string, bytes int) {
+// leave ends a task that has stored 1 MiB, long enough ago that nobody is fetching them.
+func (n standstill) leave(id string) {
 	n.t.Helper()
-	n.queue(id, bytes)
+	n.queue(id, 1<<20)
 	n.finish(id)
 	j, err := n.job(id)
 	n.must(err)
@@ -37,7 +37,7 @@ func (n standstill) has(id string) bool {
 func TestTheOldestTasksMakeRoomForNewOnes(t *testing.T) {
 	n := newStandstill(t, "limits: {space: 32MiB}")
 	for i := range 40 {
-		n.leave(fmt.Sprint("task-", i), 1<<20)
+		n.leave(fmt.Sprint("task-", i))
 	}
 	if used := space.Allocated(string(n.home)); used > 32<<20 || n.has("task-0") || !n.has("task-30") || !n.has("task-39") {
 		t.Errorf("the node takes %d MiB, and has the first task: %t", used>>20, n.has("task-0"))
@@ -46,21 +46,21 @@ func TestTheOldestTasksMakeRoomForNewOnes(t *testing.T) {
 
 func TestALargeTaskIsRefusedAndCostsNoOtherItsResults(t *testing.T) {
 	n := newStandstill(t, "limits: {space: 32MiB}")
-	n.leave("small", 1<<20)
+	n.leave("small")
 	s := hourly("large")
 	s.Spec.Every = 0
 	_, err := n.Submit(t.Context(), ann, s, bytes.NewReader(make([]byte, 12<<20)))
 	if !errors.Is(err, space.ErrShare) || !strings.Contains(err.Error(), "limits.space") || !n.has("small") {
 		t.Errorf("got %v, and the small task is kept: %t", err, n.has("small"))
 	}
-	n.leave("next", 1<<20)
+	n.leave("next")
 }
 
 func TestWhatTheHubLacksGoesLastAndLeavesAGap(t *testing.T) {
 	n := newStandstill(t, "limits: {space: 32MiB}")
 	n.must(os.WriteFile(n.home.Path("fleet.json"), nil, 0o600))
 	for i := range 25 {
-		n.leave(fmt.Sprint("task-", i), 1<<20)
+		n.leave(fmt.Sprint("task-", i))
 	}
 	first, err := n.Report("task-0")
 	n.must(err)
@@ -137,5 +137,56 @@ func TestOnlyTheLatestUnusedTemplatesAreKept(t *testing.T) {
 	n.tidyTemplates()
 	if kept := slices.Sorted(maps.Keys(driver.lastUsed)); !slices.Equal(kept, []string{"0", "1", "2", "3"}) {
 		t.Errorf("kept %q", kept)
+	}
+}
+
+func TestATaskThatFloodsTheLogFailsBeforeThatIsFull(t *testing.T) {
+	n := newStandstill(t, "limits: {space: 32MiB}")
+	n.queue("flood", 0)
+	j, err := n.job("flood")
+	n.must(err)
+	r := &run{node: n.Node, id: j.ID, job: j, shares: n.sharesOf(&j.record)}
+	defer r.meterRecords()()
+	for ; err == nil; err = r.chargeRecords() {
+		n.must(n.Log.Admit(t.Context()))
+		n.must(n.Log.Sync(slices.Repeat([]audit.Record{{Kind: audit.Request, Task: j.ID, URL: strings.Repeat("x", 900)}}, 100)...))
+	}
+	if !strings.Contains(err.Error(), "its share of the audit log's room") {
+		t.Errorf("got %v", err)
+	}
+	n.queue("next", 0)
+}
+
+func TestAFullDiskCostsTheNodeItsCaches(t *testing.T) {
+	n, driver := newStandstill(t, "limits: {space: 32MiB}"), templates{lastUsed: map[string]time.Time{"unused": time.Now()}}
+	n.driver = driver
+	n.leave("ended")
+	n.makeWorkingRoom()
+	if len(driver.lastUsed) != 1 {
+		t.Fatal("the template went while there was room")
+	}
+	n.must(os.WriteFile(n.home.Path("filler"), make([]byte, 32<<20), 0o600))
+	n.disk.Remeasure()
+	crowded := n.crowded.Next()
+	n.must(n.Log.Sync())
+	<-crowded
+	if n.makeWorkingRoom(); len(driver.lastUsed) != 0 || !n.has("ended") {
+		t.Errorf("the templates are %v, and the ended task is kept: %t", driver.lastUsed, n.has("ended"))
+	}
+}
+
+func TestWhatARepairSetAsideMakesRoomAndCanBePruned(t *testing.T) {
+	n := newStandstill(t, "limits: {space: 32MiB}")
+	database := n.home.Path("damaged-1", databaseFile)
+	n.must(errors.Join(os.MkdirAll(n.home.Path("damaged-1", "tasks"), 0o700), os.WriteFile(database, nil, 0o600),
+		os.WriteFile(n.home.Path("damaged-1", "tasks", "lost"), make([]byte, 22<<20), 0o600)))
+	n.leave("next")
+	_, err := n.Prune(ann, api.Prune{Tasks: true, OlderThan: units.Duration(time.Hour)})
+	n.must(err)
+	_, err = os.Stat(database)
+	n.must(err)
+	_, err = n.Prune(ann, api.Prune{Tasks: true})
+	if left := damagedFolders(n.home); err != nil || len(left) > 0 {
+		t.Errorf("%q are left: %v", left, err)
 	}
 }

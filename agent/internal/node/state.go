@@ -22,7 +22,7 @@ import (
 
 const stateDir = "/state"
 
-var states = store.Declare("states") // owner/name: carried
+var states = store.Holds[carried](store.Declare("states")) // by owner/name
 
 // carried names a state's version. Its file is on disk first, and this changes in
 // the commit that ends a task, so a crash leaves the old state or the task's success.

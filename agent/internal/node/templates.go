@@ -38,7 +38,7 @@ func (r *run) claimTemplate(bytes int64) error {
 	if err := r.shares.disk.Claim(bytes, space.Half); err != nil {
 		return err
 	}
-	n.note(r.job, func(stored *record) { stored.Charged += bytes })
+	n.note(r.job, func(stored *record) { stored.TemplateBytes += bytes })
 	return nil
 }
 

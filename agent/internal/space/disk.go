@@ -21,6 +21,7 @@ type Disk struct {
 	mu       sync.Mutex
 	used     int64 // as last measured, and what has been claimed since
 	measured time.Time
+	took     time.Duration // by that measurement
 }
 
 // margin is what the budget leaves free, for the rest of the system and for what is written before it is claimed.
@@ -58,7 +59,9 @@ func (d *Disk) Free() int64 {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if time.Since(d.measured) > trusted {
-		d.used, d.measured = Allocated(d.Dir), time.Now()
+		began := time.Now()
+		d.used = Allocated(d.Dir)
+		d.measured, d.took = time.Now(), time.Since(began)
 	}
 	return min(free, limit-d.used)
 }
@@ -78,6 +81,15 @@ func (d *Disk) Remeasure() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.measured = time.Time{}
+}
+
+// Recheck is Remeasure for a caller that may come in a loop. It keeps the measuring to a tenth of the time.
+func (d *Disk) Recheck() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if time.Since(d.measured) > 9*d.took {
+		d.measured = time.Time{}
+	}
 }
 
 // Allocated is the space that folders take on the disk. A file with several names counts once.

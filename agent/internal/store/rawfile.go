@@ -21,6 +21,7 @@ const (
 	branchFlag   = 0x01
 	leafFlag     = 0x02
 	freelistFlag = 0x10
+	bucketFlag   = 0x01 // of an element
 )
 
 var le = binary.LittleEndian
@@ -111,11 +112,25 @@ func (f *rawFile) soundFreelist(c commit) bool {
 	return true
 }
 
-// rowVisitor reports whether the row was sound.
-type rowVisitor func(key, value []byte) bool
+// rowVisitor reports whether the row was sound. In the list of buckets, each row is a bucket.
+type rowVisitor func(key, value []byte, isBucket bool) bool
+
+// cut returns the key and the value of a page's element, or a nil key if they lie outside the page.
+func cut(element []byte, branch bool) (key, value []byte) {
+	offset, keySize, valueSize := le.Uint32(element[4:]), le.Uint32(element[8:]), le.Uint32(element[12:])
+	if branch {
+		offset, keySize, valueSize = le.Uint32(element), le.Uint32(element[4:]), 0
+	}
+	keyEnd := int64(offset) + int64(keySize)
+	if keySize == 0 || keyEnd+int64(valueSize) > int64(len(element)) {
+		return nil, nil
+	}
+	return element[offset:keyEnd], element[keyEnd:][:valueSize]
+}
 
 // walk visits the rows that can be reached from a page, and reports whether that was all of them.
-func (f *rawFile) walk(page []byte, depth int, visit rowVisitor) (whole bool) {
+// first is the key that the page above knows this one by, or nil.
+func (f *rawFile) walk(page, first []byte, depth int, visit rowVisitor) (whole bool) {
 	const deepest = 16 // ends a loop among stale pages
 	if len(page) < pageHeaderSize || depth > deepest {
 		return false
@@ -125,17 +140,20 @@ func (f *rawFile) walk(page []byte, depth int, visit rowVisitor) (whole bool) {
 		return false
 	}
 	whole = true
+	var previous []byte
 	for i := range count {
 		element := page[pageHeaderSize+i*elementSize:]
-		if flags == branchFlag {
-			whole = f.walk(f.page(le.Uint64(element[8:])), depth+1, visit) && whole
-			continue
+		key, value := cut(element, flags == branchFlag)
+		inOrder := bytes.Compare(key, previous) > 0
+		if inOrder {
+			previous = key
 		}
-		keyStart := int64(le.Uint32(element[4:]))
-		keyEnd := keyStart + int64(le.Uint32(element[8:]))
-		valueEnd := keyEnd + int64(le.Uint32(element[12:]))
-		fits := keyStart < keyEnd && valueEnd <= int64(len(element))
-		whole = fits && visit(element[keyStart:keyEnd], element[keyEnd:valueEnd]) && whole
+		sound := inOrder && (i > 0 || first == nil || bytes.Equal(key, first))
+		if flags == branchFlag {
+			whole = f.walk(f.page(le.Uint64(element[8:])), key, depth+1, visit) && sound && whole
+		} else {
+			whole = inOrder && visit(key, value, le.Uint32(element)&bucketFlag != 0) && sound && whole
+		}
 	}
 	return whole
 }
@@ -143,8 +161,8 @@ func (f *rawFile) walk(page []byte, depth int, visit rowVisitor) (whole bool) {
 // buckets returns the header of each bucket in a commit, and whether all were found.
 func (f *rawFile) buckets(c commit) (headers map[Bucket][]byte, whole bool) {
 	headers = map[Bucket][]byte{}
-	whole = f.walk(f.page(c.root), 0, func(name, header []byte) bool {
-		if len(header) < bucketHeaderSize || bytes.IndexByte(name, 0) >= 0 {
+	whole = f.walk(f.page(c.root), nil, 0, func(name, header []byte, isBucket bool) bool {
+		if !isBucket || len(header) < bucketHeaderSize || bytes.IndexByte(name, 0) >= 0 {
 			return false
 		}
 		headers[Bucket(name)] = header
@@ -162,9 +180,9 @@ func (f *rawFile) rows(name Bucket, header []byte, take func(key, value []byte))
 	if root := le.Uint64(header); root != 0 {
 		page = f.page(root)
 	}
-	return f.walk(page, 0, func(key, value []byte) bool {
+	return f.walk(page, nil, 0, func(key, value []byte, isBucket bool) bool {
 		object := bytes.HasPrefix(value, []byte("{")) && !slices.Contains(binaryBuckets, name)
-		if name.CheckRow(value) != nil || object && !json.Valid(value) {
+		if isBucket || name.CheckRow(value) != nil || object && !json.Valid(value) {
 			return false
 		}
 		take(key, value)

@@ -45,7 +45,7 @@ func HasBothMetaPages(path string) bool {
 }
 
 // Salvage copies what can be read of a node's database into an empty one, and returns the buckets that had damage.
-// Where the last commit has a hole, it takes rows from the commit before, so such a bucket may have outdated ones.
+// Where the last commit has a hole, it takes the rows that fit from the commit before, so such a bucket may have outdated ones.
 func Salvage(path string, into *bolt.DB) (holed []Bucket, err error) {
 	f, err := openRaw(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -69,10 +69,10 @@ func Salvage(path string, into *bolt.DB) (holed []Bucket, err error) {
 	}
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		whole, err := copyBucket(f, name, last[name], into)
+		whole, err := copyBucket(f, name, last[name], anyRow, into)
 		if err == nil && !whole {
 			holed = append(holed, name)
-			_, err = copyBucket(f, name, before[name], into)
+			_, err = copyBucket(f, name, before[name], name.fits, into)
 		}
 		if err != nil {
 			return nil, err
@@ -81,8 +81,8 @@ func Salvage(path string, into *bolt.DB) (holed []Bucket, err error) {
 	return holed, nil
 }
 
-// copyBucket adds the rows that into lacks, a few MiB in each commit.
-func copyBucket(f *rawFile, name Bucket, header []byte, into *bolt.DB) (whole bool, err error) {
+// copyBucket adds the rows that into lacks and that are wanted, a few MiB in each commit.
+func copyBucket(f *rawFile, name Bucket, header []byte, wanted func(value []byte) bool, into *bolt.DB) (whole bool, err error) {
 	const batchSize, rowOverhead = 2 << 20, 64
 	if header == nil {
 		return false, nil
@@ -96,6 +96,9 @@ func copyBucket(f *rawFile, name Bucket, header []byte, into *bolt.DB) (whole bo
 		batch, size = nil, 0
 	}
 	whole = f.rows(name, header, func(key, value []byte) {
+		if !wanted(value) {
+			return
+		}
 		batch = append(batch, [2][]byte{key, value})
 		size += len(key) + len(value) + rowOverhead
 		if size > batchSize {

@@ -72,7 +72,7 @@ func OpenWith(path string, buckets []Bucket) (db *bolt.DB, err error) {
 		if info, err := os.Stat(path); err == nil && info.Size() == 0 { // bbolt would start it afresh
 			return fmt.Errorf("%w: it is empty", bolterrors.ErrInvalid)
 		}
-		db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType})
+		db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, PageSize: pageSize, FreelistType: bolt.FreelistMapType})
 		switch {
 		case errors.Is(err, bolterrors.ErrTimeout):
 			return fmt.Errorf("another process has %s open (end that first)", path)
@@ -190,7 +190,7 @@ func NewID() string {
 
 // Create makes a database with no buckets, for Salvage. It syncs nothing until Sync is called.
 func Create(path string) (*bolt.DB, error) {
-	return bolt.Open(path, 0o600, &bolt.Options{NoSync: true})
+	return bolt.Open(path, 0o600, &bolt.Options{NoSync: true, PageSize: pageSize})
 }
 
 // Prepare adds the buckets that a salvaged database lacks. It refuses one of a newer format.
