@@ -40,13 +40,13 @@ func holding(text string) func(*testboard.Disk) []int64 {
 func damagedBlocks(t *testing.T, b *boardNode) {
 	b.boot()
 	for round, damage := range []struct {
-		what    string
-		blocks  func(*testboard.Disk) []int64
-		repairs int // so far
+		what           string
+		blocks         func(*testboard.Disk) []int64
+		repairs, boots int // so far; the first template came from the trial of KVM, which is no task
 	}{
-		{"the database's newest meta page", newestMetaPage, 1},
-		{"the pages with the write's intent", holding(`"sending":true`), 2},
-		{"the text of the template's kernel", holding("Kernel panic - not syncing"), 2},
+		{"the database's newest meta page", newestMetaPage, 1, 0},
+		{"the pages with the write's intent", holding(`"sending":true`), 2, 0},
+		{"the text of the template's kernel", holding("Kernel panic - not syncing"), 2, 1},
 	} {
 		path := fmt.Sprint("/hold/", round)
 		id := b.shopTask("checkpoints: false", "post "+path[1:])
@@ -73,8 +73,8 @@ func damagedBlocks(t *testing.T, b *boardNode) {
 		contains(t, b.finalLog(b.shopTask("checkpoints: false", fmt.Sprint("post after/", round))), "status 200")
 		b.ok("audit", "verify")
 		equal(t, "repairs", len(b.audited("node", "repaired")), damage.repairs)
+		boots := slices.DeleteFunc(b.audit("task"), func(r record) bool { return !strings.Contains(r.Detail, ", booted") })
+		equal(t, "boots of a template", len(boots), damage.boots)
 		t.Logf("with %s zeroed (%d blocks), the node came back by itself, sent nothing twice and ran the next task", damage.what, len(blocks))
 	}
-	boots := slices.DeleteFunc(b.audit("task"), func(r record) bool { return !strings.Contains(r.Detail, ", booted") })
-	equal(t, "boots of a template", len(boots), 2)
 }

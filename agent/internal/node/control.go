@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/api"
@@ -185,7 +186,7 @@ func (n *Node) Rewind(by Principal, id string, request api.Restore, along func(*
 	n.mu.Unlock()
 	restored := n.restored(n.snapshot(j))
 	// The new life is stored before any checkpoint goes, so no crash can hide a repeat.
-	entry := audit.Record{Kind: audit.Task, Principal: by.Name, Detail: fmt.Sprintf("rewound to checkpoint %d %s", info.Number, at.Name)}
+	entry := audit.Record{Kind: audit.Task, Principal: by.Name, Detail: strings.TrimSpace(fmt.Sprintf("rewound to checkpoint %d %s", info.Number, at.Name))}
 	if err := n.updateWith(j, entry, func(r *record) {
 		r.State, r.Reason, r.ExitCode, r.Ended, r.Outputs, r.Refusals = api.Queued, "", nil, time.Time{}, 0, nil
 		r.Life, r.Chosen, r.WaitingFor, r.Terminal = r.Life+1, info.Number, nil, api.Terminal{}
