@@ -145,3 +145,18 @@ func TestDamagedInputsOutputsAndRepliesAreNeverUsed(t *testing.T) {
 	n.ok("rewind", id, "0")
 	contains(t, n.awaitState(id, "failed").Reason, "inputs.tar is damaged")
 }
+
+func TestTheRunsOfAScheduleAndTheirChildrenShareARate(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	n := newNode(t, s.hosts+standingApproval)
+	n.ok("run", n.file("pump.yaml", `
+name: pump
+every: 1s
+grants: [{write: "https://shop.test/**", rate: 3/h}]
+steps:
+  - run: curl -fsS -d $HUTCH_TASK https://shop.test/own && hutch-guest run --inherit -- curl -fsS -d $HUTCH_TASK https://shop.test/child`))
+	n.awaitSchedule("a run is refused, or none is", func(pump scheduled) bool { return pump.LastError != "" || len(s.requests("POST")) > 3 })
+	n.ok("schedule", "rm", "pump")
+	equal(t, "writes", len(s.requests("POST")), 3)
+}

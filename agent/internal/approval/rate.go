@@ -16,7 +16,7 @@ var rates = store.Holds[debt](store.Declare("rates")) // by the digest of a Rate
 
 // Rate lets Count proposals be made in each Per. It is counted in the commit that adds one, so no restart resets it.
 type Rate struct {
-	Scope string // the task that it counts for, or "" for the node
+	Scope string // the task or schedule that it counts for, or "" for the node
 	Line  string
 	Count int
 	Per   time.Duration

@@ -36,6 +36,8 @@ type Task struct {
 	Ancestors []*grant.Set
 	// AncestorIDs are those tasks, in the same order. A request counts against their rates.
 	AncestorIDs []string
+	// Schedule is set if it, or the first of its ancestors, is a run of one. All runs count against the same rates.
+	Schedule string
 	// Owner is the same for the tasks that may supersede each other's proposals.
 	Owner string
 	// Trusted is set for an admin's task, which a node with no policy bounds by its own grants.

@@ -64,10 +64,13 @@ func (c *call) tooSoon(over *approval.RateError) *http.Response {
 	return reply
 }
 
-// rateScope is the task that a rate counts for, or "" for the node.
+// rateScope is the task or the schedule that a rate counts for, or "" for the node.
 func (t *Task) rateScope(limit grant.Rate) string {
 	if limit.Policy {
 		return ""
+	}
+	if t.Schedule != "" && limit.Generation == len(t.AncestorIDs) {
+		return "schedule " + t.Owner + "/" + t.Schedule
 	}
 	return t.idOf(limit.Generation)
 }

@@ -27,6 +27,15 @@ type bound struct {
 	Grants []grant.Rule `json:"grants"`
 	// ImagePin is set if the task's child may boot only the task's own image.
 	ImagePin string `json:"image_pin,omitempty"`
+	Schedule string `json:"schedule,omitempty"` // that the task is a run of
+}
+
+// topSchedule is the schedule that the task, or the first of its ancestors, is a run of, or "".
+func (r *record) topSchedule() string {
+	if len(r.Bounds) == 0 {
+		return r.Schedule
+	}
+	return r.Bounds[len(r.Bounds)-1].Schedule
 }
 
 // ancestors returns the bounds as the gate takes them.

@@ -185,7 +185,8 @@ func (r *run) submitChild(ctx context.Context, cfg *config.Config, id, digest st
 			lost = append(lost, name)
 		}
 	}
-	family := kin{Forebears: slices.Concat([]string{r.id}, parent.Forebears), Bounds: slices.Concat([]bound{{r.id, own, pin}}, parent.Bounds), Asked: digest}
+	bounds := slices.Concat([]bound{{Task: r.id, Grants: own, ImagePin: pin, Schedule: parent.Schedule}}, parent.Bounds)
+	family := kin{Forebears: slices.Concat([]string{r.id}, parent.Forebears), Bounds: bounds, Asked: digest}
 	_, err = n.submit(ctx, Principal{UID: parent.OwnerUID, Name: parent.Owner, Admin: parent.Trusted}, submission, inputs, origin{
 		adjust: func(child *record) {
 			child.ID, child.Reason, child.Lent, child.Inherited = id, "started by "+r.id, lost, inherited

@@ -46,7 +46,7 @@ func gateTask(r *record, spec *task.Spec, added []addedGrant) (*gate.Task, error
 	grants, err := grant.Compile(rules)
 	return &gate.Task{
 		ID: r.ID, Name: r.Name, Owner: fmt.Sprint(r.OwnerUID, "/", r.Owner), Trusted: r.Trusted, Lent: r.Lent,
-		Grants: grants, Ancestors: ancestors, AncestorIDs: ancestorIDs,
+		Grants: grants, Ancestors: ancestors, AncestorIDs: ancestorIDs, Schedule: r.topSchedule(),
 		Life: r.Life, Inherited: r.Inherited, Onlooker: r.Onlooker, Restored: r.Restored,
 	}, err
 }

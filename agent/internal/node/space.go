@@ -73,14 +73,11 @@ func (r *record) top() string {
 
 // sharesOf needs n.mu.
 func (n *Node) sharesOf(r *record) *shares {
-	top, schedule := r.top(), r.Schedule
+	top, schedule := r.top(), r.topSchedule()
 	for _, j := range n.live {
 		if j.run != nil && j.top() == top {
 			return j.run.shares
 		}
-	}
-	if above := n.live[top]; above != nil {
-		schedule = above.Schedule
 	}
 	s := &shares{disk: n.diskAccount(schedule), checkpoints: &space.Account{
 		Pool: n.liveCheckpoints, Name: "the quota for checkpoints", Remedy: "limits.checkpoints in hutch.yaml",
