@@ -76,7 +76,8 @@ func fullDisk(t *testing.T, b *boardNode) {
 		}
 	}
 	equal(t, "reads in the log", audited, len(b.shop.requests("GET")))
-	t.Logf("a full disk refused reads, tasks and sends, and took a decision; with room again, the node went on without a restart, and its log had all %d reads", audited)
+	t.Logf("a full disk refused reads, tasks and sends, and took a decision; with room again, the node went on without a restart, and its log had all %d reads",
+		audited)
 }
 
 func readOnlyDisk(t *testing.T, b *boardNode) {

@@ -84,8 +84,11 @@ func TestATaskThatIsRefusedWithoutEndUsesUpItsRecords(t *testing.T) {
 	n := newNode(t, "limits: {records: 50}")
 	n.fails(125, sh(`curl -s -o /dev/null "http://a.test/$(printf %016000d 0)/[1-1000]" >/dev/null`, "--no-checkpoints"), "limits.records")
 	refusals := n.audit("request")
-	if len(refusals) < 45 || len(refusals) > 100 || len(refusals[0].URL) > 700 {
-		t.Errorf("%d refusals, of which the first has a URL of %d bytes", len(refusals), len(refusals[0].URL))
+	if len(refusals) < 45 || len(refusals) > 100 {
+		t.Fatalf("%d refusals", len(refusals))
+	}
+	if kept := len(refusals[0].URL); kept > 700 {
+		t.Errorf("a URL of %d bytes is kept", kept)
 	}
 }
 
@@ -93,7 +96,8 @@ func TestALoopOfCheckpointsKeepsNoOtherTaskFromParking(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)
 	n := newNode(t, s.hosts+"approvals: {hold: 1s}\nlimits: {checkpoints: 64MiB}")
-	loop := n.ok(sh(`head -c 8000000 /dev/urandom >noise; while cp noise copy$((i%2)) && hutch-guest checkpoint again; do i=$((i+1)); done; echo refused; sleep 1000`, "-d")...)
+	loop := n.ok(sh(`head -c 8000000 /dev/urandom >noise
+		while cp noise copy$((i%2)) && hutch-guest checkpoint again; do i=$((i+1)); done; echo refused; sleep 1000`, "-d")...)
 	eventually(t, "a checkpoint is refused", func() bool { return strings.Contains(n.wholeLog(loop), "refused") })
 	contains(t, n.wholeLog(loop), "limits.checkpoints")
 	other := n.shopTask("", "head -c 8000000 /dev/urandom >noise; post order")

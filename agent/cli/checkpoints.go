@@ -70,7 +70,7 @@ func pruneCommand() *cobra.Command {
 		return out.print(pruned, func() { fmt.Printf("Freed %s. Tasks pruned: %d.\n", byteCount(pruned.Bytes), pruned.Tasks) })
 	})
 	cmd.Flags().Var(&request.OlderThan, "older-than", "only tasks that ended at least this long ago")
-	cmd.Flags().BoolVar(&request.Tasks, "tasks", false, "remove the tasks too, with their logs, outputs and proposals; the audit log stays")
+	cmd.Flags().BoolVar(&request.Tasks, "tasks", false, "remove the tasks too, with their logs, outputs and proposals, and what repairs set aside; the audit log stays")
 	cmd.Flags().BoolVar(&request.Templates, "templates", false, "remove every template that nothing needs; the next runs boot again")
 	return out.flag(cmd)
 }

@@ -193,7 +193,8 @@ func statusCommand() *cobra.Command {
 			{"You", s.Principal + ": " + strings.Join(s.Roles, ", ")},
 			{"Tasks", fmt.Sprintf("%d running, %d queued, %d parked", s.Tasks[api.Running], s.Tasks[api.Queued], s.Tasks[api.Parked])},
 			{"Memory", fmt.Sprintf("%v of %v", s.MemoryUsed, s.Memory)},
-			{"Disk", fmt.Sprintf("%v left of the budget; the audit log takes %v of %v", space.Rounded(s.Disk.Free), space.Rounded(s.Disk.Log), space.Rounded(s.Disk.LogShare))},
+			{"Disk", fmt.Sprintf("%v left of the budget; the audit log takes %v of %v",
+				space.Rounded(s.Disk.Free), space.Rounded(s.Disk.Log), space.Rounded(s.Disk.LogShare))},
 			{"Proposals", fmt.Sprint(s.Proposals, " waiting for a person")},
 		}
 		rows = append(rows, linkRows(s.Fleet)...)

@@ -35,7 +35,8 @@ func NewEpoch(dir home.Dir, taken time.Time) (epoch Epoch, err error) {
 	if n.Book, err = approval.Open(n.Log, dir.Path("proposals"), time.Now); err != nil {
 		return epoch, err
 	}
-	entry := audit.Record{Kind: audit.Node, State: "restored", Detail: "from a backup of " + taken.Format(time.RFC3339) + "; what the node did after that is not in this log"}
+	detail := "from a backup of " + taken.Format(time.RFC3339) + "; what the node did after that is not in this log"
+	entry := audit.Record{Kind: audit.Node, State: "restored", Detail: detail}
 	if err := errors.Join(n.indexOlderTasks(), n.Log.Sync(entry)); err != nil {
 		return epoch, err
 	}

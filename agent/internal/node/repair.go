@@ -141,17 +141,18 @@ func (n *Node) finishRepair() error {
 		return err
 	}
 	n.repaired = note.Folder
-	outcome := fmt.Sprintf("audit records lost in it: %d", note.LostRecords)
+	told := fmt.Sprintf("the node has repaired its database, and put the old one in %s: %s", note.Folder, strings.ReplaceAll(note.Cause, string(n.home)+"/", ""))
+	if note.LostRecords > 0 {
+		told += fmt.Sprintf("; audit records that could not be read: %d", note.LostRecords)
+	}
 	if note.Forgot {
 		epoch, err := n.beginEpoch("when the database was repaired", "the node has repaired its database")
 		if err != nil {
 			return err
 		}
-		outcome += fmt.Sprintf("; live tasks ended: %d; open writes now unknown: %d; schedules left, whose writes need a person: %d",
+		told += fmt.Sprintf("; live tasks ended: %d; open writes now unknown: %d; schedules left, whose writes need a person: %d",
 			epoch.Tasks, epoch.Proposals, epoch.Schedules)
 	}
-	told := fmt.Sprintf("the node has repaired its database, and keeps the old one in %s: %s; %s",
-		note.Folder, strings.ReplaceAll(note.Cause, string(n.home)+"/", ""), outcome)
 	return n.Log.Commit(func(tx *audit.Tx) error {
 		tx.Record(audit.Record{Kind: audit.Node, State: "repaired", Detail: told})
 		return errors.Join(postNotice(tx, "repair", told), store.Meta.In(tx.Tx).Delete([]byte(repairKey)))
