@@ -10,7 +10,7 @@ LINT := .cache/bin/golangci-lint-$(LINT_VERSION)
 PACKAGES_base := curl jq git
 PACKAGES_python := $(PACKAGES_base) python3
 
-.PHONY: all setup build install demo test test-peers lint vulncheck bench clean
+.PHONY: all setup build install demo test test-stress test-peers lint vulncheck bench clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -36,9 +36,16 @@ install: $(if $(and $(SUDO_USER),$(wildcard bin/hutch)),,all)
 demo: all
 	@$(GO) run ./scripts/demo bin/hutch
 
+# The tests that take longest, by repeating a fault many times.
+STRESS := KillAtEachPointOfAWrite|AGuestThatMisbehaves|AFleetUnderFire|AThousandCommands|CheckpointsUnderTraffic
+TEST := $(GO) test -race -count=1 -p 3 -parallel 3 -timeout 20m
+
 # The other architecture is emulated, so that both machine types are tested everywhere. The two longest packages start first.
 test: all packages-test lib/hutch/$(OTHER_ARCH)/kernel lib/hutch/$(OTHER_ARCH)/images/base.json guest-$(OTHER_ARCH)
-	$(GO) test -race -count=1 -p 3 -parallel 3 -timeout 20m ./e2e ./vm/qemu ./...
+	$(TEST) -skip '$(STRESS)' ./e2e ./vm/qemu ./...
+
+test-stress: all packages-test
+	$(TEST) -run '$(STRESS)' ./e2e ./vm/qemu ./agent/internal/link
 
 test-peers: all packages-test packages-peers
 	scripts/peers.sh
