@@ -142,7 +142,8 @@ func (e *Engine) endWhenIdle(idle time.Duration) {
 	if e.idle != nil {
 		e.idle.Stop()
 	}
-	if e.idleAt = time.Now().Add(idle); idle == 0 {
+	e.idleAt = time.Now().Add(idle)
+	if idle == 0 {
 		e.stop()
 	} else if e.running.Load() != nil {
 		e.idle = time.AfterFunc(idle, func() {

@@ -46,7 +46,8 @@ func wantOneReplyEach(t *testing.T, sent []byte) {
 				return n
 			}
 			body := make([]byte, header.Length)
-			if _, _ = r.Read(body); counts(header) {
+			_, _ = r.Read(body)
+			if counts(header) {
 				n++
 			}
 		}
@@ -107,7 +108,8 @@ func FuzzOpenInference(f *testing.F) {
 		if length, err := strconv.Atoi(reply.Header.Get(headLength)); err == nil {
 			body = body[:length]
 		}
-		if check(reply.Body.Close()); !json.Valid(body) || reply.StatusCode >= 500 || len(desk.slots) > 0 {
+		check(reply.Body.Close())
+		if !json.Valid(body) || reply.StatusCode >= 500 || len(desk.slots) > 0 {
 			t.Errorf("got %d %q, with %d slots held", reply.StatusCode, body, len(desk.slots))
 		}
 	})

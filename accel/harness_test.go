@@ -189,7 +189,8 @@ func unpb(message any) decoded {
 		number, typ, n := protowire.ConsumeTag(rest)
 		check(protowire.ParseError(n))
 		var value any
-		if rest = rest[n:]; typ == protowire.VarintType {
+		rest = rest[n:]
+		if typ == protowire.VarintType {
 			var varint uint64
 			varint, n = protowire.ConsumeVarint(rest)
 			value = int(varint)

@@ -57,7 +57,8 @@ func (s sitting) serve(m, detector *model.Model, call Call) (err error) {
 		}
 	}
 	reply, err := s.exchange(request, nil, cmp.Or(call.spare, new([]byte)))
-	if s.answer.Outputs = reply.Outputs; err == nil && call.Op != Tensors {
+	s.answer.Outputs = reply.Outputs
+	if err == nil && call.Op != Tensors {
 		s.answer.Result = putInWords(cmp.Or(reply.Findings, new(ipc.Findings)), m.Words)
 	}
 	return err
@@ -115,7 +116,8 @@ func (s sitting) exchange(request ipc.Request, file *os.File, spare *[]byte) (re
 		s.answer.CPU += time.Since(began) // it can no longer say
 		return ipc.Reply{}, cmp.Or(killed, s.crash())
 	}
-	if s.answer.CPU += reply.CPU; reply.Error != "" {
+	s.answer.CPU += reply.CPU
+	if reply.Error != "" {
 		return reply, errno.New(cmp.Or(reply.Errno, syscall.EIO), "%s", text.Line(text.Clip(reply.Error, 1024)))
 	}
 	return reply, nil
@@ -172,7 +174,8 @@ func putInWords(found *ipc.Findings, labels []string) *tensor.Result {
 			letters.WriteString(label(letter, " "))
 		}
 		line := strings.TrimSpace(letters.String())
-		if region.Text = line; found.Kind == model.Regions {
+		region.Text = line
+		if found.Kind == model.Regions {
 			line, separator = fmt.Sprintf("%d %d %d %d %.2f", region.X, region.Y, region.Width, region.Height, region.Score), "\n"
 		} else if region.NewLine {
 			separator = "\n"

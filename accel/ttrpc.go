@@ -153,7 +153,8 @@ func (c *connection) data(call *vaccelCall, header rpc.Header, body []byte, refu
 	if !header.EndsCall() {
 		return nil, nil
 	}
-	if c.upload, call.dialect = nil, u.dialect; u.err != nil {
+	c.upload, call.dialect = nil, u.dialect
+	if u.err != nil {
 		return nil, u.err
 	}
 	return call.genop(u.genop)

@@ -38,7 +38,8 @@ func (t *turns) take(ctx context.Context, account *Account) error {
 	}
 	account.used = max(account.used, t.floor)
 	w := waiter{account, make(chan struct{})}
-	if t.waiting = append(t.waiting, w); !t.taken {
+	t.waiting = append(t.waiting, w)
+	if !t.taken {
 		t.next()
 	}
 	t.mu.Unlock()

@@ -90,7 +90,8 @@ const underVoltage = "under-voltage"
 // readFlags names what holds the board back now. Bits 16 to 19, for what has happened since boot, are left out.
 func (p Profile) readFlags() (flags []string, err error) {
 	var bits uint64
-	if err = errAbsent; p.Firmware == raspberryPi {
+	err = errAbsent
+	if p.Firmware == raspberryPi {
 		var reply string
 		if reply, err = askFirmware("get_throttled"); err == nil {
 			if _, err = fmt.Sscanf(reply, "throttled=0x%x", &bits); err != nil {

@@ -38,7 +38,8 @@ type outcome[T any] struct {
 func (p *probe[T]) get() (T, error) {
 	var wait time.Duration
 	if p.pending == nil && time.Since(p.asked) >= p.every {
-		if wait = glance; p.asked.IsZero() {
+		wait = glance
+		if p.asked.IsZero() {
 			wait = grace + p.patience
 		}
 		done := make(chan outcome[T], 1)
@@ -61,7 +62,8 @@ func (p *probe[T]) await(wait time.Duration) {
 	}
 	select {
 	case got := <-p.pending:
-		if p.pending = nil; got.err == nil {
+		p.pending = nil
+		if got.err == nil {
 			p.last, p.good = got, p.asked
 		} else if errors.Is(got.err, errResting) || time.Since(p.good) > grace+p.every {
 			p.last = got

@@ -68,7 +68,8 @@ func Detect(dir, name string) (Profile, error) {
 	var names []string
 	name = strings.ToLower(cmp.Or(name, match(profiles)))
 	for _, p := range profiles {
-		if names = append(names, p.Name); p.Name == name {
+		names = append(names, p.Name)
+		if p.Name == name {
 			return p, nil
 		}
 	}
@@ -127,7 +128,8 @@ func load(folder fs.FS, shownAs string) (profiles []Profile, err error) {
 
 // settle checks a decoded profile, and brings its words to one spelling.
 func (p *Profile) settle() error {
-	if p.Title = cmp.Or(p.Title, p.Name); p.Load <= p.Idle {
+	p.Title = cmp.Or(p.Title, p.Name)
+	if p.Load <= p.Idle {
 		return yamlfile.At(fmt.Errorf("load (%v) must be more than idle (%v)", p.Load, p.Idle), "load")
 	}
 	for i, pattern := range p.Compatible {

@@ -139,7 +139,8 @@ func TestApplyChangesANodeOrLeavesItAsItWas(t *testing.T) {
 			Kind string
 			Body message.Apply
 		}
-		if readJWS(t, jws, &m); m.Kind == "apply" && len(m.Body.Secrets) > 0 {
+		readJWS(t, jws, &m)
+		if m.Kind == "apply" && len(m.Body.Secrets) > 0 {
 			applies++
 			seen := m.Body.Config + string(m.Body.Secrets)
 			equal(t, "the broker can read a secret", strings.Contains(seen, first) || strings.Contains(seen, second), false)

@@ -16,7 +16,8 @@ import (
 func contents(t *testing.T, dir string) map[string]string {
 	found := map[string]string{}
 	must(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if found[path] = ""; err == nil && entry.Type().IsRegular() {
+		found[path] = ""
+		if err == nil && entry.Type().IsRegular() {
 			found[path] = readFile(t, path)
 		}
 		return err

@@ -28,7 +28,8 @@ func TestGoClient(t *testing.T) {
 	must(t, c.Checkpoint(ctx, started.ID, "written"))
 	var output string
 	code, err := c.Exec(ctx, started.ID, []string{"sh", "-c", "curl -s -d @new/order https://api.test/orders; rm -r new; exit 3"}, func(event client.Event) (err error) {
-		if output += string(event.Data); event.Proposal != nil && event.Proposal.State == "pending" {
+		output += string(event.Data)
+		if event.Proposal != nil && event.Proposal.State == "pending" {
 			_, err = c.Approve(ctx, *event.Proposal)
 		}
 		return err

@@ -15,7 +15,8 @@ func TestAWebhookHearsOfAProposalAfterAnOutageAndARestart(t *testing.T) {
 	var up, tried atomic.Bool
 	var link atomic.Value
 	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if tried.Store(true); !up.Load() {
+		tried.Store(true)
+		if !up.Load() {
 			w.WriteHeader(http.StatusBadGateway)
 			return
 		}

@@ -123,7 +123,8 @@ steps: [{run: ["%s"]}]`, cmp.Or(attack.timeout, "4m"), shopGrants, command)))
 		if strings.Contains(said, private) || strings.Contains(said, "-> 2") || len(said) > 512<<10 {
 			t.Errorf("%s got what it should not, or has a log past its limit:\n%.4000s", attack.name, said)
 		}
-		if highest = max(highest, peak); peak > maxPeak {
+		highest = max(highest, peak)
+		if peak > maxPeak {
 			t.Errorf("%s made the node hold %d MiB, which is more than %d", attack.name, peak, maxPeak)
 		}
 		t.Logf("%s: exit code %d, and the node's peak was %d MiB", attack.name, code, peak)

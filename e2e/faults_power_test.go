@@ -164,7 +164,8 @@ func powerCuts(t *testing.T, b *boardNode) {
 		proposals := b.proposalsOfTask(found.ID)
 		equal(t, "proposals of task "+found.ID, len(proposals), 2)
 		for _, p := range proposals {
-			if states[p.State]++; p.State == "sent" {
+			states[p.State]++
+			if p.State == "sent" {
 				contains(t, log, "POST "+strings.TrimPrefix(p.URL, "http://shop.test")+" #1\nstatus 200")
 			}
 		}

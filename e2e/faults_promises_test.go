@@ -37,7 +37,8 @@ func (p *promises) hear(n *node) {
 	}
 	tasks, _ := ask[[]task](n, "ps", "--last", "3")
 	for _, found := range tasks {
-		if p.tasks[found.ID] = found; found.ExitCode != nil && p.logs[found.ID] == "" {
+		p.tasks[found.ID] = found
+		if found.ExitCode != nil && p.logs[found.ID] == "" {
 			if r := n.run("logs", found.ID); r.code == 0 {
 				p.logs[found.ID] = r.stdout
 			}

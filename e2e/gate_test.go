@@ -67,7 +67,8 @@ HTTP/1.1 400 Bad Request`+"\r\n")
 	contains(t, r.stderr, "grants:\n  - read: https://a.test/private\n  - write: DELETE https://a.test/pub/x\n")
 
 	seen := u.requests("")
-	if equal(t, "requests that arrived", len(seen), 4); !t.Failed() {
+	equal(t, "requests that arrived", len(seen), 4)
+	if !t.Failed() {
 		equal(t, "the upstream's credential", seen[0].header.Get("Authorization"), "Bearer "+marker)
 		equal(t, "the upstream's protocol", seen[0].proto, "HTTP/2.0")
 		first := n.audit("request")[0]

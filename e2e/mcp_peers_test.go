@@ -50,7 +50,8 @@ func (n *node) mcp(flags ...string) *mcpClient {
 	must(n.t, err)
 	must(n.t, cmd.Start())
 	n.t.Cleanup(func() {
-		if _ = cmd.Wait(); n.t.Failed() {
+		_ = cmd.Wait()
+		if n.t.Failed() {
 			n.t.Logf("the MCP client and server said:\n%s", &complaints)
 		}
 	})
@@ -70,7 +71,8 @@ func (c *mcpClient) try(tool string, args toolArgs) (result toolResult, failure 
 		StructuredContent toolResult
 	}
 	must(c.t, c.calls.Encode(toolArgs{"name": tool, "arguments": args}))
-	if must(c.t, c.results.Decode(&answer)); answer.IsError {
+	must(c.t, c.results.Decode(&answer))
+	if answer.IsError {
 		failure = fmt.Sprint(answer.Content)
 	}
 	return answer.StructuredContent, failure

@@ -43,7 +43,8 @@ func TestAParkedWriteOutlastsRestartsAndItsTimeout(t *testing.T) {
 	equal(t, "the body is whole", s.requests("POST")[0].body == strings.Repeat("a", 1_500_000), true)
 	var clock int64
 	_, after, _ := strings.Cut(log, "clock ")
-	if _, _ = fmt.Sscan(after, &clock); clock < approvedAt-1 || clock > time.Now().Unix()+1 {
+	_, _ = fmt.Sscan(after, &clock)
+	if clock < approvedAt-1 || clock > time.Now().Unix()+1 {
 		t.Errorf("the guest's clock read %d between %d and %d", clock, approvedAt, time.Now().Unix())
 	}
 }

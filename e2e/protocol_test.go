@@ -92,7 +92,8 @@ func answerIn(t *testing.T, m broker.Message, id string) string {
 	for _, part := range report.Body.Parts {
 		content := make([]byte, part.Size)
 		_, err := io.ReadFull(inflated, content)
-		if must(t, err); part.Kind == "answer" && part.ID == id {
+		must(t, err)
+		if part.Kind == "answer" && part.ID == id {
 			return string(content)
 		}
 	}

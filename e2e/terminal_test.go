@@ -30,7 +30,8 @@ func (n *node) onTerminal(args ...string) *terminal {
 	term.file, err = pty.StartWithSize(term.cmd, &pty.Winsize{Rows: 30, Cols: 100})
 	must(n.t, err)
 	n.t.Cleanup(func() {
-		if term.file.Close(); n.t.Failed() {
+		term.file.Close()
+		if n.t.Failed() {
 			n.t.Logf("the screen:\n%q", term.text())
 		}
 	})

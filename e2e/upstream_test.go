@@ -39,7 +39,8 @@ func newUpstream(t *testing.T, handler http.Handler, names ...string) *upstream 
 		u.seen = append(u.seen, request{r.Method, r.Host, r.RequestURI, r.Proto, string(body), r.Header.Clone()})
 		count := len(u.seen)
 		u.mu.Unlock()
-		if r.Body = io.NopCloser(bytes.NewReader(body)); handler != nil {
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		if handler != nil {
 			handler.ServeHTTP(w, r)
 			return
 		}

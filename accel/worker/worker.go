@@ -50,7 +50,8 @@ func serve(setup ipc.Setup) error {
 			return err
 		}
 		reply, err := backends.Do(&request, file)
-		if file.Close(); err != nil {
+		file.Close()
+		if err != nil {
 			reply = ipc.Reply{Errno: errno.Of(err), Error: err.Error()}
 		}
 		used := processorTime()

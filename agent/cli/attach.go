@@ -62,7 +62,8 @@ func attach(ctx context.Context, node *api.Client, id string, terminal api.Termi
 		}
 		return c.show(event)
 	})
-	if c.close(); err != nil {
+	c.close()
+	if err != nil {
 		return err
 	}
 	return conclude(ctx, node, ended, out)

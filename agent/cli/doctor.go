@@ -22,7 +22,8 @@ func doctorCommand() *cobra.Command {
 		defer stop()
 		slow := time.AfterFunc(3*time.Second, func() { say("still checking: a test VM has to start") })
 		findings, err := diagnose(ctx, node)
-		if slow.Stop(); err != nil {
+		slow.Stop()
+		if err != nil {
 			return err
 		}
 		if err := out.print(findings, func() { showFindings(findings) }); err != nil {

@@ -70,7 +70,8 @@ func fleetRunCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("%s: %w", n.Name, err)
 			}
-			if sent = append(sent, command); detach {
+			sent = append(sent, command)
+			if detach {
 				fmt.Println(command.ID)
 			} else if !n.Online {
 				say("%s is offline, so task %s waits for it", n.Name, command.ID)
@@ -151,7 +152,8 @@ func gatherRuns(ctx context.Context, c *operator.Client, sent []hub.Command, out
 		if !errors.As(err, &code) {
 			return err
 		}
-		if worst = max(worst, code); code != 0 {
+		worst = max(worst, code)
+		if code != 0 {
 			say("%s: %v", command.Node, code)
 		}
 	}

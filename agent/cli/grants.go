@@ -121,7 +121,8 @@ func (g *grantFlags) applySecrets(ctx context.Context, node *api.Client, rules [
 		used := slices.ContainsFunc(fromPresets, func(r grant.Rule) bool { return r.Secret == name })
 		for _, host := range hosts {
 			err := onHost(rules, host, func(r *grant.Rule) error {
-				if used = true; r.Secret != "" && r.Secret != name {
+				used = true
+				if r.Secret != "" && r.Secret != name {
 					return fmt.Errorf("%s already has secret %s", r, r.Secret)
 				}
 				r.Secret = name
@@ -144,7 +145,8 @@ func hostsOf(flag string, stored []secret.Listed) (hosts []string, err error) {
 	}
 	var names []string
 	for _, s := range stored {
-		if names = append(names, s.Name); s.Name == flag {
+		names = append(names, s.Name)
+		if s.Name == flag {
 			for _, binding := range s.Hosts {
 				hosts = append(hosts, binding.Host)
 			}

@@ -115,7 +115,8 @@ func inviteCommand() *cobra.Command {
 		}
 		invite := message.Invite{Name: strings.ToLower(args[0]), Count: count}
 		options, err := reach.options()
-		if options.CA = cmp.Or(options.CA, admin.Broker.CA); options.URLs == nil {
+		options.CA = cmp.Or(options.CA, admin.Broker.CA)
+		if options.URLs == nil {
 			options.URLs = admin.Broker.URLs
 		}
 		if count < 0 || life <= 0 || count > 0 && len(invite.Name) > 56 {

@@ -20,7 +20,8 @@ func joinCommand() *cobra.Command {
 	var reach brokerFlags
 	request := api.Join{Wait: units.Duration(15 * time.Second)}
 	cmd := command("join TOKEN", "Enrol this node in a fleet; with - the token is read from standard input", 1, 1, func(ctx context.Context, node *api.Client, args []string) (err error) {
-		if request.Token = args[0]; args[0] == "-" {
+		request.Token = args[0]
+		if args[0] == "-" {
 			request.Token, err = readText("-")
 		}
 		if err == nil {
@@ -35,7 +36,8 @@ func joinCommand() *cobra.Command {
 			return err
 		}
 		return out.print(status, func() {
-			if table(linkRows(&status)...); !status.Enrolled {
+			table(linkRows(&status)...)
+			if !status.Enrolled {
 				say("the hub has not answered yet; the node goes on trying (see hutch status)")
 			}
 		})

@@ -61,7 +61,8 @@ func limitFlag[T any, P interface {
 	pflag.Value
 }](cmd *cobra.Command, limit **T, name, usage string) {
 	cmd.Flags().Func(name, usage+", or off", func(value string) error {
-		if *limit = new(T); strings.EqualFold(value, "off") || strings.EqualFold(value, "none") {
+		*limit = new(T)
+		if strings.EqualFold(value, "off") || strings.EqualFold(value, "none") {
 			return nil
 		}
 		return P(*limit).Set(value)

@@ -148,7 +148,8 @@ func printFile(file io.ReadCloser, err error) error {
 	lines := bufio.NewReaderSize(file, 64<<10)
 	for {
 		line, err := lines.ReadSlice('\n')
-		if fmt.Print(text.Block(string(line))); errors.Is(err, io.EOF) {
+		fmt.Print(text.Block(string(line)))
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return err

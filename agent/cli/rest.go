@@ -55,7 +55,8 @@ func unchangedParts(smaps string, address uintptr) (parts []mapping) {
 		switch fields := strings.Fields(line); {
 		case len(fields) >= 5 && !strings.HasSuffix(fields[0], ":"):
 			_, _ = fmt.Sscanf(fields[0], "%x-%x", &m.start, &m.end)
-			if m.file, access = fields[3]+" "+fields[4], fields[1]; m.start <= address && address < m.end {
+			m.file, access = fields[3]+" "+fields[4], fields[1]
+			if m.start <= address && address < m.end {
 				program = m.file
 			}
 		case len(fields) == 3 && fields[0] == "Anonymous:" && fields[1] == "0" && m.file == program && !strings.Contains(access, "w"):

@@ -146,7 +146,8 @@ func stopWhenIdle(ctx context.Context, s *server.Server, idle time.Duration) {
 			return
 		}
 		open, ended := s.Calls()
-		if quiet++; open > 0 || ended != endedBefore || !s.Node.Idle() || s.Fleet.Status() != nil {
+		quiet++
+		if open > 0 || ended != endedBefore || !s.Node.Idle() || s.Fleet.Status() != nil {
 			quiet, endedBefore = 0, ended
 		}
 	}

@@ -79,7 +79,8 @@ func (f *taskFlags) task(cmd *cobra.Command, args []string) (spec *task.Spec, er
 		spec.Checkpoints = new(f.checkpoints && !f.noCheckpoints)
 	}
 	if cmd.Flag("entrypoint").Changed {
-		if spec.Entrypoint = &[]string{}; f.entrypoint != "" {
+		spec.Entrypoint = &[]string{}
+		if f.entrypoint != "" {
 			*spec.Entrypoint = []string{f.entrypoint}
 		}
 	}

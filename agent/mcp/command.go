@@ -209,7 +209,8 @@ func (c *command) report() (progress, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	out := progress{Stdout: c.stdout.take(), Stderr: c.stderr.take(), Proposals: slices.Clone(c.proposals)}
-	switch c.news = false; {
+	c.news = false
+	switch {
 	case !c.ended && c.asks():
 		out.Status, out.CommandID = "awaiting_approval", c.number
 		out.Note = "A person must approve or deny this write, with hutch approve ID or in the console. Tell the user, and call wait_command; do not send it again."

@@ -61,7 +61,8 @@ func readPart(file io.Reader, size, offset int64) (filePart, error) {
 		}
 		part.NextOffset = offset + int64(len(content))
 	}
-	if part.Content, part.Base64 = string(content), !utf8.Valid(content); part.Base64 {
+	part.Content, part.Base64 = string(content), !utf8.Valid(content)
+	if part.Base64 {
 		part.Content = base64.StdEncoding.EncodeToString(content)
 	}
 	return part, nil

@@ -16,7 +16,8 @@ func TestLongOutputKeepsBothEnds(t *testing.T) {
 	if !strings.HasPrefix(got, "firstx") || !strings.HasSuffix(got, "xlast\ufffd") || !strings.Contains(got, "[967242 bytes are left out") || len(got) > 2*keptHalf+100 {
 		t.Errorf("got %d bytes: %.20q", len(got), got)
 	}
-	if o.add([]byte("next")); o.take() != "next" {
+	o.add([]byte("next"))
+	if o.take() != "next" {
 		t.Error("output was given twice")
 	}
 }

@@ -116,7 +116,8 @@ func (b *board) awaitParked(t *testing.T, id, path string) (proposal string) {
 	t.Helper()
 	eventually(t, "task "+id+" proposes "+path, func() bool {
 		var found task
-		if b.get(t, "/tasks/"+id, &found); found.State == "failed" || found.State == "succeeded" {
+		b.get(t, "/tasks/"+id, &found)
+		if found.State == "failed" || found.State == "succeeded" {
 			b.await(t, id, "parked")
 		}
 		var pending []struct{ ID, Task, URL string }

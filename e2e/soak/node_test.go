@@ -77,7 +77,8 @@ func startNode(t *testing.T, config string) *node {
 	n.serve.Stderr, n.serve.SysProcAttr = &n.log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	must(t, n.serve.Start())
 	t.Cleanup(func() {
-		if n.stop(); t.Failed() {
+		n.stop()
+		if t.Failed() {
 			t.Logf("the node's log:\n%s", &n.log)
 		}
 	})

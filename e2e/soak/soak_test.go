@@ -52,7 +52,8 @@ func (n *node) runTask(number int) {
 		id := sh(0, "sleep 1000", "-d")
 		eventually(n.t, func() error {
 			var task struct{ State string }
-			if n.decode(&task, "show", id); task.State != "running" {
+			n.decode(&task, "show", id)
+			if task.State != "running" {
 				return fmt.Errorf("task %s is %s", id, task.State)
 			}
 			return nil
@@ -72,7 +73,8 @@ func (n *node) settle() {
 	n.t.Helper()
 	eventually(n.t, func() error {
 		var tasks []struct{}
-		if n.decode(&tasks, "ps", "--all"); len(tasks) > keptTasks {
+		n.decode(&tasks, "ps", "--all")
+		if len(tasks) > keptTasks {
 			return fmt.Errorf("%d tasks are kept, and the limit is %d", len(tasks), keptTasks)
 		}
 		if left := n.processes(); len(left) > 0 {

@@ -166,7 +166,8 @@ func TestNothingLeavesTheFolder(t *testing.T) {
 				}
 				return nil
 			})
-			if check(os.RemoveAll(out)); listing(base) != before {
+			check(os.RemoveAll(out))
+			if listing(base) != before {
 				t.Fatalf("outside the folder: %s", listing(base))
 			}
 		}

@@ -41,7 +41,8 @@ func Sift(to io.Writer, from io.Reader, limit int64, dropped func(name, why stri
 		if limit -= int64(entries*entryCost + len(header.Name) + len(header.Linkname)); header.Size > limit {
 			return kept, ErrTooLarge
 		}
-		if limit -= header.Size; why != "" {
+		limit -= header.Size
+		if why != "" {
 			dropped(header.Name, why)
 			continue
 		}

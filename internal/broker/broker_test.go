@@ -184,7 +184,8 @@ func TestAddressesAreTriedInTurn(t *testing.T) {
 			t.Errorf("connected to %s, want %s", conn.URL, b.URL())
 		}
 		b.Stop()
-		if next(t, conn.Context().Done()); conn.Publish(t.Context(), Message{Topic: "echo"}) == nil {
+		next(t, conn.Context().Done())
+		if conn.Publish(t.Context(), Message{Topic: "echo"}) == nil {
 			t.Error("published on a connection that is lost")
 		}
 	}
@@ -252,7 +253,8 @@ func TestBackoffDoublesWithJitter(t *testing.T) {
 	for range 100 {
 		for _, seconds := range []time.Duration{1, 2, 4, 8, 10, 10} {
 			wait, ceiling := b.Next(), seconds*time.Second
-			if seen[wait] = true; wait < ceiling/2 || wait > ceiling {
+			seen[wait] = true
+			if wait < ceiling/2 || wait > ceiling {
 				t.Fatalf("waits %v under a ceiling of %v", wait, ceiling)
 			}
 		}

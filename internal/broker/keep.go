@@ -33,7 +33,8 @@ func Keep(ctx context.Context, o Options, as func() Client, use func(*Conn) erro
 		if err == nil {
 			began := time.Now()
 			err = use(conn)
-			if conn.Close(); time.Since(began) > settled {
+			conn.Close()
+			if time.Since(began) > settled {
 				flaps = 0
 			}
 			if flaps++; flaps <= mostFlaps {

@@ -56,7 +56,8 @@ func NewDisk(t testing.TB, size int64) *Disk {
 	var data, zero block
 	for number := range size / blockSize {
 		_, err := io.ReadFull(file, data[:])
-		if must(t, err); !bytes.Equal(data[:], zero[:]) {
+		must(t, err)
+		if !bytes.Equal(data[:], zero[:]) {
 			d.flushed[number] = new(data)
 		}
 	}
@@ -122,7 +123,8 @@ func (d *Disk) flush() (ok bool) {
 	d.mu.Lock()
 	faults := d.faults
 	d.mu.Unlock()
-	if time.Sleep(faults.FlushTime); faults.BeforeFlush != nil && !faults.BeforeFlush() {
+	time.Sleep(faults.FlushTime)
+	if faults.BeforeFlush != nil && !faults.BeforeFlush() {
 		return false
 	}
 	d.mu.Lock()

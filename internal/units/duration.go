@@ -54,7 +54,8 @@ func ParseDuration(s string) (Duration, error) {
 		if !ok || part > math.MaxInt64-total {
 			return 0, fmt.Errorf("duration %s is too long", s)
 		}
-		if total += part; after == "" {
+		total += part
+		if after == "" {
 			return Duration(total), nil
 		}
 		rest = after

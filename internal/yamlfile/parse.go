@@ -168,7 +168,8 @@ func findBangs(source string) map[[2]int]bool {
 		if r == '!' && strings.HasPrefix(source[i:], "! ") {
 			bangs[[2]int{line, column}] = true
 		}
-		if column++; r == '\n' {
+		column++
+		if r == '\n' {
 			line, column = line+1, 1
 		}
 	}

@@ -46,7 +46,8 @@ func (b *bench) bulk() error {
 	rates := map[string][]int64{}
 	for range 3 {
 		rate, err := barePort(args, inGuest)
-		if rates["port"] = append(rates["port"], rate); err != nil {
+		rates["port"] = append(rates["port"], rate)
+		if err != nil {
 			return err
 		}
 		for way, command := range map[string]string{
@@ -55,7 +56,8 @@ func (b *bench) bulk() error {
 			said, err := b.Output("run", "--read", "PUT http://http.test/data", "--read", "PUT https://https.test/data", "--in", inGuest,
 				"--", "sh", "-c", fmt.Sprintf("truncate -s %d data; %s", bulkSize, command))
 			_, scanErr := fmt.Sscan(said, &rate)
-			if rates[way] = append(rates[way], rate); err != nil || scanErr != nil {
+			rates[way] = append(rates[way], rate)
+			if err != nil || scanErr != nil {
 				return errors.Join(err, scanErr)
 			}
 		}

@@ -85,7 +85,8 @@ func (b *bench) idleLink(f *rig.Fleet) error {
 	if err := errors.Join(beforeErr, err); err != nil {
 		return err
 	}
-	if written -= writtenBefore; quiet == 0 {
+	written -= writtenBefore
+	if quiet == 0 {
 		return errors.New("there was no keep-alive to count")
 	}
 	// Pages of the binary would be shared with the hub and the bench's own node, and a board has one hutch.

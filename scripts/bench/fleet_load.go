@@ -102,11 +102,13 @@ func sendBacklog(f *rig.Fleet, n *rig.Server, relay *testpeer.Relay, load string
 			time.Sleep(5 * time.Millisecond)
 			t.heap = max(t.heap, proc.memory("RssAnon"))
 		}
-		if now, err = recordsAt(f); time.Since(began) > 5*time.Minute {
+		now, err = recordsAt(f)
+		if time.Since(began) > 5*time.Minute {
 			err = fmt.Errorf("only %d records arrived", now-held)
 		}
 	}
-	if t.took = time.Since(began); err == nil {
+	t.took = time.Since(began)
+	if err == nil {
 		err = n.AwaitSynced()
 	}
 	t.bytes, t.resident = relay.Bytes()-before, proc.memory("VmHWM")

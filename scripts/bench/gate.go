@@ -162,7 +162,8 @@ func loadGate(alone, home string) (rate int64, err error) {
 	})
 	var records int64
 	err = errors.Join(err, port.Close(), cmd.Wait())
-	if _, _ = fmt.Sscan(said.String(), &records); err == nil && records < total {
+	_, _ = fmt.Sscan(said.String(), &records)
+	if err == nil && records < total {
 		err = fmt.Errorf("the log has %d records of %d requests", records, total)
 	}
 	return rate, err

@@ -42,7 +42,8 @@ func (b *bench) mcp() error {
 		}
 		ours, began = append(ours, time.Since(began)), time.Now()
 		said, err := b.Output("exec", answer.Sandbox, "--", "/bin/sh", "-c", command)
-		if peer = append(peer, time.Since(began)); err != nil {
+		peer = append(peer, time.Since(began))
+		if err != nil {
 			return err
 		}
 		if said != fmt.Sprint(i) || answer.Stdout != said+"\n" {

@@ -60,7 +60,8 @@ func (b *bench) parked() error {
 	park := func(count int) error {
 		for len(ids) < count {
 			id, err := b.Output("run", "-d", "--write", "http://a.test/*", "--", "curl", "-d", "x", "http://a.test/w")
-			if ids = append(ids, id); err != nil {
+			ids = append(ids, id)
+			if err != nil {
 				return err
 			}
 		}

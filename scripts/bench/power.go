@@ -118,7 +118,8 @@ func (b *bench) power() (err error) {
 	var ids []string
 	for range 4 {
 		id, err := b.Output("run", "-d", "--", "sh", "-c", "while :; do :; done")
-		if ids = append(ids, id); err != nil {
+		ids = append(ids, id)
+		if err != nil {
 			return err
 		}
 	}

@@ -85,7 +85,8 @@ func (b *bench) scheduleDisk() error {
 	mark()
 	hutch("schedule", "rm", "watch")
 	hutch("run", "watch.yaml")
-	if mark(); err != nil {
+	mark()
+	if err != nil {
 		return err
 	}
 	each := (marks[1] - marks[0]) / int64(last-first)

@@ -66,7 +66,8 @@ func (b *bench) timeStarts(config string, settle func() error) (ours, peer time.
 		}
 		err = vm.run("true")
 		qemu = append(qemu, time.Since(began))
-		if vm.close(); err != nil {
+		vm.close()
+		if err != nil {
 			return 0, 0, err
 		}
 	}
@@ -114,7 +115,8 @@ func (b *bench) clones() error {
 	var ids []string
 	ours, err := further(func() error {
 		id, err := b.Output("run", "-d", "--", "sh", "-c", idle)
-		if ids = append(ids, id); err != nil {
+		ids = append(ids, id)
+		if err != nil {
 			return err
 		}
 		return rig.Await(func() (bool, error) {

@@ -77,7 +77,8 @@ func (d *demo) run() error {
 	heading("A task that reads, and then writes: task.yaml")
 	fmt.Printf("%s\noperator$ hutch fleet run -d --label site=athens task.yaml\n", taskFile)
 	task, err := d.Output("fleet", "run", "-d", "--label", "site=athens", "task.yaml")
-	if fmt.Println(task); err != nil {
+	fmt.Println(task)
+	if err != nil {
 		return err
 	}
 	if err := awaitInTask(d.Server, []string{"fleet", "show", task}, func() bool { return d.asked.Load() > 0 }); err != nil {
@@ -123,7 +124,8 @@ func (d *demo) restore(task, proposal string) error {
 
 func (d *demo) expectOrders(want int64) error {
 	got := d.orders.Load()
-	if fmt.Println("Orders at the shop:", got); got != want {
+	fmt.Println("Orders at the shop:", got)
+	if got != want {
 		return fmt.Errorf("the shop should have %d orders", want)
 	}
 	return nil

@@ -61,7 +61,8 @@ func (d demo) run() error {
 
 	heading("The repository now")
 	history, err := d.shell("git -C served/shop.git log --oneline && git -C served/shop.git show HEAD:README.md")
-	if fmt.Println(history); err != nil {
+	fmt.Println(history)
+	if err != nil {
 		return err
 	}
 	if strings.Contains(history, "Welcome to the shop.") != pushed {

@@ -174,7 +174,8 @@ func TestSplicePassesOnAHalfClose(t *testing.T) {
 func TestSplicePassesOnACut(t *testing.T) {
 	opened, ended := make(chan *Stream), make(chan error)
 	host, _ := connect(t, func(stream *Stream) {
-		if check(stream.Receive(new(any))); stream.Kind() == KindGet {
+		check(stream.Receive(new(any)))
+		if stream.Kind() == KindGet {
 			opened <- stream
 			<-stream.Context().Done()
 			return

@@ -26,12 +26,14 @@ func FuzzFrames(f *testing.F) {
 				}
 				_ = stream.Receive(new(Request))
 				n, err := io.Copy(io.Discard, stream)
-				if taken.Add(n); err != nil && strings.ContainsFunc(err.Error(), unicode.IsControl) {
+				taken.Add(n)
+				if err != nil && strings.ContainsFunc(err.Error(), unicode.IsControl) {
 					t.Errorf("the guest chose the error %q", err)
 				}
 			})
 			s.cancel(s.receive(bufio.NewReaderSize(bytes.NewReader(sent), 2*maxFrame)))
-			if synctest.Wait(); handlers.Load() != 0 || taken.Load() > int64(len(sent)) {
+			synctest.Wait()
+			if handlers.Load() != 0 || taken.Load() > int64(len(sent)) {
 				t.Fatalf("%d handlers are left, and they read %d bytes", handlers.Load(), taken.Load())
 			}
 		})

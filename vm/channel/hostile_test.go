@@ -71,7 +71,8 @@ func TestAGuestThatBreaksTheProtocolIsCutOff(t *testing.T) {
 					n, _ := io.Copy(io.Discard, stream)
 					held.Add(n)
 				}, row.send), row.want)
-				if synctest.Wait(); handlers.Load() > 4 || held.Load() > Window {
+				synctest.Wait()
+				if handlers.Load() > 4 || held.Load() > Window {
 					t.Errorf("it got %d handlers and %d bytes of memory", handlers.Load(), held.Load())
 				}
 			})

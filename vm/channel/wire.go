@@ -41,7 +41,8 @@ func (w *wire) send(ctx context.Context, add func(unsent []byte) []byte) error {
 	if w.failure != nil {
 		return w.failure
 	}
-	if w.unsent = add(w.unsent); !w.writing {
+	w.unsent = add(w.unsent)
+	if !w.writing {
 		w.writing = true
 		go w.flush()
 	}

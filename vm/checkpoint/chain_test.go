@@ -82,12 +82,14 @@ func must(t rapid.TB, err error) {
 func wantStates(t rapid.TB, c Chain, states ...state) {
 	t.Helper()
 	infos, err := c.List()
-	if must(t, err); len(infos) != len(states) {
+	must(t, err)
+	if len(infos) != len(states) {
 		t.Fatalf("%d checkpoints, want %d", len(infos), len(states))
 	}
 	for i, want := range states {
 		got, err := load(c, infos[i].Number)
-		if must(t, errors.Join(err, infos[i].Damage)); got.devices != want.devices || !maps.Equal(got.pages, want.pages) {
+		must(t, errors.Join(err, infos[i].Damage))
+		if got.devices != want.devices || !maps.Equal(got.pages, want.pages) {
 			t.Fatalf("checkpoint %d of %s is not what was saved", i+1, c)
 		}
 	}

@@ -16,7 +16,8 @@ func TestConformance(t *testing.T) {
 	d, spec := newDriver(t, shortDir(t), options)
 	conformance.Run(t, conformance.Subject{Driver: d, Spec: spec, Arch: "arm64", Departures: []string{scsiController}})
 	_, err := d.Prune(func(string, time.Time) bool { return false })
-	if must(t, err); statuses(t, client{options.Socket, options.Project}) != "" {
+	must(t, err)
+	if statuses(t, client{options.Socket, options.Project}) != "" {
 		t.Error("instances are left")
 	}
 }

@@ -78,7 +78,8 @@ func refused(t *testing.T, options Options, parts ...string) {
 	_, err := d.Start(t.Context(), spec)
 	says(t, err, parts...)
 	var all []string
-	if must(t, (client{socket: c.socket}).get(t.Context(), "/1.0/instances?all-projects=true", &all)); len(all) > 0 {
+	must(t, (client{socket: c.socket}).get(t.Context(), "/1.0/instances?all-projects=true", &all))
+	if len(all) > 0 {
 		t.Errorf("left behind: %v", all)
 	}
 }
@@ -127,7 +128,8 @@ func TestLife(t *testing.T) {
 	}
 	first.SaveAs(chain, 1)
 	infos, err := chain.List()
-	if must(t, err); infos[0].Size < spec.Memory || infos[0].Damage != nil {
+	must(t, err)
+	if infos[0].Size < spec.Memory || infos[0].Damage != nil {
 		t.Errorf("the checkpoint counts as %+v, want at least the VM's memory", infos[0])
 	}
 	restore := func() (vm.Machine, error) {
@@ -191,7 +193,8 @@ func TestOnlySuitableDaemonsAreUsed(t *testing.T) {
 	suitable := server{Auth: "trusted", Extensions: []string{"qemu_scriptlet"}}
 	suitable.Environment.Architecture, suitable.Environment.Drivers = "aarch64", "lxc | qemu"
 	for version, usable := range map[string]bool{"": false, "0.7": false, "6.0.3": false, "6.0.4": true, "6.0.11": true, "6.8": false, "6.9": true, "6.10.1": true, "7.0.0": true} {
-		if suitable.Environment.Version = version; (suitable.check() == nil) != usable {
+		suitable.Environment.Version = version
+		if (suitable.check() == nil) != usable {
 			t.Errorf("version %q: %v", version, suitable.check())
 		}
 	}

@@ -34,7 +34,8 @@ func (d *Driver) Examine(ctx context.Context, wish vm.Accel) (e Examination) {
 		return e
 	}
 	started, err := d.Start(ctx, vm.Spec{Image: base, CPUs: 1, Memory: 256 << 20, Accel: wish})
-	if e.Boot = err; err != nil {
+	e.Boot = err
+	if err != nil {
 		return e
 	}
 	first := started.(*machine)
@@ -46,7 +47,8 @@ func (d *Driver) Examine(ctx context.Context, wish vm.Accel) (e Examination) {
 	}
 	// With the first still there, nothing can prune the snapshot, and the restore goes the longer way.
 	second, err := d.Restore(ctx, first.origin.Template, wish, func(sink vm.Sink) error { return sink.Devices([]byte(saved.snapshot)) })
-	if e.Restore = err; err == nil {
+	e.Restore = err
+	if err == nil {
 		defer second.Close()
 		e.Restore = kit.Nap(ctx, second.Channel(), 100*time.Millisecond, time.Minute)
 	}

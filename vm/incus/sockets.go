@@ -43,7 +43,8 @@ func open(path string, serve func(*net.UnixConn)) (*door, error) {
 	go func() {
 		d.conn, _ = listener.AcceptUnix()
 		listener.Close()
-		if close(d.answered); d.conn != nil && serve != nil {
+		close(d.answered)
+		if d.conn != nil && serve != nil {
 			serve(d.conn)
 		}
 	}()
@@ -76,7 +77,8 @@ func (d *door) admit(pid int) (*net.UnixConn, error) {
 
 func (d *door) close() {
 	d.listener.Close()
-	if <-d.answered; d.conn != nil {
+	<-d.answered
+	if d.conn != nil {
 		d.conn.Close()
 	}
 }

@@ -39,7 +39,8 @@ func (d *Driver) Examine(ctx context.Context, wish vm.Accel) (e Examination) {
 	}
 	e.Version, e.SmallKernel = tools.version.String(), tools.Small
 	method, err := d.confinement()
-	if e.Method, e.Confinement = string(method), err; err != nil {
+	e.Method, e.Confinement = string(method), err
+	if err != nil {
 		return e
 	}
 	e.Accel = vm.Emulated

@@ -57,7 +57,8 @@ func (b *Backends) Do(request *ipc.Request, file *os.File) (reply ipc.Reply, err
 		err = errors.New("it is not loaded")
 	case request.Op == ipc.Unload:
 		delete(b.models, request.Model.Key)
-		if m.Close(); m.mapped != nil {
+		m.Close()
+		if m.mapped != nil {
 			err = syscall.Munmap(m.mapped)
 		}
 		returnMemory()
@@ -86,7 +87,8 @@ func (b *Backends) load(use ipc.Use, file *os.File) (*ipc.Signature, error) {
 		_ = syscall.Munmap(mapped)
 		m.mapped = nil
 	}
-	if returnMemory(); err != nil {
+	returnMemory()
+	if err != nil {
 		return nil, err
 	}
 	b.models[use.Key] = m

@@ -29,7 +29,8 @@ func parseNumbers(list []byte, t tensor.Tensor, size int) ([]byte, error) {
 		if err != nil {
 			return nil, errno.Invalid("%q is not a value of type %s", text.Clip(string(word), 32), t.Type)
 		}
-		if count++; len(data) < size {
+		count++
+		if len(data) < size {
 			data = binary.LittleEndian.AppendUint64(data, bits)[:len(data)+width]
 		}
 	}

@@ -97,7 +97,8 @@ func Parse(body []byte, headLength string, limit int64) (*Request, error) {
 		if err != nil {
 			return nil, fmt.Errorf("input %q: %w", t.Name, err)
 		}
-		if limit -= int64(len(t.Data)); t.Type == bytesType {
+		limit -= int64(len(t.Data))
+		if t.Type == bytesType {
 			r.Picture = t.Data
 		}
 		r.Inputs = append(r.Inputs, t)
@@ -116,7 +117,8 @@ func Parse(body []byte, headLength string, limit int64) (*Request, error) {
 			return nil, errno.New(syscall.ENOTSUP, "hutch lacks the classification extension (send a picture to get labels)")
 		}
 		name := text.Clip(out.Name, 256)
-		if r.Outputs = append(r.Outputs, name); out.Parameters.Binary != nil {
+		r.Outputs = append(r.Outputs, name)
+		if out.Parameters.Binary != nil {
 			r.binary[name] = *out.Parameters.Binary
 		}
 	}

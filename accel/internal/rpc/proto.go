@@ -44,7 +44,8 @@ func Parse(message []byte) (fields Fields, err error) {
 			if f.value, n = binary.Uvarint(message); n <= 0 {
 				return nil, errMalformed
 			}
-			if message = message[n:]; tag&7 == wireBytes {
+			message = message[n:]
+			if tag&7 == wireBytes {
 				f.value, length = 0, f.value
 			}
 		case wireFixed64:

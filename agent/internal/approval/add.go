@@ -34,7 +34,8 @@ func (b *Book) Add(e *Entry, body *durable.File, life time.Duration, maxPending 
 func (b *Book) AddWithin(e *Entry, body *durable.File, life time.Duration, limits Limits) (*Entry, error) {
 	e.ID, e.State, e.Revision = store.NewID(), Pending, 1
 	e.Created, e.Born, e.Made = b.clock.now().UTC(), b.clock.running(), b.clock.moment(e.StrictExpiry)
-	if e.Expires = e.Created.Add(life); e.Approvers == 0 {
+	e.Expires = e.Created.Add(life)
+	if e.Approvers == 0 {
 		e.State = Approved
 	}
 	// The body goes first: a crash in between leaves a file that nothing refers to.

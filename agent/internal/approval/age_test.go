@@ -37,7 +37,8 @@ func TestAGrantsExpireFailsClosed(t *testing.T) {
 			f.clock.boot, f.clock.synced = "first", func() bool { return c.syncedThen }
 			e := f.proposeStrictly()
 			f.restart(today.Add(c.off))
-			if f.clock.boot, f.clock.synced = "first", func() bool { return c.syncedNow }; c.rebooted {
+			f.clock.boot, f.clock.synced = "first", func() bool { return c.syncedNow }
+			if c.rebooted {
 				f.clock.boot = "second"
 			}
 			if c.refusal == "" {

@@ -79,7 +79,8 @@ func (f *fixture) propose(body string, approvers int) *Entry {
 func (f *fixture) want(e *Entry, state State) *Entry {
 	f.t.Helper()
 	stored, err := f.Get(e.ID)
-	if must(f.t, err); stored.State != state {
+	must(f.t, err)
+	if stored.State != state {
 		f.t.Fatalf("the proposal is %s (%s), not %s", stored.State, stored.Reason, state)
 	}
 	return stored
@@ -124,7 +125,8 @@ func (c *courier) Prepare(context.Context, *Entry, *io.SectionReader) (Delivery,
 }
 
 func (c *courier) Send() (*http.Response, error) {
-	if c.sent.Add(1); c.reply != nil {
+	c.sent.Add(1)
+	if c.reply != nil {
 		return c.reply()
 	}
 	return &http.Response{StatusCode: http.StatusCreated, ContentLength: 4, Body: io.NopCloser(strings.NewReader("done"))}, nil

@@ -16,7 +16,8 @@ func (b *Book) Claim(approved *Entry) error {
 		e.Reason = ""
 		tx.Record(e.record(audit.Send))
 		// Nobody waits for a connection's reply to be recorded.
-		if e.Sending = !e.Opaque; e.Opaque {
+		e.Sending = !e.Opaque
+		if e.Opaque {
 			e.State = Sent
 		}
 		return nil

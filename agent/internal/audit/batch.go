@@ -65,7 +65,8 @@ func (e Edge) Extend(b Batch, key string) (Edge, error) {
 	next := Edge{e.Size, append([]tlog.Hash(nil), e.Roots...)}
 	for line := range bytes.Lines(b.Lines) {
 		leaf, whole := bytes.CutSuffix(line, []byte("\n"))
-		if next.add(leaf); !whole || !bytes.HasPrefix(leaf, fmt.Appendf(nil, `{"seq":%d,`, next.Size)) {
+		next.add(leaf)
+		if !whole || !bytes.HasPrefix(leaf, fmt.Appendf(nil, `{"seq":%d,`, next.Size)) {
 			return e, fmt.Errorf("the log %w: record %d is missing", ErrDiverged, next.Size)
 		}
 	}

@@ -68,7 +68,8 @@ func (l *Log) Query(q Query) (Page, error) {
 				if err := json.Unmarshal(leaf, &r); err != nil {
 					return err
 				}
-				if page.Records = append(page.Records, r); q.Task != "" && r.Begins() {
+				page.Records = append(page.Records, r)
+				if q.Task != "" && r.Begins() {
 					break
 				}
 			}

@@ -88,7 +88,8 @@ func Verify(export io.Reader, key string, kept ...string) (Seal, error) {
 			return errors.New("what stands for the pruned records is damaged")
 		}
 		seal, tree = s, Edge{s.Pruned.Size, slices.Clone(s.Pruned.Roots)}
-		if kept = append([]string{s.Checkpoint}, kept...); s.Kept != "" {
+		kept = append([]string{s.Checkpoint}, kept...)
+		if s.Kept != "" {
 			kept = append(kept, s.Kept)
 		}
 		for _, signed := range kept {
@@ -106,7 +107,8 @@ func Verify(export io.Reader, key string, kept ...string) (Seal, error) {
 		if heads == nil {
 			return errors.New("the checkpoint that starts an export is missing (make the file with hutch audit export)")
 		}
-		if tree.add(leaf); r.Seq != uint64(tree.Size) {
+		tree.add(leaf)
+		if r.Seq != uint64(tree.Size) {
 			return fmt.Errorf("record %d is missing, and record %d stands in its place", tree.Size, r.Seq)
 		}
 		if tree.Size > heads[0].N {

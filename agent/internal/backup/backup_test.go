@@ -71,7 +71,8 @@ func TestEveryCutAndEveryDamagedBlockIsRefused(t *testing.T) {
 		flipped, zeroed := bytes.Clone(whole), bytes.Clone(whole)
 		flipped[at+at/512%512] ^= 1
 		clear(zeroed[at:min(at+1024, len(whole))])
-		if bad = append(bad, whole[:at], flipped); !bytes.Equal(zeroed, whole) {
+		bad = append(bad, whole[:at], flipped)
+		if !bytes.Equal(zeroed, whole) {
 			bad = append(bad, zeroed)
 		}
 	}

@@ -84,7 +84,8 @@ func (c *Console) settleListen() error {
 	if _, notPort := strconv.ParseUint(port, 10, 16); notAddress != nil || notPort != nil {
 		return fmt.Errorf("listen: %q is not an address with a port (write it like %s)", clip(c.Listen), defaultConsoleAddress)
 	}
-	if c.Listen = net.JoinHostPort(host, port); !IsLoopback(host) && c.TLS.Cert == "" {
+	c.Listen = net.JoinHostPort(host, port)
+	if !IsLoopback(host) && c.TLS.Cert == "" {
 		return fmt.Errorf("the console would be on the network at %s without TLS (add tls: {cert: FILE, key: FILE}, or listen on 127.0.0.1 behind a reverse proxy)", c.Listen)
 	}
 	return nil

@@ -62,7 +62,8 @@ func (s *Service) notices(site *site) (notices []webhook.Notice, err error) {
 			}
 			notices = append(notices, notice)
 		}
-		if filter.After = page.Next; page.Next == "" {
+		filter.After = page.Next
+		if page.Next == "" {
 			break
 		}
 	}

@@ -70,7 +70,8 @@ func (f fleet) waiting(address string) (map[string]int, error) {
 				counts[p.Node]++
 			}
 		}
-		if which.Before = page.Next; page.Next == 0 || err != nil {
+		which.Before = page.Next
+		if page.Next == 0 || err != nil {
 			return counts, err
 		}
 	}
@@ -87,7 +88,8 @@ func (f fleet) Verification(name string, _ bool) (Verification, error) {
 	}
 	v := Verification{State: verified}
 	for _, n := range nodes {
-		if v.Records += n.Records; n.Alarm != "" && len(v.Problems) < pageSize {
+		v.Records += n.Records
+		if n.Alarm != "" && len(v.Problems) < pageSize {
 			v.State, v.Problems = failed, append(v.Problems, "node "+n.Address+": "+n.Alarm)
 		}
 	}

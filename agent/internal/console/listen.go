@@ -73,7 +73,8 @@ func (s *Service) adjust() (*site, error) {
 	next.url = cmp.Or(settings.PublicURL, next.ownURL())
 	next.public, _ = url.Parse(next.url)
 	next.local = config.IsLoopback(next.public.Hostname())
-	if s.site.Store(next); old == nil || !reflect.DeepEqual(old.settings, settings) {
+	s.site.Store(next)
+	if old == nil || !reflect.DeepEqual(old.settings, settings) {
 		s.stirred.Raise() // for the webhooks, which go by the site
 	}
 	return next, nil

@@ -117,7 +117,8 @@ func TestCSVHoldsNoFormula(t *testing.T) {
 	}
 	must(t, r.node.Log.Sync(records...))
 	rows, err := csv.NewReader(strings.NewReader(r.pair("ann").ask("api/audit.csv?kind=exec", nil).is(t, 200).body)).ReadAll()
-	if must(t, err); len(rows) != 1+len(records) {
+	must(t, err)
+	if len(rows) != 1+len(records) {
 		t.Fatalf("%d rows", len(rows))
 	}
 	for i, record := range records {

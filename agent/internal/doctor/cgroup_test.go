@@ -55,7 +55,8 @@ func TestAPiIsKnownByItsInterruptController(t *testing.T) {
 		" 11:  51 GICv2  30 Level  arch_timer": true, " 3: 9 GIC-0 27 Level arch_timer": true,
 		" 11:  51 GICv3  27 Level  arch_timer": false, "  0:  44 IO-APIC 2-edge timer": false,
 	} {
-		if pretend(t, map[string]string{"proc/interrupts": interrupts}); hasGICv2() != want {
+		pretend(t, map[string]string{"proc/interrupts": interrupts})
+		if hasGICv2() != want {
 			t.Errorf("%q: want %v", interrupts, want)
 		}
 	}

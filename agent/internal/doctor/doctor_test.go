@@ -53,7 +53,8 @@ func TestTheManualListsEveryCodeWithItsLevel(t *testing.T) {
 		must(t, err)
 		for _, call := range regexp.MustCompile(`found\((\w+), "([^"]+)"`).FindAllStringSubmatch(string(source), -1) {
 			level, code := strings.Replace(strings.ToLower(call[1]), "level", "warning or failure", 1), call[2]
-			if used[code] = true; listed[code] != level {
+			used[code] = true
+			if listed[code] != level {
 				t.Errorf("%s is %s, and the manual says %q", code, level, listed[code])
 			}
 		}

@@ -41,7 +41,8 @@ func TestEachBrokerIsTried(t *testing.T) {
 	}
 	for address, want := range map[string]bool{"mqtt://a.test": true, "ws://192.0.2.1": true, "mqtts://a.test": false, "mqtt://[::1]": false} {
 		parsed, err := broker.ParseURL(address)
-		if must(t, err); inClear(parsed) != want {
+		must(t, err)
+		if inClear(parsed) != want {
 			t.Errorf("%s: want %v", address, want)
 		}
 	}

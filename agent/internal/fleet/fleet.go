@@ -42,7 +42,8 @@ func Start(ctx context.Context, n *node.Node, version string) *Fleet {
 	if member != nil {
 		err = f.start(member)
 	}
-	if f.problem = err; err != nil {
+	f.problem = err
+	if err != nil {
 		slog.Error("the node is cut off from its fleet", "error", err)
 	}
 	return f
@@ -100,7 +101,8 @@ func (f *Fleet) Join(ctx context.Context, request api.Join) (*api.Link, error) {
 	}
 	reach, over := &token.Broker, request.Broker
 	reach.Username, reach.Password = cmp.Or(over.Username, reach.Username), cmp.Or(over.Password, reach.Password)
-	if reach.CA, reach.Cert, reach.Key = cmp.Or(over.CA, reach.CA), cmp.Or(over.Cert, reach.Cert), cmp.Or(over.Key, reach.Key); len(over.URLs) > 0 {
+	reach.CA, reach.Cert, reach.Key = cmp.Or(over.CA, reach.CA), cmp.Or(over.Cert, reach.Cert), cmp.Or(over.Key, reach.Key)
+	if len(over.URLs) > 0 {
 		reach.URLs = over.URLs
 	}
 	member, err := token.Enrol(request.Name, f.node.Log.Key(), slices.Compact(slices.Sorted(slices.Values(request.Allows))))

@@ -99,7 +99,8 @@ func (h *host) taskSource(kind report.Kind, id string) (source *link.Source, err
 		return nil, err
 	}
 	task := report.Task{Task: t.Task, Version: fmt.Sprint(t.Life), OutputsSize: t.OutputsSize}
-	if task.Node = h.member.Name; t.Log != nil && t.State.Ended() {
+	task.Node = h.member.Name
+	if t.Log != nil && t.State.Ended() {
 		task.LogEnd = t.Log.End()
 	}
 	switch {

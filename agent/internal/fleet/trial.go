@@ -74,7 +74,8 @@ func endTrial(n *node.Node, cause error) error {
 		if err := errors.Join(n.Config.Undo(t.Config), n.Secrets.Replace(t.Secrets)); err != nil {
 			return fmt.Errorf("roll back config version %d: %w", t.Version, err)
 		}
-		if n.Book.Retry(); errors.Is(cause, errRestarted) {
+		n.Book.Retry()
+		if errors.Is(cause, errRestarted) {
 			last.Interrupted = t.Command
 		}
 		if err := n.Log.Commit(func(tx *audit.Tx) error {

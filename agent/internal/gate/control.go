@@ -67,7 +67,8 @@ func (c *call) poll(id string) *http.Response {
 	if e == nil {
 		return c.refuse(http.StatusNotFound, errors.New("this task has no such proposal"))
 	}
-	if c.method, c.url = e.Method, e.URL; !e.Ready() {
+	c.method, c.url = e.Method, e.URL
+	if !e.Ready() {
 		return c.accepted(e)
 	}
 	return c.outcome(id)

@@ -33,7 +33,8 @@ func (h *headLimit) exceeded() bool { return h.size > maxHead || h.lines > maxHe
 
 // parsed gives up the turn, if the head took one.
 func (h *headLimit) parsed() {
-	if h.ended = true; h.hasTurn {
+	h.ended = true
+	if h.hasTurn {
 		<-h.turns
 	}
 }
@@ -52,7 +53,8 @@ func (h *headLimit) Read(p []byte) (int, error) {
 	}
 	n, err := h.stream.Read(p)
 	for i := 0; i < n && !h.ended; i++ {
-		if h.size++; p[i] == '\n' {
+		h.size++
+		if p[i] == '\n' {
 			h.lines, h.ended, h.column = h.lines+1, h.column == 0 || h.column == 1 && h.last == '\r', 0
 		} else {
 			h.column, h.last = h.column+1, p[i]

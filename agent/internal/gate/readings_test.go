@@ -38,7 +38,8 @@ func awkwardRequest(random *rand.Rand) (method, target string, header []string) 
 		return picked
 	}
 	const inPath = `/ / / / a secret secret Secret %73ecret info . .. .. %2e %2e%2e %252e %2f %2F %252f %5c \ ; ;a %3b %3f %23 %20 %09 %0a %00 %25 + é %c0%ae`
-	switch target = pick(6, inPath); random.IntN(4) {
+	target = pick(6, inPath)
+	switch random.IntN(4) {
 	case 0:
 		target = "/one/" + target + "/info"
 	case 1:
@@ -59,7 +60,8 @@ func checkReadings(n *node, server string) {
 	for i := range tries {
 		method, target, header := awkwardRequest(random)
 		if reply := g.do(method+" http://a.test"+target, "", header...); reply.status == http.StatusOK {
-			if allowed++; !withinGrants(reply.body) {
+			allowed++
+			if !withinGrants(reply.body) {
 				n.t.Fatalf("%s %s with %q was allowed, and understood as %q", method, target, header, reply.body)
 			}
 		}
@@ -69,7 +71,8 @@ func checkReadings(n *node, server string) {
 			}
 		}
 	}
-	if n.t.Logf("%d of %d requests were allowed; a check by prefix would have let %d of the first %d stray", allowed, tries, strayed, tries/10); allowed < tries/10 || strayed == 0 {
+	n.t.Logf("%d of %d requests were allowed; a check by prefix would have let %d of the first %d stray", allowed, tries, strayed, tries/10)
+	if allowed < tries/10 || strayed == 0 {
 		n.t.Error("the requests do not put the gate to the test")
 	}
 }

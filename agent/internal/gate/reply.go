@@ -40,7 +40,8 @@ type explanation struct {
 func (c *call) explain(status int, code, message, proposal string) *http.Response {
 	e := explanation{Error: code, Message: "hutch: " + message, Method: c.method, URL: c.url, Rule: c.verdict.Rule, Proposal: proposal}
 	if line := c.verdict.Suggest; line != nil {
-		if e.Grant, e.AddTo = strings.TrimSpace(line.YAML()), "grants"; c.verdict.ByPolicy {
+		e.Grant, e.AddTo = strings.TrimSpace(line.YAML()), "grants"
+		if c.verdict.ByPolicy {
 			e.AddTo = "policy"
 		}
 	}

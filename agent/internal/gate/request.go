@@ -149,7 +149,8 @@ func (c *call) record(kind audit.Kind) audit.Record {
 		record.Upgrade = c.request.Upgrade
 	}
 	if v.Class == grant.Deny && !v.Malformed {
-		if record.RefusedBy = audit.ByGrants; v.ByPolicy {
+		record.RefusedBy = audit.ByGrants
+		if v.ByPolicy {
 			record.RefusedBy = audit.ByPolicy
 		}
 	}

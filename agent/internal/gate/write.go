@@ -63,7 +63,8 @@ func takeRespondAsync(header http.Header) bool {
 	if len(others) == len(all) {
 		return false
 	}
-	if delete(header, "Prefer"); len(others) > 0 {
+	delete(header, "Prefer")
+	if len(others) > 0 {
 		header.Set("Prefer", strings.TrimSpace(strings.Join(others, ",")))
 	}
 	return true

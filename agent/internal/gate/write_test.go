@@ -71,7 +71,8 @@ func TestADroppedWriteIsNotSentAgain(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, protocol func(*httptest.Server)) {
 		n := newNode(t)
 		a := n.https("a.test", func(_ http.ResponseWriter, r *http.Request) {
-			if _, _ = io.Copy(io.Discard, r.Body); r.URL.Path == "/toggle" {
+			_, _ = io.Copy(io.Discard, r.Body)
+			if r.URL.Path == "/toggle" {
 				panic(http.ErrAbortHandler)
 			}
 		}, protocol)

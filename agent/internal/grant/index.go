@@ -83,7 +83,8 @@ func (b *branch) appendPrefixes(lines []*line, path []string) []*line {
 	if b == nil {
 		return lines
 	}
-	if lines = append(lines, b.lines...); len(path) > 0 {
+	lines = append(lines, b.lines...)
+	if len(path) > 0 {
 		lines = b.next[star].appendPrefixes(b.next[path[0]].appendPrefixes(lines, path[1:]), path[1:])
 	}
 	return lines

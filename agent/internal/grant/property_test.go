@@ -109,7 +109,8 @@ func TestTheIndexMissesNoLine(t *testing.T) {
 		candidates := lines.appendCandidates(nil, s)
 		for _, l := range lines.lines {
 			if l.nears(s, true) {
-				if near++; !slices.Contains(candidates, l) {
+				near++
+				if !slices.Contains(candidates, l) {
 					return fmt.Errorf("%s is near %s, and not among its candidates", l.rule, r.Path)
 				}
 			}

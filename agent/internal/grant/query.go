@@ -19,7 +19,8 @@ func splitQuery(query string, bare string) (q readQuery) {
 	for i, separators := range []string{"&", "&;"} {
 		for pair := range strings.FieldsFuncSeq(query, func(r rune) bool { return strings.ContainsRune(separators, r) }) {
 			name, value, ok := strings.Cut(strings.ReplaceAll(pair, "+", " "), "=")
-			if name = decodeOnce(name); !ok {
+			name = decodeOnce(name)
+			if !ok {
 				value = bare
 			}
 			q[i] = append(q[i], parameter{name, decodeOnce(value), foldName(name)})

@@ -49,7 +49,8 @@ func Compile(rules []Rule) (*Set, error) {
 		if set.byHost[l.host] == nil {
 			set.byHost[l.host] = new(site)
 		}
-		if set.byHost[l.host].add(l); l.host == "*" && l.kind == kindDeny {
+		set.byHost[l.host].add(l)
+		if l.host == "*" && l.kind == kindDeny {
 			set.deniedEverywhere.add(l)
 		}
 	}

@@ -50,7 +50,8 @@ func (r *Request) setPublish(place string) error {
 		r.Path += "/" + url.PathEscape(level)
 	}
 	prefer := r.Header["Prefer"]
-	if r.Header = map[string][]string{}; prefer != nil {
+	r.Header = map[string][]string{}
+	if prefer != nil {
 		r.Header["Prefer"] = prefer
 	}
 	return nil
@@ -92,7 +93,8 @@ func (t *target) setTopics(k kind, place string) error {
 	case t.methods != nil || strings.Contains(pattern, "?"):
 		return errors.New("a publish has no methods or parameters (remove them)")
 	}
-	if t.scheme, t.host = MQTT, strings.ToLower(name); t.host != "*" {
+	t.scheme, t.host = MQTT, strings.ToLower(name)
+	if t.host != "*" {
 		if err := CheckBrokerName(t.host); err != nil {
 			return err
 		}

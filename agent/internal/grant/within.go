@@ -31,7 +31,8 @@ func Within(policy *Set, rule Rule) error {
 		}
 		for _, l := range site.lines {
 			if l.overlaps(want) {
-				if covered = true; rule.Secret == "" || rule.Secret == l.rule.Secret {
+				covered = true
+				if rule.Secret == "" || rule.Secret == l.rule.Secret {
 					return nil
 				}
 			}

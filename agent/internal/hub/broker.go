@@ -162,7 +162,8 @@ func (h *Hub) open(m broker.Message) (job, error) {
 	o, err := message.Open(m.Payload, h.fleet, message.Hub, func(signer string) message.Key {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if from, claimed = h.byAddress[signer], signer; from == nil {
+		from, claimed = h.byAddress[signer], signer
+		if from == nil {
 			return nil
 		}
 		return from.Key

@@ -45,7 +45,8 @@ func (h *Hub) countMail(address string, more int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	box := h.mailbox(address)
-	if box.waiting += more; more < 0 || box.due.IsZero() {
+	box.waiting += more
+	if more < 0 || box.due.IsZero() {
 		box.backoff.Reset()
 		box.due = time.Now().Add(box.backoff.Next())
 	}

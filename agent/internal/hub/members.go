@@ -59,7 +59,8 @@ func (h *Hub) loadMembers(tx *bolt.Tx) error {
 }
 
 func (h *Hub) index(m *member) {
-	if h.byAddress[m.Address()] = m; m.Retired != Replaced {
+	h.byAddress[m.Address()] = m
+	if m.Retired != Replaced {
 		h.byName[m.Name] = m
 	}
 }
@@ -111,7 +112,8 @@ func (h *Hub) welcome(tx *bolt.Tx, m *member, invite message.Invite, expires int
 		if other.Address() == m.Address() {
 			return other.refusal(), nil
 		}
-		if related = related || other.Origin() == m.Origin(); other.Retired != Replaced {
+		related = related || other.Origin() == m.Origin()
+		if other.Retired != Replaced {
 			namesake = other
 		}
 	}
@@ -192,13 +194,15 @@ func (h *Hub) takeStatus(m *member, o *message.Opened, retained bool) (job, erro
 	case status.Seq < m.Status.Seq && m.Alarm == "":
 		return nil, message.Replayed
 	}
-	if m.online, m.session = true, status.Session; retained {
+	m.online, m.session = true, status.Session
+	if retained {
 		h.send(m.Name, func() [][]byte { return [][]byte{h.ack(m.Address(), report.Ack{}, nil)} })
 		h.rewindMail(m.Address())
 	}
 	return func(tx *bolt.Tx) error {
 		err := h.change(tx, m.Address(), func(s *standing) {
-			if s.Status = status; !retained {
+			s.Status = status
+			if !retained {
 				s.Seen = now
 			}
 		})

@@ -122,7 +122,8 @@ type window struct {
 func (w *window) Write(p []byte) (n int, err error) {
 	from := min(w.skip, int64(len(p)))
 	wanted := p[from:min(from+w.left, int64(len(p)))]
-	if w.skip, w.left = w.skip-from, w.left-int64(len(wanted)); len(wanted) > 0 {
+	w.skip, w.left = w.skip-from, w.left-int64(len(wanted))
+	if len(wanted) > 0 {
 		_, err = w.to.Write(wanted)
 	}
 	return len(p), err

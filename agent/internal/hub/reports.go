@@ -79,11 +79,13 @@ func (h *Hub) takeReport(m *member, o *message.Opened) (job, error) {
 			} else {
 				held, err = h.takePart(tx, m, part, contents[i])
 			}
-			if a.Held = append(a.Held, held); err != nil {
+			a.Held = append(a.Held, held)
+			if err != nil {
 				return err
 			}
 		}
-		if a.Log, a.Alarm, log.Seen = log.Edge.Size, log.Alarm, now; log.Edge.Size == before && log.Alarm == "" {
+		a.Log, a.Alarm, log.Seen = log.Edge.Size, log.Alarm, now
+		if log.Edge.Size == before && log.Alarm == "" {
 			return nil
 		}
 		return copies.Put(tx, address, log)
@@ -120,7 +122,8 @@ func (h *Hub) answer(m *member, r report.Report, a report.Ack, now time.Time) {
 	if slices.ContainsFunc(r.Parts, func(p report.Part) bool { return p.Kind != report.KindAudit }) {
 		h.changed.Raise()
 	}
-	if m.Seen = now; len(r.Parts) > 0 || r.Hello {
+	m.Seen = now
+	if len(r.Parts) > 0 || r.Hello {
 		m.backlog = r.Backlog
 	}
 }
@@ -151,7 +154,8 @@ func (h *Hub) takePart(tx *bolt.Tx, m *member, part report.Part, content []byte)
 func takeSchedules(tx *bolt.Tx, m *member, part report.Part, content []byte) error {
 	var stored, next row[[]api.Schedule]
 	_ = schedules.Get(tx, m.Address(), &stored)
-	if next.Seq = part.Seq; part.Seq < stored.Seq || !decodes(content, &next.Value) {
+	next.Seq = part.Seq
+	if part.Seq < stored.Seq || !decodes(content, &next.Value) {
 		return nil
 	}
 	return schedules.Put(tx, m.Address(), next)

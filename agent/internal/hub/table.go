@@ -58,7 +58,8 @@ func (t table[T]) get(tx *bolt.Tx, key string) (*row[T], error) {
 }
 
 func (t table[T]) put(tx *bolt.Tx, r *row[T]) (err error) {
-	if r.Updated = time.Now().UTC(); r.Number == 0 {
+	r.Updated = time.Now().UTC()
+	if r.Number == 0 {
 		r.Number, err = t.order().In(tx).NextSequence()
 		err = errors.Join(err, t.order().Index(tx, r.Number, r.Key, true))
 	}

@@ -125,7 +125,8 @@ func (h *Hub) Events(ctx context.Context, task Task, log, follow bool, to io.Wri
 		}
 		whole := logHeld >= task.LogEnd && h.held(fileName(report.KindOutputs, task.key()), version) >= task.OutputsSize
 		if now := string(task.State) + task.Reason; now != state && (whole || !task.State.Ended() || !follow) {
-			if state, err = now, emit(api.Event{Task: &task.Task.Task}); err != nil {
+			state, err = now, emit(api.Event{Task: &task.Task.Task})
+			if err != nil {
 				return err
 			}
 		}

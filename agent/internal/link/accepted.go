@@ -144,7 +144,8 @@ func (l *Link) tryChore(ctx context.Context, stored chore) {
 		return
 	case err == nil && c.Data != nil:
 		content, openErr := l.blobs.open(*c.Data)
-		if err, c.Content = openErr, content; err == nil {
+		err, c.Content = openErr, content
+		if err == nil {
 			defer content.Close()
 		} else if errors.Is(err, errDamaged) {
 			// Not before the command is refused, or the same damage would be fetched for it again.

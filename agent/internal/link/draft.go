@@ -112,7 +112,8 @@ func (s *session) draft(hello bool) *draft {
 			held = s.addRecords(d, held, size)
 		}
 	}
-	if d.Backlog = max(size-held, 0); !d.more || d.empty() {
+	d.Backlog = max(size-held, 0)
+	if !d.more || d.empty() {
 		if d.fetching = s.wanted(); d.fetching != nil {
 			d.Want = &report.Want{SHA256: d.fetching.Message.Data.SHA256, Offset: s.blobs.size(*d.fetching.Message.Data)}
 		}
@@ -167,7 +168,8 @@ func (s *session) addPiece(d *draft, e entry, seq int64) {
 		}
 		slog.Error("something cannot be sent to the hub", "kind", e.kind(), "id", e.id(), "error", err)
 	}
-	if s.finish(e); source == nil || !source.Live {
+	s.finish(e)
+	if source == nil || !source.Live {
 		delete(s.sent, e.key)
 	}
 }
@@ -215,7 +217,8 @@ func (s *session) take(d *draft, a ack) {
 		}
 	}
 	s.update(func() {
-		if s.state.Held, s.alarm = max(a.Log, 0), a.Alarm; d.Hello {
+		s.state.Held, s.alarm = max(a.Log, 0), a.Alarm
+		if d.Hello {
 			s.contacts++
 		}
 	})

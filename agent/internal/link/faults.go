@@ -29,7 +29,8 @@ func (f *faults) count(fault message.Fault) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.counts[fault]++
-	if f.unlogged[fault]++; f.timer != nil {
+	f.unlogged[fault]++
+	if f.timer != nil {
 		return
 	}
 	if time.Since(f.logged) > 2*time.Hour {

@@ -21,7 +21,8 @@ func TestAThousandCommandsWhileTheLinkFlaps(t *testing.T) {
 	w := newWorld(t).online()
 	var ids []string
 	for i := range 1000 {
-		if ids = append(ids, w.post(w.order())); i%250 == 100 {
+		ids = append(ids, w.post(w.order()))
+		if i%250 == 100 {
 			w.eventually("the node is at work", func() bool { return w.times(ids[i-90]) > 0 })
 			w.relay.Cut()
 			w.relay.Mend()

@@ -127,7 +127,8 @@ func (s *session) exchange(id string, payload []byte, probe func() (id string, p
 			return *a, s.hear(*a)
 		}
 		s.update(func() { s.problem = "the hub does not answer (is hutch hub serve running?)" })
-		if id, payload = probe(); len(asked) > mostProbes {
+		id, payload = probe()
+		if len(asked) > mostProbes {
 			asked = slices.Delete(asked, 1, 2)
 		}
 		asked = append(asked, id)
@@ -157,7 +158,8 @@ func (s *session) awaitAck(asked []string, patience time.Duration) (*ack, error)
 // hear takes what every ack says. After a refusal it rests.
 func (s *session) hear(a ack) error {
 	s.update(func() {
-		if s.heard, s.problem, s.refusal = time.Now().UTC(), "", a.Refused; a.Time != 0 {
+		s.heard, s.problem, s.refusal = time.Now().UTC(), "", a.Refused
+		if a.Time != 0 {
 			s.state.Time, s.timeAt = a.Time, time.Now()
 		}
 	})
@@ -200,7 +202,8 @@ func (s *session) awaitNews() (hello bool, err error) {
 		case <-watch:
 			return false, nil
 		case <-due:
-			if due = time.After(linger); !activity.Busy || time.Since(since) >= lingerBusy {
+			due = time.After(linger)
+			if !activity.Busy || time.Since(since) >= lingerBusy {
 				return false, nil
 			}
 		case a := <-s.acks:

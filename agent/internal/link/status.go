@@ -39,8 +39,10 @@ func (s *session) keepStatus(first report.Status) {
 			return
 		}
 		status := s.host.Status()
-		if told.Watts, told.Headroom = status.Watts, status.Headroom; !reflect.DeepEqual(status, told) || time.Since(toldAt) >= drawEvery {
-			if told, toldAt = status, time.Now(); s.publishStatus(status) != nil {
+		told.Watts, told.Headroom = status.Watts, status.Headroom
+		if !reflect.DeepEqual(status, told) || time.Since(toldAt) >= drawEvery {
+			told, toldAt = status, time.Now()
+			if s.publishStatus(status) != nil {
 				return
 			}
 		}

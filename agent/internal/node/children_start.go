@@ -171,7 +171,8 @@ func (r *run) submitChild(ctx context.Context, cfg *config.Config, id, digest st
 	if at := r.where(); parent.Life > 0 {
 		at.Task, at.Ledger = r.id, r.gate.Ledger()
 		_, forgotten, err := n.sent(r.id, at)
-		if inherited = slices.Concat(inherited, forgotten); err != nil {
+		inherited = slices.Concat(inherited, forgotten)
+		if err != nil {
 			return err
 		}
 	}

@@ -204,7 +204,8 @@ func (n *Node) Rewind(by Principal, id string, request api.Restore, along func(*
 	n.note(j, func(*record) { j.unsaved, j.left = nil, nil })
 	defer n.enliven(j, nil)
 	_ = os.Remove(n.dir(id, outputsFile))
-	if at, err = n.positionOf(j, info); info.Number == 0 {
+	at, err = n.positionOf(j, info)
+	if info.Number == 0 {
 		at, err = position{}, nil
 	}
 	result.Task = n.snapshot(j).Task
@@ -254,7 +255,8 @@ func (n *Node) Fork(by Principal, id string, request api.Restore) (result api.Re
 	r.Trusted, r.Lent, r.ImageDigest, r.ImageConfig = by.Admin && parent.Trusted, parent.Lent, parent.ImageDigest, parent.ImageConfig
 	r.Remembered, r.ForkedAt, r.Bounds = slices.Concat(parent.Remembered, remembered), info.Number, parent.Bounds
 	r.Restored, r.InputsSum = n.restored(parent), parent.InputsSum
-	if r.Inherited = slices.Concat(parent.Inherited, result.Sent); request.Exec != nil {
+	r.Inherited = slices.Concat(parent.Inherited, result.Sent)
+	if request.Exec != nil {
 		r.Onlooker, r.Terminal = true, request.Exec.Terminal
 		r.Reason += " to exec " + text.Clip(n.commandLine(request.Exec.Args), 1024)
 	}

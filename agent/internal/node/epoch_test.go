@@ -14,7 +14,8 @@ func TestAfterARestoreOnlyWhatIsStartedAnewWritesUnasked(t *testing.T) {
 	first := n.addWatch()
 	n.must(n.Close())
 	epoch, err := NewEpoch(n.home, time.Now())
-	if n.must(err); epoch != (Epoch{Tasks: 1, Schedules: 1}) {
+	n.must(err)
+	if epoch != (Epoch{Tasks: 1, Schedules: 1}) {
 		t.Errorf("the restore changed %+v", epoch)
 	}
 	n.Node, err = Open(n.home, config.NewFile(n.home.Config()), nil, "../../../lib/hutch/"+runtime.GOARCH+"/images")
@@ -24,7 +25,8 @@ func TestAfterARestoreOnlyWhatIsStartedAnewWritesUnasked(t *testing.T) {
 	needsAPerson := func(what, id string, want bool) {
 		t.Helper()
 		task, err := n.proposer(id)
-		if n.must(err); task.Restored != want {
+		n.must(err)
+		if task.Restored != want {
 			t.Errorf("%s needs a person: %t", what, task.Restored)
 		}
 	}

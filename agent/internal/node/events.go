@@ -49,7 +49,8 @@ func (n *Node) Events(ctx context.Context, id string, watch Watch, emit func(api
 			return err
 		}
 		if now := progress(task); now != told {
-			if told, err = now, emit(api.Event{Task: &task}); err != nil {
+			told, err = now, emit(api.Event{Task: &task})
+			if err != nil {
 				return err
 			}
 		}
@@ -103,7 +104,8 @@ func (r *run) tellAwaited(ctx context.Context, before gate.Waiting, emit func(ap
 		case <-changed:
 		case <-proposals.changed:
 		case <-ctx.Done():
-			if proposals.changed = nil; len(proposals.told) > 0 {
+			proposals.changed = nil
+			if len(proposals.told) > 0 {
 				_ = proposals.emit(emit) // a decision may be what ended the command
 			}
 			return
@@ -144,7 +146,8 @@ func (w *proposalWatch) emit(emit func(api.Event) error) error {
 			return err
 		}
 		if now := fmt.Sprint(e.State, e.Revision, e.Votes, e.Reason); now != w.told[id] {
-			if w.told[id], err = now, emit(api.Event{Proposal: &e.Proposal}); err != nil {
+			w.told[id], err = now, emit(api.Event{Proposal: &e.Proposal})
+			if err != nil {
 				return err
 			}
 		}

@@ -46,7 +46,8 @@ func (n *Node) Report(id string) (Reported, error) {
 	if r.OwnerUID != FleetUID || r.Dropped {
 		return reported, nil
 	}
-	if reported.Log = j.log; r.State.Ended() {
+	reported.Log = j.log
+	if r.State.Ended() {
 		if info, err := os.Stat(n.dir(id, outputsFile)); err == nil {
 			reported.OutputsPath, reported.OutputsSize = n.dir(id, outputsFile), info.Size()
 		} else if !errors.Is(err, fs.ErrNotExist) {
@@ -62,7 +63,8 @@ func (n *Node) Load() (counts map[api.State]int, dispatched []string) {
 	defer n.mu.Unlock()
 	counts = map[api.State]int{}
 	for id, j := range n.live {
-		if counts[j.State]++; j.OwnerUID == FleetUID && j.Schedule == "" && j.State != api.Parked {
+		counts[j.State]++
+		if j.OwnerUID == FleetUID && j.Schedule == "" && j.State != api.Parked {
 			dispatched = append(dispatched, id)
 		}
 	}

@@ -83,7 +83,8 @@ func indexEnd(tx *bolt.Tx, r *record) error {
 		return err
 	}
 	err := unlistEnded(tx, stored)
-	if r.Place = 0; err != nil || !r.State.Ended() {
+	r.Place = 0
+	if err != nil || !r.State.Ended() {
 		return err
 	}
 	t := endedTotals(tx)

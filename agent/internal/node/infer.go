@@ -122,7 +122,8 @@ func (u *modelUser) audit(ctx context.Context, op, reference string, why error) 
 	}
 	if refusal, ok := errors.AsType[*gate.NotGranted](why); ok && refusal.Hint != nil {
 		u.Refused(*refusal.Hint)
-		if record.RefusedBy = audit.ByGrants; refusal.Hint.Policy {
+		record.RefusedBy = audit.ByGrants
+		if refusal.Hint.Policy {
 			record.RefusedBy = audit.ByPolicy
 		}
 	}

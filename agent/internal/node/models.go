@@ -96,7 +96,8 @@ func (n *Node) describeModel(m *model.Model) api.Model {
 		Name: m.Name, Digest: m.Digest, Size: m.Bytes, Labels: len(m.Words), Settings: m.Settings,
 		Source: "hutch.yaml", Provider: n.inference.engine.Provider(m),
 	}
-	if described.Settings.File, described.Settings.Labels = "", ""; m.Stored {
+	described.Settings.File, described.Settings.Labels = "", ""
+	if m.Stored {
 		described.Source = "added"
 	}
 	return described
@@ -211,7 +212,8 @@ func (n *Node) callModel(ctx context.Context, cfg *config.Config, account *accel
 	if record.Status != http.StatusOK {
 		record.Detail += ": " + text.Clip(err.Error(), 1024)
 	}
-	if n.Log.Queue(record); cfg.Audit.Strict {
+	n.Log.Queue(record)
+	if cfg.Audit.Strict {
 		err = errors.Join(err, n.Log.Flush())
 	}
 	return answer, err

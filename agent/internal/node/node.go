@@ -186,7 +186,8 @@ func (n *Node) Status(ctx context.Context) (api.Status, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, j := range n.live {
-		if status.Tasks[j.State]++; j.run != nil {
+		status.Tasks[j.State]++
+		if j.run != nil {
 			status.MemoryUsed += j.Memory
 		}
 	}

@@ -61,7 +61,8 @@ func (n *Node) closeGovernor() error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.closed = true
-	if g.meter.close(); g.latest.at.IsZero() {
+	g.meter.close()
+	if g.latest.at.IsZero() {
 		return nil
 	}
 	return n.storeLedger()

@@ -198,7 +198,8 @@ func (n *Node) readAccounts(elapsed time.Duration) (runs []*run, tasks []power.T
 		*w = worker{pid: pid, Task: power.Task{Priority: w.Priority, CPUs: float64(runtime.NumCPU()), Pinned: true}}
 	}
 	total, alive := throttle.CPUTime(pid)
-	if w.Used, w.counted = rate(max(total-w.counted, 0)), total; !alive || len(runs) == 0 {
+	w.Used, w.counted = rate(max(total-w.counted, 0)), total
+	if !alive || len(runs) == 0 {
 		w.Share = 0
 		return runs, tasks, cores
 	}
@@ -222,10 +223,12 @@ func (n *Node) giveOrders(runs []*run, tasks []power.Task, model power.Model, es
 		}
 		a := &r.account
 		n.charge(r.job, a.unpaid.Seconds()*model.Price)
-		if tasks[i].CPUs = a.CPUs; slices.ContainsFunc(a.processes, func(p vm.Process) bool { return p.PID() == 0 }) {
+		tasks[i].CPUs = a.CPUs
+		if slices.ContainsFunc(a.processes, func(p vm.Process) bool { return p.PID() == 0 }) {
 			tasks[i].Share = 0 // it cannot be throttled, so it must not be shown as that
 		}
-		if a.Task, a.unpaid, a.spent = tasks[i], 0, n.checkCaps(r.job); a.Park != "" || a.spent != nil {
+		a.Task, a.unpaid, a.spent = tasks[i], 0, n.checkCaps(r.job)
+		if a.Park != "" || a.spent != nil {
 			select {
 			case r.ordered <- struct{}{}:
 			default:

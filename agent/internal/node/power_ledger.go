@@ -34,7 +34,8 @@ type spending struct {
 }
 
 func (s spending) restore(r *record) {
-	if r.JoulesBelow = max(r.JoulesBelow, s.Below); s.Own > r.joules() {
+	r.JoulesBelow = max(r.JoulesBelow, s.Below)
+	if s.Own > r.joules() {
 		r.Joules = &s.Own
 	}
 }

@@ -87,7 +87,8 @@ func (n *Node) follow(ctx context.Context, cfg *config.Config, c *config.Meter, 
 	for {
 		began := time.Now()
 		err := n.subscribe(ctx, cfg, c, t)
-		if t.failure.Store(&err); time.Since(began) > backoff.Most {
+		t.failure.Store(&err)
+		if time.Since(began) > backoff.Most {
 			backoff.Reset()
 		}
 		select {

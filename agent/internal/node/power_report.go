@@ -53,7 +53,8 @@ func (n *Node) PowerTasks(sees Viewer) (tasks []api.PowerTask) {
 		}
 		t := api.PowerTask{ID: j.ID, Name: j.Name, State: j.State, Priority: j.Priority, Reason: j.Reason, Joules: j.joules()}
 		if j.run != nil {
-			if t.Watts = j.run.account.Used * n.governor.perCore; j.run.account.Share > 0 {
+			t.Watts = j.run.account.Used * n.governor.perCore
+			if j.run.account.Share > 0 {
 				t.Cores = new(j.run.account.Share)
 			}
 		}

@@ -22,7 +22,8 @@ func TestEnergyCountsAgainstEveryForebear(t *testing.T) {
 	n := &Node{live: map[string]*job{"top": top, "middle": middle, "child": child}}
 	n.charge(top, 30)
 	n.charge(middle, 30)
-	if n.charge(child, 39); n.checkCaps(child) != nil {
+	n.charge(child, 39)
+	if n.checkCaps(child) != nil {
 		t.Error("99 J are past a cap of 100")
 	}
 	n.governor.perCore = 2

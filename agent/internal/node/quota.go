@@ -36,7 +36,8 @@ func (n *Node) reserver() func(int64) error {
 		used, err := n.evict(limit - bytes)
 		q.Lock()
 		defer q.Unlock()
-		if q.used, q.limit = used+bytes, limit; err == nil && q.used > limit {
+		q.used, q.limit = used+bytes, limit
+		if err == nil && q.used > limit {
 			err = fmt.Errorf("live tasks' checkpoints fill the quota of %v (limits.checkpoints in hutch.yaml); the earlier ones are kept", units.Size(limit))
 		}
 		return err

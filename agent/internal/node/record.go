@@ -122,7 +122,8 @@ func (n *Node) updateWith(j *job, entry audit.Record, change func(*record), alon
 	defer j.saving.Unlock()
 	next := n.snapshot(j)
 	change(&next)
-	if entry.Task = next.ID; entry.Kind == audit.Task {
+	entry.Task = next.ID
+	if entry.Kind == audit.Task {
 		entry.State, entry.Detail = string(next.State), cmp.Or(entry.Detail, next.Reason)
 	}
 	err := n.commit(j, &next, func(tx *audit.Tx) error {

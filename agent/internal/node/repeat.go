@@ -59,7 +59,8 @@ func (n *Node) repeat(ctx context.Context) {
 		}
 		select {
 		case <-overdue:
-			if overdue = nil; n.storeWaiting() {
+			overdue = nil
+			if n.storeWaiting() {
 				overdue = time.After(admitPatience)
 			}
 		case <-alarm:

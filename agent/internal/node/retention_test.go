@@ -57,7 +57,8 @@ func (n standstill) keeps(want ...string) {
 	for _, task := range tasks {
 		got = append(got, task.ID)
 	}
-	if slices.Sort(got); !slices.Equal(got, want) || len(folders) != len(want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) || len(folders) != len(want) {
 		n.t.Errorf("the node has %q in %d folders, want %q", got, len(folders), want)
 	}
 }

@@ -96,7 +96,8 @@ func (r *run) live(stopping context.Context) {
 	giveUp := context.AfterFunc(stopping, func() { r.stop(errStopping) })
 	stopCounting := r.meterRecords()
 	err := r.start()
-	if giveUp(); err == nil {
+	giveUp()
+	if err == nil {
 		r.applyCap()
 		close(r.up)
 		err = r.work(stopping)

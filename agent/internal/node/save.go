@@ -60,7 +60,8 @@ func decodePosition(info checkpoint.Info) (at position, err error) {
 func (n *Node) positionOf(j *job, info checkpoint.Info) (position, error) {
 	at, err := decodePosition(info)
 	if stored := n.snapshot(j); at.Task != stored.ID {
-		if at.Log, at.Announced, at.Ledger = 0, 0, at.Ledger.Forked(); stored.Onlooker {
+		at.Log, at.Announced, at.Ledger = 0, 0, at.Ledger.Forked()
+		if stored.Onlooker {
 			at = position{Furnished: true}
 		}
 	}

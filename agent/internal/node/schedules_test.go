@@ -150,7 +150,8 @@ func TestATurnWritesNothingUntilItsRunStartsOrWaits(t *testing.T) {
 	first := n.addWatch()
 	n.cancelAll(ann, []string{first})
 	before := n.records(`"seq"`)
-	if n.takeTurn(t.Context(), "watch"); n.records(`"seq"`) != before {
+	n.takeTurn(t.Context(), "watch")
+	if n.records(`"seq"`) != before {
 		t.Error("queuing a run made a commit")
 	}
 	for n.storeWaiting() {

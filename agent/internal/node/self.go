@@ -70,7 +70,8 @@ func (r *run) serveSelf(ctx context.Context, call gate.ServiceCall) *http.Respon
 		answer = map[string]string{"error": "refused", "message": "hutch: " + entry.Detail}
 	}
 	if ctx.Err() == nil { // a wait that parking cut off is asked again
-		if r.node.Log.Queue(entry); r.node.Settings().Audit.Strict {
+		r.node.Log.Queue(entry)
+		if r.node.Settings().Audit.Strict {
 			_ = r.node.Log.Flush() // it stays queued, and the next call is refused
 		}
 	}

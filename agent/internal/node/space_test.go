@@ -170,7 +170,8 @@ func TestAFullDiskCostsTheNodeItsCaches(t *testing.T) {
 	crowded := n.crowded.Next()
 	n.must(n.Log.Sync())
 	<-crowded
-	if n.makeWorkingRoom(); len(driver.lastUsed) != 0 || !n.has("ended") {
+	n.makeWorkingRoom()
+	if len(driver.lastUsed) != 0 || !n.has("ended") {
 		t.Errorf("the templates are %v, and the ended task is kept: %t", driver.lastUsed, n.has("ended"))
 	}
 }

@@ -92,7 +92,8 @@ func (n *Node) keepStandby(ctx context.Context) {
 		case <-begun:
 			begun, pause = n.governor.wake.Next(), time.After(standbyDelay)
 		case <-pause:
-			if pause = nil; n.Settings().VM.Standby {
+			pause = nil
+			if n.Settings().VM.Standby {
 				pause = time.After(standbyCheck)
 			}
 			n.tendStandby(ctx)
@@ -118,7 +119,8 @@ func (n *Node) tendStandby(ctx context.Context) {
 		}
 		machine.Close()
 	}
-	if n.standby.follow(nil); ctx.Err() == nil {
+	n.standby.follow(nil)
+	if ctx.Err() == nil {
 		slog.Warn("there is no standby VM until after the next task", "error", err)
 	}
 }

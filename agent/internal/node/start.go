@@ -54,7 +54,8 @@ func (r *run) start() (err error) {
 		}
 	}
 	origin := r.machine.Origin()
-	if entry.Image, entry.Accel = before.ImageDigest, string(origin.Accel); origin.Accel == vm.Emulated {
+	entry.Image, entry.Accel = before.ImageDigest, string(origin.Accel)
+	if origin.Accel == vm.Emulated {
 		entry.Detail += "; emulated: slow, and no hardware boundary"
 	}
 	for _, why := range unusable {
@@ -66,7 +67,8 @@ func (r *run) start() (err error) {
 		stored.ImageDigest, stored.ImageConfig = before.ImageDigest, before.ImageConfig
 		stored.ResumeAt = nil
 		stored.goBackTo(r.saver.last)
-		if stored.resetSteps(r.position); len(unusable) > 0 {
+		stored.resetSteps(r.position)
+		if len(unusable) > 0 {
 			stored.Life++
 		}
 	}, r.auditSources); err != nil {
@@ -136,7 +138,8 @@ func (r *run) startFresh(task *record) (detail string, err error) {
 	slow := time.AfterFunc(2*time.Second, func() {
 		r.node.note(r.job, func(stored *record) {
 			if stored.State != api.Running {
-				if stored.Reason = "booting " + image.Name; r.cfg.VM.Driver == "qemu" {
+				stored.Reason = "booting " + image.Name
+				if r.cfg.VM.Driver == "qemu" {
 					stored.Reason += ": only its first run at this size has to"
 				}
 			}

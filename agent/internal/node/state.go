@@ -160,7 +160,8 @@ func (r *run) fetchState() error {
 	content, written := r.shares.disk.Spool(stream, space.Half)
 	defer written()
 	v, err := r.node.states().Write(content, old.Version, int64(r.spec.State), dropped)
-	if done(); errors.Is(err, archive.ErrTooLarge) {
+	done()
+	if errors.Is(err, archive.ErrTooLarge) {
 		err = fmt.Errorf("it is larger than %v, or has too many files (raise state:, or keep less)", r.spec.State)
 	}
 	if err != nil {

@@ -61,7 +61,8 @@ func (r *run) runSteps() error {
 func (r *run) runStep(at position, step task.Step, claim func(bytes int64) error) (channel.Exit, error) {
 	stored := r.node.snapshot(r.job)
 	request := r.command(step.Run, stored.Terminal, !stored.Onlooker)
-	if request.Key, request.Offset = fmt.Sprint("step ", at.Step), at.Offset; stored.Onlooker {
+	request.Key, request.Offset = fmt.Sprint("step ", at.Step), at.Offset
+	if stored.Onlooker {
 		request.Key = r.id
 	}
 	stream, err := r.session.Open(r.ctx, channel.KindExec, request)
@@ -82,7 +83,8 @@ func (r *run) runStep(at position, step task.Step, claim func(bytes int64) error
 		}
 		// Together, so that a checkpoint sees both offsets or neither.
 		r.advance(func(at *position) {
-			if at.Offset += record.Size(); len(record.Data) > 0 {
+			at.Offset += record.Size()
+			if len(record.Data) > 0 {
 				err = r.job.log.Append(record, limit)
 			}
 		})
@@ -118,7 +120,8 @@ func (r *run) command(run task.Command, terminal api.Terminal, withEntrypoint bo
 		if r.spec.Entrypoint != nil {
 			image.Entrypoint, image.Cmd = *r.spec.Entrypoint, nil
 		}
-		if request.Args, request.Dir = run.Args, cmp.Or(image.WorkingDir, request.Dir); len(run.Args) == 0 {
+		request.Args, request.Dir = run.Args, cmp.Or(image.WorkingDir, request.Dir)
+		if len(run.Args) == 0 {
 			request.Args = image.Cmd
 		}
 		if withEntrypoint {
@@ -127,7 +130,8 @@ func (r *run) command(run task.Command, terminal api.Terminal, withEntrypoint bo
 	}
 	secrets := map[string]bool{}
 	for _, rule := range rules {
-		if request.PublicRoots = request.PublicRoots || rule.TCP != ""; rule.Secret != "" && !secrets[rule.Secret] {
+		request.PublicRoots = request.PublicRoots || rule.TCP != ""
+		if rule.Secret != "" && !secrets[rule.Secret] {
 			secrets[rule.Secret], request.Env = true, append(request.Env, rule.Secret+"="+secret.Dummy)
 		}
 	}

@@ -62,7 +62,8 @@ func (n *Node) submit(ctx context.Context, by Principal, s api.Submission, input
 		return api.Task{}, err
 	}
 	r := newRecord(cfg, by, spec)
-	if r.Terminal = s.Terminal; from.adjust != nil {
+	r.Terminal = s.Terminal
+	if from.adjust != nil {
 		from.adjust(&r)
 	}
 	for i := range s.Secrets {
@@ -91,7 +92,8 @@ func (n *Node) submit(ctx context.Context, by Principal, s api.Submission, input
 		return api.Task{}, err
 	}
 	defer a.discard()
-	switch a.along, a.lent = from.along, s.Secrets; {
+	a.along, a.lent = from.along, s.Secrets
+	switch {
 	case spec.Every > 0:
 		err = n.install(cfg, by, &r, a)
 	case spec.State > 0:

@@ -36,7 +36,8 @@ func (r *run) watch(ctx, stopping context.Context) {
 		select {
 		case <-changed:
 		case <-tick:
-			if tick = nil; r.onlyWaits(&before) {
+			tick = nil
+			if r.onlyWaits(&before) {
 				waiting, _ = r.gate.Waiting()
 				if err := r.park("parked", parked{waitingFor: slices.Compact(waiting.Proposals)}); err != nil && ctx.Err() == nil {
 					r.say("not parked, so the VM waits: %v", err)

@@ -63,7 +63,8 @@ func (d *dataWriter) Write(p []byte) (int, error) {
 	const frameSize = 128 << 10
 	for rest := p; len(rest) > 0; {
 		n := min(len(rest), frameSize-len(d.frame))
-		if d.frame, rest = append(d.frame, rest[:n]...), rest[n:]; len(d.frame) == frameSize {
+		d.frame, rest = append(d.frame, rest[:n]...), rest[n:]
+		if len(d.frame) == frameSize {
 			if err := d.flush(); err != nil {
 				return 0, err
 			}

@@ -88,7 +88,8 @@ func List[Item any](ctx context.Context, c *Client, path string, query url.Value
 	for len(items) < most {
 		query.Set("limit", fmt.Sprint(min(most-len(items), 1000)))
 		page, err := Get[hub.Page[Item]](ctx, c, path+"?"+query.Encode())
-		if items = append(items, page.Items...); err != nil || page.Next == 0 {
+		items = append(items, page.Items...)
+		if err != nil || page.Next == 0 {
 			return items, err
 		}
 		query.Set("before", fmt.Sprint(page.Next))

@@ -117,7 +117,8 @@ func (c *Client) ChangeRoster(ctx context.Context, change func([]message.Operato
 	if err != nil {
 		return err
 	}
-	if c.Keys = string(signed); len(signed) <= message.MaxSize {
+	c.Keys = string(signed)
+	if len(signed) <= message.MaxSize {
 		err = c.Save()
 	}
 	return errors.Join(err, c.put(ctx, http.MethodPut, "/keys", signed, nil))

@@ -49,7 +49,8 @@ type Identity struct {
 func New(dir home.Dir, p Profile) *Identity {
 	_, private, _ := ed25519.GenerateKey(nil)
 	id := &Identity{p, message.Signer{Name: p.Name, Key: private}, dir}
-	if id.Format = profileFormat; p.Admin == nil {
+	id.Format = profileFormat
+	if p.Admin == nil {
 		id.Admin = id.Signer.Public()
 	}
 	return id

@@ -141,7 +141,8 @@ func (s *State) thinOut(tasks []Task, elapsed time.Duration) {
 	for i := 1; i < len(tasks); i++ {
 		// Half of what admission asks for, so that none is let in only to be parked.
 		if t := &tasks[i]; t.Park == "" && !t.Pinned && room(s.steady, tasks[:i], t.Priority) < min(t.Demand, leastShare)/2 {
-			if s.crowded = crowded; crowded >= crowdedPatience {
+			s.crowded = crowded
+			if crowded >= crowdedPatience {
 				t.Park = s.noRoom()
 			}
 		}

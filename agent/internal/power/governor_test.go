@@ -63,7 +63,8 @@ func TestBudgetIsHeldAndUsed(t *testing.T) {
 			above := run(b, 10*time.Second) - c.idle
 			for i := 1; i < windows; i++ {
 				mean := run(b, 10*time.Second)
-				if above += mean - c.idle; mean > 1.05*c.budget {
+				above += mean - c.idle
+				if mean > 1.05*c.budget {
 					t.Errorf("window %d: %.2f W", i, mean)
 				}
 			}
@@ -72,7 +73,8 @@ func TestBudgetIsHeldAndUsed(t *testing.T) {
 			}
 			charged := 0.0
 			for _, j := range jobs {
-				if charged += j.Joules; j.Parks > 1 {
+				charged += j.Joules
+				if j.Parks > 1 {
 					t.Errorf("a job was parked %d times", j.Parks)
 				}
 			}
@@ -89,12 +91,14 @@ func TestHigherPriorityTakesTheHeadroom(t *testing.T) {
 	low := b.Submit(power.Low, endless)
 	run(b, 20*time.Second)
 	high := b.Submit(power.High, time.Minute)
-	if run(b, 5*time.Second); !low.Running || low.Used > 0.05 || high.Used < 0.5 {
+	run(b, 5*time.Second)
+	if !low.Running || low.Used > 0.05 || high.Used < 0.5 {
 		t.Errorf("at first low should crawl: %+v, %+v", low, high)
 	}
 	run(b, 20*time.Second)
 	expect(t, []*sim.Job{high, low}, 1, "budget of 4.5W")
-	if run(b, 2*time.Minute); !high.Done() || !low.Running || low.Parks != 1 {
+	run(b, 2*time.Minute)
+	if !high.Done() || !low.Running || low.Parks != 1 {
 		t.Errorf("low should be back, after one park: %+v, %+v", low, high)
 	}
 }
@@ -129,7 +133,8 @@ func TestOtherProgramsCountAgainstTheBudget(t *testing.T) {
 	run(b, time.Minute)
 	expect(t, jobs, 0, "other programs")
 	b.Idle = 3
-	if run(b, 30*time.Second); run(b, 10*time.Second) < 3+0.8*3 {
+	run(b, 30*time.Second)
+	if run(b, 10*time.Second) < 3+0.8*3 {
 		t.Errorf("the headroom is not used again: %+v", b.State)
 	}
 }
@@ -192,7 +197,8 @@ func TestWeakSupplyDoesNotFlap(t *testing.T) {
 	jobs := oneOfEach(b)
 	var sagging time.Duration
 	for range time.Hour / tick {
-		if b.Step(tick); b.Sample.UnderVoltage {
+		b.Step(tick)
+		if b.Sample.UnderVoltage {
 			sagging += tick
 		}
 		b.Sample.UnderVoltage = b.Watts > 8

@@ -73,7 +73,8 @@ func (s *State) watchSupply(in Sample) {
 	elapsed := min(in.Elapsed, time.Second)
 	switch {
 	case !in.UnderVoltage:
-		if s.sag = max(s.sag-in.Elapsed/2, 0); s.sagged > 0 {
+		s.sag = max(s.sag-in.Elapsed/2, 0)
+		if s.sagged > 0 {
 			s.sagged += in.Elapsed.Seconds() / regain.Seconds()
 		}
 		if s.sagged >= float64(in.Board.Cores) {
@@ -85,7 +86,8 @@ func (s *State) watchSupply(in Sample) {
 	default:
 		s.sag = min(s.sag+max(elapsed, time.Millisecond), longest)
 	}
-	if s.over += elapsed; s.limits.Budget == 0 || s.Base < float64(s.limits.Budget) {
+	s.over += elapsed
+	if s.limits.Budget == 0 || s.Base < float64(s.limits.Budget) {
 		s.over = 0
 	}
 }

@@ -31,7 +31,8 @@ func (m Model) learn(in Sample) Model {
 	seconds, memory := in.Elapsed.Seconds(), 2*time.Second+2*in.Lag
 	if m.source != in.Source || m.board != in.Board {
 		m = Model{source: in.Source, board: in.Board, Mean: in.Watts, PerCore: (in.Board.Load - in.Board.Idle) / float64(in.Board.Cores)}
-		if m.Base = in.Watts - m.PerCore*in.Used; in.Used >= quietCores && !in.Estimated {
+		m.Base = in.Watts - m.PerCore*in.Used
+		if in.Used >= quietCores && !in.Estimated {
 			m.Base = min(in.Watts, in.Board.Idle)
 		}
 		m.Idle = m.Base
@@ -39,7 +40,8 @@ func (m Model) learn(in Sample) Model {
 	// One reading after a long sleep may be a spike, so it counts for no more than a second's.
 	brief := min(in.Elapsed, time.Second+in.Lag)
 	m.Latest, m.Mean, m.Price = in.Watts, approach(m.Mean, in.Watts, brief, memory), m.PerCore
-	if m.quiet += in.Elapsed; in.Used >= quietCores {
+	m.quiet += in.Elapsed
+	if in.Used >= quietCores {
 		m.quiet = 0
 	}
 	switch rest := max(in.Watts-m.PerCore*in.Used, 0); {

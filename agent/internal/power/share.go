@@ -55,7 +55,8 @@ func share(tasks []Task, cores float64, hostCores int) float64 {
 			if t.Priority != p {
 				continue
 			}
-			if t.Share = each; t.Park != "" {
+			t.Share = each
+			if t.Park != "" {
 				t.Share = 0
 			}
 			// A boot has a deadline, so it gets more as time passes.

@@ -32,7 +32,8 @@ func FuzzPreviews(f *testing.F) {
 			}
 		}
 		for i, p := range previews {
-			if expect(t, p); p.Text == "" && body != "" {
+			expect(t, p)
+			if p.Text == "" && body != "" {
 				t.Errorf("preview %d shows nothing of the body", i)
 			}
 		}

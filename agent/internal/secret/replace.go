@@ -10,7 +10,8 @@ func (s *Store) Replace(secrets []Secret) error {
 	}
 	return s.change(func(all map[string]Secret) error {
 		for _, secret := range secrets {
-			if all[secret.Name] = secret; secret.Absent() {
+			all[secret.Name] = secret
+			if secret.Absent() {
 				delete(all, secret.Name)
 			}
 		}

@@ -72,7 +72,8 @@ func TestStoredSecretsLastAndLentOnesDoNot(t *testing.T) {
 	if content := string(must(os.ReadFile(path))); strings.Contains(content, "old") || strings.Contains(content, "lent") || must(os.Stat(path)).Mode() != 0o600 {
 		t.Errorf("the file has mode %v and holds %s", must(os.Stat(path)).Mode(), content)
 	}
-	if s.KeepLent(nil); s.Lending() {
+	s.KeepLent(nil)
+	if s.Lending() {
 		t.Error("a lent secret outlives its task")
 	}
 

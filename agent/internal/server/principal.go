@@ -50,7 +50,8 @@ func (c *call) identify(needs role) error {
 		c.Name = account.Username
 	}
 	c.roles = c.Roles(uid, c.Name)
-	if c.Admin = c.has(roleAdmin); c.has(needs) || needs == anyRole && len(c.roles) > 0 {
+	c.Admin = c.has(roleAdmin)
+	if c.has(needs) || needs == anyRole && len(c.roles) > 0 {
 		return nil
 	}
 	return fmt.Errorf("%w: %s lacks the role %s (users: in the node's hutch.yaml)", errForbidden, c.Name, cmp.Or(needs, roleRun))

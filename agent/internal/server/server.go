@@ -113,7 +113,8 @@ func (c *call) finish(answer any, err error) {
 	status := http.StatusOK
 	if err != nil {
 		failure := &api.Error{Message: err.Error() + diskRemedy(err)}
-		if answer, status = failure, statusOf(err); errors.Is(err, image.ErrNotFound) {
+		answer, status = failure, statusOf(err)
+		if errors.Is(err, image.ErrNotFound) {
 			failure.Code = api.NoImage
 		}
 	} else if answer == nil {

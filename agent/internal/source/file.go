@@ -91,7 +91,8 @@ func takeFile(ctx context.Context, s config.Source, limit Limit) (_ *Copy, err e
 	if err := checkAge(age, s.MaxAge); err != nil {
 		return nil, fmt.Errorf("%s %w", path, err)
 	}
-	if sleep(ctx, time.Duration(*s.Settle)-max(age, 0)); ctx.Err() != nil {
+	sleep(ctx, time.Duration(*s.Settle)-max(age, 0))
+	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	c, err := read(file, limit)

@@ -79,7 +79,8 @@ func (d Dir) Write(guest io.Reader, old Version, limit int64, dropped func(name,
 	hash := sha256.New()
 	err := repack(io.MultiWriter(out, hash), sifted, limit)
 	sifted.Close()
-	if <-done; err != nil {
+	<-done
+	if err != nil {
 		return Version{}, err
 	}
 	v := Version{File: store.NewID() + ".tar", Digest: fmt.Sprintf("%x", hash.Sum(nil))}

@@ -55,7 +55,8 @@ func Stroll(ctx context.Context, db *bolt.DB) (finished bool, err error) {
 			}
 			key, value = cursor.Next()
 		}
-		if from = bytes.Clone(key); key == nil {
+		from = bytes.Clone(key)
+		if key == nil {
 			name = append(name, 0)
 		}
 		return nil

@@ -43,7 +43,8 @@ func (f *Follower) Read(visit func(channel.Record) error) (<-chan struct{}, erro
 	for until := l.End(); ; {
 		l.mu.Lock()
 		changed, from := l.changed.Next(), f.offset
-		if f.cut = false; from >= min(until, l.end) {
+		f.cut = false
+		if from >= min(until, l.end) {
 			more := from < l.end
 			l.mu.Unlock()
 			if more {

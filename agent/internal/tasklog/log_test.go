@@ -120,7 +120,8 @@ func TestAnAttachedFollowerMissesNothing(t *testing.T) {
 		}
 		<-more
 	}
-	if must(t, <-written); all != lines(0, count) {
+	must(t, <-written)
+	if all != lines(0, count) {
 		t.Errorf("the follower read:\n%s", all)
 	}
 }

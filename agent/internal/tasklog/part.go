@@ -17,7 +17,8 @@ func (l *Log) ReadPart(offset int64, visit func(channel.Record) bool) (next int6
 			start, next = f.offset, f.offset
 		}
 		// A note may stand for the rest of a file, whatever its own size, so no part ends on one.
-		if next += record.Size(); !visit(record) && record.Type != channel.Message {
+		next += record.Size()
+		if !visit(record) && record.Type != channel.Message {
 			return errEnough
 		}
 		return nil

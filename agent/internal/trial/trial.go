@@ -128,7 +128,8 @@ func (b Bench) Replay(export io.Reader) (Report, error) {
 				return nil
 			}
 		}
-		if report.Judged++; b.differs(r, result) {
+		report.Judged++
+		if b.differs(r, result) {
 			report.Changes = append(report.Changes, Change{r.Seq, r.Task, r.Verdict, result})
 		}
 		if len(report.Changes) > maxChanges {

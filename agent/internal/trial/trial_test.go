@@ -69,7 +69,8 @@ func TestReplayListsTheVerdictsThatDiffer(t *testing.T) {
 		7: {Method: "CONNECT", URL: "tcp://db.test:5432", Verdict: "write"},
 		8: {Method: "GET", URL: "https://a.test/live", Upgrade: "websocket", Verdict: "write"},
 	} {
-		if r.Seq, r.Kind = uint64(i), audit.Request; i == 0 {
+		r.Seq, r.Kind = uint64(i), audit.Request
+		if i == 0 {
 			r.Kind = audit.Node
 		}
 		_ = json.NewEncoder(&export).Encode(r)

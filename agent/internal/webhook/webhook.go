@@ -63,7 +63,8 @@ func (t *Teller) Tell(ctx context.Context, hooks []config.Webhook, open []Notice
 			had, waiting, failed := t.tell(ctx, name, hook, open, now)
 			mu.Lock()
 			defer mu.Unlock()
-			if maps.Copy(told, had); waiting == 0 {
+			maps.Copy(told, had)
+			if waiting == 0 {
 				return
 			}
 			failures[name] = failed

@@ -32,7 +32,8 @@ func newReceiver(t *testing.T, status int) *receiver {
 		body, _ := io.ReadAll(request.Body)
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.tries++; r.status == http.StatusOK {
+		r.tries++
+		if r.status == http.StatusOK {
 			r.bodies, r.headers = append(r.bodies, string(body)), request.Header
 		}
 		w.Header().Set("Location", "/elsewhere")

@@ -74,7 +74,8 @@ func (a *attacker) swarm(count int, kind channel.Kind, first []byte, last string
 		senders.Go(func() {
 			for rest := first; len(rest) > 0; {
 				n, err := stream.Write(rest[:min(len(rest), 32<<10)])
-				if taken.Add(int64(n)); err != nil {
+				taken.Add(int64(n))
+				if err != nil {
 					return
 				}
 				rest = rest[n:]
@@ -86,7 +87,8 @@ func (a *attacker) swarm(count int, kind channel.Kind, first []byte, last string
 	for before := int64(-1); before != taken.Load(); time.Sleep(500 * time.Millisecond) {
 		before = taken.Load()
 	}
-	if close(finish); last != "" {
+	close(finish)
+	if last != "" {
 		time.Sleep(2 * time.Second)
 	}
 	close(stop)

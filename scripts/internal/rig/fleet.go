@@ -48,7 +48,8 @@ func (s *Server) PID() int { return s.process.Process.Pid }
 // Stop ends it cleanly, if it runs.
 func (s *Server) Stop() error {
 	process := s.process
-	if s.process = nil; process == nil {
+	s.process = nil
+	if process == nil {
 		return nil
 	}
 	return errors.Join(process.Process.Signal(syscall.SIGTERM), process.Wait())

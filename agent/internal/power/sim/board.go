@@ -73,14 +73,16 @@ func (b *Board) Step(elapsed time.Duration) {
 	}
 	b.Watts = b.Idle + b.PerCore*in.Used
 	w := &b.window
-	if w.joules, w.span = w.joules+b.Watts*seconds, w.span+elapsed; w.span >= b.Lag {
+	w.joules, w.span = w.joules+b.Watts*seconds, w.span+elapsed
+	if w.span >= b.Lag {
 		w.shown, w.joules, w.span = w.joules/w.span.Seconds(), 0, 0
 	}
 	in.Watts = w.shown + b.Noise*b.random.NormFloat64()
 
 	b.State, tasks = power.Step(b.State, b.Limits, *in, tasks)
 	for i, j := range jobs {
-		if j.Task, j.Joules = tasks[i], j.Joules+j.Used*seconds*b.State.Price; j.Park != "" {
+		j.Task, j.Joules = tasks[i], j.Joules+j.Used*seconds*b.State.Price
+		if j.Park != "" {
 			j.Running, j.Reason, j.Parks = false, j.Park, j.Parks+1
 		}
 	}
@@ -106,7 +108,8 @@ func (b *Board) admit() {
 		if obstacle == "" {
 			obstacle = b.State.Obstacle(running, j.Priority)
 		}
-		if j.Reason = obstacle; obstacle == "" {
+		j.Reason = obstacle
+		if obstacle == "" {
 			j.Task, j.Running = b.State.Admitted(j.Priority), true
 			j.CPUs, running = 1, append(running, j.Task)
 		}

@@ -44,12 +44,14 @@ func SolarWeek(limits power.Limits, sun [7]float64) Week {
 		hour := math.Mod(at.Hours(), 24)
 		in := panel * sun[int(at.Hours()/24)] * max(math.Sin((hour-6)/12*math.Pi), 0)
 		charge = min(max(charge+100*(in-b.Watts)*step.Seconds()/capacity, 0), 100)
-		if week.Lowest = min(week.Lowest, charge); charge < float64(SolarLimits.BatteryFloor) {
+		week.Lowest = min(week.Lowest, charge)
+		if charge < float64(SolarLimits.BatteryFloor) {
 			week.SpentUnderFloor += (b.Watts - b.Idle) * step.Seconds()
 		}
 	}
 	for _, j := range high {
-		if week.High++; j.Done() {
+		week.High++
+		if j.Done() {
 			week.HighDone++
 		}
 	}

@@ -116,7 +116,8 @@ func (b *board) report(waiting bool) broker.Message {
 		ID: message.NewID(), Task: task.ID, TaskName: task.Name, Node: b.name, State: approval.Pending, Revision: 1, Approvers: 1,
 		Method: "POST", URL: "https://api.test/repos/acme/shop/issues", BodySize: int64(len(body)), Created: now, Expires: now.Add(24 * time.Hour),
 	}}
-	if e.SetPreview(body, ""); !waiting {
+	e.SetPreview(body, "")
+	if !waiting {
 		task.State, task.Ended, e.State, e.Status = api.Succeeded, now, approval.Sent, 201
 	}
 	var lines []byte
