@@ -22,23 +22,25 @@ type Host interface {
 	MaxCall() int64
 }
 
-// Desk takes the calls of one task in one VM. It is safe for concurrent use.
-type Desk struct {
+// TaskSession takes the calls of one task in one VM. It is safe for concurrent use.
+type TaskSession struct {
 	host     Host
 	sessions sessions
 	// slots bound the memory that a task holds: one call runs while another travels.
 	slots chan struct{}
 }
 
-// NewDesk has no sessions, until the guest's relay tells it of earlier ones.
-func NewDesk(host Host) *Desk { return &Desk{host: host, slots: make(chan struct{}, 2)} }
+// NewTaskSession has no sessions, until the guest's relay tells it of earlier ones.
+func NewTaskSession(host Host) *TaskSession {
+	return &TaskSession{host: host, slots: make(chan struct{}, 2)}
+}
 
 // room is the memory of one call.
 type room struct{ in, out []byte }
 
 var rooms = sync.Pool{New: func() any { return new(room) }}
 
-func (d *Desk) enter(ctx context.Context) (*room, error) {
+func (d *TaskSession) enter(ctx context.Context) (*room, error) {
 	select {
 	case d.slots <- struct{}{}:
 		return rooms.Get().(*room), nil
@@ -47,7 +49,7 @@ func (d *Desk) enter(ctx context.Context) (*room, error) {
 	}
 }
 
-func (d *Desk) leave(r *room) {
+func (d *TaskSession) leave(r *room) {
 	rooms.Put(r)
 	<-d.slots
 }

@@ -53,7 +53,7 @@ func wantOneReplyEach(t *testing.T, sent []byte) {
 		}
 	}
 	var replies bytes.Buffer
-	desk := NewDesk(echo{t})
+	desk := NewTaskSession(echo{t})
 	_ = desk.ServeVaccel(t.Context(), struct {
 		io.Reader
 		io.Writer
@@ -102,7 +102,7 @@ func FuzzOpenInference(f *testing.F) {
 		const headLength = "Inference-Header-Content-Length"
 		request := httptest.NewRequest("POST", "/v2/models/echo/infer", bytes.NewBufferString(head+tail))
 		request.Header.Set(headLength, strconv.Itoa(len(head)))
-		desk := NewDesk(echo{t})
+		desk := NewTaskSession(echo{t})
 		reply := desk.ServeHTTP(t.Context(), request)
 		body := must(io.ReadAll(reply.Body))
 		if length, err := strconv.Atoi(reply.Header.Get(headLength)); err == nil {

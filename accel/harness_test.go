@@ -76,13 +76,13 @@ type task struct {
 
 	mu      sync.Mutex
 	refused []string
-	desk    *Desk
+	desk    *TaskSession
 	streams []*stream
 }
 
 func (b *board) task(granted ...string) *task {
 	k := &task{board: b, granted: granted}
-	k.desk = NewDesk(k)
+	k.desk = NewTaskSession(k)
 	return k
 }
 
@@ -140,7 +140,7 @@ func (k *task) restore() {
 	for _, s := range k.streams {
 		s.Close()
 	}
-	k.desk, k.streams = NewDesk(k), nil
+	k.desk, k.streams = NewTaskSession(k), nil
 }
 
 // listen returns the path of the guest's vAccel socket.
@@ -152,7 +152,7 @@ func (k *task) listen() string {
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		near, far := net.Pipe()
-		go func(desk *Desk) { _ = desk.ServeVaccel(k.t.Context(), far) }(k.desk)
+		go func(desk *TaskSession) { _ = desk.ServeVaccel(k.t.Context(), far) }(k.desk)
 		k.streams = append(k.streams, &stream{near})
 		return &stream{near}, nil
 	}}

@@ -20,7 +20,7 @@ import (
 var modelRoute = regexp.MustCompile(`^/v2/models/([^/]{1,80})(?:/versions/1)?(/ready|/infer)?/?$`)
 
 // ServeHTTP answers a request of the Open Inference Protocol. The caller closes the reply's body.
-func (d *Desk) ServeHTTP(ctx context.Context, request *http.Request) *http.Response {
+func (d *TaskSession) ServeHTTP(ctx context.Context, request *http.Request) *http.Response {
 	route, selected := request.Method+" "+request.URL.Path, ""
 	if parts := modelRoute.FindStringSubmatch(request.URL.Path); parts != nil {
 		route, selected = request.Method+" model"+parts[2], parts[1]
@@ -64,7 +64,7 @@ func describe(name string, answer Answer) map[string]any {
 	}
 }
 
-func (d *Desk) infer(ctx context.Context, selected string, request *http.Request) (reply *http.Response, err error) {
+func (d *TaskSession) infer(ctx context.Context, selected string, request *http.Request) (reply *http.Response, err error) {
 	if err := d.host.Check(ctx, selected); err != nil {
 		return nil, err
 	}

@@ -15,9 +15,9 @@ import (
 )
 
 // ServeVaccel answers the calls on one stream from the guest's relay, in order, until it ends.
-func (d *Desk) ServeVaccel(ctx context.Context, stream io.ReadWriter) error {
+func (d *TaskSession) ServeVaccel(ctx context.Context, stream io.ReadWriter) error {
 	// A reply goes out in writes that each fill one frame of the channel.
-	c := &connection{Desk: d, ctx: ctx, in: bufio.NewReader(stream), out: bufio.NewWriterSize(stream, 32<<10-64)}
+	c := &connection{TaskSession: d, ctx: ctx, in: bufio.NewReader(stream), out: bufio.NewWriterSize(stream, 32<<10-64)}
 	defer c.vacate()
 	for {
 		header, err := rpc.ReadHeader(c.in)
@@ -37,7 +37,7 @@ func (d *Desk) ServeVaccel(ctx context.Context, stream io.ReadWriter) error {
 }
 
 type connection struct {
-	*Desk
+	*TaskSession
 	ctx    context.Context
 	in     *bufio.Reader
 	out    *bufio.Writer
@@ -85,7 +85,7 @@ func (c *connection) serve(header rpc.Header) (err error) {
 	}
 
 	before := c.sessions.currentVersion()
-	call := &vaccelCall{Desk: c.Desk, ctx: c.ctx, dialect: rpc.V08, spare: &c.room.out}
+	call := &vaccelCall{TaskSession: c.TaskSession, ctx: c.ctx, dialect: rpc.V08, spare: &c.room.out}
 	var reply rpc.Message
 	switch header.Type {
 	case rpc.Memo:

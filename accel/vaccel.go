@@ -17,7 +17,7 @@ import (
 
 // vaccelCall is one request of vAccel's AgentService. The numbers in this file are those of its fields.
 type vaccelCall struct {
-	*Desk
+	*TaskSession
 	rpc.Fields
 	ctx     context.Context
 	dialect *rpc.Dialect

@@ -59,7 +59,7 @@ func describe(p *approval.Proposal) string {
 	return out.String()
 }
 
-func earlierRows(writes []approval.Earlier) (rows [][]string) {
+func earlierRows(writes []approval.EarlierWrite) (rows [][]string) {
 	for _, w := range writes {
 		state := string(w.State)
 		if w.Status != 0 {

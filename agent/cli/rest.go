@@ -23,11 +23,11 @@ func restWhenQuiet(ctx context.Context, n *node.Node) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-n.Log.Committed():
+		case <-n.DB.Committed():
 			quiet = time.After(restAfter)
 		case <-quiet:
 			debug.FreeOSMemory()
-			n.Log.Unmap()
+			n.DB.ReleasePages()
 			unmapProgram()
 		}
 	}

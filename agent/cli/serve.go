@@ -69,7 +69,7 @@ func serve(ctx context.Context, idle time.Duration) error {
 	}
 	err = runNode(ctx, n, idle)
 	select {
-	case <-n.Log.Damaged():
+	case <-n.DB.Damaged():
 		if ctx.Err() == nil {
 			return repairAndRestart(dir)
 		}
@@ -106,7 +106,7 @@ func runNode(ctx context.Context, n *node.Node, idle time.Duration) error {
 	go superviseService(supervised, n)
 	go func() {
 		select {
-		case <-n.Log.Damaged(): // to a service manager this is no stop: the process goes on, repaired
+		case <-n.DB.Damaged(): // to a service manager this is no stop: the process goes on, repaired
 			stop()
 		case <-ctx.Done():
 			leaveService()

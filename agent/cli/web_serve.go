@@ -16,7 +16,7 @@ func startConsole(ctx context.Context, s *server.Server) (wait func()) {
 		Backend: webconsole.OfNode(n, s.Version), Dir: string(n.Home()), Roles: s.Roles, Hold: s.Hold,
 		Settings: consoleSettings(n.Config), SettingsFile: n.Home().Config(),
 		Audit: func(principal, detail string) error {
-			return n.Log.Sync(audit.Record{Kind: audit.Config, Principal: principal, Detail: detail})
+			return n.DB.Append(audit.Record{Kind: audit.Config, Principal: principal, Detail: detail})
 		},
 	})
 	s.Console = service

@@ -145,9 +145,9 @@ type Restore struct {
 
 // Restored is the task that now runs, and the writes since its checkpoint, which stay done.
 type Restored struct {
-	Task    Task               `json:"task"`
-	Sent    []approval.Earlier `json:"sent"`
-	Retries string             `json:"retries,omitempty"` // the failed step that runs again
+	Task    Task                    `json:"task"`
+	Sent    []approval.EarlierWrite `json:"sent"`
+	Retries string                  `json:"retries,omitempty"` // the failed step that runs again
 }
 
 // AddedGrant widens a live task for a while.

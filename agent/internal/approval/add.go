@@ -25,13 +25,13 @@ type Limits struct {
 }
 
 // Add is AddWithin with a limit for the task alone.
-func (b *Book) Add(e *Entry, body *durable.File, life time.Duration, maxPending int) (*Entry, error) {
+func (b *Store) Add(e *Entry, body *durable.File, life time.Duration, maxPending int) (*Entry, error) {
 	return b.AddWithin(e, body, life, Limits{Task: maxPending, Node: math.MaxInt})
 }
 
 // AddWithin stores a new proposal, or returns the one that the same write has made
 // meanwhile. A nil error means that it is on disk, and audited.
-func (b *Book) AddWithin(e *Entry, body *durable.File, life time.Duration, limits Limits) (*Entry, error) {
+func (b *Store) AddWithin(e *Entry, body *durable.File, life time.Duration, limits Limits) (*Entry, error) {
 	e.ID, e.State, e.Revision = store.NewID(), Pending, 1
 	e.Created, e.Born, e.Made = b.clock.now().UTC(), b.clock.running(), b.clock.moment(e.StrictExpiry)
 	e.Expires = e.Created.Add(life)
@@ -74,13 +74,13 @@ func (b *Book) AddWithin(e *Entry, body *durable.File, life time.Duration, limit
 }
 
 // lacks is asked after a failed commit, which may have reached the disk all the same.
-func (b *Book) lacks(id string) bool {
+func (b *Store) lacks(id string) bool {
 	_, err := b.Get(id)
 	return errors.Is(err, store.ErrNotFound)
 }
 
 // Room returns ErrTooMany or a *RateError if AddWithin would, so that no preview is made in vain.
-func (b *Book) Room(e *Entry, limits Limits) error {
+func (b *Store) Room(e *Entry, limits Limits) error {
 	return b.log.View(func(tx *bolt.Tx) error {
 		_, err := b.debtsAfter(tx, limits.Rates)
 		return cmp.Or(checkRoom(tx, e, limits), err)

@@ -46,7 +46,7 @@ func attachedTo(tx *bolt.Tx, task string) (attached, error) {
 	return files, nil
 }
 
-func (b *Book) attachmentPath(task, digest string) string {
+func (b *Store) attachmentPath(task, digest string) string {
 	return filepath.Join(b.dir, task+"."+digest+".attachment")
 }
 
@@ -61,7 +61,7 @@ func CheckAttachmentName(name string) error {
 
 // Attach stores a file for a task's later proposals to list, in place of any of the same
 // name. All of the task's files together stay within limit. A nil error means that it is on disk.
-func (b *Book) Attach(task, name string, content io.Reader, limit units.Size) (Attachment, error) {
+func (b *Store) Attach(task, name string, content io.Reader, limit units.Size) (Attachment, error) {
 	if err := CheckAttachmentName(name); err != nil {
 		return Attachment{}, err
 	}
@@ -109,7 +109,7 @@ func (files *attached) add(a Attachment, limit units.Size) error {
 }
 
 // Attachment opens one of the files that a proposal lists.
-func (b *Book) Attachment(e *Entry, name string) (*os.File, error) {
+func (b *Store) Attachment(e *Entry, name string) (*os.File, error) {
 	at := slices.IndexFunc(e.Attachments, func(a Attachment) bool { return a.Name == name })
 	if at < 0 {
 		return nil, fmt.Errorf("attachment %q of proposal %s: %w", text.Clip(name, maxName), e.ID, store.ErrNotFound)
@@ -118,7 +118,7 @@ func (b *Book) Attachment(e *Entry, name string) (*os.File, error) {
 }
 
 // forgetAttachments removes those of the tasks that are gone, whether or not they proposed anything.
-func (b *Book) forgetAttachments(tx *audit.Tx) error {
+func (b *Store) forgetAttachments(tx *audit.Tx) error {
 	var gone []string
 	err := attachments.In(tx.Tx).ForEach(func(task, _ []byte) error {
 		if store.Tasks.In(tx.Tx).Get(task) == nil {

@@ -21,10 +21,10 @@ import (
 	"github.com/hutch/hutch/internal/durable"
 )
 
-// Book holds the proposals: their entries in the database, their bodies and replies in files.
-type Book struct {
+// Store holds the proposals: their entries in the database, their bodies and replies in files.
+type Store struct {
 	// Set by Open.
-	log   *audit.Log
+	log   *audit.DB
 	dir   string
 	clock clock
 
@@ -37,8 +37,8 @@ type Book struct {
 
 // Open finds the book as the last run left it. A write whose intent was stored
 // and whose outcome was not may have gone out, so it becomes Unknown.
-func Open(log *audit.Log, dir string, now func() time.Time) (*Book, error) {
-	b := &Book{log: log, dir: dir}
+func Open(log *audit.DB, dir string, now func() time.Time) (*Store, error) {
+	b := &Store{log: log, dir: dir}
 	if err := errors.Join(durable.Mkdir(dir), os.MkdirAll(b.spoolDir(), 0o700)); err != nil {
 		return nil, err
 	}
@@ -59,23 +59,23 @@ func Open(log *audit.Log, dir string, now func() time.Time) (*Book, error) {
 }
 
 // Changed is closed at the next change to any proposal.
-func (b *Book) Changed() <-chan struct{} { return b.changed.Next() }
+func (b *Store) Changed() <-chan struct{} { return b.changed.Next() }
 
 // Spool starts the file for a write's body.
-func (b *Book) Spool() (*durable.File, error) { return durable.Create(b.spoolDir()) }
+func (b *Store) Spool() (*durable.File, error) { return durable.Create(b.spoolDir()) }
 
 // spoolDir is apart from the bodies, or each start would list them all to sweep it.
-func (b *Book) spoolDir() string { return filepath.Join(b.dir, "spool") }
+func (b *Store) spoolDir() string { return filepath.Join(b.dir, "spool") }
 
-func (b *Book) bodyPath(id string) string  { return filepath.Join(b.dir, id+".body") }
-func (b *Book) replyPath(id string) string { return filepath.Join(b.dir, id+".reply") }
+func (b *Store) bodyPath(id string) string  { return filepath.Join(b.dir, id+".body") }
+func (b *Store) replyPath(id string) string { return filepath.Join(b.dir, id+".reply") }
 
 // Body opens the stored body of a proposal.
-func (b *Book) Body(e *Entry) (*os.File, error) {
+func (b *Store) Body(e *Entry) (*os.File, error) {
 	if e.BodySize == 0 {
 		return os.Open(os.DevNull)
 	}
-	if e.State.abandoned() {
+	if e.State.Abandoned() {
 		return nil, fmt.Errorf("the body of proposal %s: %w (it was removed when the proposal was %s)", e.ID, store.ErrNotFound, e.State)
 	}
 	return os.Open(b.bodyPath(e.ID))
@@ -86,7 +86,7 @@ func writeKey(task, digest string, occurrence int) []byte {
 }
 
 func load(tx *bolt.Tx, id string) (*Entry, error) {
-	defer store.Shed(tx)
+	defer store.LimitMappedPages(tx)
 	e := &Entry{}
 	if err := store.Proposals.Get(tx, id, e); err != nil {
 		return nil, fmt.Errorf("proposal %s: %w", id, err)
@@ -103,20 +103,20 @@ func loadBrief(tx *bolt.Tx, id string) (*Entry, error) {
 	return e, err
 }
 
-func (b *Book) save(tx *bolt.Tx, e *Entry) error {
+func (b *Store) save(tx *bolt.Tx, e *Entry) error {
 	if !e.State.Unsent() {
 		if err := vacate(tx, e); err != nil {
 			return err
 		}
 	}
-	if e.State.abandoned() {
+	if e.State.Abandoned() {
 		tx.OnCommit(func() { _ = os.Remove(b.bodyPath(e.ID)) })
 	}
 	return errors.Join(store.Proposals.Put(tx, e.ID, e), b.clock.save(tx), indexOpen(tx, e))
 }
 
 // update changes one proposal. An error from change undoes it.
-func (b *Book) update(id string, change func(*Entry, *audit.Tx) error) (e *Entry, err error) {
+func (b *Store) update(id string, change func(*Entry, *audit.Tx) error) (e *Entry, err error) {
 	err = b.log.Commit(func(tx *audit.Tx) error {
 		if e, err = load(tx.Tx, id); err != nil {
 			return err
@@ -133,7 +133,7 @@ func (b *Book) update(id string, change func(*Entry, *audit.Tx) error) (e *Entry
 }
 
 // Get finds a proposal by its id, or the start of it.
-func (b *Book) Get(prefix string) (e *Entry, err error) {
+func (b *Store) Get(prefix string) (e *Entry, err error) {
 	err = b.log.View(func(tx *bolt.Tx) error {
 		id, err := store.Proposals.Complete(tx, prefix)
 		if err != nil {
@@ -149,7 +149,7 @@ func (b *Book) Get(prefix string) (e *Entry, err error) {
 }
 
 // Find returns the proposal that a task's write has made, or nil.
-func (b *Book) Find(task, digest string, occurrence int) (e *Entry, err error) {
+func (b *Store) Find(task, digest string, occurrence int) (e *Entry, err error) {
 	err = b.log.View(func(tx *bolt.Tx) error {
 		if id := store.Writes.In(tx).Get(writeKey(task, digest, occurrence)); id != nil {
 			e, err = load(tx, string(id))
@@ -160,18 +160,18 @@ func (b *Book) Find(task, digest string, occurrence int) (e *Entry, err error) {
 }
 
 // Unsettled returns those that are unsent or unknown, oldest first.
-func (b *Book) Unsettled() ([]*Entry, error) { return b.list(store.OpenProposals, "", math.MaxInt) }
+func (b *Store) Unsettled() ([]*Entry, error) { return b.list(store.OpenProposals, "", math.MaxInt) }
 
 // Latest returns up to limit proposals in any state, oldest first.
-func (b *Book) Latest(limit int) ([]*Entry, error) { return b.list(store.ProposalOrder, "", limit) }
+func (b *Store) Latest(limit int) ([]*Entry, error) { return b.list(store.ProposalOrder, "", limit) }
 
 // OfTask returns all of a task's proposals, oldest first.
-func (b *Book) OfTask(task string) ([]*Entry, error) {
+func (b *Store) OfTask(task string) ([]*Entry, error) {
 	return b.list(store.Writes, task+"/", math.MaxInt)
 }
 
 // list leaves out the previews and replies. Get has them.
-func (b *Book) list(index store.Bucket, prefix string, limit int) (entries []*Entry, err error) {
+func (b *Store) list(index store.Bucket, prefix string, limit int) (entries []*Entry, err error) {
 	err = b.log.View(func(tx *bolt.Tx) error {
 		cursor := index.In(tx).Cursor()
 		first, next := cursor.Last, cursor.Prev
@@ -192,7 +192,7 @@ func (b *Book) list(index store.Bucket, prefix string, limit int) (entries []*En
 }
 
 // Await returns a proposal once it satisfies done.
-func (b *Book) Await(ctx context.Context, id string, done func(*Entry) bool) (*Entry, error) {
+func (b *Store) Await(ctx context.Context, id string, done func(*Entry) bool) (*Entry, error) {
 	for {
 		changed := b.Changed()
 		e, err := b.Get(id)
@@ -209,7 +209,7 @@ func (b *Book) Await(ctx context.Context, id string, done func(*Entry) bool) (*E
 
 // Forget removes a task's proposals within tx, which has removed the task, and its attachments with
 // them. Its audit records stay.
-func (b *Book) Forget(tx *audit.Tx, entries []*Entry) (err error) {
+func (b *Store) Forget(tx *audit.Tx, entries []*Entry) (err error) {
 	for _, e := range entries {
 		err = errors.Join(err, store.Proposals.In(tx.Tx).Delete([]byte(e.ID)), store.ProposalOrder.Index(tx.Tx, e.Number, "", false),
 			store.Writes.In(tx.Tx).Delete(writeKey(e.Task, e.Digest, e.Occurrence)), vacate(tx.Tx, e))

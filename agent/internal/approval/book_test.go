@@ -23,7 +23,7 @@ var today = time.Date(2026, 6, 1, 0, 0, 0, 0, time.UTC)
 
 // fixture is a book on disk, with a date that the test sets.
 type fixture struct {
-	*Book
+	*Store
 	t    *testing.T
 	date atomic.Int64
 }
@@ -35,7 +35,7 @@ func newFixture(t *testing.T, date time.Time) *fixture {
 	t.Cleanup(func() { db.Close() })
 	log, err := audit.Open(db, dir, "node.test")
 	must(t, err)
-	f := &fixture{t: t, Book: &Book{log: log, dir: filepath.Join(dir, "proposals")}}
+	f := &fixture{t: t, Store: &Store{log: log, dir: filepath.Join(dir, "proposals")}}
 	f.restart(date)
 	return f
 }
@@ -44,7 +44,7 @@ func (f *fixture) restart(date time.Time) {
 	f.t.Helper()
 	f.setDate(date)
 	var err error
-	f.Book, err = Open(f.log, f.dir, func() time.Time { return time.Unix(f.date.Load(), 0) })
+	f.Store, err = Open(f.log, f.dir, func() time.Time { return time.Unix(f.date.Load(), 0) })
 	must(f.t, err)
 }
 
@@ -137,7 +137,7 @@ func (c *courier) Close() {}
 func (f *fixture) run(c *courier) (stop func()) {
 	ctx, cancel := context.WithCancel(f.t.Context())
 	var running sync.WaitGroup
-	book := f.Book
+	book := f.Store
 	running.Go(func() { book.Run(ctx, c) })
 	stop = func() {
 		cancel()

@@ -8,7 +8,7 @@ import (
 )
 
 // Claim stores the intent to send an approved proposal, and succeeds once only.
-func (b *Book) Claim(approved *Entry) error {
+func (b *Store) Claim(approved *Entry) error {
 	_, err := b.update(approved.ID, func(e *Entry, tx *audit.Tx) error {
 		if e.State != Approved || e.Sending || e.Revision != approved.Revision || b.clock.left(e) <= 0 {
 			return errOvertaken
@@ -32,7 +32,7 @@ func (b *Book) Claim(approved *Entry) error {
 }
 
 // unclaim lets a write of which no byte has gone out wait for another try.
-func (b *Book) unclaim(id string) error {
+func (b *Store) unclaim(id string) error {
 	_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
 		e.State, e.Sending, e.Reason = Approved, false, "not sent yet, since the disk failed"
 		tx.Record(e.record(audit.Proposal))
@@ -45,7 +45,7 @@ func (b *Book) unclaim(id string) error {
 func Overtaken(err error) bool { return errors.Is(err, errOvertaken) }
 
 // relent expires a proposal that was claimed, and of which no byte has gone out.
-func (b *Book) relent(claimed *Entry) error {
+func (b *Store) relent(claimed *Entry) error {
 	_, err := b.update(claimed.ID, func(e *Entry, tx *audit.Tx) error {
 		e.State, e.Sending, e.Reason = Expired, false, b.whyExpired(e)
 		tx.Record(e.record(audit.Proposal))
@@ -54,7 +54,7 @@ func (b *Book) relent(claimed *Entry) error {
 	return err
 }
 
-func (b *Book) lose(id, why string) error {
+func (b *Store) lose(id, why string) error {
 	_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
 		e.State, e.Sending = Unknown, false
 		e.Reason = fmt.Sprintf("%s; find out whether it was done, then use hutch settle %s", why, id)
@@ -65,7 +65,7 @@ func (b *Book) lose(id, why string) error {
 }
 
 // Reconsider takes back an approval.
-func (b *Book) Reconsider(id string, change *Reconsider) error {
+func (b *Store) Reconsider(id string, change *Reconsider) error {
 	_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
 		if e.State != Approved || e.Sending {
 			return errOvertaken

@@ -41,13 +41,13 @@ func (p *Proposal) Decide(verdict Verdict, reason string) Decision {
 var ErrConflict = errors.New("cannot be decided")
 
 // Decide counts one principal's decision. A nil error means that it is on disk.
-func (b *Book) Decide(d Decision, principal string) (*Entry, error) {
+func (b *Store) Decide(d Decision, principal string) (*Entry, error) {
 	return b.DecideWith(d, principal, func(*audit.Tx) error { return nil })
 }
 
 // DecideWith is Decide, and commits along in the same transaction. An error from along undoes
 // the decision, and a decision that is refused does not call it.
-func (b *Book) DecideWith(d Decision, principal string, along func(*audit.Tx) error) (*Entry, error) {
+func (b *Store) DecideWith(d Decision, principal string, along func(*audit.Tx) error) (*Entry, error) {
 	// Stored before anyone is told of it, so that no clock can bring it back.
 	if e, err := b.Get(d.Proposal); err == nil && e.State.Unsent() && b.clock.left(e) <= 0 {
 		if err := b.expire(e); err != nil {
@@ -120,8 +120,8 @@ func (e *Entry) standing() string {
 }
 
 // Withdraw takes back a task's unsent proposals.
-func (b *Book) Withdraw(task, reason string) error {
-	rows, err := b.Rows()
+func (b *Store) Withdraw(task, reason string) error {
+	rows, err := b.ListOpen()
 	for _, row := range rows {
 		if row.Task == task && row.State.Unsent() {
 			err = errors.Join(err, b.close(row.ID, Withdrawn, reason))
@@ -130,9 +130,9 @@ func (b *Book) Withdraw(task, reason string) error {
 	return err
 }
 
-func (b *Book) expire(e *Entry) error { return b.close(e.ID, Expired, b.whyExpired(e)) }
+func (b *Store) expire(e *Entry) error { return b.close(e.ID, Expired, b.whyExpired(e)) }
 
-func (b *Book) whyExpired(e *Entry) string {
+func (b *Store) whyExpired(e *Entry) string {
 	if !e.StrictExpiry {
 		return "it was not sent within approvals.expire"
 	}
@@ -145,7 +145,7 @@ func (b *Book) whyExpired(e *Entry) string {
 var errOvertaken = errors.New("the proposal has moved on")
 
 // close ends a proposal unsent, unless it is too late for that.
-func (b *Book) close(id string, state State, reason string) error {
+func (b *Store) close(id string, state State, reason string) error {
 	_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
 		if !e.State.Unsent() || e.Sending {
 			return errOvertaken

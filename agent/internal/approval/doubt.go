@@ -6,10 +6,10 @@ import (
 	"github.com/hutch/hutch/agent/internal/audit"
 )
 
-// DoubtAll turns every open proposal Unknown, in a book that has been put back to an earlier state.
+// MarkAllUnknown turns every open proposal Unknown, in a book that has been put back to an earlier state.
 // It raises their revisions, so that no decision which was made before holds. It returns how many there are.
 // The cause says where they were found, as in "in the backup".
-func (b *Book) DoubtAll(cause string) (int, error) {
+func (b *Store) MarkAllUnknown(cause string) (int, error) {
 	open, err := b.Unsettled()
 	if err != nil {
 		return 0, err

@@ -10,8 +10,8 @@ import (
 	"github.com/hutch/hutch/agent/internal/store"
 )
 
-// Row is an open proposal as its index has it. Listing rows decodes no proposal, so it is quick however many there are.
-type Row struct {
+// Summary is an open proposal as its index has it. Listing rows decodes no proposal, so it is quick however many there are.
+type Summary struct {
 	ID, Task string
 	State    State
 	Ready    bool // as Entry.Ready
@@ -25,7 +25,7 @@ func (e *Entry) row() string {
 	return row
 }
 
-func parseRow(encoded []byte) (row Row) {
+func parseRow(encoded []byte) (row Summary) {
 	var rest, state string
 	row.ID, rest, _ = strings.Cut(string(encoded), "/")
 	row.Task, rest, _ = strings.Cut(rest, "/")
@@ -38,7 +38,7 @@ func indexOpen(tx *bolt.Tx, e *Entry) error {
 	return store.OpenProposals.Index(tx, e.Number, e.row(), e.State.Unsent() || e.State == Unknown)
 }
 
-func openRows(tx *bolt.Tx) (rows []Row) {
+func openRows(tx *bolt.Tx) (rows []Summary) {
 	cursor := store.OpenProposals.In(tx).Cursor()
 	for key, encoded := cursor.First(); key != nil; key, encoded = cursor.Next() {
 		rows = append(rows, parseRow(encoded))
@@ -46,8 +46,8 @@ func openRows(tx *bolt.Tx) (rows []Row) {
 	return rows
 }
 
-// Rows lists the proposals that are unsent or unknown, oldest first.
-func (b *Book) Rows() (rows []Row, err error) {
+// ListOpen lists the proposals that are unsent or unknown, oldest first.
+func (b *Store) ListOpen() (rows []Summary, err error) {
 	err = b.log.View(func(tx *bolt.Tx) error {
 		rows = openRows(tx)
 		return nil
@@ -56,7 +56,7 @@ func (b *Book) Rows() (rows []Row, err error) {
 }
 
 // unsent is Unsettled without the unknown ones, of which a bad link can leave any number.
-func (b *Book) unsent() (entries []*Entry, err error) {
+func (b *Store) unsent() (entries []*Entry, err error) {
 	err = b.log.View(func(tx *bolt.Tx) error {
 		for _, row := range openRows(tx) {
 			if row.State == Unknown {
@@ -74,8 +74,8 @@ func (b *Book) unsent() (entries []*Entry, err error) {
 }
 
 // addStatesToRows migrates an index that was stored without them.
-func (b *Book) addStatesToRows() error {
-	rows, err := b.Rows()
+func (b *Store) addStatesToRows() error {
+	rows, err := b.ListOpen()
 	var bare []string
 	for _, row := range rows {
 		if row.State == "" {

@@ -17,7 +17,7 @@ func TestUnknownWritesHoldUpNoOthers(t *testing.T) {
 	for i := range 5 { // the fixture allows 3
 		must(t, f.lose(f.propose(fmt.Sprint(i), 0).ID, "no reply came"))
 	}
-	if rows, err := f.Rows(); err != nil || len(rows) != 5 || rows[4].State != Unknown || !rows[4].Ready {
+	if rows, err := f.ListOpen(); err != nil || len(rows) != 5 || rows[4].State != Unknown || !rows[4].Ready {
 		t.Errorf("got %+v, %v", rows, err)
 	}
 }
@@ -41,7 +41,7 @@ func TestRowsThatWereStoredWithoutStatesGainThem(t *testing.T) {
 	e := f.propose("a", 1)
 	must(t, f.log.Commit(func(tx *audit.Tx) error { return store.OpenProposals.Index(tx.Tx, e.Number, e.ID+"/task", true) }))
 	f.restart(today)
-	if rows, err := f.Rows(); err != nil || !slices.Equal(rows, []Row{{ID: e.ID, Task: "task", State: Pending}}) {
+	if rows, err := f.ListOpen(); err != nil || !slices.Equal(rows, []Summary{{ID: e.ID, Task: "task", State: Pending}}) {
 		t.Errorf("got %+v, %v", rows, err)
 	}
 }

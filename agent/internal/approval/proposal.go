@@ -35,8 +35,8 @@ func (s State) Asks() bool { return s == Pending || s == Stale }
 // Unsent reports whether it has not been sent and still could be.
 func (s State) Unsent() bool { return s.Asks() || s == Approved }
 
-// abandoned reports whether it was not sent and never will be, so that its body is of no more use.
-func (s State) abandoned() bool { return s == Denied || s == Withdrawn || s == Expired }
+// Abandoned reports whether it was not sent and never will be, so that its body is of no more use.
+func (s State) Abandoned() bool { return s == Denied || s == Withdrawn || s == Expired }
 
 // Proposal is a write as people see it.
 type Proposal struct {
@@ -59,8 +59,8 @@ type Proposal struct {
 	Preview     string `json:"preview"`
 	PreviewHash string `json:"preview_hash"`
 	// AlreadySent is the latest of what the task sent, if it has been taken back since.
-	AlreadySent []Earlier `json:"already_sent,omitempty"`
-	MayRepeat   bool      `json:"may_repeat,omitempty"`
+	AlreadySent []EarlierWrite `json:"already_sent,omitempty"`
+	MayRepeat   bool           `json:"may_repeat,omitempty"`
 	// Attachments are the task's own word, which nothing has checked. They are not sent.
 	Attachments []Attachment `json:"attachments,omitempty"`
 
@@ -85,8 +85,8 @@ type Attachment struct {
 	From   string `json:"from"`   // always "task"
 }
 
-// Earlier is a write that went out, or may have.
-type Earlier struct {
+// EarlierWrite is a write that went out, or may have.
+type EarlierWrite struct {
 	ID     string `json:"id"`
 	Method string `json:"method"`
 	URL    string `json:"url"`
@@ -99,7 +99,7 @@ type Entry struct {
 	Proposal
 	Number     uint64 `json:"number"`
 	Occurrence int    `json:"occurrence"` // how many identical writes the task had been answered
-	Life       int    `json:"life"`       // how often the task had been taken back
+	Attempt    int    `json:"life"`       // how often the task had been taken back
 	Effect     string `json:"effect,omitempty"`
 	// Born is the node's running time at its creation.
 	Born time.Duration `json:"born"`
@@ -133,8 +133,10 @@ func (e *Entry) Ready() bool { return !e.State.Unsent() || e.Opaque && e.State =
 // WentOut reports whether the upstream has, or may have, or is about to have the write.
 func (e *Entry) WentOut() bool { return e.State == Sent || e.State == Unknown || e.State == Approved }
 
-// Earlier is the entry as a later proposal shows it.
-func (e *Entry) Earlier() Earlier { return Earlier{e.ID, e.Method, e.URL, e.State, e.Status} }
+// EarlierWrite is the entry as a later proposal shows it.
+func (e *Entry) EarlierWrite() EarlierWrite {
+	return EarlierWrite{e.ID, e.Method, e.URL, e.State, e.Status}
+}
 
 // SetPreview sets what the approver sees, and the effect that must still hold when it is sent.
 func (e *Entry) SetPreview(text, effect string) {

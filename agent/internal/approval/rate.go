@@ -52,7 +52,7 @@ func (c *clock) owed(d debt) time.Duration {
 }
 
 // debtsAfter returns, by key, what one more proposal would leave owed. If any rate is used up, the error is a *RateError.
-func (b *Book) debtsAfter(tx *bolt.Tx, limits []Rate) (map[string]time.Duration, error) {
+func (b *Store) debtsAfter(tx *bolt.Tx, limits []Rate) (map[string]time.Duration, error) {
 	debts, worst := map[string]time.Duration{}, RateError{}
 	for _, limit := range limits {
 		var stored debt
@@ -71,7 +71,7 @@ func (b *Book) debtsAfter(tx *bolt.Tx, limits []Rate) (map[string]time.Duration,
 	return debts, nil
 }
 
-func (b *Book) spendRates(tx *bolt.Tx, limits []Rate) error {
+func (b *Store) spendRates(tx *bolt.Tx, limits []Rate) error {
 	debts, err := b.debtsAfter(tx, limits)
 	for key, owed := range debts {
 		err = errors.Join(err, rates.Put(tx, key, debt{owed, b.clock.now().UTC(), b.clock.running(), b.clock.moment(true)}))
@@ -84,7 +84,7 @@ func (b *Book) spendRates(tx *bolt.Tx, limits []Rate) error {
 }
 
 // sweepRates forgets the buckets that are full again.
-func (b *Book) sweepRates(tx *bolt.Tx) error {
+func (b *Store) sweepRates(tx *bolt.Tx) error {
 	var paid []string
 	err := rates.In(tx).ForEach(func(key, encoded []byte) error {
 		var d debt
@@ -100,7 +100,7 @@ func (b *Book) sweepRates(tx *bolt.Tx) error {
 	return err
 }
 
-func (b *Book) hasRates() (some bool) {
+func (b *Store) hasRates() (some bool) {
 	_ = b.log.View(func(tx *bolt.Tx) error {
 		key, _ := rates.In(tx).Cursor().First()
 		some = key != nil

@@ -17,7 +17,7 @@ const smallReply = 64 << 10
 
 // record stores a reply. A long or streamed one is marked Sent at its head, and
 // clients read its file as that grows.
-func (b *Book) record(ctx context.Context, id string, reply *http.Response) {
+func (b *Store) record(ctx context.Context, id string, reply *http.Response) {
 	grown := &notify.Signal{}
 	b.recording.Store(id, grown)
 	defer grown.Raise()
@@ -69,7 +69,7 @@ func (s signalling) Write(p []byte) (int, error) {
 
 // Reply opens the recorded reply of a sent proposal. Its body fails, rather
 // than ends, where the upstream's did; its trailers are set at the end.
-func (b *Book) Reply(ctx context.Context, e *Entry) (*http.Response, error) {
+func (b *Store) Reply(ctx context.Context, e *Entry) (*http.Response, error) {
 	file, err := e.Reply.Checksum.Open(b.replyPath(e.ID))
 	if err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ func (b *Book) Reply(ctx context.Context, e *Entry) (*http.Response, error) {
 
 type growingBody struct {
 	ctx   context.Context
-	book  *Book
+	book  *Store
 	id    string
 	file  *os.File
 	reply *http.Response

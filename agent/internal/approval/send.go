@@ -13,8 +13,8 @@ import (
 	"github.com/hutch/hutch/agent/internal/audit"
 )
 
-// Courier reaches upstreams for the book.
-type Courier interface {
+// Sender reaches upstreams for the book.
+type Sender interface {
 	// Prepare does all that can fail before a write's first byte, on a fresh
 	// connection. After any error but a *Reconsider, it is tried again later.
 	Prepare(ctx context.Context, e *Entry, body *io.SectionReader) (Delivery, error)
@@ -47,7 +47,7 @@ const (
 )
 
 // Run sends what is approved and expires what is old, until ctx ends.
-func (b *Book) Run(ctx context.Context, courier Courier) {
+func (b *Store) Run(ctx context.Context, courier Sender) {
 	var senders sync.WaitGroup
 	defer senders.Wait()
 	var busy sync.Map // the ids that have a sender
@@ -96,10 +96,10 @@ func (b *Book) Run(ctx context.Context, courier Courier) {
 }
 
 // Retry makes approved writes that could not be sent try again now.
-func (b *Book) Retry() { b.retry.Raise() }
+func (b *Store) Retry() { b.retry.Raise() }
 
 // persist tries a write until it has gone or is no longer approved.
-func (b *Book) persist(ctx context.Context, courier Courier, id, url string, slots *slots) {
+func (b *Store) persist(ctx context.Context, courier Sender, id, url string, slots *slots) {
 	for delay := firstRetry; ; delay = min(2*delay, lastRetry) {
 		retry := b.retry.Next()
 		release, taken := slots.take(ctx, url)
@@ -129,7 +129,7 @@ func (b *Book) persist(ctx context.Context, courier Courier, id, url string, slo
 }
 
 // attempt calls release once the upstream has answered, so that slow replies hold up no other write.
-func (b *Book) attempt(ctx context.Context, courier Courier, id string, release func()) error {
+func (b *Store) attempt(ctx context.Context, courier Sender, id string, release func()) error {
 	defer release()
 	e, err := b.Get(id)
 	if err != nil || e.State != Approved || e.Sending {
@@ -185,7 +185,7 @@ func (b *Book) attempt(ctx context.Context, courier Courier, id string, release 
 }
 
 // insist repeats the commit of something that has happened, until the disk takes it.
-func (b *Book) insist(ctx context.Context, commit func() error) {
+func (b *Store) insist(ctx context.Context, commit func() error) {
 	for commit() != nil {
 		select {
 		case <-time.After(firstRetry):

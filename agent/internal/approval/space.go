@@ -12,7 +12,7 @@ import (
 )
 
 // SpaceOf adds up the bodies, replies and attachments of a task's proposals, as far as they can be read.
-func (b *Book) SpaceOf(task string) (total int64) {
+func (b *Store) SpaceOf(task string) (total int64) {
 	var paths []string
 	_ = b.log.View(func(tx *bolt.Tx) error {
 		cursor, prefix := store.Writes.In(tx).Cursor(), []byte(task+"/")
@@ -34,7 +34,7 @@ func (b *Book) SpaceOf(task string) (total int64) {
 }
 
 // DropFiles removes the bodies and replies of a task's proposals, which must all be over, once tx is committed.
-func (b *Book) DropFiles(tx *bolt.Tx, task string) {
+func (b *Store) DropFiles(tx *bolt.Tx, task string) {
 	cursor, prefix := store.Writes.In(tx).Cursor(), []byte(task+"/")
 	for key, row := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, row = cursor.Next() {
 		id := string(row)
@@ -42,13 +42,13 @@ func (b *Book) DropFiles(tx *bolt.Tx, task string) {
 	}
 }
 
-func (b *Book) removeFiles(id string) {
+func (b *Store) removeFiles(id string) {
 	_ = os.Remove(b.bodyPath(id))
 	_ = os.Remove(b.replyPath(id))
 }
 
 // Strays returns the files that no proposal or task refers to, as a crash can leave them. Nothing may be proposed meanwhile.
-func (b *Book) Strays() (paths []string, err error) {
+func (b *Store) Strays() (paths []string, err error) {
 	files, err := os.ReadDir(b.dir)
 	if err != nil {
 		return nil, err
@@ -63,7 +63,7 @@ func (b *Book) Strays() (paths []string, err error) {
 			if !file.IsDir() && owners.In(tx).Get([]byte(id)) == nil {
 				paths = append(paths, filepath.Join(b.dir, file.Name()))
 			}
-			store.Shed(tx)
+			store.LimitMappedPages(tx)
 		}
 		return nil
 	})

@@ -31,7 +31,7 @@ func rivals(tx *bolt.Tx, e *Entry) (map[string]*Entry, error) {
 }
 
 // supersede withdraws e's rivals in the commit that adds it, so that the two are never open together.
-func (b *Book) supersede(tx *audit.Tx, e *Entry) error {
+func (b *Store) supersede(tx *audit.Tx, e *Entry) error {
 	older, err := rivals(tx.Tx, e)
 	for _, old := range older {
 		old.State, old.Reason = Withdrawn, "superseded by proposal "+e.ID

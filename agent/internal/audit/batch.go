@@ -20,14 +20,14 @@ type Batch struct {
 }
 
 // Key verifies the log's checkpoints.
-func (l *Log) Key() string { return l.keys.public }
+func (l *DB) Key() string { return l.keys.public }
 
 // Size is how many records the log has ever had, as of tx.
 func Size(tx *bolt.Tx) int64 { return size(tx) }
 
 // Batch returns the records after a seq, until they fill some bytes. If the log is
 // shorter than that, it has none, and the checkpoint is that of the log's end.
-func (l *Log) Batch(after int64, fill int) (b Batch, err error) {
+func (l *DB) Batch(after int64, fill int) (b Batch, err error) {
 	err = l.View(func(tx *bolt.Tx) error {
 		b.From.Size = after
 		if pruned := prunedEdge(tx); pruned.Size > after {

@@ -12,7 +12,7 @@ import (
 func FuzzVerify(f *testing.F) {
 	dir := f.TempDir()
 	l := must(Open(must(store.Open(dir+"/hutch.db")), dir, "node"))
-	check(l.Sync(read(1), read(2)))
+	check(l.Append(read(1), read(2)))
 	lines, key := export(l), l.Key()
 	stop(l)
 	whole := strings.Join(lines, "\n")

@@ -45,7 +45,7 @@ func (s *uses) confirm(u use) {
 }
 
 // EndReads says that a task has no VM any more. Its next commit takes its last reads, so no gap will name it.
-func (l *Log) EndReads(task string) {
+func (l *DB) EndReads(task string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	before := len(l.uses.onDisk)

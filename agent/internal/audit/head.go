@@ -91,7 +91,7 @@ func (h *headFile) write(signed string) error {
 
 // SyncHead returns nil once the head of the last commit is on disk. Call it before doing what must never be done twice:
 // Commit succeeds without the head, and the loss of that commit would then go unnoticed.
-func (l *Log) SyncHead() error {
+func (l *DB) SyncHead() error {
 	l.committing.Lock()
 	defer l.committing.Unlock()
 	return unwritable(l.head.write(l.head.latest))

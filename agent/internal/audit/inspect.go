@@ -19,13 +19,13 @@ func inspect(db *bolt.DB, crashed, unchecked bool) (unfinished bool, err error) 
 	if crashed && unchecked {
 		return false, store.Check(db.Path())
 	}
-	whole, err := store.Glance(db)
+	whole, err := store.CheckTail(db)
 	return !whole && (crashed || unchecked), err
 }
 
 // finishInspection reads the rest while the node works.
-func (l *Log) finishInspection(ctx context.Context) {
-	finished, err := store.Stroll(ctx, l.db)
+func (l *DB) finishInspection(ctx context.Context) {
+	finished, err := store.CheckInBackground(ctx, l.db)
 	if finished {
 		_ = l.Commit(func(tx *Tx) error { return store.Meta.Put(tx.Tx, uncheckedKey, false) }) // else the next start reads it again
 		slog.Info("the database is sound: all of it has been read since the crash")
@@ -36,7 +36,7 @@ func (l *Log) finishInspection(ctx context.Context) {
 }
 
 // guard runs a transaction, and follows up any sign of damage that it meets.
-func (l *Log) guard(use func() error) error {
+func (l *DB) guard(use func() error) error {
 	err := store.Guard(l.path, use)
 	if errors.Is(err, store.ErrDamaged) {
 		l.suspect(err)
@@ -46,7 +46,7 @@ func (l *Log) guard(use func() error) error {
 
 // suspect refuses every commit at once, since a caller may act on the half of a list that it could read.
 // It then checks the file, so that a panic with another cause does not pass for damage.
-func (l *Log) suspect(sign error) {
+func (l *DB) suspect(sign error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.damage != nil {
@@ -72,10 +72,10 @@ func (l *Log) suspect(sign error) {
 }
 
 // Damaged is closed once the database is known to be damaged. The log is then of no further use, and bbolt may not even close.
-func (l *Log) Damaged() <-chan struct{} { return l.damaged }
+func (l *DB) Damaged() <-chan struct{} { return l.damaged }
 
 // Damage is what is known or suspected to be wrong with the database, or nil.
-func (l *Log) Damage() error {
+func (l *DB) Damage() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.damage

@@ -20,7 +20,7 @@ func crashedLog(t *testing.T) (dir string) {
 	for i := range 3000 {
 		records = append(records, read(i))
 	}
-	check(errors.Join(l.Sync(records...), l.db.Close()))
+	check(errors.Join(l.Append(records...), l.db.Close()))
 	return dir
 }
 

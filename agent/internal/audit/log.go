@@ -19,9 +19,9 @@ import (
 
 const runningKey = "running" // set while a node has the log open
 
-// Log is safe for concurrent use. Every change to the database goes through it,
+// DB is safe for concurrent use. Every change to the database goes through it,
 // so that a change and its record are on disk together or not at all.
-type Log struct {
+type DB struct {
 	// Set by Open.
 	db      *bolt.DB
 	path    string
@@ -56,7 +56,7 @@ type Log struct {
 // Tx is a transaction that can add records.
 type Tx struct {
 	*bolt.Tx
-	log     *Log
+	log     *DB
 	records []Record
 }
 
@@ -87,7 +87,7 @@ func readLastRun(db *bolt.DB) (last lastRun, err error) {
 
 // Open starts logging for the named node. The signing key, the journal and the latest checkpoint are in dir, beside the database.
 // It refuses one that is damaged or outdated, and leaves that as it is.
-func Open(db *bolt.DB, dir, name string) (*Log, error) {
+func Open(db *bolt.DB, dir, name string) (*DB, error) {
 	last, err := readLastRun(db)
 	if err != nil {
 		return nil, err
@@ -96,7 +96,7 @@ func Open(db *bolt.DB, dir, name string) (*Log, error) {
 	if err := cmp.Or(err, CheckCurrent(db, db.Path())); err != nil {
 		return nil, err
 	}
-	l := &Log{
+	l := &DB{
 		db: db, path: db.Path(), crashed: last.crashed, stopInspecting: func() {},
 		damaged: make(chan struct{}), uses: uses{onDisk: map[use]bool{}, changed: true},
 	}
@@ -141,10 +141,10 @@ func (tx *Tx) recordStart(last lastRun, journalled []Record) {
 }
 
 // Crashed reports whether the last run ended without Close.
-func (l *Log) Crashed() bool { return l.crashed }
+func (l *DB) Crashed() bool { return l.crashed }
 
 // Close commits what is pending.
-func (l *Log) Close() error {
+func (l *DB) Close() error {
 	l.stopInspecting()
 	l.inspecting.Wait()
 	l.mu.Lock()
@@ -161,29 +161,29 @@ func (l *Log) Close() error {
 	return errors.Join(err, l.head.file.Close(), l.journal.file.Close())
 }
 
-// Along is Log.Along from within a commit, and holds for that one too.
-func (tx *Tx) Along(also func(*bolt.Tx, []Record) error) { tx.log.along = also }
+// InEveryCommit is Log.Along from within a commit, and holds for that one too.
+func (tx *Tx) InEveryCommit(also func(*bolt.Tx, []Record) error) { tx.log.along = also }
 
-// Along has every later commit call also, with the records that it is about to add. nil ends that.
-func (l *Log) Along(also func(*bolt.Tx, []Record) error) {
+// InEveryCommit has every later commit call also, with the records that it is about to add. nil ends that.
+func (l *DB) InEveryCommit(also func(*bolt.Tx, []Record) error) {
 	l.committing.Lock()
 	defer l.committing.Unlock()
 	l.along = also
 }
 
 // Committed is closed after the next commit.
-func (l *Log) Committed() <-chan struct{} { return l.committed.Next() }
+func (l *DB) Committed() <-chan struct{} { return l.committed.Next() }
 
-// Unmap leaves the pages of the database that have been read to the page cache.
-func (l *Log) Unmap() {
+// ReleasePages leaves the pages of the database that have been read to the page cache.
+func (l *DB) ReleasePages() {
 	_ = l.db.View(func(tx *bolt.Tx) error { // which keeps the mapping where it is
 		store.ReleasePages(tx)
 		return nil
 	})
 }
 
-// Sync commits records. A nil error means that they are on disk.
-func (l *Log) Sync(records ...Record) error {
+// Append commits records. A nil error means that they are on disk.
+func (l *DB) Append(records ...Record) error {
 	return l.Commit(func(tx *Tx) error {
 		for _, r := range records {
 			tx.Record(r)
@@ -194,7 +194,7 @@ func (l *Log) Sync(records ...Record) error {
 
 // Commit runs change and writes its records, after those that were queued before.
 // A nil error means that it is all on disk. An error from change undoes it.
-func (l *Log) Commit(change func(*Tx) error) error {
+func (l *DB) Commit(change func(*Tx) error) error {
 	l.committing.Lock()
 	defer l.committing.Unlock()
 	if err := l.Damage(); err != nil {
@@ -234,7 +234,7 @@ func (l *Log) Commit(change func(*Tx) error) error {
 }
 
 // storeQueue returns the queued records that are due, and notes in tx that the journal no longer needs them.
-func (l *Log) storeQueue(tx *bolt.Tx) ([]Record, error) {
+func (l *DB) storeQueue(tx *bolt.Tx) ([]Record, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	g := l.takeGroup()
@@ -259,7 +259,7 @@ func unwritable(err error) error {
 }
 
 // Err is why the log takes no new work, if it does not.
-func (l *Log) Err() error {
+func (l *DB) Err() error {
 	l.mu.Lock()
 	failure, crowded := l.failure, l.noRoom != nil
 	l.mu.Unlock()

@@ -44,16 +44,16 @@ func openDB(t *testing.T, dir string) *bolt.DB {
 	return db
 }
 
-func openLog(t *testing.T, dir string) *Log { return must(Open(openDB(t, dir), dir, "a node")) }
+func openLog(t *testing.T, dir string) *DB { return must(Open(openDB(t, dir), dir, "a node")) }
 
-func stop(l *Log) { check(errors.Join(l.Close(), l.db.Close())) }
+func stop(l *DB) { check(errors.Join(l.Close(), l.db.Close())) }
 
 func read(i int) Record {
 	return Record{Kind: Request, Method: "GET", URL: fmt.Sprintf("https://a.test/%d?a&b", i)}
 }
 
 // export returns the seal and the records, one a line.
-func export(l *Log) []string {
+func export(l *DB) []string {
 	seal := must(l.Seal())
 	lines := []string{string(must(json.Marshal(seal)))}
 	check(l.Each(0, seal.Size, func(record []byte) error {
@@ -69,7 +69,7 @@ func verify(lines []string, key string, kept ...string) error {
 }
 
 // wantKinds also verifies the log.
-func wantKinds(t *testing.T, l *Log, want string) {
+func wantKinds(t *testing.T, l *DB, want string) {
 	t.Helper()
 	lines := export(l)
 	var kinds []Kind
@@ -84,7 +84,7 @@ func wantKinds(t *testing.T, l *Log, want string) {
 }
 
 // onDisk counts the transactions and the records that were committed.
-func onDisk(l *Log) (commits int, records int64) {
+func onDisk(l *DB) (commits int, records int64) {
 	check(l.View(func(tx *bolt.Tx) error { commits, records = tx.ID(), size(tx); return nil }))
 	return commits, records
 }
@@ -131,7 +131,7 @@ func TestAChangeAndItsRecordGoTogether(t *testing.T) {
 		return errors.Join(store.Tasks.Put(tx.Tx, "a", 1), errors.New("refused"))
 	}), "refused")
 	wantError(t, l.View(func(tx *bolt.Tx) error { return store.Tasks.Get(tx, "a", new(int)) }), "not found")
-	check(errors.Join(l.Err(), l.Sync(Record{Kind: Send})))
+	check(errors.Join(l.Err(), l.Append(Record{Kind: Send})))
 	wantKinds(t, l, "[node request send]")
 }
 
@@ -142,7 +142,7 @@ func TestConcurrentRecordsAreEachKeptOnce(t *testing.T) {
 		writers.Go(func() {
 			for i := range 50 {
 				l.Queue(read(100*writer + i))
-				check(l.Sync(read(100*writer + 50 + i)))
+				check(l.Append(read(100*writer + 50 + i)))
 			}
 		})
 	}
@@ -164,7 +164,7 @@ func TestAFullDiskRefusesUntilThereIsRoom(t *testing.T) {
 	for range 120 {
 		l.Queue(Record{Kind: Request, Detail: strings.Repeat("x", 8000)})
 	}
-	wantError(t, l.Sync(Record{Kind: Send}), "free some space")
+	wantError(t, l.Append(Record{Kind: Send}), "free some space")
 	wantError(t, l.Admit(t.Context()), "nothing is allowed")
 	wantError(t, l.Err(), "cannot be written")
 	limit(0)
@@ -186,7 +186,7 @@ func TestAnOlderCopyOfTheDatabaseIsRefused(t *testing.T) {
 	path := filepath.Join(dir, "hutch.db")
 	l := openLog(t, dir)
 	older := must(os.ReadFile(path))
-	check(errors.Join(l.Sync(read(1)), l.db.Close()))
+	check(errors.Join(l.Append(read(1)), l.db.Close()))
 	head := must(os.ReadFile(filepath.Join(dir, HeadFile)))
 	check(os.WriteFile(path, older, 0o600))
 	db := openDB(t, dir)
@@ -195,7 +195,7 @@ func TestAnOlderCopyOfTheDatabaseIsRefused(t *testing.T) {
 
 	// One that has gone another way since is no better.
 	check(os.Remove(filepath.Join(dir, HeadFile)))
-	check(errors.Join(must(Open(db, dir, "a node")).Sync(read(2), read(3)), os.WriteFile(filepath.Join(dir, HeadFile), head, 0o600)))
+	check(errors.Join(must(Open(db, dir, "a node")).Append(read(2), read(3)), os.WriteFile(filepath.Join(dir, HeadFile), head, 0o600)))
 	_, err = Open(db, dir, "a node")
 	wantError(t, err, "its log differs at or before record 2")
 }
@@ -216,7 +216,7 @@ func TestDamageShowsAtTheStartAfterACrash(t *testing.T) {
 	for i := range 200 {
 		records = append(records, read(i))
 	}
-	check(errors.Join(l.Sync(records...), l.db.Close()))
+	check(errors.Join(l.Append(records...), l.db.Close()))
 	content, page := must(os.ReadFile(path)), os.Getpagesize()
 	clear(content[bytes.Index(content, []byte(read(50).URL))/page*page:][:page])
 	check(os.WriteFile(path, content, 0o600))

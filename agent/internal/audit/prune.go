@@ -25,7 +25,7 @@ func prunedEdge(tx *bolt.Tx) (e Edge) {
 
 // Prune drops old records, none past held, which are safe elsewhere. It keeps at least the latest keep.
 // The log still verifies, since the edge of what is gone stays.
-func (l *Log) Prune(held, keep int64) error {
+func (l *DB) Prune(held, keep int64) error {
 	for {
 		var from, most int64
 		_ = l.View(func(tx *bolt.Tx) error {

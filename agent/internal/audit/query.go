@@ -53,7 +53,7 @@ type Page struct {
 }
 
 // Query returns a page of the records that are on disk.
-func (l *Log) Query(q Query) (Page, error) {
+func (l *DB) Query(q Query) (Page, error) {
 	page, matches := Page{Records: []Record{}}, q.Matcher()
 	err := l.View(func(tx *bolt.Tx) error {
 		cursor := store.Records.In(tx).Cursor()

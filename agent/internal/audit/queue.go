@@ -28,7 +28,7 @@ type queued struct {
 
 // Admit is asked before an action whose record will be queued. It blocks while
 // commits are behind, and fails while they do or the log has no room.
-func (l *Log) Admit(ctx context.Context) error {
+func (l *DB) Admit(ctx context.Context) error {
 	for {
 		next := l.committed.Next()
 		l.mu.Lock()
@@ -54,21 +54,21 @@ func (l *Log) Admit(ctx context.Context) error {
 }
 
 // retry finds out whether the disk has recovered.
-func (l *Log) retry() error {
-	if err := l.Sync(); err != nil {
+func (l *DB) retry() error {
+	if err := l.Append(); err != nil {
 		return err
 	}
 	return l.Err()
 }
 
 // behind needs l.mu.
-func (l *Log) behind() bool {
+func (l *DB) behind() bool {
 	oldest := l.oldestPosition()
 	return len(l.pending) >= maxPending || oldest >= 0 && l.journal.next-oldest > journalSize/2
 }
 
 // oldestPosition is that of the first line that the journal must keep, or -1. It needs l.mu.
-func (l *Log) oldestPosition() int64 {
+func (l *DB) oldestPosition() int64 {
 	for _, q := range l.pending {
 		if q.position >= 0 {
 			return q.position
@@ -78,9 +78,9 @@ func (l *Log) oldestPosition() int64 {
 }
 
 // Queue adds the record of something that has happened to the next group.
-func (l *Log) Queue(r Record) { l.queue(&queued{Record: l.stamp(r)}) }
+func (l *DB) Queue(r Record) { l.queue(&queued{Record: l.stamp(r)}) }
 
-func (l *Log) queue(q *queued) {
+func (l *DB) queue(q *queued) {
 	encoded, _ := encode(q.Record) // it always encodes
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -91,13 +91,13 @@ func (l *Log) queue(q *queued) {
 }
 
 // writeAhead needs l.mu.
-func (l *Log) writeAhead(q *queued, encoded []byte) (err error) {
+func (l *DB) writeAhead(q *queued, encoded []byte) (err error) {
 	q.position, err = l.journal.append(encoded, l.oldestPosition())
 	return err
 }
 
 // enqueue needs l.mu.
-func (l *Log) enqueue(q *queued) {
+func (l *DB) enqueue(q *queued) {
 	q.since = time.Now()
 	l.pending = append(l.pending, q)
 	if l.timer == nil {
@@ -116,7 +116,7 @@ type group struct {
 }
 
 // takeGroup needs l.mu. The entries stay pending until their commit has succeeded.
-func (l *Log) takeGroup() group {
+func (l *DB) takeGroup() group {
 	g := group{mark: journalMark{Before: l.journal.next}}
 	for _, q := range l.pending {
 		if !q.due() {
@@ -140,11 +140,11 @@ func (g group) number(size int64) {
 }
 
 // dropTaken needs l.mu.
-func (l *Log) dropTaken() {
+func (l *DB) dropTaken() {
 	l.pending = slices.Clone(slices.DeleteFunc(l.pending, func(q *queued) bool { return q.taken }))
 }
 
-func (l *Log) commitGroup() {
+func (l *DB) commitGroup() {
 	err := l.Flush()
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -159,12 +159,12 @@ func (l *Log) commitGroup() {
 }
 
 // Flush commits what is queued, if anything is.
-func (l *Log) Flush() error {
+func (l *DB) Flush() error {
 	l.mu.Lock()
 	idle := !slices.ContainsFunc(l.pending, (*queued).due)
 	l.mu.Unlock()
 	if idle {
 		return nil
 	}
-	return l.Sync()
+	return l.Append()
 }

@@ -8,14 +8,14 @@ import (
 
 // OpenRead is a request that has a record, and may leave the node.
 type OpenRead struct {
-	log    *Log
+	log    *DB
 	entry  *queued
 	strict bool
 }
 
 // Begin records a request before it is sent. A nil error means that the record outlasts a crash of the node,
 // and with strict a power cut too. Only a task's first read under a grant waits for the disk.
-func (l *Log) Begin(ctx context.Context, r Record, strict bool) (*OpenRead, error) {
+func (l *DB) Begin(ctx context.Context, r Record, strict bool) (*OpenRead, error) {
 	read := &OpenRead{l, &queued{Record: l.stamp(r), open: !strict}, strict}
 	use := useOf(read.entry.Record)
 	known, err := l.enqueueRead(ctx, read.entry, use)
@@ -24,7 +24,7 @@ func (l *Log) Begin(ctx context.Context, r Record, strict bool) (*OpenRead, erro
 	}
 	switch {
 	case strict:
-		err = l.Sync()
+		err = l.Append()
 	case !known:
 		err = l.syncUse(use)
 	}
@@ -37,7 +37,7 @@ func (l *Log) Begin(ctx context.Context, r Record, strict bool) (*OpenRead, erro
 }
 
 // enqueueRead waits for room in the journal. It reports whether the use is on disk already.
-func (l *Log) enqueueRead(ctx context.Context, q *queued, u use) (known bool, err error) {
+func (l *DB) enqueueRead(ctx context.Context, q *queued, u use) (known bool, err error) {
 	encoded, _ := encode(q.Record) // it always encodes
 	for {
 		next := l.committed.Next()
@@ -65,7 +65,7 @@ func (l *Log) enqueueRead(ctx context.Context, q *queued, u use) (known bool, er
 	}
 }
 
-func (l *Log) syncUse(u use) error {
+func (l *DB) syncUse(u use) error {
 	if err := l.journal.sync(); err != nil {
 		return unwritable(fmt.Errorf("sync %s: %w", journalFile, err))
 	}

@@ -16,7 +16,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
-func records(l *Log, kind Kind) (found []Record) {
+func records(l *DB, kind Kind) (found []Record) {
 	check(Read(strings.NewReader(strings.Join(export(l), "\n")), func(Seal) error { return nil }, func(r Record, _ []byte) error {
 		if r.Kind == kind {
 			found = append(found, r)
@@ -26,7 +26,7 @@ func records(l *Log, kind Kind) (found []Record) {
 	return found
 }
 
-func begin(t *testing.T, l *Log, task string, i int) (finish func()) {
+func begin(t *testing.T, l *DB, task string, i int) (finish func()) {
 	r := read(i)
 	r.Task, r.Rule = task, "read: https://"+task+".test/**"
 	open := must(l.Begin(t.Context(), r, false))
@@ -40,7 +40,7 @@ func TestEachReadOutlastsACrashOnce(t *testing.T) {
 		l := openLog(t, dir)
 		begin(t, l, "a", 1)
 		begin(t, l, "a", 2)()
-		check(l.Sync()) // which passes over the first
+		check(l.Append()) // which passes over the first
 		begin(t, l, "a", 3)()
 		for range 2 {
 			check(l.db.Close())
@@ -82,7 +82,7 @@ func TestAfterAPowerCutTheGapNamesTheGrantsInUse(t *testing.T) {
 	begin(t, l, "ended", 1)()
 	begin(t, l, "committed", 2)()
 	l.EndReads("ended")
-	check(l.Sync())
+	check(l.Append())
 	begin(t, l, "new", 3)() // a first use, which syncs the journal
 	synced := must(os.ReadFile(filepath.Join(dir, journalFile)))
 	check(l.db.Close())
@@ -142,5 +142,5 @@ func TestDamageThatShowsWhileTheNodeRunsStopsEveryCommit(t *testing.T) {
 	check(file.Close())
 	wantError(t, l.Each(0, 3000, func([]byte) error { return nil }), "is damaged")
 	<-l.Damaged()
-	wantError(t, l.Sync(), "is damaged")
+	wantError(t, l.Append(), "is damaged")
 }

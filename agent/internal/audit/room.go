@@ -23,16 +23,16 @@ type Watcher struct {
 }
 
 // Watch sets the log's one watcher.
-func (l *Log) Watch(w Watcher) {
+func (l *DB) Watch(w Watcher) {
 	l.watcher.Store(&w)
 	_ = l.checkRoom() // Err reports it
 }
 
 // Bytes is how much of the database is in use.
-func (l *Log) Bytes() int64 { return l.extent.Load() - int64(l.db.Stats().FreeAlloc) }
+func (l *DB) Bytes() int64 { return l.extent.Load() - int64(l.db.Stats().FreeAlloc) }
 
 // checkRoom tops up the reserve and asks the watcher. Admit fails until both are content.
-func (l *Log) checkRoom() error {
+func (l *DB) checkRoom() error {
 	err := l.keepReserve()
 	if watcher := l.watcher.Load(); watcher != nil {
 		if full := watcher.Room(l.Bytes()); full != nil {
@@ -45,7 +45,7 @@ func (l *Log) checkRoom() error {
 	return err
 }
 
-func (l *Log) keepReserve() error {
+func (l *DB) keepReserve() error {
 	const step = 1 << 20
 	wanted := l.extent.Load() + Reserve
 	if l.allocated.Load() >= wanted {
@@ -63,7 +63,7 @@ func (l *Log) keepReserve() error {
 }
 
 // noteExtent is called after a commit.
-func (l *Log) noteExtent() {
+func (l *DB) noteExtent() {
 	_ = l.db.View(func(tx *bolt.Tx) error {
 		l.extent.Store(tx.Size())
 		return nil

@@ -15,7 +15,7 @@ const (
 )
 
 // stamp dates a record, bounds it and charges it to its task.
-func (l *Log) stamp(r Record) Record {
+func (l *DB) stamp(r Record) Record {
 	const overhead = 300 // the other fields, and its hashes in the tree
 	r = shortened(r)
 	r.Time = time.Now().UTC()

@@ -30,7 +30,7 @@ func hashesIn(tx *bolt.Tx) tlog.HashReaderFunc {
 }
 
 // extend appends records to the tree and signs its new head.
-func (l *Log) extend(tx *bolt.Tx, added []Record) error {
+func (l *DB) extend(tx *bolt.Tx, added []Record) error {
 	if l.along != nil {
 		if err := l.along(tx, added); err != nil {
 			return err
@@ -86,7 +86,7 @@ func encode(r Record) ([]byte, error) {
 }
 
 // Seal returns the log's head.
-func (l *Log) Seal() (Seal, error) {
+func (l *DB) Seal() (Seal, error) {
 	_ = l.Flush() // what is on disk can be read even while nothing can be added
 	seal := Seal{Kind: sealKind, Format: exportFormat, Key: l.keys.public}
 	err := l.View(func(tx *bolt.Tx) error {
@@ -98,7 +98,7 @@ func (l *Log) Seal() (Seal, error) {
 
 // Each gives visit the JSON of the records after one seq, up to another. It
 // reads in batches, so that a slow visitor holds up no commit.
-func (l *Log) Each(after, last int64, visit func(record []byte) error) error {
+func (l *DB) Each(after, last int64, visit func(record []byte) error) error {
 	const batchSize = 256
 	for after < last {
 		var batch [][]byte

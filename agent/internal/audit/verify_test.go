@@ -12,9 +12,9 @@ import (
 
 func TestVerifyCatchesEveryEdit(t *testing.T) {
 	l := openLog(t, t.TempDir())
-	check(l.Sync(read(2), read(3), read(4)))
+	check(l.Append(read(2), read(3), read(4)))
 	earlier := export(l)
-	check(l.Sync(read(5), read(6), read(7)))
+	check(l.Append(read(5), read(6), read(7)))
 	lines, seal := export(l), must(l.Seal())
 	check(verify(lines, seal.Key, seal.Checkpoint))
 
@@ -53,7 +53,7 @@ func TestVerifyCatchesEveryEdit(t *testing.T) {
 
 func TestAnExportSurvivesAWindowsEditor(t *testing.T) {
 	l := openLog(t, t.TempDir())
-	check(l.Sync(read(1)))
+	check(l.Append(read(1)))
 	edited := func(s string) string { return bom + strings.ReplaceAll(s+"\n\n", "\n", "\r\n") }
 	seal, err := Verify(strings.NewReader(edited(strings.Join(export(l), "\n"))), "", edited(must(l.Seal()).Checkpoint))
 	if err != nil || seal.Size != 2 {
@@ -78,6 +78,6 @@ func TestCheckpointsAreStandardNotes(t *testing.T) {
 			t.Errorf("got %q, want %q", opened.Text, want)
 		}
 		check(verify(lines, ""))
-		check(l.Sync(read(int(n))))
+		check(l.Append(read(int(n))))
 	}
 }

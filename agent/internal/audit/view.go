@@ -13,7 +13,7 @@ type flight struct {
 }
 
 // update is db.Update, made known to View, and followed by the write of the head. The caller holds l.committing.
-func (l *Log) update(change func(*bolt.Tx) error) (err, headErr error) {
+func (l *DB) update(change func(*bolt.Tx) error) (err, headErr error) {
 	landed := make(chan struct{})
 	defer close(landed)
 	var head string
@@ -34,7 +34,7 @@ func (l *Log) update(change func(*bolt.Tx) error) (err, headErr error) {
 
 // View reads the database. bbolt shows a commit while its last sync is still under way,
 // so View waits for that: else the node could tell of, or sign, what a power cut then takes back.
-func (l *Log) View(read func(*bolt.Tx) error) error {
+func (l *DB) View(read func(*bolt.Tx) error) error {
 	return l.guard(func() error {
 		return l.db.View(func(tx *bolt.Tx) error {
 			if commit := l.latest.Load(); commit != nil && commit.id == tx.ID() {

@@ -73,7 +73,7 @@ func (r *rig) start() {
 			return roles
 		},
 		Audit: func(principal, detail string) error {
-			return r.node.Log.Sync(audit.Record{Kind: audit.Config, Principal: principal, Detail: detail})
+			return r.node.DB.Append(audit.Record{Kind: audit.Config, Principal: principal, Detail: detail})
 		},
 		Hold: func() func() {
 			r.holds.Add(1)
@@ -99,7 +99,7 @@ func (r *rig) later(by time.Duration) {
 
 // propose is a write of the task t1.
 func (r *rig) propose(url, body string, life time.Duration) approval.Proposal {
-	file, err := r.node.Book.Spool()
+	file, err := r.node.Proposals.Spool()
 	must(r.t, err)
 	defer file.Discard()
 	_, err = file.WriteString(body)
@@ -109,7 +109,7 @@ func (r *rig) propose(url, body string, life time.Duration) approval.Proposal {
 		Task: "t1", Node: "pi", Method: "POST", URL: url, BodySize: int64(len(body)), Approvers: 1, Digest: approval.Digest("POST", url, nil, "", sum[:]),
 	}}
 	e.SetPreview(strings.ToUpper(body[:min(len(body), 100)]), "")
-	e, err = r.node.Book.Add(e, file, life, 1000)
+	e, err = r.node.Proposals.Add(e, file, life, 1000)
 	must(r.t, err)
 	return e.Proposal
 }

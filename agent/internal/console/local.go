@@ -27,7 +27,7 @@ type local struct {
 
 // OfNode returns a node's Backend.
 func OfNode(n *node.Node, version string) Backend {
-	return &local{node: n, version: version, verifier: verifier{log: n.Log}}
+	return &local{node: n, version: version, verifier: verifier{log: n.DB}}
 }
 
 func (l *local) settings() *config.Config {
@@ -40,13 +40,13 @@ func (l *local) settings() *config.Config {
 func (l *local) Place() Place { return Place{Name: l.settings().Name} }
 
 func (l *local) Changed() (proposals, tasks <-chan struct{}) {
-	return l.node.Book.Changed(), l.node.Changed()
+	return l.node.Proposals.Changed(), l.node.Changed()
 }
 
 // Health fails while the node refuses all requests.
 func (l *local) Health() error {
 	_, err := l.node.Config.Current()
-	return errors.Join(err, l.node.Log.Err())
+	return errors.Join(err, l.node.DB.Err())
 }
 
 func (l *local) Measure(ctx context.Context, page *metrics.Page) error {
@@ -56,7 +56,7 @@ func (l *local) Measure(ctx context.Context, page *metrics.Page) error {
 	}
 	measureNodes(page, []Node{self})
 	page.Gauge("hutch_info", "The version, and how VMs run.").Set(1, "node", self.Name, "version", self.Version, "accel", self.Accel)
-	return l.node.Log.View(func(tx *bolt.Tx) error {
+	return l.node.DB.View(func(tx *bolt.Tx) error {
 		page.Counter("hutch_audit_records_total", "Records in the audit log.").Set(float64(audit.Size(tx)), "node", self.Name)
 		page.Counter("hutch_tasks_total", "Tasks that were submitted.").Set(float64(store.TaskOrder.In(tx).Sequence()), "node", self.Name)
 		page.Counter("hutch_proposals_total", "Writes that were proposed.").Set(float64(store.ProposalOrder.In(tx).Sequence()), "node", self.Name)
@@ -78,7 +78,7 @@ func (l *local) Node(ctx context.Context, _ string) (Node, error) {
 }
 
 func (l *local) Proposal(ref Ref) (Vouched, error) {
-	e, err := l.node.Book.Get(ref.ID)
+	e, err := l.node.Proposals.Get(ref.ID)
 	if err != nil {
 		return Vouched{}, err
 	}
@@ -86,14 +86,14 @@ func (l *local) Proposal(ref Ref) (Vouched, error) {
 }
 
 func (l *local) Body(ref Ref, attachment string) (io.ReadCloser, error) {
-	e, err := l.node.Book.Get(ref.ID)
+	e, err := l.node.Proposals.Get(ref.ID)
 	switch {
 	case err != nil:
 		return nil, err
 	case attachment != "":
-		return l.node.Book.Attachment(e, attachment)
+		return l.node.Proposals.Attachment(e, attachment)
 	}
-	return l.node.Book.Body(e)
+	return l.node.Proposals.Body(e)
 }
 
 // find sees every task, as an approver does.
@@ -149,12 +149,12 @@ func (l *local) Act(ctx context.Context, by Person, action Action) (any, error) 
 
 // decide waits a little for what comes of an approval. The page hears of the rest.
 func (l *local) decide(ctx context.Context, by Person, decision approval.Decision) (any, error) {
-	decided, err := l.node.Book.Decide(decision, by.Person)
+	decided, err := l.node.Proposals.Decide(decision, by.Person)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	later, _ := l.node.Book.Await(ctx, decided.ID, func(e *approval.Entry) bool { return e.State != approval.Approved || e.Opaque })
+	later, _ := l.node.Proposals.Await(ctx, decided.ID, func(e *approval.Entry) bool { return e.State != approval.Approved || e.Opaque })
 	return cmp.Or(later, decided).Proposal, nil
 }

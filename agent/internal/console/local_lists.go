@@ -17,7 +17,7 @@ import (
 )
 
 // pageOf loads a page of an index of ids by number, newest first.
-func pageOf[Item any](log *audit.Log, index store.Bucket, after string, load func(id string) (Item, error)) (Page[Item], error) {
+func pageOf[Item any](log *audit.DB, index store.Bucket, after string, load func(id string) (Item, error)) (Page[Item], error) {
 	page := Page[Item]{Items: []Item{}}
 	before, err := position(after)
 	if err != nil {
@@ -53,7 +53,7 @@ func (l *local) Tasks(f Filter) (Page[api.Task], error) {
 	if f.All {
 		index = store.TaskOrder
 	}
-	return pageOf(l.node.Log, index, f.After, l.find)
+	return pageOf(l.node.DB, index, f.After, l.find)
 }
 
 func (l *local) Proposals(f Filter) (Page[approval.Proposal], error) {
@@ -64,7 +64,7 @@ func (l *local) Proposals(f Filter) (Page[approval.Proposal], error) {
 	if f.All {
 		index = store.ProposalOrder
 	}
-	return pageOf(l.node.Log, index, f.After, func(id string) (approval.Proposal, error) {
+	return pageOf(l.node.DB, index, f.After, func(id string) (approval.Proposal, error) {
 		vouched, err := l.Proposal(Ref{ID: id})
 		vouched.Proposal.Preview = ""
 		return vouched.Proposal, err
@@ -73,7 +73,7 @@ func (l *local) Proposals(f Filter) (Page[approval.Proposal], error) {
 
 // proposalsOf has a task's latest alone.
 func (l *local) proposalsOf(task string) (page Page[approval.Proposal], err error) {
-	entries, err := l.node.Book.OfTask(task)
+	entries, err := l.node.Proposals.OfTask(task)
 	for _, e := range slices.Backward(entries) {
 		if len(page.Items) == pageSize {
 			page.Next = next(e.Number + 1)
@@ -86,7 +86,7 @@ func (l *local) proposalsOf(task string) (page Page[approval.Proposal], err erro
 
 func (l *local) Audit(_ string, q audit.Query) (Page[Record], error) {
 	name := l.Place().Name
-	found, err := l.node.Log.Query(q)
+	found, err := l.node.DB.Query(q)
 	page := Page[Record]{Items: []Record{}, Next: next(found.Next)}
 	for _, r := range found.Records {
 		page.Items = append(page.Items, Record{name, r})

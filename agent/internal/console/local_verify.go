@@ -13,7 +13,7 @@ import (
 
 // verifier does what hutch audit verify does, in the background: a long log takes a while.
 type verifier struct {
-	log *audit.Log
+	log *audit.DB
 
 	mu   sync.Mutex
 	last Verification

@@ -60,8 +60,8 @@ type evidence struct {
 	Owner    string `json:"owner"`
 	Verbatim bool   `json:"verbatim"` // the preview is the body, byte for byte
 	// Reads and Sent are newest first. With a Next there are more.
-	Reads Page[Record]           `json:"reads"`
-	Sent  Page[approval.Earlier] `json:"sent"`
+	Reads Page[Record]                `json:"reads"`
+	Sent  Page[approval.EarlierWrite] `json:"sent"`
 }
 
 func (c *call) proposal() (any, error) {
@@ -93,12 +93,12 @@ func (c *call) readsBefore(p approval.Proposal) (Page[Record], error) {
 	return page, err
 }
 
-func (c *call) sentBesides(p approval.Proposal) (Page[approval.Earlier], error) {
+func (c *call) sentBesides(p approval.Proposal) (Page[approval.EarlierWrite], error) {
 	others, err := c.Backend.Proposals(Filter{Node: p.Node, Task: p.Task, All: true})
-	sent := Page[approval.Earlier]{Items: []approval.Earlier{}, Next: others.Next}
+	sent := Page[approval.EarlierWrite]{Items: []approval.EarlierWrite{}, Next: others.Next}
 	for _, other := range others.Items {
 		if e := (approval.Entry{Proposal: other}); e.WentOut() && e.ID != p.ID {
-			sent.Items = append(sent.Items, e.Earlier())
+			sent.Items = append(sent.Items, e.EarlierWrite())
 		}
 	}
 	return sent, err

@@ -42,10 +42,10 @@ func TestAProposalComesWithWhatLedToIt(t *testing.T) {
 	r := newRig(t, "")
 	ann := r.pair("ann")
 	read := func(task, url string) {
-		must(t, r.node.Log.Sync(audit.Record{Kind: audit.Request, Task: task, Method: "GET", URL: url, Verdict: "read"}))
+		must(t, r.node.DB.Append(audit.Record{Kind: audit.Request, Task: task, Method: "GET", URL: url, Verdict: "read"}))
 	}
 	first := r.propose("https://a.test/first", "", time.Hour)
-	_, err := r.node.Book.Decide(first.Decide(approval.Approve, ""), "bob")
+	_, err := r.node.Proposals.Decide(first.Decide(approval.Approve, ""), "bob")
 	must(t, err)
 	r.propose("https://a.test/unsent", "", time.Hour)
 	read("t1", "https://a.test/before")
@@ -115,7 +115,7 @@ func TestCSVHoldsNoFormula(t *testing.T) {
 			records = append(records, audit.Record{Kind: audit.Exec, Rule: details[detail], Detail: detail})
 		}
 	}
-	must(t, r.node.Log.Sync(records...))
+	must(t, r.node.DB.Append(records...))
 	rows, err := csv.NewReader(strings.NewReader(r.pair("ann").ask("api/audit.csv?kind=exec", nil).is(t, 200).body)).ReadAll()
 	must(t, err)
 	if len(rows) != 1+len(records) {
@@ -143,7 +143,7 @@ func TestVerificationNoticesAChangedRecord(t *testing.T) {
 	if v := verify(); v.State != verified || v.Records < 2 {
 		t.Errorf("%+v", v)
 	}
-	must(t, r.node.Log.Commit(func(tx *audit.Tx) error { return rewriteFirst(tx.Tx) }))
+	must(t, r.node.DB.Commit(func(tx *audit.Tx) error { return rewriteFirst(tx.Tx) }))
 	if v := verify(); v.State != failed || !strings.Contains(v.Problems[0], "the log was changed") {
 		t.Errorf("%+v", v)
 	}

@@ -22,7 +22,7 @@ import (
 // Node checks a running node from within, with the rights that it has.
 func Node(ctx context.Context, n *node.Node) []Finding {
 	state := found(OK, "node-ok", "the node is running in %s", n.Home())
-	if err := n.Log.Err(); err != nil {
+	if err := n.DB.Err(); err != nil {
 		state = found(Failure, "node-cannot-audit", "the node refuses work, since it cannot audit: %v", err).
 			remedy("Free some space in the state folder, or mend its disk.")
 	}

@@ -70,7 +70,7 @@ func (h *host) apply(ctx context.Context, c link.Command) (any, error) {
 	if err = h.link.Prove(trying); err != nil {
 		err = fmt.Errorf("on trial for %v, %w", patience, err)
 	} else {
-		err = h.node.Log.Commit(func(tx *audit.Tx) error {
+		err = h.node.DB.Commit(func(tx *audit.Tx) error {
 			return errors.Join(c.Done(tx), store.Meta.Put(tx.Tx, appliedKey, applied{Fleet: c.Fleet, Version: order.Version, Command: c.ID}))
 		})
 	}
@@ -93,7 +93,7 @@ func (h *host) beginTrial(c link.Command, order message.Apply) error {
 	if err != nil {
 		return err
 	}
-	defer h.node.Book.Retry() // this may be what an approved write was lacking
+	defer h.node.Proposals.Retry() // this may be what an approved write was lacking
 	return h.node.Config.Apply([]byte(order.Config), func(change config.Change, next *config.Config) error {
 		t := trial{Command: c.ID, Version: order.Version, Config: change, Secrets: h.node.Secrets.Replaced(secrets)}
 		if order.Version == h.configVersion() {
@@ -109,7 +109,7 @@ func (h *host) beginTrial(c link.Command, order message.Apply) error {
 			}
 			changes = append(changes, "secret "+s.Name)
 		}
-		if err := h.node.Log.Sync(audit.Record{
+		if err := h.node.DB.Append(audit.Record{
 			Kind: audit.Config, Principal: c.Principal(), Message: c.ID, Digest: message.BlobOf([]byte(order.Config)).SHA256,
 			Detail: fmt.Sprintf("apply version %d: %s", order.Version, strings.Join(changes, ", ")),
 		}); err != nil {

@@ -51,7 +51,7 @@ func Start(ctx context.Context, n *node.Node, version string) *Fleet {
 
 func (f *Fleet) start(member *link.Membership) (err error) {
 	h := &host{node: f.node, member: member, version: f.version}
-	if h.link, err = link.Open(f.node.Log, member, h, f.node.Home().Path("incoming")); err != nil {
+	if h.link, err = link.Open(f.node.DB, member, h, f.node.Home().Path("incoming")); err != nil {
 		return err
 	}
 	f.node.SetDispatchers(h.link.MayDispatch)
@@ -105,7 +105,7 @@ func (f *Fleet) Join(ctx context.Context, request api.Join) (*api.Link, error) {
 	if len(over.URLs) > 0 {
 		reach.URLs = over.URLs
 	}
-	member, err := token.Enrol(request.Name, f.node.Log.Key(), slices.Compact(slices.Sorted(slices.Values(request.Allows))))
+	member, err := token.Enrol(request.Name, f.node.DB.Key(), slices.Compact(slices.Sorted(slices.Values(request.Allows))))
 	if err != nil {
 		return nil, node.Invalid(err)
 	}
@@ -161,5 +161,5 @@ func (f *Fleet) leave(principal string) error {
 	f.mu.Lock()
 	f.problem = nil
 	f.mu.Unlock()
-	return errors.Join(f.node.Log.Sync(audit.Record{Kind: audit.Fleet, State: "left", Principal: principal}), link.Forget(f.node.Home()))
+	return errors.Join(f.node.DB.Append(audit.Record{Kind: audit.Fleet, State: "left", Principal: principal}), link.Forget(f.node.Home()))
 }

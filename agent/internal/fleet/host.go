@@ -98,7 +98,7 @@ func (h *host) taskSource(kind report.Kind, id string) (source *link.Source, err
 	if err != nil {
 		return nil, err
 	}
-	task := report.Task{Task: t.Task, Version: fmt.Sprint(t.Life), OutputsSize: t.OutputsSize}
+	task := report.Task{Task: t.Task, Version: fmt.Sprint(t.Attempt), OutputsSize: t.OutputsSize}
 	task.Node = h.member.Name
 	if t.Log != nil && t.State.Ended() {
 		task.LogEnd = t.Log.End()
@@ -149,7 +149,7 @@ func readFile(open func() (*os.File, error), size, offset int64, room int) ([]by
 }
 
 func (h *host) proposalSource(kind report.Kind, id string) (*link.Source, error) {
-	book := h.node.Book
+	book := h.node.Proposals
 	e, err := book.Get(id)
 	if err != nil {
 		return nil, err

@@ -82,7 +82,7 @@ func (h *host) Obey(ctx context.Context, c link.Command) (result any, err error)
 		_, err = h.node.Cancel(principal(c), found.ID)
 		return nil, err
 	}
-	done := func(tx *audit.Tx, sent []approval.Earlier) error { return c.DoneWith(tx, sent) }
+	done := func(tx *audit.Tx, sent []approval.EarlierWrite) error { return c.DoneWith(tx, sent) }
 	_, err = h.node.Rewind(principal(c), found.ID, api.Restore{Checkpoint: target.Checkpoint, Skip: target.Skip}, done)
 	return nil, err
 }
@@ -166,11 +166,11 @@ func (h *host) decide(c link.Command) error {
 	if len(decision.Reason) > maxReason || decision.Node != h.member.Name {
 		return fmt.Errorf("a decision must name the node %s, and give a reason of at most %d bytes", h.member.Name, maxReason)
 	}
-	e, err := h.node.Book.Get(decision.Proposal)
+	e, err := h.node.Proposals.Get(decision.Proposal)
 	if err != nil {
 		return err
 	}
 	decision.Node = e.Node // hutch.yaml may call the node something else
-	_, err = h.node.Book.DecideWith(decision, c.Principal(), c.Done)
+	_, err = h.node.Proposals.DecideWith(decision, c.Principal(), c.Done)
 	return err
 }

@@ -123,14 +123,14 @@ func (p pushedImage) keep(ctx context.Context, cfg *config.Config, c link.Comman
 		}
 		return nil
 	}
-	if err := p.node.Log.Admit(ctx); err != nil {
+	if err := p.node.DB.Admit(ctx); err != nil {
 		return err
 	}
 	made, err := oci.Unpack(ctx, p.node.Images, p.name, c.Data.SHA256, int64(cfg.Limits.Image), c.Content)
 	if err != nil {
 		return err
 	}
-	return p.node.Log.Sync(audit.Record{Kind: audit.Config, Principal: c.Principal(), Image: made.Digest, Detail: fmt.Sprintf("import image %s from %s", made.Name, made.Source)})
+	return p.node.DB.Append(audit.Record{Kind: audit.Config, Principal: c.Principal(), Image: made.Digest, Detail: fmt.Sprintf("import image %s from %s", made.Name, made.Source)})
 }
 
 type pushedModel struct {

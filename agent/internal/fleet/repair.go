@@ -58,7 +58,7 @@ func (h *host) keepReceipt(c link.Command, stored identity) error {
 			outdated = append(outdated, r.key())
 		}
 	}
-	return h.node.Log.Commit(func(tx *audit.Tx) (err error) {
+	return h.node.DB.Commit(func(tx *audit.Tx) (err error) {
 		for _, key := range outdated {
 			err = errors.Join(err, receipts.In(tx.Tx).Delete([]byte(key)))
 		}
@@ -67,7 +67,7 @@ func (h *host) keepReceipt(c link.Command, stored identity) error {
 }
 
 func (h *host) receipts() (all []receipt) {
-	_ = h.node.Log.View(func(tx *bolt.Tx) error {
+	_ = h.node.DB.View(func(tx *bolt.Tx) error {
 		return receipts.In(tx).ForEach(func(_, encoded []byte) error {
 			var r receipt
 			if json.Unmarshal(encoded, &r) == nil {
@@ -160,7 +160,7 @@ func (h *host) repair(r receipt) error {
 		return nil
 	}
 	detail := r.key() + " is damaged, so the node repeats the push that brought it"
-	if err := h.node.Log.Sync(audit.Record{Kind: audit.Config, Digest: r.Stored.Digest, Detail: detail}); err != nil {
+	if err := h.node.DB.Append(audit.Record{Kind: audit.Config, Digest: r.Stored.Digest, Detail: detail}); err != nil {
 		return err
 	}
 	h.link.Repair(r.Signer, r.Body, r.Data)

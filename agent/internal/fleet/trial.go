@@ -32,7 +32,7 @@ type applied struct {
 }
 
 func lastApplied(n *node.Node) (last applied, err error) {
-	err = n.Log.View(func(tx *bolt.Tx) error { return store.Meta.Get(tx, appliedKey, &last) })
+	err = n.DB.View(func(tx *bolt.Tx) error { return store.Meta.Get(tx, appliedKey, &last) })
 	if errors.Is(err, store.ErrNotFound) {
 		err = nil
 	}
@@ -74,11 +74,11 @@ func endTrial(n *node.Node, cause error) error {
 		if err := errors.Join(n.Config.Undo(t.Config), n.Secrets.Replace(t.Secrets)); err != nil {
 			return fmt.Errorf("roll back config version %d: %w", t.Version, err)
 		}
-		n.Book.Retry()
+		n.Proposals.Retry()
 		if errors.Is(cause, errRestarted) {
 			last.Interrupted = t.Command
 		}
-		if err := n.Log.Commit(func(tx *audit.Tx) error {
+		if err := n.DB.Commit(func(tx *audit.Tx) error {
 			tx.Record(audit.Record{Kind: audit.Config, Message: t.Command, Detail: fmt.Sprintf("roll back version %d: %v", t.Version, cause)})
 			return store.Meta.Put(tx.Tx, appliedKey, last)
 		}); err != nil {

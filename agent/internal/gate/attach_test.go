@@ -22,7 +22,7 @@ func TestAProposalKeepsTheAttachmentsThatItWasMadeWith(t *testing.T) {
 	g.do(attach+"the%20bed.txt", "wet").is(200)
 	for content, e := range map[string]*approval.Entry{"dry": first, "wet": n.propose(g.task, "close")} {
 		equal(t, "the list", fmt.Sprint(e.Attachments), fmt.Sprintf("[{the bed.txt 3 %x task}]", sha256.Sum256([]byte(content))))
-		file := must(n.Book.Attachment(e, "the bed.txt"))
+		file := must(n.Proposals.Attachment(e, "the bed.txt"))
 		equal(t, "the content", string(must(io.ReadAll(file))), content)
 		file.Close()
 	}
@@ -30,7 +30,7 @@ func TestAProposalKeepsTheAttachmentsThatItWasMadeWith(t *testing.T) {
 	equal(t, "records", len(n.records(audit.Attach)), 2)
 
 	n.run().do(attach+"unused", "x").is(200)
-	check(n.Log.Commit(func(tx *audit.Tx) error { return n.Book.Forget(tx, nil) })) // this node stores no tasks
+	check(n.DB.Commit(func(tx *audit.Tx) error { return n.Proposals.Forget(tx, nil) })) // this node stores no tasks
 	equal(t, "files of tasks that are gone", len(must(filepath.Glob(n.dir+"/proposals/*.attachment"))), 0)
 }
 

@@ -43,7 +43,7 @@ func (c *call) attach(name string, intro channel.Request) *http.Response {
 	}
 	content, stored := c.task.Space.Spool(c.body, space.Half)
 	defer stored()
-	a, err := c.gate.Book.Attach(c.task.ID, name, content, c.cfg.Limits.Attachments)
+	a, err := c.gate.Proposals.Attach(c.task.ID, name, content, c.cfg.Limits.Attachments)
 	if errors.Is(err, approval.ErrTooLarge) {
 		return c.refuse(http.StatusRequestEntityTooLarge, err)
 	}
@@ -55,7 +55,7 @@ func (c *call) attach(name string, intro channel.Request) *http.Response {
 
 // owned returns a proposal whose reply the task may have, or nil.
 func (c *call) owned(id string) *approval.Entry {
-	e, err := c.gate.Book.Get(id)
+	e, err := c.gate.Proposals.Get(id)
 	if err != nil || e.ID != id || e.Task != c.task.ID || e.Opaque {
 		return nil
 	}

@@ -116,7 +116,7 @@ type delivery struct {
 }
 
 func (d *delivery) Send() (*http.Response, error) {
-	log := d.access.logReply(d.gate.Log.Queue)
+	log := d.access.logReply(d.gate.DB.Queue)
 	reply, err := d.gate.exchange(d.access, d.conn, d.request)
 	if unfit, ok := errors.AsType[*withheld](err); ok {
 		return unfit.toRecord(d.record.Proposal), nil

@@ -18,7 +18,7 @@ func (c *call) life() time.Duration {
 
 // claimSlots gives a proposal its supersede keys, each within the tasks that may share it.
 func (t *Task) claimSlots(e *approval.Entry, keys []grant.Supersede) {
-	if t.Onlooker { // it is only there to be looked at, and must not disturb what its parent has proposed
+	if t.InspectOnly { // it is only there to be looked at, and must not disturb what its parent has proposed
 		return
 	}
 	root := len(t.Ancestors)

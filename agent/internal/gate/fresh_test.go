@@ -12,10 +12,10 @@ import (
 // propose makes a write without waiting, and returns its proposal.
 func (n *node) propose(task *Task, body string) *approval.Entry {
 	n.t.Helper()
-	return must(n.Book.Get(n.boot(task, Ledger{}).do(post, body, async).is(202).own.Proposal))
+	return must(n.Proposals.Get(n.boot(task, Ledger{}).do(post, body, async).is(202).own.Proposal))
 }
 
-func (n *node) state(e *approval.Entry) approval.State { return must(n.Book.Get(e.ID)).State }
+func (n *node) state(e *approval.Entry) approval.State { return must(n.Proposals.Get(e.ID)).State }
 
 func (n *node) taskOf(owner string, grants ...string) *Task {
 	task := n.task(grants...)

@@ -17,10 +17,10 @@ import (
 
 // Gate serves every task of a node. Set all the exported fields before using it.
 type Gate struct {
-	Config  func() (*config.Config, error)
-	Log     *audit.Log
-	Book    *approval.Book
-	Secrets *secret.Store
+	Config    func() (*config.Config, error)
+	DB        *audit.DB
+	Proposals *approval.Store
+	Secrets   *secret.Store
 	// Proposer returns a task, running or not, with every grant that it has had.
 	Proposer func(id string) (*Task, error)
 
@@ -43,12 +43,12 @@ type Task struct {
 	// Trusted is set for an admin's task, which a node with no policy bounds by its own grants.
 	Trusted bool
 	Lent    []string // the secrets that were given for this run alone
-	// Life counts the times that the task was taken back to an earlier state.
-	Life int
+	// Attempt counts the times that the task was taken back to an earlier state.
+	Attempt int
 	// Inherited is what the task that it was forked from sent after the fork's checkpoint.
-	Inherited []approval.Earlier
-	// Onlooker is set for a fork that is only there to be looked at. It takes up no request of its parent.
-	Onlooker bool
+	Inherited []approval.EarlierWrite
+	// InspectOnly is set for a fork that is only there to be looked at. It takes up no request of its parent.
+	InspectOnly bool
 	// Restored is set where a restore or damage has put the node's state back, so that it may have forgotten what the task sent.
 	Restored bool
 	// Space is what its bodies, replies and attachments are stored on. With nil they are not counted.

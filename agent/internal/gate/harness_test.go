@@ -61,7 +61,7 @@ func newNode(t *testing.T) *node {
 	n.db.NoSync = true
 	log := must(audit.Open(n.db, n.dir, "node"))
 	n.Gate = &Gate{
-		Log: log, Book: must(approval.Open(log, filepath.Join(n.dir, "proposals"), time.Now)),
+		DB: log, Proposals: must(approval.Open(log, filepath.Join(n.dir, "proposals"), time.Now)),
 		Secrets: must(secret.Open(filepath.Join(n.dir, "secrets.json"))),
 		Config: func() (*config.Config, error) {
 			if cfg := n.cfg.Load(); cfg != nil {
@@ -77,7 +77,7 @@ func newNode(t *testing.T) *node {
 	n.upstreams.network = &network{resolve: n.resolve, connect: n.connect, proxy: func(*http.Request) (*url.URL, error) { return n.proxy, nil }}
 	n.configure("")
 	var sending sync.WaitGroup
-	sending.Go(func() { n.Book.Run(t.Context(), n.Gate) })
+	sending.Go(func() { n.Proposals.Run(t.Context(), n.Gate) })
 	t.Cleanup(func() {
 		sending.Wait()
 		n.verifyLog()
@@ -205,10 +205,10 @@ func (n *node) bind(hosts ...secret.Binding) {
 func (n *node) asking() *approval.Entry {
 	n.t.Helper()
 	for {
-		changed := n.Book.Changed()
-		for _, e := range must(n.Book.Unsettled()) {
+		changed := n.Proposals.Changed()
+		for _, e := range must(n.Proposals.Unsettled()) {
 			if e.State.Asks() {
-				return must(n.Book.Get(e.ID))
+				return must(n.Proposals.Get(e.ID))
 			}
 		}
 		receive(n.t, changed)
@@ -216,16 +216,16 @@ func (n *node) asking() *approval.Entry {
 }
 
 func (n *node) decide(e *approval.Entry, verdict approval.Verdict) {
-	must(n.Book.Decide(e.Decide(verdict, "as discussed"), "ada"))
+	must(n.Proposals.Decide(e.Decide(verdict, "as discussed"), "ada"))
 }
 
 func (n *node) until(id string, done func(*approval.Entry) bool) *approval.Entry {
 	ctx, cancel := context.WithTimeout(n.t.Context(), patience)
 	defer cancel()
-	return must(n.Book.Await(ctx, id, done))
+	return must(n.Proposals.Await(ctx, id, done))
 }
 
-func (n *node) proposals() int { return len(must(n.Book.Latest(1000))) }
+func (n *node) proposals() int { return len(must(n.Proposals.Latest(1000))) }
 
 // patience only turns a hang into a failure.
 const patience = time.Minute
@@ -241,9 +241,9 @@ func receive[T any](t *testing.T, from <-chan T) (value T) {
 }
 
 func (n *node) export() *bytes.Buffer {
-	seal := must(n.Log.Seal())
+	seal := must(n.DB.Seal())
 	export := bytes.NewBuffer(append(must(json.Marshal(seal)), '\n'))
-	check(n.Log.Each(0, seal.Size, func(record []byte) error {
+	check(n.DB.Each(0, seal.Size, func(record []byte) error {
 		_, err := fmt.Fprintf(export, "%s\n", record)
 		return err
 	}))

@@ -59,7 +59,7 @@ func (c *call) wantsWholeBody() bool {
 
 // spoolForVerdict keeps a body in a file, from which it is judged and then sent. The file lasts as long as the body's turn.
 func (c *call) spoolForVerdict(body io.Reader, release func()) error {
-	file, err := c.gate.Book.Spool()
+	file, err := c.gate.Proposals.Spool()
 	if err != nil {
 		return unavailable{fmt.Errorf("store the body to judge it: %w", err)}
 	}

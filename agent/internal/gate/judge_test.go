@@ -142,9 +142,9 @@ func TestThePolicyIsTheCeiling(t *testing.T) {
 	write := g.start("POST https://a.test/act", "x")
 	e := n.asking()
 	n.decide(e, approval.Approve)
-	equal(t, "after one vote", must(n.Book.Get(e.ID)).State, approval.Pending)
+	equal(t, "after one vote", must(n.Proposals.Get(e.ID)).State, approval.Pending)
 	equal(t, "sent", a.log(), "GET /open/x")
-	must(n.Book.Decide(e.Decide(approval.Approve, ""), "bob"))
+	must(n.Proposals.Decide(e.Decide(approval.Approve, ""), "bob"))
 	write.answer().is(200, "POST /act x")
 
 	n.cfg.Store(nil)

@@ -47,10 +47,10 @@ func (l Ledger) Forked() (fork Ledger) {
 }
 
 // Since returns those of a task's proposals that went out and that the ledger's VM has not been told of.
-func (l Ledger) Since(entries []*approval.Entry) (since []approval.Earlier) {
+func (l Ledger) Since(entries []*approval.Entry) (since []approval.EarlierWrite) {
 	for _, e := range entries {
 		if e.WentOut() && e.Occurrence >= l.Answered[digestKey(e.Digest)] {
-			since = append(since, e.Earlier())
+			since = append(since, e.EarlierWrite())
 		}
 	}
 	return since
@@ -108,23 +108,23 @@ func (s *Session) recall(t *Task, request uint64, e *approval.Entry) error {
 	if slices.Contains(s.Ledger().Asked, Asked{Request: request}) { // its parent proposed this very request
 		e.MayRepeat, e.Approvers = true, max(e.Approvers, 1)
 	}
-	if t.Onlooker { // its parent's processes run on in it, and their writes are the parent's to send
+	if t.InspectOnly { // its parent's processes run on in it, and their writes are the parent's to send
 		e.Approvers = max(e.Approvers, 1)
 	}
 	if t.Restored {
 		e.MayRepeat, e.Approvers = true, max(e.Approvers, 1)
 		e.Reason = "the node's state was restored from a backup or damaged, so it does not know all that was sent"
 	}
-	if t.Life == 0 && len(t.Inherited) == 0 {
+	if t.Attempt == 0 && len(t.Inherited) == 0 {
 		return nil
 	}
-	entries, err := s.gate.Book.OfTask(t.ID)
+	entries, err := s.gate.Proposals.OfTask(t.ID)
 	if err != nil {
 		return err
 	}
 	e.AlreadySent = slices.Concat(t.Inherited, Ledger{}.Since(entries))
 	e.AlreadySent = e.AlreadySent[max(0, len(e.AlreadySent)-maxShown):]
-	earlier := slices.DeleteFunc(entries, func(old *approval.Entry) bool { return old.Life == t.Life })
+	earlier := slices.DeleteFunc(entries, func(old *approval.Entry) bool { return old.Attempt == t.Attempt })
 	for _, forgotten := range slices.Concat(t.Inherited, s.Ledger().Since(earlier)) {
 		if forgotten.Method == e.Method && outline(forgotten.URL) == outline(e.URL) {
 			e.MayRepeat, e.Approvers = true, max(e.Approvers, 1)

@@ -41,7 +41,7 @@ func TestEachLimitIsNamed(t *testing.T) {
 	e := n.asking()
 	n.decide(e, approval.Approve)
 	equal(t, "the reply is cut", first.answer().cut != nil, true)
-	contains(t, must(n.Book.Get(e.ID)).Reason, "limits.reply")
+	contains(t, must(n.Proposals.Get(e.ID)).Reason, "limits.reply")
 }
 
 func TestRatesCountPerTaskAndPerNode(t *testing.T) {
@@ -96,9 +96,9 @@ func TestWhatCannotBeAuditedIsRefused(t *testing.T) {
 	g := n.run("read: https://a.test/**", mayWrite, "tcp: a.test:22")
 	check(n.db.Update(func(*bolt.Tx) error { n.db.MaxSize = 512 << 10; return nil })) // as a full disk
 	for range 120 {
-		n.Log.Queue(audit.Record{Kind: audit.Config, Detail: strings.Repeat("x", 8000)})
+		n.DB.Queue(audit.Record{Kind: audit.Config, Detail: strings.Repeat("x", 8000)})
 	}
-	if n.Log.Flush() == nil {
+	if n.DB.Flush() == nil {
 		t.Fatal("the log did not fail")
 	}
 	g.do("GET https://a.test/", "").is(503, "audit log")

@@ -122,11 +122,11 @@ func (c *call) claimApproved(e *approval.Entry) (err error) {
 		return err
 	}
 	if change := reconsider(e, c.task.judge(c.cfg, c.request)); change != nil {
-		if err := c.gate.Book.Reconsider(e.ID, change); err != nil {
+		if err := c.gate.Proposals.Reconsider(e.ID, change); err != nil {
 			return err
 		}
 	}
-	return c.gate.Book.Claim(e)
+	return c.gate.Proposals.Claim(e)
 }
 
 func (c *call) unreachable(proposal string, err error) *http.Response {

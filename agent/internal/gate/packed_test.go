@@ -110,7 +110,7 @@ func TestAReplyThatCannotBeSearchedFailsWithItsReason(t *testing.T) {
 
 		url += "?write"
 		refusal := g.do("POST "+url, "", header).is(409, "the write was done", reason)
-		equal(t, "its proposal", string(must(n.Book.Get(refusal.own.Proposal)).State), "sent")
+		equal(t, "its proposal", string(must(n.Proposals.Get(refusal.own.Proposal)).State), "sent")
 		contains(t, n.logOf(url), reason)
 	}
 }

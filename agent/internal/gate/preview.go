@@ -71,13 +71,13 @@ func (g *Gate) previewer(a *access, e *approval.Entry) preview.Doer {
 		if request.Origin() != a.request.Origin() {
 			return nil, errors.New("a preview cannot leave its write's host")
 		}
-		if err := g.Log.Admit(out.Context()); err != nil {
+		if err := g.DB.Admit(out.Context()); err != nil {
 			return nil, err
 		}
 		own := *a
 		own.request = request
 		record := audit.Record{Kind: audit.Preview, Task: e.Task, Proposal: e.ID, Digest: e.Digest, Method: out.Method, URL: request.URL(), Secret: e.Secret}
-		recorded, err := g.Log.Begin(out.Context(), record, a.cfg.Audit.Strict)
+		recorded, err := g.DB.Begin(out.Context(), record, a.cfg.Audit.Strict)
 		if err != nil {
 			return nil, err
 		}

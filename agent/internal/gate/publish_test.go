@@ -64,13 +64,13 @@ func TestAPublishGoesOnceAndIsNotRetained(t *testing.T) {
 	n.decide(e, approval.Approve)
 	n.until(e.ID, func(e *approval.Entry) bool { return strings.Contains(e.Reason, "not bound to 127.0.0.1") })
 	n.bind(secret.Binding{Host: "127.0.0.1"})
-	n.Book.Retry()
+	n.Proposals.Retry()
 	publish.answer().is(204)
 	equal(t, "the message", receive(t, heard), "valves/north bed/set: OPEN")
 
 	g.stop()
 	rewound := *g.task
-	rewound.Life++
+	rewound.Attempt++
 	n.boot(&rewound, Ledger{}).do(openValve, "OPEN").is(204)
 	heardAll(t, device, heard)
 	late, retained := listen(t, options, "late")

@@ -64,7 +64,7 @@ func (c *call) explain(status int, code, message, proposal string) *http.Respons
 // refuse audits a request that goes no further.
 func (c *call) refuse(status int, why error) *http.Response {
 	record := c.refusalRecord(status, why)
-	if c.gate.Log.Admit(c.ctx) == nil {
+	if c.gate.DB.Admit(c.ctx) == nil {
 		c.audit(record)
 	}
 	return c.explain(status, "refused", record.Detail, "")

@@ -89,7 +89,7 @@ func (c *call) answer(intro channel.Request, in *http.Request, open int) *http.R
 	if id := c.proposalFor(c.id); intro.Again && c.request.Upgrade == "" && c.owned(id) != nil {
 		return c.outcome(id)
 	}
-	if intro.BodyLost || intro.Again && c.task.Onlooker {
+	if intro.BodyLost || intro.Again && c.task.InspectOnly {
 		return c.refuse(http.StatusBadGateway, errCutOff)
 	}
 	if c.task.needsBody(c.cfg, c.request) {
@@ -116,7 +116,7 @@ func (c *call) admit(open int) *http.Response {
 	if c.cfg, err = c.gate.Config(); err != nil {
 		return c.refuse(http.StatusServiceUnavailable, errors.New("the node's hutch.yaml has an error, so nothing is allowed (see hutch status)"))
 	}
-	if err := c.gate.Log.Admit(c.ctx); err != nil {
+	if err := c.gate.DB.Admit(c.ctx); err != nil {
 		return c.refuse(http.StatusServiceUnavailable, err)
 	}
 	if open > c.cfg.Limits.Streams {
@@ -159,9 +159,9 @@ func (c *call) record(kind audit.Kind) audit.Record {
 
 // audit records what has happened, at once if the log is strict.
 func (c *call) audit(record audit.Record) {
-	c.gate.Log.Queue(record)
+	c.gate.DB.Queue(record)
 	if c.cfg != nil && c.cfg.Audit.Strict {
-		_ = c.gate.Log.Flush() // it stays queued, and the next call is refused
+		_ = c.gate.DB.Flush() // it stays queued, and the next call is refused
 	}
 }
 
@@ -178,7 +178,7 @@ func (c *call) read() *http.Response {
 		return c.refuse(http.StatusBadRequest, err)
 	}
 	record := c.record(audit.Request)
-	recorded, err := c.gate.Log.Begin(c.ctx, record, c.cfg.Audit.Strict)
+	recorded, err := c.gate.DB.Begin(c.ctx, record, c.cfg.Audit.Strict)
 	if err != nil {
 		return c.refuse(http.StatusServiceUnavailable, err)
 	}

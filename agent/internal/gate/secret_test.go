@@ -176,7 +176,7 @@ func TestAWriteWaitsForItsLentSecret(t *testing.T) {
 	n.decide(e, approval.Approve)
 	contains(t, n.until(e.ID, func(e *approval.Entry) bool { return e.Reason != "" }).Reason, "give it again")
 	n.Secrets.Lend(task.ID, secret.Secret{Name: "TOKEN", Value: marker + "lent", Hosts: []secret.Binding{{Host: "a.test"}}})
-	n.Book.Retry()
+	n.Proposals.Retry()
 	write.answer().is(200)
 	equal(t, "secret", a.last().Header.Get("Authorization"), "Bearer "+marker+"lent")
 }

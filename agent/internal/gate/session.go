@@ -88,7 +88,7 @@ func (s *Session) Shut() { s.update(func() { s.closed = true }) }
 // Close waits for the streams of a VM that is gone. After it, nothing more is proposed or audited.
 func (s *Session) Close() {
 	s.Shut()
-	defer s.gate.Log.EndReads(s.host.Task().ID)
+	defer s.gate.DB.EndReads(s.host.Task().ID)
 	for {
 		s.mu.Lock()
 		open, changed := s.streams, s.changed.Next()

@@ -26,7 +26,7 @@ func (c *call) write() *http.Response {
 	if publish {
 		clear(c.request.Header) // none would be sent
 	}
-	body, err := c.gate.Book.Spool()
+	body, err := c.gate.Proposals.Spool()
 	if err != nil {
 		return c.fail(err)
 	}
@@ -92,7 +92,7 @@ func (c *call) spool(file *durable.File) (*approval.Entry, *http.Response) {
 }
 
 func (c *call) draft(size int64, bodySHA256 []byte) *approval.Entry {
-	e := &approval.Entry{Life: c.task.Life, Proposal: approval.Proposal{
+	e := &approval.Entry{Attempt: c.task.Attempt, Proposal: approval.Proposal{
 		Task: c.task.ID, TaskName: c.task.Name, Node: c.cfg.Name,
 		Method: c.method, URL: c.url, Header: http.Header(c.request.Header).Clone(), BodySize: size,
 		Secret: c.verdict.Secret, Opaque: c.verdict.Opaque, Rule: c.verdict.Rule, Approvers: c.verdict.Approvers,
@@ -114,7 +114,7 @@ func (c *call) propose(e *approval.Entry, body *durable.File) (*approval.Entry, 
 		if e.Occurrence, room = c.occurrence(e.Digest); !room {
 			return nil, c.refuse(http.StatusTooManyRequests, fmt.Errorf("a task can make at most %d different writes", maxWrites))
 		}
-		old, err := c.gate.Book.Find(e.Task, e.Digest, e.Occurrence)
+		old, err := c.gate.Proposals.Find(e.Task, e.Digest, e.Occurrence)
 		switch {
 		case err != nil:
 			return nil, c.fail(err)
@@ -130,7 +130,7 @@ func (c *call) propose(e *approval.Entry, body *durable.File) (*approval.Entry, 
 
 func (c *call) proposeAnew(e *approval.Entry, body *durable.File) (*approval.Entry, *http.Response) {
 	limits := approval.Limits{Task: c.cfg.Limits.Proposals, Node: c.cfg.Limits.Pending, Rates: c.rates()}
-	if err := c.gate.Book.Room(e, limits); err != nil {
+	if err := c.gate.Proposals.Room(e, limits); err != nil {
 		return nil, c.notProposed(err)
 	}
 	// Nobody is asked about a write that its secret could never go with.
@@ -151,7 +151,7 @@ func (c *call) proposeAnew(e *approval.Entry, body *durable.File) (*approval.Ent
 	if err := c.gate.firstPreview(c.ctx, a, err, c.verdict, e, content); err != nil {
 		return nil, c.refuse(http.StatusBadGateway, fmt.Errorf("the write cannot be previewed, so it was not proposed: %w", err))
 	}
-	stored, err := c.gate.Book.AddWithin(e, body, c.life(), limits)
+	stored, err := c.gate.Proposals.AddWithin(e, body, c.life(), limits)
 	if err != nil {
 		return nil, c.notProposed(err)
 	}
@@ -170,7 +170,7 @@ func (c *call) notProposed(err error) *http.Response {
 
 func (c *call) await(id string) (*approval.Entry, error) {
 	defer c.waitFor(id)()
-	return c.gate.Book.Await(c.ctx, id, (*approval.Entry).Ready)
+	return c.gate.Proposals.Await(c.ctx, id, (*approval.Entry).Ready)
 }
 
 // outcome waits for a proposal, and gives the upstream's reply or the reason that there is none.
@@ -186,14 +186,14 @@ func (c *call) outcome(id string) *http.Response {
 		c.answered(e)
 		return c.explain(http.StatusForbidden, string(e.State), "the write was not sent: "+e.Reason, id)
 	}
-	if e.Life != c.task.Life {
+	if e.Attempt != c.task.Attempt {
 		record := c.record(audit.Replay)
 		record.Proposal, record.Status = id, e.Status
 		c.audit(record)
 	}
 	c.answered(e)
 	if e.Reply != nil {
-		if reply, err := c.gate.Book.Reply(c.ctx, e); err == nil {
+		if reply, err := c.gate.Proposals.Reply(c.ctx, e); err == nil {
 			return reply
 		}
 	}

@@ -85,7 +85,7 @@ func TestADroppedWriteIsNotSentAgain(t *testing.T) {
 		equal(t, "a retry's proposal", g.do("GET https://a.test/toggle", "").is(502).own.Proposal, e.ID)
 		equal(t, "sent", a.log(), "GET /state, GET /toggle")
 		equal(t, "on the read's connection", a.requests()[0].RemoteAddr == a.last().RemoteAddr, false)
-		n.decide(must(n.Book.Get(e.ID)), approval.WasSent)
+		n.decide(must(n.Proposals.Get(e.ID)), approval.WasSent)
 		g.do("GET https://a.test/toggle", "").is(409, "do not send it again")
 	})
 }
@@ -101,7 +101,7 @@ func TestAWriteStaysApprovedWhileItsUpstreamIsDown(t *testing.T) {
 	equal(t, "state", e.State, approval.Approved)
 	contains(t, e.Reason, "no route to host")
 	n.route(a.address, a.address)
-	n.Book.Retry()
+	n.Proposals.Retry()
 	write.answer().is(200)
 	equal(t, "sent", a.log(), "POST /orders")
 }
@@ -115,7 +115,7 @@ func TestAnApprovalIsJudgedByTodaysPolicy(t *testing.T) {
 	n.decide(e, approval.Approve)
 	equal(t, "approvers", n.asking().Approvers, 2)
 	n.configure(policy("read: https://a.test/**"))
-	must(n.Book.Decide(e.Decide(approval.Approve, ""), "bob"))
+	must(n.Proposals.Decide(e.Decide(approval.Approve, ""), "bob"))
 	write.answer().is(403, "no longer allowed")
 	equal(t, "traffic", n.traffic(), "")
 }
@@ -165,7 +165,7 @@ func TestARewindRepeatsNoWrite(t *testing.T) {
 	g.do(post+"/1", "x").is(200)
 	g.stop()
 	rewound := *g.task
-	rewound.Life++
+	rewound.Attempt++
 
 	g = n.boot(&rewound, Ledger{})
 	g.do(post+"/2", "y", async).is(202)
@@ -183,7 +183,7 @@ func TestOnlyADeclaredDryRunGoesBeforeApproval(t *testing.T) {
 	n.configure(policy("write: https://a.test/orders + dry_run: {query: dry_run=true}", "write: https://a.test/other"))
 	g := n.run(mayWrite)
 	id := g.do("POST https://a.test/other", "{}", asJSON, async).is(202).own.Proposal
-	n.decide(must(n.Book.Get(id)), approval.Deny)
+	n.decide(must(n.Proposals.Get(id)), approval.Deny)
 	equal(t, "traffic", n.traffic(), "")
 
 	write := g.start(post+"?dry_run=false", "{}", asJSON)

@@ -197,7 +197,7 @@ func (l *Link) takeData(c *chore, offset int64, a ack) {
 		err = l.blobs.write(*c.Message.Data, offset, a.data)
 	}
 	if more := int64(len(a.data)); c.Message.Kind == message.KindPush && l.pushedToday(more)%storeEvery < more {
-		_ = l.log.Sync() // the log reports its own failures
+		_ = l.log.Append() // the log reports its own failures
 	}
 	if err != nil {
 		l.conclude(l.command(c.opened()), nil, err)

@@ -15,7 +15,7 @@ import (
 // faults counts the messages that did nothing. Anyone at the broker can send
 // those, so their records come ever more rarely: a flood costs one an hour.
 type faults struct {
-	log *audit.Log
+	log *audit.DB
 
 	mu       sync.Mutex
 	counts   map[message.Fault]int64
@@ -46,7 +46,7 @@ func (f *faults) flush() {
 	for _, fault := range slices.Sorted(maps.Keys(f.unlogged)) {
 		counts = append(counts, fmt.Sprint(f.unlogged[fault], " ", string(fault)))
 	}
-	if len(counts) > 0 && f.log.Sync(audit.Record{Kind: audit.Fleet, State: "ignored", Detail: strings.Join(counts, ", ")}) == nil {
+	if len(counts) > 0 && f.log.Append(audit.Record{Kind: audit.Fleet, State: "ignored", Detail: strings.Join(counts, ", ")}) == nil {
 		clear(f.unlogged)
 	}
 	f.timer, f.pause, f.logged = nil, min(max(2*f.pause, time.Second), time.Hour), time.Now()

@@ -174,7 +174,7 @@ func TestReplayedReportsRaiseNoAlarmAndAForkDoes(t *testing.T) {
 
 func TestAnOperatorCatchesAHubThatLies(t *testing.T) {
 	w := newWorld(t).online()
-	must(t, w.log.Sync(audit.Record{Kind: audit.Request, Proposal: "0123456789ab"}))
+	must(t, w.log.Append(audit.Record{Kind: audit.Request, Proposal: "0123456789ab"}))
 	var p hub.Proposal
 	w.eventually("the proposal arrives", func() bool {
 		p, _ = w.hub.Proposal("0123456789ab")

@@ -48,7 +48,7 @@ type Link struct {
 	member  *Membership
 	fleet   string
 	signer  message.Signer
-	log     *audit.Log
+	log     *audit.DB
 	host    Host
 	blobs   blobs
 	faults  faults
@@ -80,7 +80,7 @@ type Link struct {
 }
 
 // Open takes up the link as the last run left it. Commands' data is kept in dir.
-func Open(log *audit.Log, member *Membership, host Host, dir string) (*Link, error) {
+func Open(log *audit.DB, member *Membership, host Host, dir string) (*Link, error) {
 	l := &Link{
 		member: member, fleet: member.Admin.Fingerprint(), signer: member.Signer(), log: log, host: host, blobs: blobs(dir),
 		faults: faults{log: log, counts: map[message.Fault]int64{}, unlogged: map[message.Fault]int64{}},
@@ -120,7 +120,7 @@ func (l *Link) startAfresh() error {
 
 // Run keeps the link up until ctx ends. After it the link is spent.
 func (l *Link) Run(ctx context.Context) {
-	defer l.log.Along(nil)
+	defer l.log.InEveryCommit(nil)
 	defer l.faults.stop()
 	var work sync.WaitGroup
 	defer work.Wait()

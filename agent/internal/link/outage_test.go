@@ -69,7 +69,7 @@ func TestAProposalOvertakesSeventyThousandRecords(t *testing.T) {
 	w := newWorld(t).online()
 	w.relay.Cut()
 	w.addRecords(70_000)
-	must(t, w.log.Sync(audit.Record{Kind: audit.Request, Proposal: "0123456789ab"}))
+	must(t, w.log.Append(audit.Record{Kind: audit.Request, Proposal: "0123456789ab"}))
 
 	// The proposal takes several messages. No record may come before the last of them.
 	conn, err := broker.Dial(t.Context(), broker.Options{URLs: []string{w.broker.URL()}}, broker.Client{ID: "onlooker"})

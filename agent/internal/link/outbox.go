@@ -119,7 +119,7 @@ func (l *Link) catchUp() error {
 				key, leaf = cursor.Next()
 			}
 			if last = key == nil; last {
-				tx.Along(l.along)
+				tx.InEveryCommit(l.along)
 			}
 			return nil
 		}); err != nil {
@@ -159,6 +159,6 @@ func (l *Link) finish(e entry) {
 func (l *Link) tidy() {
 	const mostDone = 256
 	if len(l.snapshotDone()) >= mostDone {
-		_ = l.log.Sync() // the log reports its own failures
+		_ = l.log.Append() // the log reports its own failures
 	}
 }

@@ -83,7 +83,7 @@ func (s *session) enrol() error {
 		}
 		if a.Refused == "" {
 			s.update(func() { s.state.Welcomed = true })
-			return s.log.Sync()
+			return s.log.Append()
 		}
 	}
 	return nil

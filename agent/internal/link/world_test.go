@@ -33,7 +33,7 @@ type world struct {
 	stopHub func()
 
 	dir      string
-	log      *audit.Log
+	log      *audit.DB
 	member   *link.Membership
 	link     *link.Link
 	stopLink func()
@@ -205,7 +205,7 @@ func (w *world) addRecords(count int) {
 		for i := range records {
 			records[i] = audit.Record{Kind: audit.Request, Task: "t", URL: fmt.Sprint("https://a.test/", count-i), Verdict: "read"}
 		}
-		must(w.t, w.log.Sync(records...))
+		must(w.t, w.log.Append(records...))
 		count -= len(records)
 	}
 }

@@ -77,7 +77,7 @@ func (n *Node) unstored(id string) *arrival {
 func (n *Node) commit(j *job, next *record, change func(*audit.Tx) error) error {
 	a := n.unstored(next.ID)
 	if a == nil {
-		return n.Log.Commit(change)
+		return n.DB.Commit(change)
 	}
 	if err := n.arrive(next, a, change); err != nil {
 		return err
@@ -107,7 +107,7 @@ func (n *Node) arrive(r *record, a *arrival, then func(*audit.Tx) error) error {
 	defer release()
 	err := durable.Sync(n.home.Path("tasks"))
 	if err == nil {
-		err = n.Log.Commit(func(tx *audit.Tx) (err error) {
+		err = n.DB.Commit(func(tx *audit.Tx) (err error) {
 			if a.along != nil {
 				if err := a.along(tx); err != nil {
 					return err

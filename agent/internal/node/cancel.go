@@ -22,7 +22,7 @@ func (n *Node) hold(j *job) (_ *run, release func()) {
 			}
 			j.cancelling = false
 			if stored.State == api.Running && j.run == nil { // the command failed, and the VM is gone as in a crash
-				stored.State, stored.Life = api.Queued, stored.Life+1
+				stored.State, stored.Attempt = api.Queued, stored.Attempt+1
 			}
 		})
 	}
@@ -67,7 +67,7 @@ func (n *Node) Cancel(by Principal, id string) (api.Task, error) {
 	n.mu.Lock()
 	var tree []*job
 	for _, j := range n.live {
-		if j.ID == id || slices.Contains(j.Forebears, id) {
+		if j.ID == id || slices.Contains(j.Ancestors, id) {
 			tree, j.cancelling = append(tree, j), true
 		}
 	}
@@ -155,7 +155,7 @@ func (n *Node) cancelTree(j *job, reason, principal string) error {
 		err = errors.Join(err, childErr)
 	}
 	// The task ends last: a crash before that leaves one that can be cancelled again.
-	if err = errors.Join(err, n.Book.Withdraw(j.ID, "its task was "+reason)); err == nil && !n.snapshot(j).State.Ended() {
+	if err = errors.Join(err, n.Proposals.Withdraw(j.ID, "its task was "+reason)); err == nil && !n.snapshot(j).State.Ended() {
 		err = n.end(j, api.Cancelled, api.ExitCancelled, reason, principal)
 	}
 	return err

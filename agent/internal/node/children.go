@@ -13,7 +13,7 @@ import (
 
 // kin is what a record holds of the tasks above it.
 type kin struct {
-	Forebears []string `json:"forebears,omitempty"`
+	Ancestors []string `json:"forebears,omitempty"`
 	// Bounds are their grants, nearest first. A fork of a child has these, and no forebears.
 	Bounds []bound `json:"bounds,omitempty"`
 	// Asked is the digest of what the parent asked for, by which it meets this child again.
@@ -51,7 +51,7 @@ func (k kin) ancestors() (sets []*grant.Set, ids []string, err error) {
 }
 
 // forebears returns the ids of the tasks that started this one, nearest first. Its energy counts for them too.
-func (r *record) forebears() []string { return r.Forebears }
+func (r *record) forebears() []string { return r.Ancestors }
 
 // descendants returns the tasks below one, oldest first.
 func descendants(tx *bolt.Tx, of *record) (found []record, err error) {
@@ -66,7 +66,7 @@ func descendants(tx *bolt.Tx, of *record) (found []record, err error) {
 }
 
 func (n *Node) descendants(id string) (found []record, err error) {
-	err = n.Log.View(func(tx *bolt.Tx) error {
+	err = n.DB.View(func(tx *bolt.Tx) error {
 		var of record
 		if err := store.Tasks.Get(tx, id, &of); err != nil {
 			return err
@@ -98,7 +98,7 @@ func (n *Node) under(id string, roots ...string) bool {
 		return true
 	}
 	j, err := n.job(id)
-	return err == nil && slices.ContainsFunc(n.snapshot(j).Forebears, func(above string) bool { return slices.Contains(roots, above) })
+	return err == nil && slices.ContainsFunc(n.snapshot(j).Ancestors, func(above string) bool { return slices.Contains(roots, above) })
 }
 
 // waitReason says what a parked task waits for.

@@ -82,7 +82,7 @@ func addSecret(child, parent []grant.Rule, name string) (used bool) {
 // allowance is what a task and all above it have left.
 func (n *Node) allowance(cfg *config.Config, r *record) (left api.Allowance, err error) {
 	left.Depth = max(cfg.Limits.Depth-len(r.Bounds), 0)
-	for _, id := range slices.Concat([]string{r.ID}, r.Forebears) {
+	for _, id := range slices.Concat([]string{r.ID}, r.Ancestors) {
 		j, err := n.job(id)
 		if err != nil {
 			return left, err
@@ -93,7 +93,7 @@ func (n *Node) allowance(cfg *config.Config, r *record) (left api.Allowance, err
 			left.Joules = &joules
 		}
 	}
-	err = n.Log.View(func(tx *bolt.Tx) (err error) {
+	err = n.DB.View(func(tx *bolt.Tx) (err error) {
 		left.Children, err = childrenLeft(tx, cfg, r)
 		return err
 	})
@@ -103,9 +103,9 @@ func (n *Node) allowance(cfg *config.Config, r *record) (left api.Allowance, err
 // childrenLeft counts against the top of the tree, which has used at least as many as any task in it.
 func childrenLeft(tx *bolt.Tx, cfg *config.Config, r *record) (int, error) {
 	top := r
-	if len(r.Forebears) > 0 {
+	if len(r.Ancestors) > 0 {
 		top = &record{}
-		if err := store.Tasks.Get(tx, r.Forebears[len(r.Forebears)-1], top); err != nil {
+		if err := store.Tasks.Get(tx, r.Ancestors[len(r.Ancestors)-1], top); err != nil {
 			return 0, err
 		}
 	}

@@ -35,7 +35,7 @@ func (r *run) startChild(ctx context.Context, cfg *config.Config, call gate.Serv
 	if call.BodyLost {
 		return "", errCutOff
 	}
-	if n.snapshot(r.job).Onlooker {
+	if n.snapshot(r.job).InspectOnly {
 		return "", conflict("this VM only looks into another task, so it starts no children")
 	}
 	done, err := r.awaitDescribing(ctx)
@@ -62,7 +62,7 @@ func (r *run) startChild(ctx context.Context, cfg *config.Config, call gate.Serv
 	}
 	for _, child := range earlier {
 		if child.StartedBy == r.id && child.Asked == digest && child.State != api.Cancelled && r.claim(call.ID, child.ID) {
-			return child.ID, n.Log.Sync(audit.Record{Kind: audit.Child, Task: r.id, Digest: digest, Detail: "met its child " + child.ID + " again"})
+			return child.ID, n.DB.Append(audit.Record{Kind: audit.Child, Task: r.id, Digest: digest, Detail: "met its child " + child.ID + " again"})
 		}
 	}
 	// Claimed before it exists, so that an identical request beside this one cannot take it.
@@ -168,7 +168,7 @@ func (r *run) submitChild(ctx context.Context, cfg *config.Config, id, digest st
 	}
 	// What the VM has forgotten, its new child may repeat.
 	inherited := parent.Inherited
-	if at := r.where(); parent.Life > 0 {
+	if at := r.where(); parent.Attempt > 0 {
 		at.Task, at.Ledger = r.id, r.gate.Ledger()
 		_, forgotten, err := n.sent(r.id, at)
 		inherited = slices.Concat(inherited, forgotten)
@@ -187,7 +187,7 @@ func (r *run) submitChild(ctx context.Context, cfg *config.Config, id, digest st
 		}
 	}
 	bounds := slices.Concat([]bound{{Task: r.id, Grants: own, ImagePin: pin, Schedule: parent.Schedule}}, parent.Bounds)
-	family := kin{Forebears: slices.Concat([]string{r.id}, parent.Forebears), Bounds: bounds, Asked: digest}
+	family := kin{Ancestors: slices.Concat([]string{r.id}, parent.Ancestors), Bounds: bounds, Asked: digest}
 	_, err = n.submit(ctx, Principal{UID: parent.OwnerUID, Name: parent.Owner, Admin: parent.Trusted}, submission, inputs, origin{
 		adjust: func(child *record) {
 			child.ID, child.Reason, child.Lent, child.Inherited = id, "started by "+r.id, lost, inherited

@@ -16,7 +16,7 @@ import (
 
 // collect stores the /out of a task whose steps are over.
 func (r *run) collect(ctx context.Context) error {
-	if !r.where().Exit.HasOut || r.node.snapshot(r.job).Onlooker {
+	if !r.where().Exit.HasOut || r.node.snapshot(r.job).InspectOnly {
 		return nil
 	}
 	return r.node.collect(ctx, r.job, r.session, r.shares.disk.Meter(space.Half, 0))
@@ -71,7 +71,7 @@ func (n *Node) collectSaved(j *job) {
 	n.mu.Unlock()
 	_, notCollected := os.Stat(n.dir(j.ID, outputsFile))
 	checkpoints, _ := os.ReadDir(string(n.chain(j.ID)))
-	if stored.State.Ended() || stored.Onlooker || notCollected == nil || len(checkpoints) == 0 {
+	if stored.State.Ended() || stored.InspectOnly || notCollected == nil || len(checkpoints) == 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeoutCause(context.Background(), timeout, fmt.Errorf("it took longer than %v", timeout))

@@ -125,29 +125,29 @@ func (n *Node) findCheckpoint(id, name string) (checkpoint.Info, position, error
 }
 
 // sent splits what a task and those below it have sent into what its VM knows of at a position, and what came since.
-func (n *Node) sent(id string, at position) (before, since []approval.Earlier, err error) {
-	entries, err := n.Book.OfTask(id)
+func (n *Node) sent(id string, at position) (before, since []approval.EarlierWrite, err error) {
+	entries, err := n.Proposals.OfTask(id)
 	if err != nil {
 		return nil, nil, err
 	}
 	if at.Task != id {
 		at.Ledger.Answered = nil
 	}
-	since = []approval.Earlier{}
+	since = []approval.EarlierWrite{}
 	for i, e := range entries {
 		if forgotten := at.Ledger.Since(entries[i : i+1]); len(forgotten) > 0 {
 			since = append(since, forgotten...)
 		} else if e.WentOut() {
-			before = append(before, e.Earlier())
+			before = append(before, e.EarlierWrite())
 		}
 	}
 	below, err := n.descendants(id)
 	for _, r := range below {
 		list := &since
-		if at.knows(r.ID) || slices.ContainsFunc(r.Forebears, at.knows) {
+		if at.knows(r.ID) || slices.ContainsFunc(r.Ancestors, at.knows) {
 			list = &before
 		}
-		entries, listErr := n.Book.OfTask(r.ID)
+		entries, listErr := n.Proposals.OfTask(r.ID)
 		*list, err = append(*list, gate.Ledger{}.Since(entries)...), errors.Join(err, listErr)
 	}
 	return before, since, err
@@ -155,7 +155,7 @@ func (n *Node) sent(id string, at position) (before, since []approval.Earlier, e
 
 // Rewind takes a task back to a checkpoint, drops the later ones, and lets it go on.
 // along, unless it is nil, commits with that, and is told of the writes that stay done.
-func (n *Node) Rewind(by Principal, id string, request api.Restore, along func(*audit.Tx, []approval.Earlier) error) (result api.Restored, err error) {
+func (n *Node) Rewind(by Principal, id string, request api.Restore, along func(*audit.Tx, []approval.EarlierWrite) error) (result api.Restored, err error) {
 	request.Exec = nil
 	n.control.Lock()
 	defer n.control.Unlock()
@@ -166,7 +166,7 @@ func (n *Node) Rewind(by Principal, id string, request api.Restore, along func(*
 	if err != nil {
 		return result, err
 	}
-	if n.snapshot(j).Onlooker {
+	if n.snapshot(j).InspectOnly {
 		return result, conflict("task %s only looked into another: rewind that one", id)
 	}
 	defer n.halt(j)()
@@ -189,7 +189,7 @@ func (n *Node) Rewind(by Principal, id string, request api.Restore, along func(*
 	entry := audit.Record{Kind: audit.Task, Principal: by.Name, Detail: strings.TrimSpace(fmt.Sprintf("rewound to checkpoint %d %s", info.Number, at.Name))}
 	if err := n.updateWith(j, entry, func(r *record) {
 		r.State, r.Reason, r.ExitCode, r.Ended, r.Outputs, r.Refusals = api.Queued, "", nil, time.Time{}, 0, nil
-		r.Life, r.Chosen, r.WaitingFor, r.Terminal = r.Life+1, info.Number, nil, api.Terminal{}
+		r.Attempt, r.Chosen, r.WaitingFor, r.Terminal = r.Attempt+1, info.Number, nil, api.Terminal{}
 		r.ResumeAt, r.Outlives, r.Restored = &info.Number, orphaned, restored
 		r.usage = usage{}
 		r.resetSteps(at)
@@ -244,7 +244,7 @@ func (n *Node) Fork(by Principal, id string, request api.Restore) (result api.Re
 	if err := n.checkRoom(cfg, spec); err != nil {
 		return result, err
 	}
-	var remembered []approval.Earlier
+	var remembered []approval.EarlierWrite
 	if remembered, result.Sent, err = n.sent(id, at); err != nil {
 		return result, err
 	}
@@ -257,7 +257,7 @@ func (n *Node) Fork(by Principal, id string, request api.Restore) (result api.Re
 	r.Restored, r.InputsSum = n.restored(parent), parent.InputsSum
 	r.Inherited = slices.Concat(parent.Inherited, result.Sent)
 	if request.Exec != nil {
-		r.Onlooker, r.Terminal = true, request.Exec.Terminal
+		r.InspectOnly, r.Terminal = true, request.Exec.Terminal
 		r.Reason += " to exec " + text.Clip(n.commandLine(request.Exec.Args), 1024)
 	}
 	var lent []secret.Secret

@@ -28,16 +28,16 @@ func NewEpoch(dir home.Dir, taken time.Time) (epoch Epoch, err error) {
 		return epoch, err
 	}
 	defer func() { err = errors.Join(err, n.db.Close()) }()
-	if n.Log, err = audit.Open(n.db, string(dir), config.Default().Name); err != nil {
+	if n.DB, err = audit.Open(n.db, string(dir), config.Default().Name); err != nil {
 		return epoch, err
 	}
-	defer func() { err = errors.Join(err, n.Log.Close()) }()
-	if n.Book, err = approval.Open(n.Log, dir.Path("proposals"), time.Now); err != nil {
+	defer func() { err = errors.Join(err, n.DB.Close()) }()
+	if n.Proposals, err = approval.Open(n.DB, dir.Path("proposals"), time.Now); err != nil {
 		return epoch, err
 	}
 	detail := "from a backup of " + taken.Format(time.RFC3339) + "; what the node did after that is not in this log"
 	entry := audit.Record{Kind: audit.Node, State: "restored", Detail: detail}
-	if err := errors.Join(n.indexOlderTasks(), n.Log.Sync(entry)); err != nil {
+	if err := errors.Join(n.indexOlderTasks(), n.DB.Append(entry)); err != nil {
 		return epoch, err
 	}
 	return n.beginEpoch("in the backup that the node was restored from", "the node was restored from a backup")
@@ -49,7 +49,7 @@ func (n *Node) beginEpoch(foundIn, cause string) (epoch Epoch, err error) {
 	if err != nil {
 		return epoch, err
 	}
-	if err := n.Log.Commit(func(tx *audit.Tx) (err error) {
+	if err := n.DB.Commit(func(tx *audit.Tx) (err error) {
 		for _, s := range repeating {
 			s.Restored = true
 			err = errors.Join(err, schedules.Put(tx.Tx, s.Name, s))
@@ -59,7 +59,7 @@ func (n *Node) beginEpoch(foundIn, cause string) (epoch Epoch, err error) {
 		return epoch, err
 	}
 	epoch.Schedules = len(repeating)
-	if epoch.Proposals, err = n.Book.DoubtAll(foundIn); err != nil {
+	if epoch.Proposals, err = n.Proposals.MarkAllUnknown(foundIn); err != nil {
 		return epoch, err
 	}
 	epoch.Tasks, err = n.endLiveTasks(cause + ", and does not know how far this task got")
@@ -89,6 +89,6 @@ func (n *Node) endLiveTasks(reason string) (int, error) {
 // restored reports whether the node may have forgotten writes of a task.
 func (n *Node) restored(r record) bool {
 	var last uint64
-	err := n.Log.View(func(tx *bolt.Tx) error { return store.Meta.Get(tx, restoredKey, &last) })
+	err := n.DB.View(func(tx *bolt.Tx) error { return store.Meta.Get(tx, restoredKey, &last) })
 	return !errors.Is(err, store.ErrNotFound) && (err != nil || r.Restored || r.Number <= last)
 }

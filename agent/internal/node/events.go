@@ -34,7 +34,7 @@ func (n *Node) Events(ctx context.Context, id string, watch Watch, emit func(api
 	follower := j.log.Follow(watch.Log && watch.Attached)
 	defer follower.Close()
 	var told string
-	proposals := proposalWatch{node: n, concerns: func(e approval.Row) bool { return n.under(e.Task, id) }, told: map[string]string{}}
+	proposals := proposalWatch{node: n, concerns: func(e approval.Summary) bool { return n.under(e.Task, id) }, told: map[string]string{}}
 	for {
 		taskChanged := n.changed.Next()
 		// The state is read first, so that all output from before the end is in the log.
@@ -79,7 +79,7 @@ func progress(task api.Task) string {
 // tellAwaited emits the proposals that the VM begins to wait for, itself or through a child, until ctx ends.
 func (r *run) tellAwaited(ctx context.Context, before gate.Waiting, emit func(api.Event) error) {
 	var awaited []string
-	proposals := proposalWatch{node: r.node, told: map[string]string{}, concerns: func(e approval.Row) bool {
+	proposals := proposalWatch{node: r.node, told: map[string]string{}, concerns: func(e approval.Summary) bool {
 		return slices.Contains(awaited, e.ID) || r.node.under(e.Task, awaited...)
 	}}
 	for {
@@ -116,7 +116,7 @@ func (r *run) tellAwaited(ctx context.Context, before gate.Waiting, emit func(ap
 // proposalWatch tells of some open proposals, and of how each of those ends.
 type proposalWatch struct {
 	node     *Node
-	concerns func(approval.Row) bool
+	concerns func(approval.Summary) bool
 	told     map[string]string
 	changed  <-chan struct{} // nil before the first look
 }
@@ -129,8 +129,8 @@ func (w *proposalWatch) emit(emit func(api.Event) error) error {
 			return nil
 		}
 	}
-	w.changed = w.node.Book.Changed()
-	open, err := w.node.Book.Rows()
+	w.changed = w.node.Proposals.Changed()
+	open, err := w.node.Proposals.ListOpen()
 	if err != nil {
 		return err
 	}
@@ -141,7 +141,7 @@ func (w *proposalWatch) emit(emit func(api.Event) error) error {
 		}
 	}
 	for _, id := range ids {
-		e, err := w.node.Book.Get(id)
+		e, err := w.node.Proposals.Get(id)
 		if err != nil {
 			return err
 		}

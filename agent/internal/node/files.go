@@ -125,7 +125,7 @@ func (n *Node) CommitImage(ctx context.Context, by Principal, id, name string) (
 	}); err != nil {
 		return made, err
 	}
-	return made, n.Log.Sync(audit.Record{Kind: audit.Config, Task: id, Principal: by.Name, Image: made.Digest, Detail: "made image " + name})
+	return made, n.DB.Append(audit.Record{Kind: audit.Config, Task: id, Principal: by.Name, Image: made.Digest, Detail: "made image " + name})
 }
 
 // OpenOutputs opens the tar of what was in a task's /out, once it has checked that.

@@ -22,7 +22,7 @@ const FleetUID = math.MaxUint32
 // Reported is a task as the fleet hears of it.
 type Reported struct {
 	api.Task
-	Life int
+	Attempt int
 	// These are only set for the fleet's own tasks: what local users' tasks print stays on the node.
 	Log         *tasklog.Log
 	OutputsPath string
@@ -32,17 +32,17 @@ type Reported struct {
 // Report returns a task, never as it was before its latest commit.
 func (n *Node) Report(id string) (Reported, error) {
 	var r record
-	if err := n.Log.View(func(tx *bolt.Tx) error { return store.Tasks.Get(tx, id, &r) }); err != nil {
+	if err := n.DB.View(func(tx *bolt.Tx) error { return store.Tasks.Get(tx, id, &r) }); err != nil {
 		return Reported{}, err
 	}
 	j, err := n.job(id)
 	if err != nil {
 		return Reported{}, err
 	}
-	if live := n.snapshot(j); live.State == r.State && live.Life == r.Life {
+	if live := n.snapshot(j); live.State == r.State && live.Attempt == r.Attempt {
 		r = live
 	}
-	reported := Reported{Task: r.Task, Life: r.Life}
+	reported := Reported{Task: r.Task, Attempt: r.Attempt}
 	if r.OwnerUID != FleetUID || r.Dropped {
 		return reported, nil
 	}
@@ -75,7 +75,7 @@ func (n *Node) Load() (counts map[api.State]int, dispatched []string) {
 func (n *Node) Problems() []string {
 	problems := []string{}
 	_, configErr := n.Config.Current()
-	for _, problem := range []error{configErr, n.Log.Err(), n.spaceProblem(), n.unsavedProblem(), n.unknownProblem(), n.powerProblem(), n.scheduleProblem()} {
+	for _, problem := range []error{configErr, n.DB.Err(), n.spaceProblem(), n.unsavedProblem(), n.unknownProblem(), n.powerProblem(), n.scheduleProblem()} {
 		if problem != nil {
 			problems = append(problems, problem.Error())
 		}
@@ -84,8 +84,8 @@ func (n *Node) Problems() []string {
 }
 
 func (n *Node) unknownProblem() error {
-	rows, _ := n.Book.Rows() // the log reports its own failures
-	unknown := slices.DeleteFunc(rows, func(row approval.Row) bool { return row.State != approval.Unknown })
+	rows, _ := n.Proposals.ListOpen() // the log reports its own failures
+	unknown := slices.DeleteFunc(rows, func(row approval.Summary) bool { return row.State != approval.Unknown })
 	if len(unknown) == 0 {
 		return nil
 	}

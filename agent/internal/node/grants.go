@@ -47,7 +47,7 @@ func gateTask(r *record, spec *task.Spec, added []addedGrant) (*gate.Task, error
 	return &gate.Task{
 		ID: r.ID, Name: r.Name, Owner: fmt.Sprint(r.OwnerUID, "/", r.Owner), Trusted: r.Trusted, Lent: r.Lent,
 		Grants: grants, Ancestors: ancestors, AncestorIDs: ancestorIDs, Schedule: r.topSchedule(),
-		Life: r.Life, Inherited: r.Inherited, Onlooker: r.Onlooker, Restored: r.Restored,
+		Attempt: r.Attempt, Inherited: r.Inherited, InspectOnly: r.InspectOnly, Restored: r.Restored,
 	}, err
 }
 
@@ -169,7 +169,7 @@ func (n *Node) Lend(id string, secrets []secret.Secret) error {
 			n.Secrets.Lend(r.ID, s)
 		}
 	}
-	n.Book.Retry()
+	n.Proposals.Retry()
 	return nil
 }
 
@@ -196,13 +196,13 @@ func (n *Node) inUse() map[string]bool {
 	ids := map[string]bool{}
 	n.mu.Lock()
 	for id, j := range n.live {
-		for _, above := range j.Forebears {
+		for _, above := range j.Ancestors {
 			ids[above] = true
 		}
 		ids[id] = true
 	}
 	n.mu.Unlock()
-	_ = n.Log.View(func(tx *bolt.Tx) error {
+	_ = n.DB.View(func(tx *bolt.Tx) error {
 		for id := range maps.Clone(ids) {
 			for _, below := range idsBelow(tx, id) {
 				ids[below] = true
@@ -210,7 +210,7 @@ func (n *Node) inUse() map[string]bool {
 		}
 		return nil
 	})
-	open, _ := n.Book.Rows() // after a failure to read, the log refuses every commit
+	open, _ := n.Proposals.ListOpen() // after a failure to read, the log refuses every commit
 	for _, row := range open {
 		ids[row.Task] = true
 	}

@@ -61,7 +61,7 @@ func indexLineage(tx *bolt.Tx, r *record, listed bool) (err error) {
 	if r.Name != "" {
 		set(tasksByName, r.Name)
 	}
-	for _, above := range r.Forebears {
+	for _, above := range r.Ancestors {
 		set(tasksBelow, above)
 	}
 	return err
@@ -114,7 +114,7 @@ func remove(tx *bolt.Tx, id string) error {
 
 // spaceOf measures a task's files and those of its proposals.
 func (n *Node) spaceOf(id string) int64 {
-	return space.Own(n.dir(id)) - space.Own(string(n.chain(id))) + n.Book.SpaceOf(id)
+	return space.Own(n.dir(id)) - space.Own(string(n.chain(id))) + n.Proposals.SpaceOf(id)
 }
 
 func (n *Node) indexCheckpoints(tx *bolt.Tx, r *record) error {
@@ -128,10 +128,10 @@ func (n *Node) indexCheckpoints(tx *bolt.Tx, r *record) error {
 func (n *Node) indexOlderTasks() error {
 	const step = 1000
 	var indexed bool
-	_ = n.Log.View(func(tx *bolt.Tx) error { return store.Meta.Get(tx, indexedKey, &indexed) })
+	_ = n.DB.View(func(tx *bolt.Tx) error { return store.Meta.Get(tx, indexedKey, &indexed) })
 	for after := uint64(0); !indexed; {
 		var records []record
-		err := n.Log.View(func(tx *bolt.Tx) (err error) {
+		err := n.DB.View(func(tx *bolt.Tx) (err error) {
 			cursor := store.TaskOrder.In(tx).Cursor()
 			for key, id := cursor.Seek(store.Key(after + 1)); key != nil && len(records) < step && err == nil; key, id = cursor.Next() {
 				records, after = append(records, record{}), binary.BigEndian.Uint64(key)
@@ -146,7 +146,7 @@ func (n *Node) indexOlderTasks() error {
 			records[i].Space = n.spaceOf(records[i].ID)
 		}
 		indexed = len(records) < step
-		if err := n.Log.Commit(func(tx *audit.Tx) (err error) {
+		if err := n.DB.Commit(func(tx *audit.Tx) (err error) {
 			for _, r := range records {
 				err = errors.Join(err, indexLineage(tx.Tx, &r, true), n.indexCheckpoints(tx.Tx, &r), put(tx, &r))
 			}

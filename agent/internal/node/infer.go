@@ -33,13 +33,13 @@ func (r *run) serveInference(ctx context.Context, call gate.ServiceCall) *http.R
 }
 
 // desk is made at a run's first call, and ends with the run.
-func (r *run) desk() *accel.Desk {
+func (r *run) desk() *accel.TaskSession {
 	desks := &r.node.inference.desks
-	desk, known := desks.LoadOrStore(r, accel.NewDesk(&modelUser{run: r}))
+	desk, known := desks.LoadOrStore(r, accel.NewTaskSession(&modelUser{run: r}))
 	if !known {
 		context.AfterFunc(r.ctx, func() { desks.Delete(r) })
 	}
-	return desk.(*accel.Desk)
+	return desk.(*accel.TaskSession)
 }
 
 // modelUser implements accel.Host: it judges, audits and meters a task's calls.
@@ -127,7 +127,7 @@ func (u *modelUser) audit(ctx context.Context, op, reference string, why error) 
 			record.RefusedBy = audit.ByPolicy
 		}
 	}
-	if u.node.Log.Admit(ctx) == nil {
-		u.node.Log.Queue(record)
+	if u.node.DB.Admit(ctx) == nil {
+		u.node.DB.Queue(record)
 	}
 }

@@ -32,7 +32,7 @@ func (n *Node) installer(cfg *config.Config, s repeated) (Principal, error) {
 		}
 	}
 	if revoked != s.Revoked { // it must hold after the node has left its fleet, or lost the list
-		if err := n.Log.Commit(func(tx *audit.Tx) error { return n.amend(tx, s.Name, func(s *repeated) { s.Revoked = revoked }) }); err != nil {
+		if err := n.DB.Commit(func(tx *audit.Tx) error { return n.amend(tx, s.Name, func(s *repeated) { s.Revoked = revoked }) }); err != nil {
 			return by, err
 		}
 	}

@@ -22,8 +22,8 @@ type Viewer func(ownerUID uint32) bool
 // Find returns a task by its id, the start of that, or the name of the latest, and its owner.
 func (n *Node) Find(name string, sees Viewer) (api.Task, uint32, error) {
 	var id string
-	err := n.Log.View(func(tx *bolt.Tx) (err error) {
-		store.Shed(tx)
+	err := n.DB.View(func(tx *bolt.Tx) (err error) {
+		store.LimitMappedPages(tx)
 		id, err = store.Tasks.Complete(tx, name)
 		return err
 	})
@@ -45,10 +45,10 @@ func (n *Node) Find(name string, sees Viewer) (api.Task, uint32, error) {
 
 // each visits the tasks of an index, newest first, until visit returns false.
 func (n *Node) each(index store.Bucket, visit func(*record) bool) error {
-	return n.Log.View(func(tx *bolt.Tx) error {
+	return n.DB.View(func(tx *bolt.Tx) error {
 		cursor := index.In(tx).Cursor()
 		for key, id := cursor.Last(); key != nil; key, id = cursor.Prev() {
-			store.Shed(tx)
+			store.LimitMappedPages(tx)
 			var r record
 			if err := store.Tasks.Get(tx, string(id), &r); err != nil || !visit(&r) {
 				return err
@@ -60,7 +60,7 @@ func (n *Node) each(index store.Bucket, visit func(*record) bool) error {
 
 // latestNamed returns the id of the latest task of a name that the caller may see, or "".
 func (n *Node) latestNamed(name string, sees Viewer) (found string, err error) {
-	err = n.Log.View(func(tx *bolt.Tx) error {
+	err = n.DB.View(func(tx *bolt.Tx) error {
 		cursor, prefix := tasksByName.In(tx).Cursor(), groupPrefix(name)
 		for key, id := store.Below(cursor, groupKey(name, math.MaxUint64)); bytes.HasPrefix(key, prefix); key, id = cursor.Prev() {
 			var r record
@@ -79,10 +79,10 @@ func (n *Node) latestNamed(name string, sees Viewer) (found string, err error) {
 
 // ProposalsUnder lists the proposals of a task and of those below it, oldest first, without their previews.
 func (n *Node) ProposalsUnder(id string) ([]approval.Proposal, error) {
-	entries, err := n.Book.OfTask(id)
+	entries, err := n.Proposals.OfTask(id)
 	below, belowErr := n.descendants(id)
 	for _, r := range below {
-		more, moreErr := n.Book.OfTask(r.ID)
+		more, moreErr := n.Proposals.OfTask(r.ID)
 		entries, err = append(entries, more...), errors.Join(err, moreErr)
 	}
 	slices.SortFunc(entries, func(a, b *approval.Entry) int { return cmp.Compare(a.Number, b.Number) })

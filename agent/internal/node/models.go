@@ -132,7 +132,7 @@ func (n *Node) AddModel(ctx context.Context, by Principal, name string, given ap
 		if trial, err = n.inference.engine.Try(ctx, options, m); err != nil {
 			return err
 		}
-		return n.Log.Sync(audit.Record{Kind: audit.Config, Principal: by.Name, Digest: m.Digest, Detail: "add model " + name})
+		return n.DB.Append(audit.Record{Kind: audit.Config, Principal: by.Name, Digest: m.Digest, Detail: "add model " + name})
 	})
 	if err != nil {
 		return api.Model{}, Invalid(err)
@@ -196,7 +196,7 @@ func (n *Node) detectorOf(cfg *config.Config, m *model.Model) (*model.Model, err
 
 // callModel makes a call that is allowed, and audits it as a read is audited. The record says whose it is.
 func (n *Node) callModel(ctx context.Context, cfg *config.Config, account *accel.Account, record audit.Record, m *model.Model, call accel.Call) (answer accel.Answer, err error) {
-	if err := n.Log.Admit(ctx); err != nil {
+	if err := n.DB.Admit(ctx); err != nil {
 		return answer, err
 	}
 	detector, err := n.detectorOf(cfg, m)
@@ -212,9 +212,9 @@ func (n *Node) callModel(ctx context.Context, cfg *config.Config, account *accel
 	if record.Status != http.StatusOK {
 		record.Detail += ": " + text.Clip(err.Error(), 1024)
 	}
-	n.Log.Queue(record)
+	n.DB.Queue(record)
 	if cfg.Audit.Strict {
-		err = errors.Join(err, n.Log.Flush())
+		err = errors.Join(err, n.DB.Flush())
 	}
 	return answer, err
 }

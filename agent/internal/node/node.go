@@ -34,16 +34,16 @@ import (
 // Node is safe for concurrent use. Its locks are taken in the order that they are declared.
 type Node struct {
 	// Set by Open.
-	Config  *config.File
-	Log     *audit.Log
-	Book    *approval.Book
-	Secrets *secret.Store
-	Images  *image.Store
-	home    home.Dir
-	db      *bolt.DB
-	driver  vm.Driver
-	gate    *gate.Gate
-	changed notify.Signal // a task has
+	Config    *config.File
+	DB        *audit.DB
+	Proposals *approval.Store
+	Secrets   *secret.Store
+	Images    *image.Store
+	home      home.Dir
+	db        *bolt.DB
+	driver    vm.Driver
+	gate      *gate.Gate
+	changed   notify.Signal // a task has
 
 	disk            *space.Disk
 	liveCheckpoints *space.Quota
@@ -109,17 +109,17 @@ func open(dir home.Dir, file *config.File, driver vm.Driver, builtInImages strin
 			go n.db.Close() // after a panic in bbolt, this may never return
 		}
 	}()
-	if n.Log, err = audit.Open(n.db, string(dir), n.Settings().Name); err != nil {
+	if n.DB, err = audit.Open(n.db, string(dir), n.Settings().Name); err != nil {
 		return nil, err
 	}
-	if n.Book, err = approval.Open(n.Log, dir.Path("proposals"), time.Now); err != nil {
+	if n.Proposals, err = approval.Open(n.DB, dir.Path("proposals"), time.Now); err != nil {
 		return nil, err
 	}
-	n.gate = &gate.Gate{Config: n.Config.Current, Log: n.Log, Book: n.Book, Secrets: n.Secrets, Proposer: n.proposer}
+	n.gate = &gate.Gate{Config: n.Config.Current, DB: n.DB, Proposals: n.Proposals, Secrets: n.Secrets, Proposer: n.proposer}
 	for _, step := range []func() error{
 		n.indexOlderTasks, n.openSpace, n.finishRepair, n.sweepStrays, n.openInference, n.openGovernor, n.recover, n.openTimetable,
 	} {
-		if err := cmp.Or(step(), n.Log.Damage()); err != nil {
+		if err := cmp.Or(step(), n.DB.Damage()); err != nil {
 			return nil, err
 		}
 	}
@@ -142,7 +142,7 @@ func (n *Node) Changed() <-chan struct{} { return n.changed.Next() }
 func (n *Node) Run(ctx context.Context) {
 	n.endOrphans() // a crash may have come between a task's end and its children's
 	var work sync.WaitGroup
-	work.Go(func() { n.Book.Run(ctx, n.gate) })
+	work.Go(func() { n.Proposals.Run(ctx, n.gate) })
 	work.Go(func() { n.govern(ctx) })
 	work.Go(func() { n.repeat(ctx) })
 	work.Go(func() { n.keepStandby(ctx) })
@@ -157,10 +157,10 @@ func (n *Node) Run(ctx context.Context) {
 // Close is for after Run, and after the last call.
 func (n *Node) Close() error {
 	n.inference.engine.Close()
-	if damage := n.Log.Damage(); damage != nil { // nothing can be stored, and bbolt may not even close
+	if damage := n.DB.Damage(); damage != nil { // nothing can be stored, and bbolt may not even close
 		return damage
 	}
-	return errors.Join(n.closeGovernor(), n.Log.Close(), n.db.Close())
+	return errors.Join(n.closeGovernor(), n.DB.Close(), n.db.Close())
 }
 
 // Status describes the node. The first call after a reboot has to try KVM.
@@ -177,7 +177,7 @@ func (n *Node) Status(ctx context.Context) (api.Status, error) {
 		status.Problems = append(status.Problems, probeErr.Error())
 	}
 	status.Disk = n.diskStatus()
-	open, err := n.Book.Rows()
+	open, err := n.Proposals.ListOpen()
 	for _, row := range open {
 		if row.State != approval.Approved {
 			status.Proposals++

@@ -43,7 +43,7 @@ func postNotice(tx *audit.Tx, topic, text string) error {
 // notices are those of the last week. In a fleet the week starts once the hub has the records that tell of them.
 func (n *Node) notices() (texts []string) {
 	inFleet := link.InFleet(n.home)
-	_ = n.Log.View(func(tx *bolt.Tx) error { // the log reports its own failures
+	_ = n.DB.View(func(tx *bolt.Tx) error { // the log reports its own failures
 		notices, err := storedNotices(tx)
 		for _, topic := range slices.Sorted(maps.Keys(notices)) {
 			posted := notices[topic]

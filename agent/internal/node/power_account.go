@@ -183,7 +183,7 @@ func (n *Node) readAccounts(elapsed time.Duration) (runs []*run, tasks []power.T
 	for _, r := range runs {
 		r.account.noteThrottling(elapsed)
 		t := r.account.Task
-		t.Used, t.Pinned, t.Starting = rate(r.account.count()), r.job.Stdin || r.job.Onlooker, time.Since(r.account.opened)
+		t.Used, t.Pinned, t.Starting = rate(r.account.count()), r.job.Stdin || r.job.InspectOnly, time.Since(r.account.opened)
 		select {
 		case <-r.up:
 			t.Starting = 0

@@ -42,7 +42,7 @@ func (s spending) restore(r *record) {
 
 func (n *Node) loadPower() error {
 	g := &n.governor
-	if err := n.Log.View(func(tx *bolt.Tx) error {
+	if err := n.DB.View(func(tx *bolt.Tx) error {
 		for key, into := range map[string]any{ledgerKey: &g.ledger, overrideKey: &g.change} {
 			if err := store.Meta.Get(tx, key, into); err != nil && !errors.Is(err, store.ErrNotFound) {
 				return fmt.Errorf("read %s: %w", key, err)
@@ -72,7 +72,7 @@ func (n *Node) storeLedger(records ...audit.Record) error {
 	g.unsaved = 0
 	n.mu.Unlock()
 	g.ledger = next // also after a failure, so that a full disk is not tried at every sample
-	return n.Log.Commit(func(tx *audit.Tx) error {
+	return n.DB.Commit(func(tx *audit.Tx) error {
 		for _, record := range records {
 			tx.Record(record)
 		}

@@ -99,7 +99,7 @@ func (n *Node) SetPower(principal string, change api.PowerChange, along func(*au
 // storeOverride needs g.mu.
 func (n *Node) storeOverride(next override, principal string, along func(*audit.Tx) error) error {
 	g := &n.governor
-	err := n.Log.Commit(func(tx *audit.Tx) error {
+	err := n.DB.Commit(func(tx *audit.Tx) error {
 		if along != nil {
 			if err := along(tx); err != nil {
 				return err

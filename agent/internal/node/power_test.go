@@ -17,8 +17,8 @@ import (
 func TestEnergyCountsAgainstEveryForebear(t *testing.T) {
 	top, middle, child := &job{}, &job{}, &job{}
 	top.ID, top.EnergyCap = "top", 100
-	middle.ID, middle.Forebears = "middle", []string{"top"}
-	child.ID, child.Forebears = "child", []string{"middle", "top"}
+	middle.ID, middle.Ancestors = "middle", []string{"top"}
+	child.ID, child.Ancestors = "child", []string{"middle", "top"}
 	n := &Node{live: map[string]*job{"top": top, "middle": middle, "child": child}}
 	n.charge(top, 30)
 	n.charge(middle, 30)
@@ -60,12 +60,12 @@ func TestOnlyADailyBudgetMakesAnIdleNodeWrite(t *testing.T) {
 		if err := n.SetPower("ada", change, nil); err != nil {
 			t.Fatal(err)
 		}
-		_ = n.Log.View(func(tx *bolt.Tx) error { commits = -tx.ID(); return nil })
+		_ = n.DB.View(func(tx *bolt.Tx) error { commits = -tx.ID(); return nil })
 		for range 60 {
 			n.governor.latest.at, n.governor.ledger.At = time.Now().Add(-time.Minute), time.Now().Add(-time.Minute)
 			n.measure(0)
 		}
-		_ = n.Log.View(func(tx *bolt.Tx) error { commits += tx.ID(); return nil })
+		_ = n.DB.View(func(tx *bolt.Tx) error { commits += tx.ID(); return nil })
 		return commits
 	}
 	if commits := commitsInAnHour(api.PowerChange{Budget: new(units.Power(1))}); commits != 0 {

@@ -70,7 +70,7 @@ func (n *Node) forget(by Principal, r *record) error {
 		return err
 	}
 	inFleet := link.InFleet(n.home)
-	return n.Log.Commit(func(tx *audit.Tx) error {
+	return n.DB.Commit(func(tx *audit.Tx) error {
 		tx.Record(audit.Record{Kind: audit.Config, Task: r.ID, Principal: by.Name, Detail: "pruned the task"})
 		if inFleet && link.Unreported(tx.Tx, r.ID) { // the hub must not wait for it for ever
 			return n.dropFiles(tx, r.ID)
@@ -81,9 +81,9 @@ func (n *Node) forget(by Principal, r *record) error {
 
 // eraser returns the change that removes a task, with its proposals and files. Hold control and history until it is committed.
 func (n *Node) eraser(r *record) (func(*audit.Tx) error, error) {
-	proposals, err := n.Book.OfTask(r.ID)
+	proposals, err := n.Proposals.OfTask(r.ID)
 	return func(tx *audit.Tx) error {
 		tx.OnCommit(func() { _ = os.RemoveAll(n.dir(r.ID)) })
-		return errors.Join(remove(tx.Tx, r.ID), n.Book.Forget(tx, proposals))
+		return errors.Join(remove(tx.Tx, r.ID), n.Proposals.Forget(tx, proposals))
 	}, err
 }

@@ -80,7 +80,7 @@ func (n *Node) unlistCheckpoints(emptied []record) {
 	if len(emptied) == 0 {
 		return
 	}
-	_ = n.Log.Commit(func(tx *audit.Tx) (err error) { // a row that stays only costs a look into an empty folder
+	_ = n.DB.Commit(func(tx *audit.Tx) (err error) { // a row that stays only costs a look into an empty folder
 		for _, r := range emptied {
 			err = errors.Join(err, checkpointed.Index(tx.Tx, r.Number, "", false))
 		}
@@ -90,7 +90,7 @@ func (n *Node) unlistCheckpoints(emptied []record) {
 
 // chains returns the folders that may hold checkpoints. One transaction sees a task that ends meanwhile in one index or the other.
 func (n *Node) chains() (dirs []string, err error) {
-	err = n.Log.View(func(tx *bolt.Tx) error {
+	err = n.DB.View(func(tx *bolt.Tx) error {
 		add := func(_, id []byte) error {
 			dirs = append(dirs, string(n.chain(string(id))))
 			return nil

@@ -63,7 +63,7 @@ func (n *Node) evictTasks(least, wanted int64, mayGo func(*record) bool) error {
 	defer n.history.Unlock()
 	inUse := n.inUse()
 	var victims []endedTree
-	if err := n.Log.View(func(tx *bolt.Tx) (err error) {
+	if err := n.DB.View(func(tx *bolt.Tx) (err error) {
 		victims, err = n.oldestTrees(tx, inUse, wanted, mayGo)
 		return err
 	}); err != nil {
@@ -143,7 +143,7 @@ func (n *Node) evictTrees(trees []endedTree, inUse map[string]bool) error {
 			pruned, changes = append(pruned, tree.top().ID), append(changes, erase)
 		}
 	}
-	return n.Log.Commit(func(tx *audit.Tx) (err error) {
+	return n.DB.Commit(func(tx *audit.Tx) (err error) {
 		if len(pruned) > 0 {
 			tx.Record(audit.Record{Kind: audit.Config, Detail: "the space budget pruned " + strings.Join(pruned, ", ")})
 		}
@@ -165,7 +165,7 @@ func (n *Node) dropFiles(tx *audit.Tx, id string) error {
 	r.Dropped, r.Space, r.Outputs = true, 0, 0
 	tx.Record(audit.Record{Kind: audit.Gap, Task: id, State: "dropped", Detail: api.DroppedNote})
 	tx.OnCommit(func() { _ = os.RemoveAll(n.dir(id)) })
-	n.Book.DropFiles(tx.Tx, id)
+	n.Proposals.DropFiles(tx.Tx, id)
 	return errors.Join(store.Tasks.Put(tx.Tx, id, r), store.Meta.Put(tx.Tx, endedKey, totals), checkpointed.Index(tx.Tx, r.Number, "", false),
 		postNotice(tx, "dropped", "for want of space, the node dropped the logs and outputs of tasks that the hub lacked (hutch fleet audit --kind gap names them)"))
 }

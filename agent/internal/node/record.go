@@ -42,9 +42,9 @@ type record struct {
 	InputsSum  durable.Checksum `json:"inputs_sum,omitempty"`
 	OutputsSum durable.Checksum `json:"outputs_sum,omitempty"`
 
-	Life      int                `json:"life,omitempty"`
-	Inherited []approval.Earlier `json:"inherited,omitempty"`
-	Onlooker  bool               `json:"onlooker,omitempty"`
+	Attempt     int                     `json:"life,omitempty"`
+	Inherited   []approval.EarlierWrite `json:"inherited,omitempty"`
+	InspectOnly bool                    `json:"onlooker,omitempty"`
 	// Restored is set where a restore may have made the node forget writes that this task would repeat.
 	Restored bool `json:"restored,omitempty"`
 	// Chosen is the checkpoint that a person picked. The task goes on from it even if its step failed.
@@ -52,8 +52,8 @@ type record struct {
 	// ResumeAt is the checkpoint that it was parked at or rewound to, until it runs again.
 	ResumeAt *int `json:"resume_at,omitempty"`
 	// Remembered is what a fork's forebears sent before checkpoint ForkedAt, so that its VM knows of it.
-	Remembered []approval.Earlier `json:"remembered,omitempty"`
-	ForkedAt   int                `json:"forked_at,omitempty"`
+	Remembered []approval.EarlierWrite `json:"remembered,omitempty"`
+	ForkedAt   int                     `json:"forked_at,omitempty"`
 	// WaitingFor are the proposals of a parked task. With none, it goes on as soon as it can.
 	WaitingFor []string `json:"waiting_for,omitempty"`
 }
@@ -171,7 +171,7 @@ func (n *Node) spec(id string) (*task.Spec, error) {
 		return new(*a.spec), nil
 	}
 	spec := &task.Spec{}
-	return spec, n.Log.View(func(tx *bolt.Tx) error { return store.Specs.Get(tx, id, spec) })
+	return spec, n.DB.View(func(tx *bolt.Tx) error { return store.Specs.Get(tx, id, spec) })
 }
 
 // job returns a task, live or not, by its full id.
@@ -183,7 +183,7 @@ func (n *Node) job(id string) (*job, error) {
 		return j, nil
 	}
 	j = &job{log: tasklog.Open(n.dir(id))}
-	if err := n.Log.View(func(tx *bolt.Tx) error { return store.Tasks.Get(tx, id, &j.record) }); err != nil {
+	if err := n.DB.View(func(tx *bolt.Tx) error { return store.Tasks.Get(tx, id, &j.record) }); err != nil {
 		return nil, fmt.Errorf("task %s: %w", id, err)
 	}
 	return j, nil

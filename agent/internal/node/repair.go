@@ -135,7 +135,7 @@ func install(dir home.Dir, fresh, folder string) error {
 // finishRepair acts on the note of a repair, before any task runs or any write is sent.
 func (n *Node) finishRepair() error {
 	var note repairNote
-	if err := n.Log.View(func(tx *bolt.Tx) error { return store.Meta.Get(tx, repairKey, &note) }); errors.Is(err, store.ErrNotFound) {
+	if err := n.DB.View(func(tx *bolt.Tx) error { return store.Meta.Get(tx, repairKey, &note) }); errors.Is(err, store.ErrNotFound) {
 		return nil
 	} else if err != nil {
 		return err
@@ -153,7 +153,7 @@ func (n *Node) finishRepair() error {
 		told += fmt.Sprintf("; live tasks ended: %d; open writes now unknown: %d; schedules left, whose writes need a person: %d",
 			epoch.Tasks, epoch.Proposals, epoch.Schedules)
 	}
-	return n.Log.Commit(func(tx *audit.Tx) error {
+	return n.DB.Commit(func(tx *audit.Tx) error {
 		tx.Record(audit.Record{Kind: audit.Node, State: "repaired", Detail: told})
 		return errors.Join(postNotice(tx, "repair", told), store.Meta.In(tx.Tx).Delete([]byte(repairKey)))
 	})

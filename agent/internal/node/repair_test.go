@@ -28,7 +28,7 @@ func (n standstill) propose(task, path string) *approval.Entry {
 	n.t.Helper()
 	e := &approval.Entry{Proposal: approval.Proposal{Task: task, Method: "POST", URL: "https://a.test/" + path, Digest: path, Approvers: 1}}
 	e.SetPreview(strings.Repeat("a line of the preview\n", 500), "") // it spans pages
-	stored, err := n.Book.Add(e, nil, time.Hour, 100)
+	stored, err := n.Proposals.Add(e, nil, time.Hour, 100)
 	n.must(err)
 	return stored
 }
@@ -42,14 +42,14 @@ func (n standstill) copyHome() home.Dir {
 
 func (n standstill) verifyLog() {
 	n.t.Helper()
-	seal, err := n.Log.Seal()
+	seal, err := n.DB.Seal()
 	n.must(err)
 	export, _ := json.Marshal(seal)
-	n.must(n.Log.Each(seal.Pruned.Size, seal.Size, func(record []byte) error {
+	n.must(n.DB.Each(seal.Pruned.Size, seal.Size, func(record []byte) error {
 		export = append(append(export, '\n'), record...)
 		return nil
 	}))
-	_, err = audit.Verify(bytes.NewReader(export), n.Log.Key())
+	_, err = audit.Verify(bytes.NewReader(export), n.DB.Key())
 	n.must(err)
 }
 
@@ -64,12 +64,12 @@ func whileSending(t *testing.T) (n standstill, sending, pending string) {
 	for i := range 6 {
 		n.finish(fmt.Sprint("ended-", i))
 	}
-	n.must(n.Log.Sync(slices.Repeat([]audit.Record{{Kind: audit.Request, URL: "https://a.test/"}}, 100)...))
+	n.must(n.DB.Append(slices.Repeat([]audit.Record{{Kind: audit.Request, URL: "https://a.test/"}}, 100)...))
 	n.queue("writer", 0)
 	pending = n.propose("writer", "pending").ID
 	e := n.propose("writer", "sending")
-	e, err := n.Book.Decide(e.Decide(approval.Approve, ""), "ann")
-	n.must(errors.Join(err, n.Book.Claim(e)))
+	e, err := n.Proposals.Decide(e.Decide(approval.Approve, ""), "ann")
+	n.must(errors.Join(err, n.Proposals.Claim(e)))
 	return n, e.ID, pending
 }
 
@@ -78,7 +78,7 @@ func TestAnyPageCanBeZeroed(t *testing.T) {
 	before, err := original.List(everyone, 100)
 	original.must(err)
 	var used int
-	original.must(original.Log.View(func(tx *bolt.Tx) error { used = int(tx.Size()); return nil }))
+	original.must(original.DB.View(func(tx *bolt.Tx) error { used = int(tx.Size()); return nil }))
 	outcomes, pageSize := map[string]int{}, original.db.Info().PageSize
 	for start := 0; start < used; start += pageSize {
 		t.Run(fmt.Sprint("page ", start/pageSize), func(t *testing.T) {
@@ -91,13 +91,13 @@ func TestAnyPageCanBeZeroed(t *testing.T) {
 			n := openStandstill(t, dir)
 			n.must(store.Check(dir.Path(databaseFile)))
 			n.verifyLog()
-			if e, err := n.Book.Get(sending); !errors.Is(err, store.ErrNotFound) && (err != nil || e.State != approval.Unknown) {
+			if e, err := n.Proposals.Get(sending); !errors.Is(err, store.ErrNotFound) && (err != nil || e.State != approval.Unknown) {
 				t.Errorf("the write that was being sent is %+v: %v", e, err)
 			}
 			tasks, err := n.List(everyone, 100)
 			n.must(err)
 			kept, _ := os.ReadFile(dir.Path("damaged-1", databaseFile))
-			waiting, _ := n.Book.Get(pending)
+			waiting, _ := n.Proposals.Get(pending)
 			switch {
 			case kept == nil:
 				outcomes["harmless"]++
@@ -141,18 +141,18 @@ func TestADatabaseThatIsEmptyMissingOrOlderIsNoticed(t *testing.T) {
 			n.queue("writer", 0)
 			e := n.propose("writer", "order")
 			older, _ := os.ReadFile(n.home.Path(databaseFile))
-			e, err := n.Book.Decide(e.Decide(approval.Approve, ""), "ann")
-			n.must(errors.Join(err, n.Book.Claim(e)))
+			e, err := n.Proposals.Decide(e.Decide(approval.Approve, ""), "ann")
+			n.must(errors.Join(err, n.Proposals.Claim(e)))
 			n.queue("later", 10)
-			dir, key := n.copyHome(), n.Log.Key()
+			dir, key := n.copyHome(), n.DB.Key()
 			n.must(harm(dir.Path(databaseFile), older))
 
 			n = openStandstill(t, dir)
 			n.verifyLog()
-			if !n.problem("has repaired its database") || n.records(`"repaired"`) != 1 || n.Log.Key() != key || len(n.live) > 0 {
+			if !n.problem("has repaired its database") || n.records(`"repaired"`) != 1 || n.DB.Key() != key || len(n.live) > 0 {
 				t.Errorf("problems %q, with %d live tasks", n.Problems(), len(n.live))
 			}
-			if e, err := n.Book.Get(e.ID); name == "older" && (err != nil || e.State != approval.Unknown) {
+			if e, err := n.Proposals.Get(e.ID); name == "older" && (err != nil || e.State != approval.Unknown) {
 				t.Errorf("the write that was sent is %+v: %v", e, err)
 			}
 			if _, err := os.Stat(dir.Path("damaged-1", "tasks", "later", inputsFile)); err != nil && !n.has("later") {
@@ -170,9 +170,9 @@ func TestADamagedKeyOrHeadCostsNothing(t *testing.T) {
 	for _, name := range []string{"audit.key", audit.HeadFile, "audit.journal"} {
 		n := newStandstill(t, "")
 		n.queue("live", 0)
-		dir, key := n.copyHome(), n.Log.Key()
+		dir, key := n.copyHome(), n.DB.Key()
 		n.must(os.WriteFile(dir.Path(name), make([]byte, 200), 0o600))
-		if n = openStandstill(t, dir); n.Log.Key() != key || len(n.live) != 1 || n.problem("repaired") {
+		if n = openStandstill(t, dir); n.DB.Key() != key || len(n.live) != 1 || n.problem("repaired") {
 			t.Errorf("%s: problems %q, with %d live tasks", name, n.Problems(), len(n.live))
 		}
 	}
@@ -187,12 +187,12 @@ func TestAnEndThatCannotBeStoredIsRetried(t *testing.T) {
 	second, err := n.Submit(t.Context(), ann, s, strings.NewReader(""))
 	n.must(err)
 	ready := func() []*job {
-		open := &openProposals{book: n.Book}
+		open := &openProposals{book: n.Proposals}
 		n.must(open.refresh())
 		return n.ready(open)
 	}
 
-	n.Log.Along(func(*bolt.Tx, []audit.Record) error { return syscall.ENOSPC })
+	n.DB.InEveryCommit(func(*bolt.Tx, []audit.Record) error { return syscall.ENOSPC })
 	if err := n.end(n.live[first.ID], api.Succeeded, 0, "", ""); !errors.Is(err, syscall.ENOSPC) {
 		t.Fatalf("the end was stored: %v", err)
 	}
@@ -203,7 +203,7 @@ func TestAnEndThatCannotBeStoredIsRetried(t *testing.T) {
 		t.Errorf("problems: %q", n.Problems())
 	}
 
-	n.Log.Along(nil)
+	n.DB.InEveryCommit(nil)
 	n.storeUnsaved()
 	if found, _, _ := n.Find(first.ID, everyone); found.State != api.Succeeded || len(ready()) != 1 || ready()[0].ID != second.ID || n.problem("store") {
 		t.Errorf("in the end the task is %s, and %d can start: %q", found.State, len(ready()), n.Problems())

@@ -116,7 +116,7 @@ func (n *Node) nextRun(ctx context.Context, name string) (_ *record, _ *task.Spe
 	}
 	var s repeated
 	spec := &task.Spec{}
-	err = n.Log.View(func(tx *bolt.Tx) error {
+	err = n.DB.View(func(tx *bolt.Tx) error {
 		return errors.Join(schedules.Get(tx, name, &s), store.Specs.Get(tx, specKey(name), spec))
 	})
 	if err != nil {
@@ -137,7 +137,7 @@ func (n *Node) skip(name, task, obstacle, why string) {
 	if !n.timetable.skipped(name, obstacle, why) {
 		return
 	}
-	if err := n.Log.Commit(func(tx *audit.Tx) error {
+	if err := n.DB.Commit(func(tx *audit.Tx) error {
 		tx.Record(audit.Record{Kind: audit.Schedule, Task: task, State: "skipped", Detail: name + ": " + why})
 		return n.amend(tx, name, func(*repeated) {})
 	}); err != nil {

@@ -31,7 +31,7 @@ const (
 // retain keeps the node within its retention, until ctx ends. Only a commit or a full disk wakes it, so an idle node stays asleep.
 func (n *Node) retain(ctx context.Context) {
 	for told := ""; ctx.Err() == nil; {
-		committed, crowded := n.Log.Committed(), n.crowded.Next()
+		committed, crowded := n.DB.Committed(), n.crowded.Next()
 		n.makeWorkingRoom()
 		var again <-chan time.Time
 		spared, err := n.applyRetention(ctx)
@@ -64,10 +64,10 @@ func (n *Node) applyRetention(ctx context.Context) (spared bool, _ error) {
 	limit, inFleet := cfg.Retention, link.InFleet(n.home)
 	var err error
 	if limit.Records > 0 && !inFleet {
-		err = n.Log.Prune(math.MaxInt64, int64(limit.Records))
+		err = n.DB.Prune(math.MaxInt64, int64(limit.Records))
 	}
 	var held totals
-	_ = n.Log.View(func(tx *bolt.Tx) error {
+	_ = n.DB.View(func(tx *bolt.Tx) error {
 		held = endedTotals(tx)
 		return nil
 	})
@@ -94,7 +94,7 @@ func (n *Node) pruneOldest(limit config.Retention, inFleet bool) (pruned int, sp
 	defer n.history.Unlock()
 	inUse := n.inUse()
 	var tops []record
-	if err := n.Log.View(func(tx *bolt.Tx) (err error) {
+	if err := n.DB.View(func(tx *bolt.Tx) (err error) {
 		tops, spared, err = surplus(tx, limit, inUse, inFleet)
 		return err
 	}); err != nil {
@@ -110,7 +110,7 @@ func (n *Node) pruneOldest(limit config.Retention, inFleet bool) (pruned int, sp
 	if len(ids) == 0 {
 		return 0, spared, nil
 	}
-	return len(ids), spared, n.Log.Commit(func(tx *audit.Tx) (err error) {
+	return len(ids), spared, n.DB.Commit(func(tx *audit.Tx) (err error) {
 		tx.Record(audit.Record{Kind: audit.Config, Detail: "retention pruned " + strings.Join(ids, ", ")})
 		for _, erase := range erases {
 			err = errors.Join(err, erase(tx))
@@ -158,7 +158,7 @@ func endedTrees(tx *bolt.Tx, inUse map[string]bool, inFleet bool) iter.Seq2[ende
 			if inUse[string(id)] {
 				continue
 			}
-			store.Shed(tx)
+			store.LimitMappedPages(tx)
 			tasks, err := treeAt(tx, string(id))
 			if err == nil && (tasks == nil || slices.ContainsFunc(tasks, func(r record) bool { return inUse[r.ID] })) {
 				continue
@@ -177,7 +177,7 @@ func treeAt(tx *bolt.Tx, id string) ([]record, error) {
 	if err := store.Tasks.Get(tx, id, &top); err != nil {
 		return nil, fmt.Errorf("task %s: %w", id, err)
 	}
-	if slices.ContainsFunc(top.Forebears, func(above string) bool { return store.Tasks.In(tx).Get([]byte(above)) != nil }) {
+	if slices.ContainsFunc(top.Ancestors, func(above string) bool { return store.Tasks.In(tx).Get([]byte(above)) != nil }) {
 		return nil, nil
 	}
 	below, err := descendants(tx, &top)

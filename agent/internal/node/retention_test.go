@@ -30,7 +30,7 @@ func (n standstill) queue(id string, inputs int, forebears ...string) {
 	n.t.Helper()
 	s := hourly(id)
 	s.Spec.Every = 0
-	_, err := n.submit(n.t.Context(), ann, s, strings.NewReader(strings.Repeat("x", inputs)), origin{adjust: func(r *record) { r.ID, r.Forebears = id, forebears }})
+	_, err := n.submit(n.t.Context(), ann, s, strings.NewReader(strings.Repeat("x", inputs)), origin{adjust: func(r *record) { r.ID, r.Ancestors = id, forebears }})
 	n.must(err)
 }
 
@@ -80,15 +80,15 @@ func TestAnOpenProposalKeepsItsTaskAndAChildGoesWithItsParent(t *testing.T) {
 	n := newStandstill(t, "retention: {tasks: 3}")
 	n.queue("parent", 0)
 	n.queue("child", 0, "parent")
-	e, err := n.Book.Add(&approval.Entry{Proposal: approval.Proposal{Task: "child", Approvers: 1}}, nil, time.Hour, 1)
+	e, err := n.Proposals.Add(&approval.Entry{Proposal: approval.Proposal{Task: "child", Approvers: 1}}, nil, time.Hour, 1)
 	n.must(err)
 	n.finish("child", "parent", "a", "b")
 	n.keeps("b", "child", "parent")
-	_, err = n.Book.Decide(e.Decide(approval.Deny, ""), "ann")
+	_, err = n.Proposals.Decide(e.Decide(approval.Deny, ""), "ann")
 	n.must(err)
 	n.finish("c")
 	n.keeps("b", "c")
-	if _, err := n.Book.Get(e.ID); !errors.Is(err, store.ErrNotFound) {
+	if _, err := n.Proposals.Get(e.ID); !errors.Is(err, store.ErrNotFound) {
 		t.Errorf("the proposal: %v", err)
 	}
 }
@@ -103,7 +103,7 @@ func TestSizeSparesATaskThatHasJustEnded(t *testing.T) {
 		j, err := n.job(id)
 		n.must(err)
 		j.Ended = j.Ended.Add(-fetchGrace)
-		n.must(n.Log.Commit(func(tx *audit.Tx) error { return put(tx, &j.record) }))
+		n.must(n.DB.Commit(func(tx *audit.Tx) error { return put(tx, &j.record) }))
 	}
 	n.keeps("b")
 }
@@ -127,9 +127,9 @@ func TestOnlyALoneNodeThatIsToldToPrunesItsLog(t *testing.T) {
 		if c.inFleet {
 			n.must(os.WriteFile(n.home.Path("fleet.json"), nil, 0o600))
 		}
-		n.must(n.Log.Sync(make([]audit.Record, 1100)...))
+		n.must(n.DB.Append(make([]audit.Record, 1100)...))
 		n.keeps()
-		if seal, err := n.Log.Seal(); err != nil || (seal.Pruned.Size > 0) != c.shorter {
+		if seal, err := n.DB.Seal(); err != nil || (seal.Pruned.Size > 0) != c.shorter {
 			t.Errorf("%+v: %d records are pruned: %v", c, seal.Pruned.Size, err)
 		}
 	}
@@ -139,9 +139,9 @@ func TestIndexingAgainChangesNothing(t *testing.T) {
 	n := newStandstill(t, "")
 	n.queue("a", 100)
 	n.finish("a", "b")
-	n.must(n.Log.Commit(func(tx *audit.Tx) error { return store.Meta.Put(tx.Tx, indexedKey, false) }))
+	n.must(n.DB.Commit(func(tx *audit.Tx) error { return store.Meta.Put(tx.Tx, indexedKey, false) }))
 	n.must(n.indexOlderTasks())
-	n.must(n.Log.View(func(tx *bolt.Tx) error {
+	n.must(n.DB.View(func(tx *bolt.Tx) error {
 		if got, rows := endedTotals(tx), endedTasks.In(tx).Stats().KeyN; got != (totals{2, 100}) || rows != 2 {
 			t.Errorf("%+v in %d rows", got, rows)
 		}

@@ -184,7 +184,7 @@ func (r *run) conclude(err error) error {
 			})
 		}))
 	}
-	if n.snapshot(j).Onlooker {
+	if n.snapshot(j).InspectOnly {
 		defer os.RemoveAll(string(n.chain(r.id)))
 	}
 	exit := r.where().Exit

@@ -90,7 +90,7 @@ func (n *Node) oldRuns(schedule string) (old erasers, release func()) {
 	var s repeated
 	var surplus []string
 	inFleet := link.InFleet(n.home)
-	_ = n.Log.View(func(tx *bolt.Tx) error {
+	_ = n.DB.View(func(tx *bolt.Tx) error {
 		err := schedules.Get(tx, schedule, &s) // a new one has no runs
 		surplus = slices.DeleteFunc(s.Kept[:max(len(s.Kept)+1-cfg.Limits.Runs, 0)], func(id string) bool {
 			return inFleet && slices.ContainsFunc(append(idsBelow(tx, id), id), func(id string) bool { return link.Unreported(tx, id) })

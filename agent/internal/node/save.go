@@ -61,7 +61,7 @@ func (n *Node) positionOf(j *job, info checkpoint.Info) (position, error) {
 	at, err := decodePosition(info)
 	if stored := n.snapshot(j); at.Task != stored.ID {
 		at.Log, at.Announced, at.Ledger = 0, 0, at.Ledger.Forked()
-		if stored.Onlooker {
+		if stored.InspectOnly {
 			at = position{Furnished: true}
 		}
 	}

@@ -32,11 +32,11 @@ func (n *Node) recover() error {
 	})
 	for _, j := range slices.Collect(maps.Values(n.live)) {
 		switch {
-		case j.Stdin || j.Onlooker:
+		case j.Stdin || j.InspectOnly:
 			err = errors.Join(err, n.end(j, api.Failed, api.ExitHutch, "the node stopped, and the task's terminal is gone", ""))
 		case j.State == api.Running:
 			err = errors.Join(err, n.update(j, audit.Record{Kind: audit.Task}, func(r *record) {
-				r.State, r.Life, r.Reason = api.Queued, r.Life+1, "the node stopped while it was running"
+				r.State, r.Attempt, r.Reason = api.Queued, r.Attempt+1, "the node stopped while it was running"
 			}))
 		}
 	}
@@ -45,9 +45,9 @@ func (n *Node) recover() error {
 
 // schedule starts tasks as they become ready and fit, until ctx ends.
 func (n *Node) schedule(ctx context.Context, runs *sync.WaitGroup) {
-	open := openProposals{book: n.Book}
+	open := openProposals{book: n.Proposals}
 	for ctx.Err() == nil {
-		tasks, proposals := n.changed.Next(), n.Book.Changed()
+		tasks, proposals := n.changed.Next(), n.Proposals.Changed()
 		var again <-chan time.Time
 		if waiting := n.admit(ctx, runs, &open); waiting {
 			again = time.After(2 * time.Second) // hutch.yaml may be mended or raised, or power may come
@@ -63,7 +63,7 @@ func (n *Node) schedule(ctx context.Context, runs *sync.WaitGroup) {
 
 // openProposals is what the scheduler needs of the book. It is read once for each change, and never under n.mu.
 type openProposals struct {
-	book      *approval.Book
+	book      *approval.Store
 	stale     <-chan struct{} // nil before the first reading
 	undecided map[string]bool
 	tasks     map[string]bool
@@ -84,7 +84,7 @@ func (o *openProposals) refresh() error {
 		return nil
 	}
 	stale := o.book.Changed()
-	rows, err := o.book.Rows()
+	rows, err := o.book.ListOpen()
 	if err != nil {
 		return err
 	}
@@ -199,8 +199,8 @@ func memoryBudget(cfg *config.Config) units.Size {
 
 // Idle reports whether stopping now would hold nothing up and lose nothing.
 func (n *Node) Idle() bool {
-	open, err := n.Book.Rows()
-	sending := slices.ContainsFunc(open, func(row approval.Row) bool { return row.State == approval.Approved })
+	open, err := n.Proposals.ListOpen()
+	sending := slices.ContainsFunc(open, func(row approval.Summary) bool { return row.State == approval.Approved })
 	if err != nil || n.Secrets.Lending() || n.hasSchedules() || sending {
 		return false
 	}

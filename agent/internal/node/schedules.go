@@ -44,7 +44,7 @@ func specKey(schedule string) string { return "schedule/" + schedule }
 func (s *repeated) yieldsTo(by Principal) bool { return by.Admin || by.UID == s.OwnerUID }
 
 func (n *Node) storedSchedules() (all []repeated, err error) {
-	err = n.Log.View(func(tx *bolt.Tx) error {
+	err = n.DB.View(func(tx *bolt.Tx) error {
 		return schedules.In(tx).ForEach(func(_, encoded []byte) error {
 			all = append(all, repeated{})
 			return json.Unmarshal(encoded, &all[len(all)-1])
@@ -166,7 +166,7 @@ func (n *Node) RemoveSchedule(by Principal, name string, along func(*audit.Tx) e
 	if !stored[at].yieldsTo(by) {
 		return conflict("schedule %s is %s's", name, stored[at].Owner)
 	}
-	if err := n.Log.Commit(func(tx *audit.Tx) error {
+	if err := n.DB.Commit(func(tx *audit.Tx) error {
 		if along != nil {
 			if err := along(tx); err != nil {
 				return err

@@ -77,8 +77,8 @@ func (n standstill) only() api.Schedule {
 }
 
 func (n standstill) records(text string) (count int) {
-	seal, _ := n.Log.Seal()
-	_ = n.Log.Each(0, seal.Size, func(record []byte) error {
+	seal, _ := n.DB.Seal()
+	_ = n.DB.Each(0, seal.Size, func(record []byte) error {
 		count += strings.Count(string(record), text)
 		return nil
 	})
@@ -218,8 +218,8 @@ func TestTheSchedulerDecodesNoProposal(t *testing.T) {
 	n.queue("parked", 0)
 	e := n.propose("parked", "order")
 	n.live["parked"].WaitingFor = []string{e.ID}
-	n.must(n.Log.Commit(func(tx *audit.Tx) error { return store.Proposals.Put(tx.Tx, e.ID, "not a proposal") }))
-	if waiting := n.admit(t.Context(), nil, &openProposals{book: n.Book}); waiting {
+	n.must(n.DB.Commit(func(tx *audit.Tx) error { return store.Proposals.Put(tx.Tx, e.ID, "not a proposal") }))
+	if waiting := n.admit(t.Context(), nil, &openProposals{book: n.Proposals}); waiting {
 		t.Error("it could not tell what the task waits for")
 	}
 }
@@ -228,7 +228,7 @@ func TestARewindCommitsWithItsCommand(t *testing.T) {
 	n := newStandstill(t, "")
 	n.finish("ended")
 	seen := errors.New("seen before")
-	_, err := n.Rewind(ann, "ended", api.Restore{Checkpoint: "0"}, func(*audit.Tx, []approval.Earlier) error { return seen })
+	_, err := n.Rewind(ann, "ended", api.Restore{Checkpoint: "0"}, func(*audit.Tx, []approval.EarlierWrite) error { return seen })
 	if found, _, _ := n.Find("ended", everyone); !errors.Is(err, seen) || !found.State.Ended() {
 		t.Errorf("the task is %s: %v", found.State, err)
 	}

@@ -70,9 +70,9 @@ func (r *run) serveSelf(ctx context.Context, call gate.ServiceCall) *http.Respon
 		answer = map[string]string{"error": "refused", "message": "hutch: " + entry.Detail}
 	}
 	if ctx.Err() == nil { // a wait that parking cut off is asked again
-		r.node.Log.Queue(entry)
+		r.node.DB.Queue(entry)
 		if r.node.Settings().Audit.Strict {
-			_ = r.node.Log.Flush() // it stays queued, and the next call is refused
+			_ = r.node.DB.Flush() // it stays queued, and the next call is refused
 		}
 	}
 	if write, ok := answer.(streamed); ok {
@@ -133,14 +133,14 @@ func (c *selfCall) describe() (any, error) {
 
 // outcome is a proposal as its task sees it. A preview can show what the task may not read.
 type outcome struct {
-	approval.Earlier
+	approval.EarlierWrite
 	Task    string    `json:"task"`
 	Reason  string    `json:"reason,omitempty"`
 	Expires time.Time `json:"expires"`
 }
 
 func outcomeOf(p *approval.Proposal) outcome {
-	return outcome{approval.Earlier{ID: p.ID, Method: p.Method, URL: p.URL, State: p.State, Status: p.Status}, p.Task, p.Reason, p.Expires}
+	return outcome{approval.EarlierWrite{ID: p.ID, Method: p.Method, URL: p.URL, State: p.State, Status: p.Status}, p.Task, p.Reason, p.Expires}
 }
 
 func (c *selfCall) proposals() (any, error) {
@@ -153,7 +153,7 @@ func (c *selfCall) proposals() (any, error) {
 }
 
 func (c *selfCall) proposal() (any, error) {
-	e, err := c.node.Book.Get(c.id)
+	e, err := c.node.Proposals.Get(c.id)
 	if err != nil || e.ID != c.id || !c.node.under(e.Task, c.run.id) {
 		return nil, fmt.Errorf("this task's proposal %s: %w", c.id, store.ErrNotFound)
 	}

@@ -41,7 +41,7 @@ func (n *Node) openSpace() error {
 			return n.checkpointSpace(ids)
 		},
 	}
-	n.Log.Watch(audit.Watcher{Recorded: n.countRecord, Room: n.roomForLog})
+	n.DB.Watch(audit.Watcher{Recorded: n.countRecord, Room: n.roomForLog})
 	return nil
 }
 
@@ -65,10 +65,10 @@ func (n *Node) CheckSpace(bytes int64) error { return n.diskAccount("").Check(by
 
 // top is the task that started the tree which this one is in.
 func (r *record) top() string {
-	if len(r.Forebears) == 0 {
+	if len(r.Ancestors) == 0 {
 		return r.ID
 	}
-	return r.Forebears[len(r.Forebears)-1]
+	return r.Ancestors[len(r.Ancestors)-1]
 }
 
 // sharesOf needs n.mu.
@@ -120,7 +120,7 @@ func (n *Node) holdings(top, schedule string) (total int64) {
 	}
 	ids := n.withDescendants(tops...)
 	for _, id := range ids {
-		total += space.Shared(n.dir(id)) + n.Book.SpaceOf(id)
+		total += space.Shared(n.dir(id)) + n.Proposals.SpaceOf(id)
 	}
 	used := n.usageOf(ids)
 	return total + used.RecordBytes + used.TemplateBytes
@@ -128,7 +128,7 @@ func (n *Node) holdings(top, schedule string) (total int64) {
 
 func (n *Node) withDescendants(tops ...string) []string {
 	ids := slices.Clone(tops)
-	_ = n.Log.View(func(tx *bolt.Tx) error {
+	_ = n.DB.View(func(tx *bolt.Tx) error {
 		for _, top := range tops {
 			ids = append(ids, idsBelow(tx, top)...)
 		}
@@ -154,7 +154,7 @@ func (n *Node) logShare() int64 { return n.disk.Size() / 4 }
 // logRoom is the space.Pool of that share. The log measures itself at each commit.
 type logRoom struct{ node *Node }
 
-func (l logRoom) Free() int64 { return l.node.logShare() - l.node.Log.Bytes() }
+func (l logRoom) Free() int64 { return l.node.logShare() - l.node.DB.Bytes() }
 func (logRoom) Take(int64)    {}
 func (logRoom) Remeasure()    {}
 
@@ -177,17 +177,17 @@ func (n *Node) roomForLog(bytes int64) error {
 
 // LogIsLarge reports whether the audit log has used half of the room that it can get.
 func (n *Node) LogIsLarge() bool {
-	bytes := n.Log.Bytes()
+	bytes := n.DB.Bytes()
 	return bytes > n.logShare()/2 || bytes > max(n.disk.Free(), audit.Reserve)
 }
 
 func (n *Node) diskStatus() api.Disk {
-	return api.Disk{Free: max(n.disk.Free(), 0), Log: n.Log.Bytes(), LogShare: n.logShare()}
+	return api.Disk{Free: max(n.disk.Free(), 0), Log: n.DB.Bytes(), LogShare: n.logShare()}
 }
 
 // spaceProblem gives no figure that changes all the time, since each change is sent to the hub.
 func (n *Node) spaceProblem() error {
-	switch working := n.Log.Err() == nil; { // else the log's error says more
+	switch working := n.DB.Err() == nil; { // else the log's error says more
 	case working && n.LogIsLarge():
 		return fmt.Errorf("the audit log has used over half of its room on the disk, and no new work is taken once that is gone (%s)", logRemedy)
 	case working && n.disk.Low():

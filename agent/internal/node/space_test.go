@@ -26,7 +26,7 @@ func (n standstill) leave(id string) {
 	j, err := n.job(id)
 	n.must(err)
 	j.Ended = j.Ended.Add(-fetchGrace)
-	n.must(n.Log.Commit(func(tx *audit.Tx) error { return put(tx, &j.record) }))
+	n.must(n.DB.Commit(func(tx *audit.Tx) error { return put(tx, &j.record) }))
 }
 
 func (n standstill) has(id string) bool {
@@ -92,13 +92,13 @@ func TestTheLogWarnsAndThenRefusesWorkButDropsNothing(t *testing.T) {
 	added := 0
 	fillUntil := func(problem string) {
 		for ; !n.problem(problem); added += 100 {
-			n.must(n.Log.Sync(slices.Repeat([]audit.Record{{Kind: audit.Config, Detail: strings.Repeat("x", 3000)}}, 100)...))
+			n.must(n.DB.Append(slices.Repeat([]audit.Record{{Kind: audit.Config, Detail: strings.Repeat("x", 3000)}}, 100)...))
 		}
 	}
 	fillUntil("the audit log has used over half of its room")
 	n.queue("in-time", 0)
 	fillUntil("the audit log has filled its share of 8MiB")
-	if _, err := n.Submit(t.Context(), ann, hourly("late"), strings.NewReader("")); err == nil || n.Log.Admit(t.Context()) == nil {
+	if _, err := n.Submit(t.Context(), ann, hourly("late"), strings.NewReader("")); err == nil || n.DB.Admit(t.Context()) == nil {
 		t.Error("new work is taken")
 	}
 	n.finish("live")
@@ -148,8 +148,8 @@ func TestATaskThatFloodsTheLogFailsBeforeThatIsFull(t *testing.T) {
 	r := &run{node: n.Node, id: j.ID, job: j, shares: n.sharesOf(&j.record)}
 	defer r.meterRecords()()
 	for ; err == nil; err = r.chargeRecords() {
-		n.must(n.Log.Admit(t.Context()))
-		n.must(n.Log.Sync(slices.Repeat([]audit.Record{{Kind: audit.Request, Task: j.ID, URL: strings.Repeat("x", 900)}}, 100)...))
+		n.must(n.DB.Admit(t.Context()))
+		n.must(n.DB.Append(slices.Repeat([]audit.Record{{Kind: audit.Request, Task: j.ID, URL: strings.Repeat("x", 900)}}, 100)...))
 	}
 	if !strings.Contains(err.Error(), "its share of the audit log's room") {
 		t.Errorf("got %v", err)
@@ -168,7 +168,7 @@ func TestAFullDiskCostsTheNodeItsCaches(t *testing.T) {
 	n.must(os.WriteFile(n.home.Path("filler"), make([]byte, 32<<20), 0o600))
 	n.disk.Remeasure()
 	crowded := n.crowded.Next()
-	n.must(n.Log.Sync())
+	n.must(n.DB.Append())
 	<-crowded
 	n.makeWorkingRoom()
 	if len(driver.lastUsed) != 0 || !n.has("ended") {

@@ -39,14 +39,14 @@ func (r *run) start() (err error) {
 		}
 	}()
 	// Before a VM is paid for, and so that their records share the commit below.
-	if !r.position.Furnished && !before.Onlooker {
+	if !r.position.Furnished && !before.InspectOnly {
 		if err := r.takeSources(&before); err != nil {
 			return err
 		}
 	}
 	entry := audit.Record{Kind: audit.Task, Detail: fmt.Sprint("from checkpoint ", r.saver.last)}
 	if r.machine == nil {
-		if before.Onlooker {
+		if before.InspectOnly {
 			return errors.Join(errors.New("the task has no checkpoint to look into"), errors.Join(unusable...))
 		}
 		if entry.Detail, err = r.startFresh(&before); err != nil {
@@ -69,7 +69,7 @@ func (r *run) start() (err error) {
 		stored.goBackTo(r.saver.last)
 		stored.resetSteps(r.position)
 		if len(unusable) > 0 {
-			stored.Life++
+			stored.Attempt++
 		}
 	}, r.auditSources); err != nil {
 		return err

@@ -58,7 +58,7 @@ func currentState(tx *bolt.Tx, key string) (c carried, err error) {
 }
 
 func (n *Node) carried(key string) (c carried, err error) {
-	err = n.Log.View(func(tx *bolt.Tx) error {
+	err = n.DB.View(func(tx *bolt.Tx) error {
 		c, err = currentState(tx, key)
 		return err
 	})
@@ -200,7 +200,7 @@ func allStates(tx *bolt.Tx) (map[string]carried, error) {
 }
 
 func (n *Node) sweepStates() error {
-	return n.Log.View(func(tx *bolt.Tx) error {
+	return n.DB.View(func(tx *bolt.Tx) error {
 		all, err := allStates(tx)
 		inUse := map[string]bool{}
 		for _, c := range all {
@@ -223,7 +223,7 @@ func (n *Node) pruneStates(by Principal) (freed int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	err = n.Log.Commit(func(tx *audit.Tx) error {
+	err = n.DB.Commit(func(tx *audit.Tx) error {
 		all, err := allStates(tx.Tx)
 		err = errors.Join(err, store.Tasks.In(tx.Tx).ForEach(func(_, encoded []byte) error {
 			var r record

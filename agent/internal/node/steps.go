@@ -60,9 +60,9 @@ func (r *run) runSteps() error {
 
 func (r *run) runStep(at position, step task.Step, claim func(bytes int64) error) (channel.Exit, error) {
 	stored := r.node.snapshot(r.job)
-	request := r.command(step.Run, stored.Terminal, !stored.Onlooker)
+	request := r.command(step.Run, stored.Terminal, !stored.InspectOnly)
 	request.Key, request.Offset = fmt.Sprint("step ", at.Step), at.Offset
-	if stored.Onlooker {
+	if stored.InspectOnly {
 		request.Key = r.id
 	}
 	stream, err := r.session.Open(r.ctx, channel.KindExec, request)

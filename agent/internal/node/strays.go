@@ -15,20 +15,20 @@ import (
 
 // sweepStrays clears away the files of tasks and proposals that the database lacks, as a crash or a repair leaves them.
 func (n *Node) sweepStrays() error {
-	if !n.Log.Crashed() && n.repaired == "" {
+	if !n.DB.Crashed() && n.repaired == "" {
 		return nil
 	}
-	strays, err := n.Book.Strays()
+	strays, err := n.Proposals.Strays()
 	if err != nil {
 		return err
 	}
 	folders, _ := os.ReadDir(n.home.Path("tasks"))
-	if err := n.Log.View(func(tx *bolt.Tx) error {
+	if err := n.DB.View(func(tx *bolt.Tx) error {
 		for _, folder := range folders {
 			if !strings.HasPrefix(folder.Name(), ".") && folder.Name() != "lost+found" && store.Tasks.In(tx).Get([]byte(folder.Name())) == nil {
 				strays = append(strays, n.dir(folder.Name()))
 			}
-			store.Shed(tx)
+			store.LimitMappedPages(tx)
 		}
 		return store.LiveTasks.In(tx).ForEach(func(_, id []byte) error {
 			durable.Sweep(n.dir(string(id)))

@@ -113,7 +113,7 @@ func (n *Node) admitWork(ctx context.Context, account *space.Account) error {
 	if err := account.Check(leastRoom, space.All); err != nil {
 		return err
 	}
-	return n.Log.Admit(ctx)
+	return n.DB.Admit(ctx)
 }
 
 // checkLasting refuses what cannot go with a schedule or a state, which outlast the task.

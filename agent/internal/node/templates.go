@@ -30,7 +30,7 @@ func sizeClass(size, most units.Size) units.Size {
 // claimTemplate is called before a template is booted. A child's counts against its tree, since a guest chose its size.
 func (r *run) claimTemplate(bytes int64) error {
 	n := r.node
-	if len(n.snapshot(r.job).Forebears) == 0 {
+	if len(n.snapshot(r.job).Ancestors) == 0 {
 		account := n.diskAccount("")
 		account.Reclaim = func(short, _ int64) { n.reclaim(short, func(*record) bool { return true }) } // nothing runs without it
 		return account.Claim(bytes, space.All)

@@ -46,7 +46,7 @@ func (n *Node) running(ctx context.Context, id string) (*run, error) {
 }
 
 func (n *Node) auditVisit(by Principal, id, what string) error {
-	return n.Log.Sync(audit.Record{Kind: audit.Exec, Task: id, Principal: by.Name, Detail: text.Clip(what, 2048)})
+	return n.DB.Append(audit.Record{Kind: audit.Exec, Task: id, Principal: by.Name, Detail: text.Clip(what, 2048)})
 }
 
 // visit lets a person work in a running task, which is not parked meanwhile.

@@ -126,7 +126,7 @@ func (r *run) cutShort(why error, cause, name string) {
 	r.cutting.Store(true)
 	r.gate.Shut()
 	r.unthrottle(true)
-	if r.node.snapshot(r.job).Onlooker {
+	if r.node.snapshot(r.job).InspectOnly {
 		return
 	}
 	r.keep(cause, name)

@@ -37,13 +37,13 @@ func (c *call) stop() (any, error) {
 
 // audit sends an export: the seal, and then every record that it signs.
 func (c *call) audit() (any, error) {
-	seal, err := c.Node.Log.Seal()
+	seal, err := c.Node.DB.Seal()
 	if err != nil {
 		return nil, err
 	}
 	out := bufio.NewWriterSize(c, 32<<10)
 	if err = json.NewEncoder(out).Encode(seal); err == nil && !c.flag("head") {
-		err = c.Node.Log.Each(seal.Pruned.Size, seal.Size, func(record []byte) error {
+		err = c.Node.DB.Each(seal.Pruned.Size, seal.Size, func(record []byte) error {
 			_, err := out.Write(append(record, '\n'))
 			return err
 		})
@@ -54,15 +54,15 @@ func (c *call) audit() (any, error) {
 // change audits an admin's change before it is made.
 func (c *call) change(apply func() error, format string, args ...any) (any, error) {
 	record := audit.Record{Kind: audit.Config, Principal: c.Name, Detail: fmt.Sprintf(format, args...)}
-	if err := c.Node.Log.Sync(record); err != nil {
+	if err := c.Node.DB.Append(record); err != nil {
 		return nil, err
 	}
 	err := apply()
 	if err != nil {
 		record.Detail += ": failed"
-		return nil, errors.Join(node.Invalid(err), c.Node.Log.Sync(record))
+		return nil, errors.Join(node.Invalid(err), c.Node.DB.Append(record))
 	}
-	c.Node.Book.Retry() // this may be what an approved write was lacking
+	c.Node.Proposals.Retry() // this may be what an approved write was lacking
 	return nil, nil
 }
 
@@ -139,7 +139,7 @@ func (c *call) listImages() (any, error) {
 
 func (c *call) importImage() (any, error) {
 	return c.configured(func(cfg *config.Config) (any, error) {
-		if err := c.Node.Log.Admit(c.ctx()); err != nil {
+		if err := c.Node.DB.Admit(c.ctx()); err != nil {
 			return nil, err
 		}
 		content, stored := c.Node.Store(c.body)
@@ -149,7 +149,7 @@ func (c *call) importImage() (any, error) {
 			return nil, node.Invalid(err)
 		}
 		detail := fmt.Sprintf("import image %s from %s", made.Name, made.Source)
-		return made, c.Node.Log.Sync(audit.Record{Kind: audit.Config, Principal: c.Name, Image: made.Digest, Detail: detail})
+		return made, c.Node.DB.Append(audit.Record{Kind: audit.Config, Principal: c.Name, Image: made.Digest, Detail: detail})
 	})
 }
 

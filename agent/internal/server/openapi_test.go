@@ -33,7 +33,7 @@ var update = flag.Bool("update", false, "write the schemas of docs/openapi.yaml 
 // messages are the types that have a schema of their own. Any other is spelled out where it is used.
 var messages = map[string]any{
 	"AddedGrant": api.AddedGrant{}, "AuditRecord": audit.Record{}, "AuditSeal": audit.Seal{}, "Checkpoint": api.Checkpoint{},
-	"ConsoleLink": api.ConsoleLink{}, "Decision": approval.Decision{}, "Device": api.Device{}, "EarlierWrite": approval.Earlier{},
+	"ConsoleLink": api.ConsoleLink{}, "Decision": approval.Decision{}, "Device": api.Device{}, "EarlierWrite": approval.EarlierWrite{},
 	"Error": api.Error{}, "Event": api.Event{}, "Exec": api.Exec{}, "Grant": grant.Rule{}, "Host": api.Host{}, "Image": image.Image{},
 	"Input": api.Input{}, "ListedSecret": secret.Listed{}, "Model": api.Model{}, "ModelResult": api.ModelResult{}, "NewModel": api.NewModel{},
 	"Power": api.Power{}, "PowerChange": api.PowerChange{}, "Proposal": approval.Proposal{}, "Prune": api.Prune{}, "Pruned": api.Pruned{},

@@ -59,7 +59,7 @@ func TestRoles(t *testing.T) {
 	submission := api.Submission{Spec: task.Spec{Steps: []task.Step{{Run: task.Command{Script: "true"}}}}}
 	var mine api.Task
 	must(t, call(agent, "POST /tasks", submission, &mine))
-	p, err := n.Book.Add(&approval.Entry{Proposal: approval.Proposal{Task: mine.ID, Method: http.MethodPost, Approvers: 1}}, nil, time.Hour, 1)
+	p, err := n.Proposals.Add(&approval.Entry{Proposal: approval.Proposal{Task: mine.ID, Method: http.MethodPost, Approvers: 1}}, nil, time.Hour, 1)
 	must(t, err)
 	approve := p.Decide(approval.Approve, "")
 

@@ -31,9 +31,9 @@ func (c *call) seesTask(id string) bool {
 
 // listProposals lists those that wait for a person or to be sent or, with last, the latest in any state.
 func (c *call) listProposals() (any, error) {
-	list := c.Node.Book.Unsettled
+	list := c.Node.Proposals.Unsettled
 	if c.last() > 0 {
-		list = func() ([]*approval.Entry, error) { return c.Node.Book.Latest(c.last()) }
+		list = func() ([]*approval.Entry, error) { return c.Node.Proposals.Latest(c.last()) }
 	}
 	entries, err := list()
 	if err != nil {
@@ -44,7 +44,7 @@ func (c *call) listProposals() (any, error) {
 	out, separator := bufio.NewWriter(c), ""
 	_, _ = out.WriteString("[")
 	for _, e := range entries {
-		if whole, err := c.Node.Book.Get(e.ID); err == nil && c.seesTask(e.Task) {
+		if whole, err := c.Node.Proposals.Get(e.ID); err == nil && c.seesTask(e.Task) {
 			_, _ = out.WriteString(separator)
 			if err := json.NewEncoder(out).Encode(whole.Proposal); err != nil {
 				return nil, err
@@ -58,7 +58,7 @@ func (c *call) listProposals() (any, error) {
 
 func (c *call) proposal() (*approval.Entry, error) {
 	id := c.r.PathValue("proposal")
-	e, err := c.Node.Book.Get(id)
+	e, err := c.Node.Proposals.Get(id)
 	if err == nil && !c.seesTask(e.Task) {
 		err = fmt.Errorf("proposal %s: %w", id, store.ErrNotFound)
 	}
@@ -78,7 +78,7 @@ func (c *call) proposalBody() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.sendTaskFile(c.Node.Book.Body(e))
+	return c.sendTaskFile(c.Node.Proposals.Body(e))
 }
 
 func (c *call) proposalAttachment() (any, error) {
@@ -86,7 +86,7 @@ func (c *call) proposalAttachment() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.sendTaskFile(c.Node.Book.Attachment(e, c.r.PathValue("name")))
+	return c.sendTaskFile(c.Node.Proposals.Attachment(e, c.r.PathValue("name")))
 }
 
 // sendTaskFile answers with a file that a task wrote, unless it could not be opened.
@@ -107,13 +107,13 @@ func (c *call) decide(decision approval.Decision) (any, error) {
 	if len(decision.Reason) > maxReason {
 		return nil, node.Invalid(fmt.Errorf("the reason is longer than %d bytes", maxReason))
 	}
-	decided, err := c.Node.Book.Decide(decision, c.Name)
+	decided, err := c.Node.Proposals.Decide(decision, c.Name)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(c.ctx(), patience)
 	defer cancel()
-	if e, _ := c.Node.Book.Await(ctx, decided.ID, func(e *approval.Entry) bool {
+	if e, _ := c.Node.Proposals.Await(ctx, decided.ID, func(e *approval.Entry) bool {
 		return e.State != approval.Approved || e.Opaque || e.Reason != "" || c.r.URL.Query().Get("wait") == "0"
 	}); e != nil {
 		decided = e

@@ -15,9 +15,9 @@ func ReleasePages(tx *bolt.Tx) {
 
 var lookups atomic.Uint32
 
-// Shed is called for each lookup by a random id, and now and then releases the pages. The kernel maps
+// LimitMappedPages is called for each lookup by a random id, and now and then releases the pages. The kernel maps
 // the neighbours of each page too, so a long listing would else hold most of a large file.
-func Shed(tx *bolt.Tx) {
+func LimitMappedPages(tx *bolt.Tx) {
 	const every = 64
 	if !tx.Writable() && lookups.Add(1)%every == 0 {
 		ReleasePages(tx)

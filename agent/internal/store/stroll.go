@@ -10,9 +10,9 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
-// Glance is Walk for the last rows of each bucket, so it takes the same time however large the file is.
+// CheckTail is Walk for the last rows of each bucket, so it takes the same time however large the file is.
 // It reports whether those were all.
-func Glance(db *bolt.DB) (whole bool, err error) {
+func CheckTail(db *bolt.DB) (whole bool, err error) {
 	const rows = 256
 	whole = true
 	err = Guard(db.Path(), func() error {
@@ -35,9 +35,9 @@ func Glance(db *bolt.DB) (whole bool, err error) {
 	return whole, err
 }
 
-// Stroll is Walk beside other work: it holds up no commit, and keeps little of the file in memory.
+// CheckInBackground is Walk beside other work: it holds up no commit, and keeps little of the file in memory.
 // It reports whether it came to the end, which it does not once ctx ends or the database closes.
-func Stroll(ctx context.Context, db *bolt.DB) (finished bool, err error) {
+func CheckInBackground(ctx context.Context, db *bolt.DB) (finished bool, err error) {
 	const rows, pause = 1024, 5 * time.Millisecond
 	var name, from []byte // where the next stretch starts
 	stretch := func(tx *bolt.Tx) error {

@@ -22,7 +22,7 @@ import (
 // board is a real link and audit log, on a node that runs nothing.
 type board struct {
 	broker broker.Options
-	log    *audit.Log
+	log    *audit.DB
 	link   *link.Link
 }
 
@@ -88,7 +88,7 @@ func (b *board) work(ctx context.Context, from time.Time, seconds int) (longest 
 		}
 		select {
 		case <-next:
-			added, err = added+1, b.log.Sync(read(task))
+			added, err = added+1, b.log.Append(read(task))
 		case <-changed:
 		case <-ctx.Done():
 			err = fmt.Errorf("the hub acknowledged %d of %d records", acked, added)

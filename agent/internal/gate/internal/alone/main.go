@@ -50,14 +50,14 @@ func serve(home string) {
 	file := config.NewFile(filepath.Join(home, "hutch.yaml"))
 	g := &gate.Gate{
 		Config: file.Current, Secrets: must(secret.Open(filepath.Join(home, "secrets.json"))),
-		Log: must(audit.Open(must(store.Open(filepath.Join(home, "hutch.db"))), home, "bench")),
+		DB: must(audit.Open(must(store.Open(filepath.Join(home, "hutch.db"))), home, "bench")),
 	}
 	grants := must(grant.Compile(must(file.Current()).Ceiling().Rules()))
 	session := g.Open(host{&gate.Task{ID: store.NewID(), Grants: grants}}, gate.Ledger{})
 	port := must(net.FileConn(os.NewFile(3, "channel")))
 	<-must(channel.Connect(context.Background(), port, 256, session.Serve)).Context().Done()
 	session.Close()
-	fmt.Println(must(g.Log.Seal()).Size)
+	fmt.Println(must(g.DB.Seal()).Size)
 }
 
 // judge puts all the grants on one host, which is the hard case, and makes them the policy too.

@@ -34,7 +34,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	err = n.Log.View(func(tx *bolt.Tx) error {
+	err = n.DB.View(func(tx *bolt.Tx) error {
 		tx.DB().NoSync = true
 		return nil
 	})
@@ -59,11 +59,11 @@ func addTask(n *node.Node, number int) error {
 	}
 	write := &approval.Entry{Proposal: approval.Proposal{Task: added.ID, TaskName: spec.Name, Method: "POST", URL: "https://a.test/items", Approvers: 1}}
 	write.SetPreview(strings.Repeat("a line of the preview\n", 10), "")
-	_, err = n.Book.Add(write, nil, 24*time.Hour, 1)
+	_, err = n.Proposals.Add(write, nil, 24*time.Hour, 1)
 	end := n.Cancel
 	if number < leftOpen {
 		end = n.Dismiss
 	}
 	_, endErr := end(owner, added.ID)
-	return errors.Join(err, endErr, n.Log.Sync(reads...))
+	return errors.Join(err, endErr, n.DB.Append(reads...))
 }
