@@ -45,7 +45,7 @@ test: all packages-test lib/hutch/$(OTHER_ARCH)/kernel lib/hutch/$(OTHER_ARCH)/i
 	$(TEST) -skip '$(STRESS)' ./e2e ./vm/qemu ./...
 
 test-stress: all packages-test
-	$(TEST) -run '$(STRESS)' ./e2e ./vm/qemu ./agent/internal/link
+	$(TEST) -run '$(STRESS)' ./e2e ./vm/qemu ./sync/link
 
 test-peers: all packages-test packages-peers
 	scripts/peers.sh

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/broker"
+	"github.com/hutch/hutch/internal/mqtt"
 	"github.com/hutch/hutch/internal/testpeer"
 	"github.com/hutch/hutch/sync/message"
 )
@@ -54,7 +55,7 @@ func (f *fleet) awaitAnswer(id, state string) (found order) {
 }
 
 // applyAsNewer signs a config that this hutch would not send, and publishes it.
-func (f *fleet) applyAsNewer(conn *broker.Conn, config string) (id string) {
+func (f *fleet) applyAsNewer(conn *mqtt.Conn, config string) (id string) {
 	block, _ := pem.Decode([]byte(readFile(f.t, f.home+"/operator/key.pem")))
 	key, err := x509.ParsePKCS8PrivateKey(block.Bytes)
 	must(f.t, err)
@@ -62,7 +63,7 @@ func (f *fleet) applyAsNewer(conn *broker.Conn, config string) (id string) {
 	m := message.Message{Fleet: admin.Public().Fingerprint(), To: f.member("pi-1").Address, Kind: message.KindApply, ID: message.NewID(), Expires: time.Now().Add(time.Hour).Unix()}
 	signed, err := admin.Sign(m, message.Apply{Version: 100, Config: config}, nil)
 	must(f.t, err)
-	must(f.t, conn.Publish(f.t.Context(), broker.Message{Topic: message.Topic(m.Fleet, "pi-1", message.TopicDown), Payload: signed}))
+	must(f.t, conn.Publish(f.t.Context(), mqtt.Message{Topic: message.Topic(m.Fleet, "pi-1", message.TopicDown), Payload: signed}))
 	return m.ID
 }
 
@@ -75,10 +76,10 @@ func TestApplyChangesANodeOrLeavesItAsItWas(t *testing.T) {
 	n.ok("join", token, "--wait", "100s")
 	f.awaitNode("pi-1", "online")
 	var wire sync.Map
-	tap, err := broker.Dial(t.Context(), broker.Options{URLs: []string{f.broker.URL()}}, broker.Client{ID: "tap"})
+	tap, err := mqtt.Dial(t.Context(), broker.Options{URLs: []string{f.broker.URL()}}, mqtt.Client{ID: "tap"})
 	must(t, err)
 	defer tap.Close()
-	must(t, tap.Subscribe(t.Context(), "hutch/+/+/down", func(m broker.Message) { wire.Store(string(m.Payload), true) }))
+	must(t, tap.Subscribe(t.Context(), "hutch/+/+/down", func(m mqtt.Message) { wire.Store(string(m.Payload), true) }))
 
 	shop := newUpstream(t, nil, "shop.test")
 	f.env = append(f.env, "TOKEN="+first)

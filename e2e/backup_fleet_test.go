@@ -6,16 +6,17 @@ import (
 	"testing"
 
 	"github.com/hutch/hutch/internal/broker"
+	"github.com/hutch/hutch/internal/mqtt"
 	"github.com/hutch/hutch/sync/message"
 )
 
 // overhear keeps the commands that pass the broker, and returns a function that publishes them again and counts them.
 func (f *fleet) overhear() (replay func() int) {
-	conn, err := broker.Dial(f.t.Context(), broker.Options{URLs: []string{f.broker.URL()}}, broker.Client{ID: "onlooker"})
+	conn, err := mqtt.Dial(f.t.Context(), broker.Options{URLs: []string{f.broker.URL()}}, mqtt.Client{ID: "onlooker"})
 	must(f.t, err)
 	f.t.Cleanup(conn.Close)
-	heard := make(chan broker.Message, 1000)
-	must(f.t, conn.Subscribe(f.t.Context(), "hutch/+/+/down", func(m broker.Message) {
+	heard := make(chan mqtt.Message, 1000)
+	must(f.t, conn.Subscribe(f.t.Context(), "hutch/+/+/down", func(m mqtt.Message) {
 		var signer string
 		_, _ = message.Open(m.Payload, "", "", func(name string) message.Key { signer = name; return nil })
 		if signer == message.Admin && message.Receiver(m.Payload) != message.Anyone && len(heard) < cap(heard) {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/hutch/hutch/internal/broker"
+	"github.com/hutch/hutch/internal/mqtt"
 	"github.com/hutch/hutch/internal/testpeer"
 )
 
@@ -83,11 +84,11 @@ func runHomeAssistantExample(n *node, home *homeAssistant) {
 
 func publishAndDecideByFilter(n *node, mosquitto *testpeer.Broker) {
 	t := n.t
-	device, err := broker.Dial(t.Context(), broker.Options{URLs: []string{mosquitto.URL()}}, broker.Client{ID: "device"})
+	device, err := mqtt.Dial(t.Context(), broker.Options{URLs: []string{mosquitto.URL()}}, mqtt.Client{ID: "device"})
 	must(t, err)
 	defer device.Close()
 	heard := make(chan string, 8)
-	must(t, device.Subscribe(t.Context(), "#", func(m broker.Message) { heard <- m.Topic + " " + string(m.Payload) }))
+	must(t, device.Subscribe(t.Context(), "#", func(m mqtt.Message) { heard <- m.Topic + " " + string(m.Payload) }))
 
 	contains(t, n.ok("policy", "test", "--write", "mqtt://farm/valves/*", "mqtt://farm/valves/1"), "write")
 	n.ok(sh(`for topic in valves/1 valves/2 vents/1; do curl -fsS -H 'Prefer: respond-async' -d OPEN http://mqtt.hutch/farm/$topic; done`,

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/hutch/hutch/internal/broker"
+	"github.com/hutch/hutch/internal/mqtt"
 	"github.com/hutch/hutch/internal/testpeer"
 )
 
@@ -31,10 +32,10 @@ func newValve(t *testing.T, password string) (lan *testpeer.Broker, heard chan s
 	passwords, encode := t.TempDir()+"/passwords", base64.StdEncoding.EncodeToString
 	writeFile(t, passwords, fmt.Sprintf("hutch:$7$%d$%s$%s\n", rounds, encode([]byte(salt)), encode(hash)))
 	lan, heard = testpeer.Mosquitto(t, "allow_anonymous false", "password_file "+passwords), make(chan string, 8)
-	valve, err := broker.Dial(t.Context(), broker.Options{URLs: []string{lan.URL()}, Username: "hutch", Password: password}, broker.Client{ID: "valve"})
+	valve, err := mqtt.Dial(t.Context(), broker.Options{URLs: []string{lan.URL()}, Username: "hutch", Password: password}, mqtt.Client{ID: "valve"})
 	must(t, err)
 	t.Cleanup(valve.Close)
-	must(t, valve.Subscribe(t.Context(), "#", func(m broker.Message) { heard <- m.Topic + " " + string(m.Payload) }))
+	must(t, valve.Subscribe(t.Context(), "#", func(m mqtt.Message) { heard <- m.Topic + " " + string(m.Payload) }))
 	return lan, heard
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/broker"
+	"github.com/hutch/hutch/internal/mqtt"
 	"github.com/hutch/hutch/internal/testpeer"
 )
 
@@ -173,10 +174,10 @@ power:
 	if p.Board != "shed" || *p.Battery != 55 || !p.Estimated || len(p.Warnings) == 0 {
 		t.Errorf("before the meter's first message: %+v", p)
 	}
-	plug, err := broker.Dial(t.Context(), broker.Options{URLs: []string{url}}, broker.Client{ID: "plug"})
+	plug, err := mqtt.Dial(t.Context(), broker.Options{URLs: []string{url}}, mqtt.Client{ID: "plug"})
 	must(t, err)
 	defer plug.Close()
-	must(t, plug.Publish(t.Context(), broker.Message{Topic: "tele/plug/SENSOR", Payload: []byte(`{"ENERGY":{"Power":7.5}}`), Retained: true}))
+	must(t, plug.Publish(t.Context(), mqtt.Message{Topic: "tele/plug/SENSOR", Payload: []byte(`{"ENERGY":{"Power":7.5}}`), Retained: true}))
 	n.awaitPower("the plug is read", func(p powerReport) bool { return p.Source == "meter" && p.Watts == 7.5 && !p.Estimated })
 }
 

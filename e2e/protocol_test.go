@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/hutch/hutch/internal/broker"
+	"github.com/hutch/hutch/internal/mqtt"
 	"github.com/hutch/hutch/internal/testpeer"
 )
 
@@ -50,17 +51,17 @@ func (b guardedBroker) flags(user string) []string {
 
 // listener is a user of the broker who asks for every topic.
 type listener struct {
-	*broker.Conn
+	*mqtt.Conn
 	mu    sync.Mutex
-	heard []broker.Message
+	heard []mqtt.Message
 }
 
 func (b guardedBroker) listen(user string) *listener {
 	options := broker.Options{URLs: []string{"mqtts://" + b.Addr}, CA: readFile(b.t, b.dir+"/broker.crt"), Username: user, Password: readFile(b.t, b.dir+"/"+user)}
-	conn, err := broker.Dial(b.t.Context(), options, broker.Client{ID: user})
+	conn, err := mqtt.Dial(b.t.Context(), options, mqtt.Client{ID: user})
 	must(b.t, err)
 	l := &listener{Conn: conn}
-	must(b.t, conn.Subscribe(b.t.Context(), "#", func(m broker.Message) {
+	must(b.t, conn.Subscribe(b.t.Context(), "#", func(m mqtt.Message) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.heard = append(l.heard, m)
@@ -68,14 +69,14 @@ func (b guardedBroker) listen(user string) *listener {
 	return l
 }
 
-func (l *listener) messages() []broker.Message {
+func (l *listener) messages() []mqtt.Message {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Clone(l.heard)
 }
 
 // answerIn reads a report as docs/protocol.md says, with none of hutch's own code.
-func answerIn(t *testing.T, m broker.Message, id string) string {
+func answerIn(t *testing.T, m mqtt.Message, id string) string {
 	jws, data, _ := bytes.Cut(m.Payload, []byte("\n"))
 	payload, err := base64.RawURLEncoding.DecodeString(strings.Split(string(jws), ".")[1])
 	must(t, err)
@@ -147,7 +148,7 @@ func TestTheProtocolPageDispatchesUnderItsACL(t *testing.T) {
 	}
 	id, answer := strings.TrimSpace(sent.stdout), ""
 	eventually(t, "the answer is on the node's topic", func() bool {
-		return slices.ContainsFunc(watcher.messages(), func(m broker.Message) bool {
+		return slices.ContainsFunc(watcher.messages(), func(m mqtt.Message) bool {
 			answer = answerIn(t, m, id)
 			return answer != ""
 		})
@@ -161,12 +162,12 @@ func TestTheProtocolPageDispatchesUnderItsACL(t *testing.T) {
 	// The broker keeps the order, so what is allowed arrives after all that is not.
 	say := func(from *listener, text string, topics ...string) {
 		for _, last := range topics {
-			must(t, from.Publish(t.Context(), broker.Message{Topic: topic(last), Payload: []byte(text)}))
+			must(t, from.Publish(t.Context(), mqtt.Message{Topic: topic(last), Payload: []byte(text)}))
 		}
 	}
 	await := func(l *listener, text string) (topics []string) {
 		eventually(t, "the allowed message arrives", func() bool {
-			return slices.ContainsFunc(l.messages(), func(m broker.Message) bool { return string(m.Payload) == text })
+			return slices.ContainsFunc(l.messages(), func(m mqtt.Message) bool { return string(m.Payload) == text })
 		})
 		for _, m := range l.messages() {
 			if l == neighbour || string(m.Payload) == text {

@@ -10,12 +10,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/gate"
-	"github.com/hutch/hutch/agent/internal/hub"
-	"github.com/hutch/hutch/agent/internal/transfer"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/internal/transfer"
+	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/message"
 )
 
@@ -118,7 +116,7 @@ func conclude(ctx context.Context, node *api.Client, ended api.Task, out string)
 	return exit(*ended.ExitCode)
 }
 
-func printRefusals(to *os.File, hints []gate.Hint) {
+func printRefusals(to *os.File, hints []api.Refusal) {
 	for _, place := range []struct {
 		policy  bool
 		heading string
@@ -144,10 +142,10 @@ type questions struct {
 	asked       map[string]bool // by id and revision
 }
 
-func (q *questions) tell(ctx context.Context, p *approval.Proposal) {
+func (q *questions) tell(ctx context.Context, p *api.Proposal) {
 	key := fmt.Sprint(p.ID, p.Revision)
 	if !p.State.Asks() || q.asked[key] {
-		if p.Approvers > 0 && (p.State != approval.Approved || p.Reason != "") {
+		if p.Approvers > 0 && (p.State != api.Approved || p.Reason != "") {
 			q.console.say("%s", outcome(p))
 		}
 		return
@@ -168,7 +166,7 @@ func (q *questions) tell(ctx context.Context, p *approval.Proposal) {
 }
 
 // ask returns no verdict if there is nobody to ask, or if the question is overtaken.
-func (q *questions) ask(ctx context.Context, p *approval.Proposal) approval.Verdict {
+func (q *questions) ask(ctx context.Context, p *api.Proposal) api.Verdict {
 	if !q.console.canAsk() {
 		return ""
 	}
@@ -176,7 +174,7 @@ func (q *questions) ask(ctx context.Context, p *approval.Proposal) approval.Verd
 	defer overtaken()
 	go func() {
 		defer overtaken()
-		var now approval.Proposal
+		var now api.Proposal
 		for q.node.Call(open, http.MethodGet, api.Path("/proposals/%s", p.ID), nil, &now) == nil && now.State.Asks() && now.Revision == p.Revision {
 			select {
 			case <-time.After(time.Second):
@@ -187,9 +185,9 @@ func (q *questions) ask(ctx context.Context, p *approval.Proposal) approval.Verd
 	}()
 	switch q.console.ask(open, "\n"+describe(p), "Send it? [y]es, [n]o, [l]ater: ", "yes", "no", "later") {
 	case "yes":
-		return approval.Approve
+		return api.Approve
 	case "no":
-		return approval.Deny
+		return api.Deny
 	}
 	return ""
 }

@@ -14,14 +14,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/backup"
-	"github.com/hutch/hutch/agent/internal/home"
-	"github.com/hutch/hutch/agent/internal/hub"
-	"github.com/hutch/hutch/agent/internal/operator"
 	"github.com/hutch/hutch/agent/internal/server"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/backup"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/sync/hub"
+	"github.com/hutch/hutch/sync/operator"
 )
 
 func backupCommand() *cobra.Command {

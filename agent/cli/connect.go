@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/home"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/home"
 )
 
 // idleExit is how long a node that a command started outlives its work.

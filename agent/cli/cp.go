@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/transfer"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/transfer"
 	"github.com/hutch/hutch/vm/channel"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/text"
 )
 
@@ -29,34 +29,34 @@ type decider struct {
 }
 
 func (d desk) approveCommand() *cobra.Command {
-	return d.sweeping("Approve writes, and report what came of them", approval.Approve)
+	return d.sweeping("Approve writes, and report what came of them", api.Approve)
 }
 
 func (d desk) denyCommand() *cobra.Command {
-	return d.sweeping("Deny writes; one denial is final", approval.Deny)
+	return d.sweeping("Deny writes; one denial is final", api.Deny)
 }
 
-func (d desk) sweeping(short string, verdict approval.Verdict) *cobra.Command {
-	return d.deciding(string(verdict)+" ID... | FILTER...", short, func() (approval.Verdict, error) { return verdict, nil })
+func (d desk) sweeping(short string, verdict api.Verdict) *cobra.Command {
+	return d.deciding(string(verdict)+" ID... | FILTER...", short, func() (api.Verdict, error) { return verdict, nil })
 }
 
 func (d desk) settleCommand() *cobra.Command {
 	var sent, notSent bool
-	cmd := d.deciding("settle ID... | FILTER... --sent|--not-sent", "Say whether writes in state unknown were done", func() (approval.Verdict, error) {
+	cmd := d.deciding("settle ID... | FILTER... --sent|--not-sent", "Say whether writes in state unknown were done", func() (api.Verdict, error) {
 		switch {
 		case sent == notSent:
 			return "", errors.New("check with the upstream, and then give --sent or --not-sent")
 		case sent:
-			return approval.WasSent, nil
+			return api.WasSent, nil
 		}
-		return approval.WasNotSent, nil
+		return api.WasNotSent, nil
 	})
 	cmd.Flags().BoolVar(&sent, "sent", false, "it was done")
 	cmd.Flags().BoolVar(&notSent, "not-sent", false, "it was not done; the task may propose it anew")
 	return cmd
 }
 
-func (d desk) deciding(use, short string, chosen func() (approval.Verdict, error)) *cobra.Command {
+func (d desk) deciding(use, short string, chosen func() (api.Verdict, error)) *cobra.Command {
 	r := &decider{desk: d}
 	cmd := d.command(use, short, -1, func(ctx context.Context, box inbox, ids []string) error {
 		verdict, err := chosen()
@@ -86,14 +86,14 @@ func (r *decider) flags(cmd *cobra.Command) *cobra.Command {
 	return r.flag(cmd)
 }
 
-func (r *decider) decideNamed(ctx context.Context, box inbox, ids []string, verdict approval.Verdict) error {
+func (r *decider) decideNamed(ctx context.Context, box inbox, ids []string, verdict api.Verdict) error {
 	for _, id := range ids {
 		p, err := box.get(ctx, id)
 		if err != nil {
 			return err
 		}
 		// Whoever repeats the command has not seen what changed.
-		if verdict == approval.Approve && p.Revised() && r.revision == 0 {
+		if verdict == api.Approve && p.Revised() && r.revision == 0 {
 			if r.yes || !isTerminal(os.Stdin) {
 				return fmt.Errorf("proposal %s is stale: its effect has changed since it was approved (look at it with %s, and add --revision %d)",
 					p.ID, r.showCommand(p.ID), p.Revision)
@@ -113,22 +113,22 @@ func (r *decider) decideNamed(ctx context.Context, box inbox, ids []string, verd
 var errNotDecided = errors.New("nothing was decided")
 
 // decideMatches decides on the proposals as they were listed: one that arrives or changes meanwhile is left alone.
-func (r *decider) decideMatches(ctx context.Context, box inbox, verdict approval.Verdict) error {
+func (r *decider) decideMatches(ctx context.Context, box inbox, verdict api.Verdict) error {
 	matches, err := r.only.list(ctx, box, allFlags{})
 	if err != nil {
 		return err
 	}
-	matches = slices.DeleteFunc(matches, func(p approval.Proposal) bool {
+	matches = slices.DeleteFunc(matches, func(p api.Proposal) bool {
 		switch {
-		case verdict == approval.Deny:
+		case verdict == api.Deny:
 			return !p.State.Unsent()
-		case verdict != approval.Approve:
-			return p.State != approval.Unknown
+		case verdict != api.Approve:
+			return p.State != api.Unknown
 		case p.Revised():
 			say("proposal %s is stale, and is left out: look at it with %s", p.ID, r.showCommand(p.ID))
 			return true
 		}
-		return p.State != approval.Pending
+		return p.State != api.Pending
 	})
 	if len(matches) == 0 {
 		say("no proposal that waits matches")
@@ -148,15 +148,15 @@ func (r *decider) decideMatches(ctx context.Context, box inbox, verdict approval
 	return err
 }
 
-var questionsByVerdict = map[approval.Verdict]string{
-	approval.Approve:    "Approve these %d?",
-	approval.Deny:       "Deny these %d?",
-	approval.WasSent:    "Settle these %d as sent?",
-	approval.WasNotSent: "Settle these %d as not sent?",
+var questionsByVerdict = map[api.Verdict]string{
+	api.Approve:    "Approve these %d?",
+	api.Deny:       "Deny these %d?",
+	api.WasSent:    "Settle these %d as sent?",
+	api.WasNotSent: "Settle these %d as not sent?",
 }
 
 // showMatches leaves standard output to the outcomes.
-func (r *decider) showMatches(matches []approval.Proposal) {
+func (r *decider) showMatches(matches []api.Proposal) {
 	w := tabwriter.NewWriter(os.Stderr, 0, 0, 2, ' ', 0)
 	for i, row := range r.rows(matches) {
 		gist := "PREVIEW"
@@ -172,7 +172,7 @@ func (r *decider) showMatches(matches []approval.Proposal) {
 }
 
 // glance is the start of what a proposal would send, on one line. It says when there is more.
-func glance(p *approval.Proposal) string {
+func glance(p *api.Proposal) string {
 	const width = 60
 	shown := p.Preview
 	if _, payload, ok := strings.Cut(shown, "\nPayload:\n"); ok && isPublish(p) {
@@ -187,14 +187,14 @@ func glance(p *approval.Proposal) string {
 	return shown
 }
 
-func (r *decider) decide(ctx context.Context, box inbox, p *approval.Proposal, verdict approval.Verdict) error {
+func (r *decider) decide(ctx context.Context, box inbox, p *api.Proposal, verdict api.Verdict) error {
 	decision := p.Decide(verdict, r.reason)
 	decision.Digest, decision.Revision = cmp.Or(r.digest, decision.Digest), cmp.Or(r.revision, decision.Revision)
 	p, err := box.decide(ctx, decision)
 	if err == nil {
 		err = r.print(p, func() { fmt.Println(text.Line(outcome(p))) })
 	}
-	if err == nil && p.State == approval.Stale {
+	if err == nil && p.State == api.Stale {
 		say("nothing was sent: look again with %s", r.showCommand(p.ID))
 	}
 	return err

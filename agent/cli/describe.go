@@ -7,14 +7,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/internal/text"
 )
 
 // describe is all that a person needs to decide. What the task wrote is behind a
 // margin, and the request comes again last, where a long body cannot push it out of sight.
-func describe(p *approval.Proposal) string {
+func describe(p *api.Proposal) string {
 	var out strings.Builder
 	line := func(format string, args ...any) { out.WriteString(text.Line(fmt.Sprintf(format, args...)) + "\n") }
 	line("Proposal %s from task %s is %s", p.ID, strings.TrimSpace(p.Task+" "+p.TaskName), p.State)
@@ -59,7 +59,7 @@ func describe(p *approval.Proposal) string {
 	return out.String()
 }
 
-func earlierRows(writes []approval.EarlierWrite) (rows [][]string) {
+func earlierRows(writes []api.EarlierWrite) (rows [][]string) {
 	for _, w := range writes {
 		state := string(w.State)
 		if w.Status != 0 {
@@ -70,14 +70,14 @@ func earlierRows(writes []approval.EarlierWrite) (rows [][]string) {
 	return rows
 }
 
-func outcome(p *approval.Proposal) string {
+func outcome(p *api.Proposal) string {
 	summary := fmt.Sprintf("proposal %s is %s", p.ID, p.State)
 	switch {
 	case p.Status != 0 && isPublish(p):
 		summary += ": the broker has acknowledged " + text.Clip(p.URL, 200)
 	case p.Status != 0:
 		summary += fmt.Sprintf(": %s %s answered %d", p.Method, text.Clip(p.URL, 200), p.Status)
-	case p.State == approval.Pending:
+	case p.State == api.Pending:
 		summary += fmt.Sprintf(", with %d of %d approvals", len(p.Votes), p.Approvers)
 	}
 	if p.Reason != "" {
@@ -86,4 +86,4 @@ func outcome(p *approval.Proposal) string {
 	return summary
 }
 
-func isPublish(p *approval.Proposal) bool { return strings.HasPrefix(p.URL, grant.MQTT+"://") }
+func isPublish(p *api.Proposal) bool { return strings.HasPrefix(p.URL, grant.MQTT+"://") }

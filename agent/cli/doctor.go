@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/doctor"
-	"github.com/hutch/hutch/agent/internal/home"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/home"
 )
 
 func doctorCommand() *cobra.Command {

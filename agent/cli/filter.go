@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/units"
 )
 
@@ -45,7 +45,7 @@ func (f *proposalFilter) add(cmd *cobra.Command, fleet bool) {
 
 func (f *proposalFilter) set() bool { return *f != proposalFilter{} }
 
-func (f *proposalFilter) list(ctx context.Context, box inbox, which allFlags) (matches []approval.Proposal, err error) {
+func (f *proposalFilter) list(ctx context.Context, box inbox, which allFlags) (matches []api.Proposal, err error) {
 	var least units.Duration
 	if f.olderThan != "" {
 		if least, err = units.ParseDuration(f.olderThan); err != nil {
@@ -54,7 +54,7 @@ func (f *proposalFilter) list(ctx context.Context, box inbox, which allFlags) (m
 	}
 	proposals, err := box.list(ctx, which)
 	node, task, method, url, key := fitting(f.node), fitting(f.task), fitting(strings.ToUpper(f.method)), fitting(f.url), fitting(f.key)
-	matches = []approval.Proposal{}
+	matches = []api.Proposal{}
 	for _, p := range proposals {
 		if node(p.Node) && task(p.Task, p.TaskName) && method(p.Method) && url(p.URL) && key(p.Supersede...) &&
 			(least == 0 || time.Since(p.Created) >= time.Duration(least)) {

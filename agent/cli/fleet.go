@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/hub"
-	"github.com/hutch/hutch/agent/internal/operator"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/units"
+	"github.com/hutch/hutch/sync/hub"
+	"github.com/hutch/hutch/sync/operator"
 )
 
 type fleetKey struct{}

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/operator"
 	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/operator"
 )
 
 func applyCommand() *cobra.Command {

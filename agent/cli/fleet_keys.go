@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/home"
-	"github.com/hutch/hutch/agent/internal/operator"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/operator"
 )
 
 func keysCommand() *cobra.Command {

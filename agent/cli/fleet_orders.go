@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/hub"
-	"github.com/hutch/hutch/agent/internal/operator"
-	"github.com/hutch/hutch/agent/internal/report"
 	"github.com/hutch/hutch/internal/units"
+	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/operator"
+	"github.com/hutch/hutch/sync/report"
 )
 
 // choiceFlags pick nodes.

@@ -12,12 +12,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/hub"
-	"github.com/hutch/hutch/agent/internal/operator"
-	"github.com/hutch/hutch/agent/internal/report"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/operator"
+	"github.com/hutch/hutch/sync/report"
 )
 
 // hubInbox shows only what nodes have signed.
@@ -26,7 +25,7 @@ type hubInbox struct {
 	addresses map[string]string // of those that were shown, by node and id
 }
 
-func (h *hubInbox) genuine(listed hub.Proposal) (approval.Proposal, error) {
+func (h *hubInbox) genuine(listed hub.Proposal) (api.Proposal, error) {
 	p, err := h.Genuine(listed)
 	if h.addresses == nil {
 		h.addresses = map[string]string{}
@@ -35,16 +34,16 @@ func (h *hubInbox) genuine(listed hub.Proposal) (approval.Proposal, error) {
 	return p, err
 }
 
-func (h *hubInbox) list(ctx context.Context, which allFlags) ([]approval.Proposal, error) {
+func (h *hubInbox) list(ctx context.Context, which allFlags) ([]api.Proposal, error) {
 	listed, err := listPages[hub.Proposal](ctx, h.Client, "/proposals", pageFlags{allFlags: which})
-	proposals := make([]approval.Proposal, len(listed))
+	proposals := make([]api.Proposal, len(listed))
 	for i := 0; i < len(listed) && err == nil; i++ {
 		proposals[len(listed)-1-i], err = h.genuine(listed[i])
 	}
 	return proposals, err
 }
 
-func (h *hubInbox) get(ctx context.Context, id string) (*approval.Proposal, error) {
+func (h *hubInbox) get(ctx context.Context, id string) (*api.Proposal, error) {
 	listed, err := operator.Get[hub.Proposal](ctx, h.Client, api.Path("/proposals/%s", id))
 	if err == nil && !strings.HasPrefix(listed.ID+"/"+listed.Address, id) {
 		err = fmt.Errorf("do not trust this hub: asked for proposal %s, it gives %.40q", id, listed.ID)
@@ -57,7 +56,7 @@ func (h *hubInbox) get(ctx context.Context, id string) (*approval.Proposal, erro
 }
 
 // decide waits a little, after the last approval, for what came of the first try to send.
-func (h *hubInbox) decide(ctx context.Context, d approval.Decision) (*approval.Proposal, error) {
+func (h *hubInbox) decide(ctx context.Context, d api.Decision) (*api.Proposal, error) {
 	const patience = 15 * time.Second
 	address := h.addresses[d.Node+"/"+d.Proposal]
 	done, err := order(ctx, h.Client, address, message.KindDecide, d)
@@ -67,7 +66,7 @@ func (h *hubInbox) decide(ctx context.Context, d approval.Decision) (*approval.P
 			return p, err
 		}
 		counted := !p.State.Asks() || p.Revision != d.Revision || slices.Contains(p.Votes, "fleet:"+message.Person(h.Name))
-		if counted && (p.State != approval.Approved || p.Opaque || p.Reason != "") {
+		if counted && (p.State != api.Approved || p.Opaque || p.Reason != "") {
 			return p, nil
 		}
 	}
@@ -81,9 +80,9 @@ func (h *hubInbox) open(ctx context.Context, id, attachment string) (io.ReadClos
 		return nil, err
 	}
 	path := api.Path("/proposals/%s/body", id)
-	holds := func(sum []byte) bool { return approval.Digest(p.Method, p.URL, p.Header, p.Secret, sum) == p.Digest }
+	holds := func(sum []byte) bool { return api.WriteDigest(p.Method, p.URL, p.Header, p.Secret, sum) == p.Digest }
 	if attachment != "" {
-		at := slices.IndexFunc(p.Attachments, func(a approval.Attachment) bool { return a.Name == attachment })
+		at := slices.IndexFunc(p.Attachments, func(a api.Attachment) bool { return a.Name == attachment })
 		if at < 0 {
 			return nil, fmt.Errorf("proposal %s has no attachment %q", p.ID, attachment)
 		}

@@ -16,11 +16,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hutch/hutch/accel/model"
-	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/oci"
-	"github.com/hutch/hutch/agent/internal/operator"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/operator"
 )
 
 const pushPatience = units.Duration(5 * time.Minute)

@@ -14,15 +14,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/hub"
-	"github.com/hutch/hutch/agent/internal/operator"
-	"github.com/hutch/hutch/agent/internal/report"
-	"github.com/hutch/hutch/agent/internal/task"
-	"github.com/hutch/hutch/agent/internal/transfer"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/task"
 	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/internal/transfer"
 	"github.com/hutch/hutch/internal/units"
+	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/operator"
+	"github.com/hutch/hutch/sync/report"
 )
 
 func fleetRunCommand() *cobra.Command {

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/grant"
 	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/internal/units"
 )
@@ -100,7 +100,7 @@ func onHost(rules []grant.Rule, hostPort string, change func(*grant.Rule) error)
 }
 
 // applySecrets puts each --secret on its hosts' lines, and returns those that are lent.
-func (g *grantFlags) applySecrets(ctx context.Context, node *api.Client, rules []grant.Rule, presets []string) ([]secret.Secret, error) {
+func (g *grantFlags) applySecrets(ctx context.Context, node *api.Client, rules []grant.Rule, presets []string) ([]api.Secret, error) {
 	lent, err := lentSecrets(slices.DeleteFunc(slices.Clone(g.secrets), func(s string) bool { return !strings.Contains(s, "@") }))
 	if err != nil {
 		return nil, err
@@ -160,22 +160,22 @@ func hostsOf(flag string, stored []secret.Listed) (hosts []string, err error) {
 }
 
 // lentSecrets takes each NAME@HOST out of the environment, so that a node which this command starts does not inherit it.
-func lentSecrets(flags []string) (lent []secret.Secret, err error) {
+func lentSecrets(flags []string) (lent []api.Secret, err error) {
 	for _, flag := range flags {
 		name, host, ok := strings.Cut(flag, "@")
 		if !ok {
 			return nil, fmt.Errorf("%s: write it as NAME@HOST", flag)
 		}
-		at := slices.IndexFunc(lent, func(s secret.Secret) bool { return s.Name == name })
+		at := slices.IndexFunc(lent, func(s api.Secret) bool { return s.Name == name })
 		if at < 0 {
-			value := secret.Clean([]byte(os.Getenv(name)))
+			value := api.CleanSecret([]byte(os.Getenv(name)))
 			if value == "" {
 				return nil, fmt.Errorf("%s: $%s is not set (export it first)", flag, name)
 			}
-			at, lent = len(lent), append(lent, secret.Secret{Name: name, Value: value})
+			at, lent = len(lent), append(lent, api.Secret{Name: name, Value: value})
 			_ = os.Unsetenv(name)
 		}
-		lent[at].Hosts = append(lent[at].Hosts, secret.Binding{Host: host})
+		lent[at].Hosts = append(lent[at].Hosts, api.Binding{Host: host})
 		if err := lent[at].Normalize(); err != nil {
 			return nil, err
 		}

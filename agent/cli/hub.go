@@ -11,14 +11,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/home"
-	"github.com/hutch/hutch/agent/internal/hub"
-	"github.com/hutch/hutch/agent/internal/link"
-	"github.com/hutch/hutch/agent/internal/operator"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/broker"
+	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/units"
+	"github.com/hutch/hutch/sync/hub"
+	"github.com/hutch/hutch/sync/link"
 	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/operator"
 )
 
 func hubCommand() *cobra.Command {

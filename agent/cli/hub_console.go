@@ -8,11 +8,11 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/config"
 	webconsole "github.com/hutch/hutch/agent/internal/console"
-	"github.com/hutch/hutch/agent/internal/hub"
 	"github.com/hutch/hutch/agent/internal/server"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/sync/hub"
 )
 
 // startHubConsole serves the hub's console until ctx ends, and adds its routes to the hub's Unix

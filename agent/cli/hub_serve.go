@@ -16,11 +16,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/home"
-	"github.com/hutch/hutch/agent/internal/hub"
-	"github.com/hutch/hutch/agent/internal/operator"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/units"
+	"github.com/hutch/hutch/sync/hub"
+	"github.com/hutch/hutch/sync/operator"
 )
 
 const defaultHubAddress = "127.0.0.1:7440"

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/oci"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/vm/image"
 )

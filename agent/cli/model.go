@@ -12,7 +12,7 @@ import (
 
 	"github.com/hutch/hutch/accel/model"
 	"github.com/hutch/hutch/accel/tensor"
-	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/text"
 )
 

@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/grant"
-	"github.com/hutch/hutch/agent/internal/trial"
+	"github.com/hutch/hutch/agent/internal/replay"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/internal/text"
 )
 
@@ -59,7 +59,7 @@ func policyCommand() *cobra.Command {
 	return group("policy", "Try a policy before it matters", f.flag(test))
 }
 
-func (f *policyFlags) bench(ctx context.Context, node *api.Client) (bench trial.Bench, err error) {
+func (f *policyFlags) bench(ctx context.Context, node *api.Client) (bench replay.Bench, err error) {
 	var rules []grant.Rule
 	if f.task != "" {
 		spec, err := readTask(f.task)
@@ -98,7 +98,7 @@ func (f *policyFlags) policy(ctx context.Context, node *api.Client) (*grant.Set,
 	return grant.Compile(rules)
 }
 
-func (f *policyFlags) judgeOne(bench trial.Bench, args []string) (err error) {
+func (f *policyFlags) judgeOne(bench replay.Bench, args []string) (err error) {
 	words := strings.Fields(strings.Join(args, " "))
 	if len(words) == 1 && strings.HasPrefix(strings.ToLower(words[0]), grant.MQTT+"://") {
 		words = []string{http.MethodPost, words[0]}
@@ -108,7 +108,7 @@ func (f *policyFlags) judgeOne(bench trial.Bench, args []string) (err error) {
 	if len(words) != 2 {
 		return errors.New("give a method and a URL")
 	}
-	request := trial.Request{Method: words[0], URL: words[1], Header: http.Header{}}
+	request := replay.Request{Method: words[0], URL: words[1], Header: http.Header{}}
 	for _, header := range f.headers {
 		name, value, _ := strings.Cut(header, ":")
 		request.Header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
@@ -134,14 +134,14 @@ func (f *policyFlags) judgeOne(bench trial.Bench, args []string) (err error) {
 	return exit(1)
 }
 
-func (f *policyFlags) printReplay(bench trial.Bench, export io.Reader) error {
+func (f *policyFlags) printReplay(bench replay.Bench, export io.Reader) error {
 	report, err := bench.Replay(export)
 	if err != nil {
 		return err
 	}
 	say("%d requests replayed, %d differ; %d could not be, since the log keeps no bodies", report.Judged, len(report.Changes), report.Skipped)
 	if err := f.print(report.Changes, func() {
-		listing("SEQ WAS NOW METHOD URL WHY", func(c trial.Change) []string {
+		listing("SEQ WAS NOW METHOD URL WHY", func(c replay.Change) []string {
 			return []string{fmt.Sprint(c.Seq), c.Was, c.Verdict, c.Method, c.URL, cmp.Or(c.Reason, c.Rule)}
 		})(report.Changes)
 	}); err != nil || len(report.Changes) == 0 {

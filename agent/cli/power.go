@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/text"
 )
 

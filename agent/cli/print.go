@@ -16,7 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/internal/units"
 )

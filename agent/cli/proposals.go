@@ -11,19 +11,18 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/text"
 )
 
 // inbox is where proposals are read and decided: a node, or a hub.
 type inbox interface {
 	// list returns the open proposals or, if which says so, the latest in any state. Oldest come first.
-	list(ctx context.Context, which allFlags) ([]approval.Proposal, error)
+	list(ctx context.Context, which allFlags) ([]api.Proposal, error)
 	// get finds one by its id, or the start of it.
-	get(ctx context.Context, id string) (*approval.Proposal, error)
+	get(ctx context.Context, id string) (*api.Proposal, error)
 	// decide returns the proposal as it stands after the decision.
-	decide(ctx context.Context, d approval.Decision) (*approval.Proposal, error)
+	decide(ctx context.Context, d api.Decision) (*api.Proposal, error)
 	// open reads a proposal's body or, given a name, that attachment.
 	open(ctx context.Context, id, attachment string) (io.ReadCloser, error)
 }
@@ -43,18 +42,18 @@ func settleCommand() *cobra.Command    { return localDesk.settleCommand() }
 
 type nodeInbox struct{ node *api.Client }
 
-func (n nodeInbox) list(ctx context.Context, which allFlags) (proposals []approval.Proposal, err error) {
+func (n nodeInbox) list(ctx context.Context, which allFlags) (proposals []api.Proposal, err error) {
 	err = n.node.Call(ctx, http.MethodGet, "/proposals"+which.query(), nil, &proposals)
 	return proposals, err
 }
 
-func (n nodeInbox) get(ctx context.Context, id string) (*approval.Proposal, error) {
-	p := &approval.Proposal{}
+func (n nodeInbox) get(ctx context.Context, id string) (*api.Proposal, error) {
+	p := &api.Proposal{}
 	return p, n.node.Call(ctx, http.MethodGet, api.Path("/proposals/%s", id), nil, p)
 }
 
-func (n nodeInbox) decide(ctx context.Context, d approval.Decision) (*approval.Proposal, error) {
-	p := &approval.Proposal{}
+func (n nodeInbox) decide(ctx context.Context, d api.Decision) (*api.Proposal, error) {
+	p := &api.Proposal{}
 	return p, n.node.Call(ctx, http.MethodPost, "/decisions", d, p)
 }
 
@@ -112,7 +111,7 @@ func (d desk) proposalsCommand() *cobra.Command {
 	return out.flag(cmd)
 }
 
-func (d desk) describe(p *approval.Proposal) string {
+func (d desk) describe(p *api.Proposal) string {
 	if d.fleet {
 		return "On node " + text.Line(p.Node) + ":\n" + describe(p)
 	}
@@ -120,7 +119,7 @@ func (d desk) describe(p *approval.Proposal) string {
 }
 
 // rows is a table of proposals, with its heading.
-func (d desk) rows(proposals []approval.Proposal) (rows [][]string) {
+func (d desk) rows(proposals []api.Proposal) (rows [][]string) {
 	add := func(id, node string, rest ...string) {
 		row := []string{id}
 		if d.fleet {

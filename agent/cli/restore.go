@@ -8,12 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/backup"
-	"github.com/hutch/hutch/agent/internal/home"
-	"github.com/hutch/hutch/agent/internal/hub"
-	"github.com/hutch/hutch/agent/internal/link"
 	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/backup"
+	"github.com/hutch/hutch/internal/home"
+	"github.com/hutch/hutch/sync/hub"
+	"github.com/hutch/hutch/sync/link"
 )
 
 type restoreFlags struct{ replace, alone bool }

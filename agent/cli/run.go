@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/oci"
-	"github.com/hutch/hutch/agent/internal/task"
-	"github.com/hutch/hutch/agent/internal/transfer"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/task"
 	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/internal/transfer"
 )
 
 type runFlags struct {

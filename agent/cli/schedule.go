@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/internal/api"
 )
 
 const scheduleHeading = "NAME EVERY NEXT LAST STATE RUNS FAILED SKIPPED PROBLEM"

@@ -15,10 +15,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/grant"
 	"github.com/hutch/hutch/agent/internal/kubeconfig"
 	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/internal/text"
 )
 
@@ -49,10 +49,10 @@ func secretCommand() *cobra.Command {
 
 func secretSetCommand() *cobra.Command {
 	var hosts []string
-	var form secret.Binding
+	var form api.Binding
 	var certificate, key string
 	cmd := command("set NAME --host HOST", "Store a secret from standard input; hosts that it was bound to before stay bound", 1, 1, func(ctx context.Context, node *api.Client, args []string) (err error) {
-		s := secret.Secret{Name: args[0]}
+		s := api.Secret{Name: args[0]}
 		if len(hosts) == 0 {
 			hosts = grant.SecretHosts(s.Name)
 		}
@@ -80,24 +80,24 @@ func secretSetCommand() *cobra.Command {
 	return cmd
 }
 
-func readValue(name string) (secret.Value, error) {
+func readValue(name string) (api.SecretValue, error) {
 	if !isTerminal(os.Stdin) {
-		value, err := readFile("-", secret.MaxSize)
-		return secret.Clean(value), err
+		value, err := readFile("-", api.MaxSecret)
+		return api.CleanSecret(value), err
 	}
 	fmt.Fprintf(os.Stderr, "Value of %s: ", text.Line(name))
 	defer fmt.Fprintln(os.Stderr)
 	value, err := term.ReadPassword(int(os.Stdin.Fd()))
-	return secret.Clean(value), err
+	return api.CleanSecret(value), err
 }
 
-func readPEM(paths ...string) (pem secret.Value, err error) {
+func readPEM(paths ...string) (pem api.SecretValue, err error) {
 	for _, path := range slices.Compact(paths) {
-		content, err := readFile(path, secret.MaxSize)
+		content, err := readFile(path, api.MaxSecret)
 		if err != nil {
 			return "", err
 		}
-		pem += secret.Clean(content) + "\n"
+		pem += api.CleanSecret(content) + "\n"
 	}
 	return pem, nil
 }
@@ -117,9 +117,9 @@ func secretImportCommand() *cobra.Command {
 		}
 		host := api.Host{CAPEM: string(cluster.CA)}
 		host.Address = net.JoinHostPort(cluster.Server.Hostname(), cmp.Or(cluster.Server.Port(), "443"))
-		s := secret.Secret{Name: args[0], Value: secret.Value(cluster.Token), Hosts: []secret.Binding{{Host: name}}}
+		s := api.Secret{Name: args[0], Value: api.SecretValue(cluster.Token), Hosts: []api.Binding{{Host: name}}}
 		if cluster.Cert != nil {
-			s.Certificate = secret.Value(string(cluster.Cert) + "\n" + string(cluster.Key))
+			s.Certificate = api.SecretValue(string(cluster.Cert) + "\n" + string(cluster.Key))
 		}
 		if err := s.Normalize(); err != nil {
 			return err
@@ -145,7 +145,7 @@ func secretImportCommand() *cobra.Command {
 
 // checkClustersStayApart refuses an import after which one cluster would get
 // another's credential. Secrets are bound to names, and clusters often share one.
-func checkClustersStayApart(ctx context.Context, node *api.Client, imported secret.Secret, address string) error {
+func checkClustersStayApart(ctx context.Context, node *api.Client, imported api.Secret, address string) error {
 	var hosts []api.Host
 	var secrets []secret.Listed
 	if err := cmp.Or(node.Call(ctx, http.MethodGet, "/hosts", nil, &hosts), node.Call(ctx, http.MethodGet, "/secrets", nil, &secrets)); err != nil {

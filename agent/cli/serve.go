@@ -16,14 +16,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/agent/internal/bridge"
 	"github.com/hutch/hutch/agent/internal/drivers"
-	"github.com/hutch/hutch/agent/internal/fleet"
-	"github.com/hutch/hutch/agent/internal/home"
 	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/agent/internal/server"
 	"github.com/hutch/hutch/agent/internal/space"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/vm"
 )
@@ -112,7 +112,7 @@ func runNode(ctx context.Context, n *node.Node, idle time.Duration) error {
 			leaveService()
 		}
 	}()
-	membership := fleet.Start(ctx, n, version())
+	membership := bridge.Start(ctx, n, version())
 	s := &server.Server{Node: n, Version: version(), Stop: stop, Fleet: membership}
 	awaitConsole := startConsole(ctx, s)
 	go restWhenQuiet(ctx, n)

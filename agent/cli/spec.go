@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/grant"
-	"github.com/hutch/hutch/agent/internal/home"
-	"github.com/hutch/hutch/agent/internal/task"
-	"github.com/hutch/hutch/agent/internal/transfer"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/home"
+	"github.com/hutch/hutch/internal/task"
+	"github.com/hutch/hutch/internal/transfer"
 	"github.com/hutch/hutch/internal/units"
 )
 

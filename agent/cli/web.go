@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"rsc.io/qr"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/home"
-	"github.com/hutch/hutch/agent/internal/operator"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/home"
+	"github.com/hutch/hutch/sync/operator"
 )
 
 func consoleCommand() *cobra.Command {

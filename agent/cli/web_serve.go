@@ -3,10 +3,10 @@ package cli
 import (
 	"context"
 
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/config"
 	webconsole "github.com/hutch/hutch/agent/internal/console"
 	"github.com/hutch/hutch/agent/internal/server"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
 )
 
 // startConsole sets s.Console, and serves the node's console until ctx ends. wait returns once it has stopped.

@@ -12,12 +12,10 @@ import (
 	"os/exec"
 	"syscall"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/grant"
-	"github.com/hutch/hutch/agent/internal/home"
-	"github.com/hutch/hutch/agent/internal/secret"
-	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/home"
+	"github.com/hutch/hutch/internal/task"
 )
 
 // The API's messages. docs/openapi.yaml describes their fields.
@@ -26,13 +24,13 @@ type (
 	Step       = task.Step
 	Command    = task.Command
 	Grant      = grant.Rule
-	Secret     = secret.Secret
-	Binding    = secret.Binding
+	Secret     = api.Secret
+	Binding    = api.Binding
 	Task       = api.Task
 	Event      = api.Event
 	Checkpoint = api.Checkpoint
 	Restored   = api.Restored
-	Proposal   = approval.Proposal
+	Proposal   = api.Proposal
 	// Error is a call that the node refused, or could not finish.
 	Error = api.Error
 )
@@ -106,10 +104,10 @@ func (c *Client) ProposalsOf(ctx context.Context, id string) ([]Proposal, error)
 
 // Approve votes for a proposal as it was read: the node refuses if it has changed since.
 func (c *Client) Approve(ctx context.Context, p Proposal) (Proposal, error) {
-	return call[Proposal](ctx, c, http.MethodPost, "/decisions", p.Decide(approval.Approve, ""))
+	return call[Proposal](ctx, c, http.MethodPost, "/decisions", p.Decide(api.Approve, ""))
 }
 
 // Deny refuses a proposal. Its task is told the reason.
 func (c *Client) Deny(ctx context.Context, p Proposal, reason string) (Proposal, error) {
-	return call[Proposal](ctx, c, http.MethodPost, "/decisions", p.Decide(approval.Deny, reason))
+	return call[Proposal](ctx, c, http.MethodPost, "/decisions", p.Decide(api.Deny, reason))
 }

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/transfer"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/archive"
+	"github.com/hutch/hutch/internal/transfer"
 )
 
 // Open reads one file of a task, and gives its size. A relative name starts from /task.

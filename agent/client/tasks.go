@@ -7,9 +7,9 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/task"
-	"github.com/hutch/hutch/agent/internal/transfer"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/task"
+	"github.com/hutch/hutch/internal/transfer"
 )
 
 // ParseSpec reads a task file. Its name is for the errors.

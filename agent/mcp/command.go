@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/client"
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/notify"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/notify"
 )
 
 const (

@@ -11,8 +11,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/client"
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/text"
 )
 
@@ -218,12 +217,12 @@ func (box *sandbox) dropCommands() {
 
 // proposal has no preview, which can show what the sandbox may not read.
 type proposal struct {
-	ID     string         `json:"id"`
-	Method string         `json:"method"`
-	URL    string         `json:"url"`
-	State  approval.State `json:"state" jsonschema:"pending, stale, approved, sent, denied, withdrawn, expired or unknown"`
-	Reason string         `json:"reason,omitempty"`
-	Status int            `json:"status,omitempty" jsonschema:"of the upstream's reply"`
+	ID     string            `json:"id"`
+	Method string            `json:"method"`
+	URL    string            `json:"url"`
+	State  api.ProposalState `json:"state" jsonschema:"pending, stale, approved, sent, denied, withdrawn, expired or unknown"`
+	Reason string            `json:"reason,omitempty"`
+	Status int               `json:"status,omitempty" jsonschema:"of the upstream's reply"`
 }
 
 func brief(p *client.Proposal) proposal {

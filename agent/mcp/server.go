@@ -15,7 +15,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/hutch/hutch/agent/client"
-	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/internal/api"
 )
 
 // Main serves on standard input and output, and returns its exit code. Its

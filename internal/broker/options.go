@@ -1,6 +1,4 @@
-// Package broker makes connections to an MQTT broker, which it does not trust.
-// It keeps nothing from one connection to the next: whoever must not lose a
-// message stores it, and sends it again.
+// Package broker says where an MQTT broker is, and how to log in there. Package mqtt connects.
 package broker
 
 import (
@@ -12,7 +10,6 @@ import (
 	"net"
 	"net/url"
 	"strings"
-	"time"
 )
 
 // Options say how to reach a broker.
@@ -61,11 +58,12 @@ func (o Options) Check() error {
 	if o.Password != "" && o.Username == "" {
 		return errors.New("a broker's password needs a user name")
 	}
-	_, err := o.tls("")
+	_, err := o.TLS("")
 	return err
 }
 
-func (o Options) tls(server string) (*tls.Config, error) {
+// TLS returns the settings for a connection to one server.
+func (o Options) TLS(server string) (*tls.Config, error) {
 	config := &tls.Config{ServerName: server, MinVersion: tls.VersionTLS12}
 	pem := func(text string) []byte { return []byte(strings.TrimPrefix(text, "\ufeff")) }
 	if o.CA != "" {
@@ -81,18 +79,4 @@ func (o Options) tls(server string) (*tls.Config, error) {
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return config, nil
-}
-
-// explain names the likely cause of a failure to connect.
-func explain(err error) error {
-	var invalid x509.CertificateInvalidError
-	switch {
-	case errors.As(err, &invalid) && invalid.Reason == x509.Expired:
-		return fmt.Errorf("%w (this machine's clock says %s: set it if that is wrong)", err, time.Now().UTC().Format(time.DateOnly))
-	case errors.As(err, new(x509.UnknownAuthorityError)):
-		return fmt.Errorf("%w (give the broker's CA)", err)
-	case strings.Contains(strings.ToLower(err.Error()), "not authorized"), strings.Contains(err.Error(), "password"):
-		return fmt.Errorf("%w (give the user name and password, or the certificate, that the broker knows)", err)
-	}
-	return err
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/broker"
+	"github.com/hutch/hutch/internal/mqtt"
 	"github.com/hutch/hutch/internal/testpeer"
 	"github.com/hutch/hutch/scripts/internal/rig"
 )
@@ -114,13 +115,13 @@ func (n node) proportional() (bytes int64) {
 func statusBytes(relay *testpeer.Relay) (int64, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	conn, err := broker.Dial(ctx, broker.Options{URLs: []string{"mqtt://" + relay.Addr}}, broker.Client{ID: "bench"})
+	conn, err := mqtt.Dial(ctx, broker.Options{URLs: []string{"mqtt://" + relay.Addr}}, mqtt.Client{ID: "bench"})
 	if err != nil {
 		return 0, err
 	}
 	defer conn.Close()
-	retained := make(chan broker.Message, 16)
-	if err := conn.Subscribe(ctx, "hutch/+/+/status", func(m broker.Message) { retained <- m }); err != nil {
+	retained := make(chan mqtt.Message, 16)
+	if err := conn.Subscribe(ctx, "hutch/+/+/status", func(m mqtt.Message) { retained <- m }); err != nil {
 		return 0, err
 	}
 	select {

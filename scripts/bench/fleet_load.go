@@ -17,7 +17,7 @@ import (
 	"github.com/hutch/hutch/scripts/internal/rig"
 )
 
-const recordMaker = "./agent/internal/link/load"
+const recordMaker = "./sync/link/load"
 
 // allowManyFiles passes the limit that Go has raised for this program on to Mosquitto.
 func allowManyFiles() error {

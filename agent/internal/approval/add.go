@@ -10,9 +10,10 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/store"
 )
 
 // ErrTooMany refuses a proposal past the task's limit or the node's.
@@ -32,11 +33,11 @@ func (b *Store) Add(e *Entry, body *durable.File, life time.Duration, maxPending
 // AddWithin stores a new proposal, or returns the one that the same write has made
 // meanwhile. A nil error means that it is on disk, and audited.
 func (b *Store) AddWithin(e *Entry, body *durable.File, life time.Duration, limits Limits) (*Entry, error) {
-	e.ID, e.State, e.Revision = store.NewID(), Pending, 1
+	e.ID, e.State, e.Revision = store.NewID(), api.Pending, 1
 	e.Created, e.Born, e.Made = b.clock.now().UTC(), b.clock.running(), b.clock.moment(e.StrictExpiry)
 	e.Expires = e.Created.Add(life)
 	if e.Approvers == 0 {
-		e.State = Approved
+		e.State = api.Approved
 	}
 	// The body goes first: a crash in between leaves a file that nothing refers to.
 	if e.BodySize > 0 {
@@ -96,7 +97,7 @@ func checkRoom(tx *bolt.Tx, e *Entry, limits Limits) error {
 	}
 	var open Limits
 	for _, row := range openRows(tx) {
-		if row.State == Unknown || leaving[row.ID] != nil {
+		if row.State == api.Unknown || leaving[row.ID] != nil {
 			continue
 		}
 		open.Node++

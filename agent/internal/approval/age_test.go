@@ -7,12 +7,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
 )
 
 func (f *fixture) proposeStrictly() *Entry {
-	e := &Entry{Proposal: Proposal{Task: "task", Approvers: 1, StrictExpiry: true}}
-	e.Digest = Digest("", "", nil, "", sha256.New().Sum(nil))
+	e := &Entry{Proposal: api.Proposal{Task: "task", Approvers: 1, StrictExpiry: true}}
+	e.Digest = api.WriteDigest("", "", nil, "", sha256.New().Sum(nil))
 	e, err := f.Add(e, nil, time.Hour, 3)
 	must(f.t, err)
 	return e
@@ -42,12 +43,12 @@ func TestAGrantsExpireFailsClosed(t *testing.T) {
 				f.clock.boot = "second"
 			}
 			if c.refusal == "" {
-				f.decide(e, Approve, "ada")
+				f.decide(e, api.Approve, "ada")
 				must(t, f.Claim(e))
 				return
 			}
-			f.refuses(e.Decide(Approve, ""), "ada", c.refusal)
-			f.want(e, Expired)
+			f.refuses(e.Decide(api.Approve, ""), "ada", c.refusal)
+			f.want(e, api.Expired)
 		})
 	}
 }
@@ -60,17 +61,17 @@ func TestTimeThatTheNodeWasDownCountsWithinABoot(t *testing.T) {
 	must(t, err)
 	f.restart(today)
 	f.clock.boot = "first"
-	f.refuses(e.Decide(Approve, ""), "ada", "expire of 1h")
+	f.refuses(e.Decide(api.Approve, ""), "ada", "expire of 1h")
 }
 
 func TestAWriteThatAgesWhileItConnectsIsNotSent(t *testing.T) {
 	f := newFixture(t, today)
 	e := f.proposeStrictly()
-	f.decide(e, Approve, "ada")
+	f.decide(e, api.Approve, "ada")
 	c := &courier{prepare: func() error { f.runFor(time.Hour); return nil }}
 	equal(t, "the try is given up", Overtaken(f.attempt(t.Context(), c, e.ID, func() {})), true)
 	f.run(c)
-	f.await(e, is(Expired))
+	f.await(e, is(api.Expired))
 	equal(t, "writes", c.sent.Load(), 0)
 }
 
@@ -79,9 +80,9 @@ func TestDecidingTwiceSaysWhatHappened(t *testing.T) {
 	c := &courier{}
 	f.run(c)
 	e := f.propose("a", 1)
-	f.decide(e, Approve, "ada")
-	f.await(e, is(Sent))
-	for _, verdict := range []Verdict{Approve, Deny} {
+	f.decide(e, api.Approve, "ada")
+	f.await(e, is(api.Sent))
+	for _, verdict := range []api.Verdict{api.Approve, api.Deny} {
 		f.refuses(e.Decide(verdict, ""), "bob", "it is sent already, on the word of ada, and was answered 201")
 	}
 	equal(t, "writes", c.sent.Load(), 1)
@@ -90,20 +91,20 @@ func TestDecidingTwiceSaysWhatHappened(t *testing.T) {
 func TestADecisionCommitsWithItsCallersChange(t *testing.T) {
 	f := newFixture(t, today)
 	e, seen := f.propose("a", 1), errors.New("seen before")
-	_, err := f.DecideWith(e.Decide(Approve, ""), "ada", func(*audit.Tx) error { return seen })
+	_, err := f.DecideWith(e.Decide(api.Approve, ""), "ada", func(*audit.Tx) error { return seen })
 	equal(t, "the caller's error", errors.Is(err, seen), true)
-	equal(t, "votes", strings.Join(f.want(e, Pending).Votes, ""), "")
+	equal(t, "votes", strings.Join(f.want(e, api.Pending).Votes, ""), "")
 }
 
 func TestAWriteThatAgesWhileItsIntentIsStoredIsNotSent(t *testing.T) {
 	f := newFixture(t, today)
 	f.clock.synced = func() bool { return true }
 	e := f.proposeStrictly()
-	f.decide(e, Approve, "ada")
+	f.decide(e, api.Approve, "ada")
 	f.restart(today)
 	f.clock.boot, f.clock.synced = "second", func() bool { return true }
 	f.clock.now = func() time.Time {
-		if f.want(e, Approved).Sending {
+		if f.want(e, api.Approved).Sending {
 			f.clock.now = func() time.Time { return today.Add(time.Hour) }
 			return f.clock.now()
 		}
@@ -111,6 +112,6 @@ func TestAWriteThatAgesWhileItsIntentIsStoredIsNotSent(t *testing.T) {
 	}
 	c := &courier{}
 	must(t, f.attempt(t.Context(), c, e.ID, func() {}))
-	equal(t, "still sending", f.want(e, Expired).Sending, false)
+	equal(t, "still sending", f.want(e, api.Expired).Sending, false)
 	equal(t, "writes", c.sent.Load(), 0)
 }

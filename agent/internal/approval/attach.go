@@ -14,8 +14,9 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/internal/units"
 )
@@ -33,7 +34,7 @@ var attachments = store.Holds[attached](store.Declare("attachments")) // by task
 
 // attached is a task's files.
 type attached struct {
-	Listed []Attachment `json:"listed"` // what its next proposal shows
+	Listed []api.Attachment `json:"listed"` // what its next proposal shows
 	// Kept has the size of every file by digest. One whose name was reused stays, for earlier proposals.
 	Kept map[string]int64 `json:"kept"`
 }
@@ -61,13 +62,13 @@ func CheckAttachmentName(name string) error {
 
 // Attach stores a file for a task's later proposals to list, in place of any of the same
 // name. All of the task's files together stay within limit. A nil error means that it is on disk.
-func (b *Store) Attach(task, name string, content io.Reader, limit units.Size) (Attachment, error) {
+func (b *Store) Attach(task, name string, content io.Reader, limit units.Size) (api.Attachment, error) {
 	if err := CheckAttachmentName(name); err != nil {
-		return Attachment{}, err
+		return api.Attachment{}, err
 	}
 	file, err := b.Spool()
 	if err != nil {
-		return Attachment{}, err
+		return api.Attachment{}, err
 	}
 	defer file.Discard()
 	hash := sha256.New()
@@ -76,9 +77,9 @@ func (b *Store) Attach(task, name string, content io.Reader, limit units.Size) (
 		err = file.Sync() // here, and not while the database is held
 	}
 	if err != nil {
-		return Attachment{}, fmt.Errorf("store the attachment: %w", err)
+		return api.Attachment{}, fmt.Errorf("store the attachment: %w", err)
 	}
-	a := Attachment{Name: name, Size: size, Digest: fmt.Sprintf("%x", hash.Sum(nil)), From: "task"}
+	a := api.Attachment{Name: name, Size: size, Digest: fmt.Sprintf("%x", hash.Sum(nil)), From: "task"}
 	return a, b.log.Commit(func(tx *audit.Tx) error {
 		files, err := attachedTo(tx.Tx, task)
 		if err != nil {
@@ -92,8 +93,8 @@ func (b *Store) Attach(task, name string, content io.Reader, limit units.Size) (
 	})
 }
 
-func (files *attached) add(a Attachment, limit units.Size) error {
-	files.Listed = append(slices.DeleteFunc(files.Listed, func(old Attachment) bool { return old.Name == a.Name }), a)
+func (files *attached) add(a api.Attachment, limit units.Size) error {
+	files.Listed = append(slices.DeleteFunc(files.Listed, func(old api.Attachment) bool { return old.Name == a.Name }), a)
 	files.Kept[a.Digest] = a.Size
 	var total int64
 	for _, size := range files.Kept {
@@ -110,7 +111,7 @@ func (files *attached) add(a Attachment, limit units.Size) error {
 
 // Attachment opens one of the files that a proposal lists.
 func (b *Store) Attachment(e *Entry, name string) (*os.File, error) {
-	at := slices.IndexFunc(e.Attachments, func(a Attachment) bool { return a.Name == name })
+	at := slices.IndexFunc(e.Attachments, func(a api.Attachment) bool { return a.Name == name })
 	if at < 0 {
 		return nil, fmt.Errorf("attachment %q of proposal %s: %w", text.Clip(name, maxName), e.ID, store.ErrNotFound)
 	}

@@ -15,10 +15,10 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/notify"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/notify"
+	"github.com/hutch/hutch/internal/store"
 )
 
 // Store holds the proposals: their entries in the database, their bodies and replies in files.

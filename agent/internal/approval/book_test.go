@@ -13,8 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/store"
 )
 
 const day = 24 * time.Hour
@@ -59,11 +60,11 @@ func (f *fixture) add(body string, approvers int) (*Entry, error) {
 	defer file.Discard()
 	_, err = file.WriteString(body)
 	must(f.t, err)
-	e := &Entry{Proposal: Proposal{
+	e := &Entry{Proposal: api.Proposal{
 		Task: "task", Node: "node.test", Method: "POST", URL: "https://shop.test/", BodySize: int64(len(body)), Approvers: approvers,
 	}}
 	sum := sha256.Sum256([]byte(body))
-	e.Digest = Digest(e.Method, e.URL, e.Header, "", sum[:])
+	e.Digest = api.WriteDigest(e.Method, e.URL, e.Header, "", sum[:])
 	e.SetPreview("a preview", "an effect")
 	return f.Add(e, file, day, 3)
 }
@@ -76,7 +77,7 @@ func (f *fixture) propose(body string, approvers int) *Entry {
 }
 
 // want returns the proposal as it is stored.
-func (f *fixture) want(e *Entry, state State) *Entry {
+func (f *fixture) want(e *Entry, state api.ProposalState) *Entry {
 	f.t.Helper()
 	stored, err := f.Get(e.ID)
 	must(f.t, err)
@@ -95,15 +96,17 @@ func (f *fixture) await(e *Entry, done func(*Entry) bool) *Entry {
 	return stored
 }
 
-func is(state State) func(*Entry) bool { return func(e *Entry) bool { return e.State == state } }
+func is(state api.ProposalState) func(*Entry) bool {
+	return func(e *Entry) bool { return e.State == state }
+}
 
-func (f *fixture) decide(e *Entry, verdict Verdict, principal string) {
+func (f *fixture) decide(e *Entry, verdict api.Verdict, principal string) {
 	f.t.Helper()
 	_, err := f.Decide(e.Decide(verdict, ""), principal)
 	must(f.t, err)
 }
 
-func (f *fixture) refuses(d Decision, principal, why string) {
+func (f *fixture) refuses(d api.Decision, principal, why string) {
 	f.t.Helper()
 	if _, err := f.Decide(d, principal); !errors.Is(err, ErrConflict) || !strings.Contains(err.Error(), why) {
 		f.t.Fatalf("got %v, want a conflict that says %q", err, why)

@@ -4,13 +4,14 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
 )
 
 // Claim stores the intent to send an approved proposal, and succeeds once only.
 func (b *Store) Claim(approved *Entry) error {
 	_, err := b.update(approved.ID, func(e *Entry, tx *audit.Tx) error {
-		if e.State != Approved || e.Sending || e.Revision != approved.Revision || b.clock.left(e) <= 0 {
+		if e.State != api.Approved || e.Sending || e.Revision != approved.Revision || b.clock.left(e) <= 0 {
 			return errOvertaken
 		}
 		e.Reason = ""
@@ -18,7 +19,7 @@ func (b *Store) Claim(approved *Entry) error {
 		// Nobody waits for a connection's reply to be recorded.
 		e.Sending = !e.Opaque
 		if e.Opaque {
-			e.State = Sent
+			e.State = api.Sent
 		}
 		return nil
 	})
@@ -34,7 +35,7 @@ func (b *Store) Claim(approved *Entry) error {
 // unclaim lets a write of which no byte has gone out wait for another try.
 func (b *Store) unclaim(id string) error {
 	_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
-		e.State, e.Sending, e.Reason = Approved, false, "not sent yet, since the disk failed"
+		e.State, e.Sending, e.Reason = api.Approved, false, "not sent yet, since the disk failed"
 		tx.Record(e.record(audit.Proposal))
 		return nil
 	})
@@ -47,7 +48,7 @@ func Overtaken(err error) bool { return errors.Is(err, errOvertaken) }
 // relent expires a proposal that was claimed, and of which no byte has gone out.
 func (b *Store) relent(claimed *Entry) error {
 	_, err := b.update(claimed.ID, func(e *Entry, tx *audit.Tx) error {
-		e.State, e.Sending, e.Reason = Expired, false, b.whyExpired(e)
+		e.State, e.Sending, e.Reason = api.Expired, false, b.whyExpired(e)
 		tx.Record(e.record(audit.Proposal))
 		return nil
 	})
@@ -56,7 +57,7 @@ func (b *Store) relent(claimed *Entry) error {
 
 func (b *Store) lose(id, why string) error {
 	_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
-		e.State, e.Sending = Unknown, false
+		e.State, e.Sending = api.Unknown, false
 		e.Reason = fmt.Sprintf("%s; find out whether it was done, then use hutch settle %s", why, id)
 		tx.Record(e.record(audit.Write))
 		return nil
@@ -67,14 +68,14 @@ func (b *Store) lose(id, why string) error {
 // Reconsider takes back an approval.
 func (b *Store) Reconsider(id string, change *Reconsider) error {
 	_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
-		if e.State != Approved || e.Sending {
+		if e.State != api.Approved || e.Sending {
 			return errOvertaken
 		}
 		e.State, e.Reason, e.Approvers = change.State, change.Reason, max(e.Approvers, change.Approvers)
 		if change.Expire > 0 {
 			e.StrictExpiry, e.Expires = true, e.Created.Add(min(change.Expire, e.Lifetime()))
 		}
-		if change.State == Stale {
+		if change.State == api.Stale {
 			e.Revision, e.Votes, e.Approvers = e.Revision+1, nil, max(e.Approvers, 1)
 			e.SetPreview(change.Preview, change.Effect)
 		}

@@ -7,7 +7,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 	"golang.org/x/sys/unix"
 
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/store"
 )
 
 const runningTimeKey = "running-time"

@@ -6,48 +6,22 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/units"
 )
-
-// Verdict is a person's word on a proposal.
-type Verdict string
-
-// Approve and Deny are for a proposal that is unsent; the others settle one that is Unknown.
-const (
-	Approve    Verdict = "approve"
-	Deny       Verdict = "deny"
-	WasSent    Verdict = "was-sent"
-	WasNotSent Verdict = "was-not-sent"
-)
-
-// Decision names exactly what its maker saw.
-type Decision struct {
-	Node        string  `json:"node"`
-	Proposal    string  `json:"proposal"`
-	Revision    int     `json:"revision"`
-	Digest      string  `json:"digest"`
-	PreviewHash string  `json:"preview_hash"`
-	Verdict     Verdict `json:"verdict"`
-	Reason      string  `json:"reason,omitempty"` // the task gets to read a denial's
-}
-
-// Decide makes a decision on the proposal as it stands now.
-func (p *Proposal) Decide(verdict Verdict, reason string) Decision {
-	return Decision{p.Node, p.ID, p.Revision, p.Digest, p.PreviewHash, verdict, reason}
-}
 
 // ErrConflict marks a decision that does not fit the proposal's state.
 var ErrConflict = errors.New("cannot be decided")
 
 // Decide counts one principal's decision. A nil error means that it is on disk.
-func (b *Store) Decide(d Decision, principal string) (*Entry, error) {
+func (b *Store) Decide(d api.Decision, principal string) (*Entry, error) {
 	return b.DecideWith(d, principal, func(*audit.Tx) error { return nil })
 }
 
 // DecideWith is Decide, and commits along in the same transaction. An error from along undoes
 // the decision, and a decision that is refused does not call it.
-func (b *Store) DecideWith(d Decision, principal string, along func(*audit.Tx) error) (*Entry, error) {
+func (b *Store) DecideWith(d api.Decision, principal string, along func(*audit.Tx) error) (*Entry, error) {
 	// Stored before anyone is told of it, so that no clock can bring it back.
 	if e, err := b.Get(d.Proposal); err == nil && e.State.Unsent() && b.clock.left(e) <= 0 {
 		if err := b.expire(e); err != nil {
@@ -66,7 +40,7 @@ func (b *Store) DecideWith(d Decision, principal string, along func(*audit.Tx) e
 }
 
 // apply changes the entry, or says why not.
-func apply(e *Entry, d Decision, principal string) (whyNot string) {
+func apply(e *Entry, d api.Decision, principal string) (whyNot string) {
 	reason := func(what string) string {
 		if d.Reason == "" {
 			return what + " by " + principal
@@ -74,26 +48,26 @@ func apply(e *Entry, d Decision, principal string) (whyNot string) {
 		return what + " by " + principal + ": " + d.Reason
 	}
 	switch {
-	case e.State == Stale && d.Revision < e.Revision:
+	case e.State == api.Stale && d.Revision < e.Revision:
 		return fmt.Sprintf("it is stale and was not sent, since its effect has changed; look at revision %d with hutch proposals %s", e.Revision, e.ID)
-	case d != e.Decide(d.Verdict, d.Reason) && (e.State.Unsent() || e.State == Unknown):
+	case d != e.Decide(d.Verdict, d.Reason) && (e.State.Unsent() || e.State == api.Unknown):
 		return fmt.Sprintf("it is not what the decision names; look at revision %d with hutch proposals %s", e.Revision, e.ID)
 	case e.Sending:
 		return "it is being sent"
-	case d.Verdict == Approve && e.State.Asks():
+	case d.Verdict == api.Approve && e.State.Asks():
 		if slices.Contains(e.Votes, principal) {
 			return fmt.Sprintf("%s has approved it already, and it needs %d different approvers", principal, e.Approvers)
 		}
 		if e.Votes = append(e.Votes, principal); len(e.Votes) >= e.Approvers {
-			e.State, e.Reason = Approved, ""
+			e.State, e.Reason = api.Approved, ""
 		}
-	case d.Verdict == Deny && e.State.Unsent():
-		e.State, e.Reason = Denied, reason("denied")
-	case d.Verdict == WasSent && e.State == Unknown:
-		e.State, e.Reason = Sent, reason("settled as sent")
-	case d.Verdict == WasNotSent && e.State == Unknown:
-		e.State, e.Reason = Withdrawn, reason("settled as not sent")
-	case e.State == Unknown:
+	case d.Verdict == api.Deny && e.State.Unsent():
+		e.State, e.Reason = api.Denied, reason("denied")
+	case d.Verdict == api.WasSent && e.State == api.Unknown:
+		e.State, e.Reason = api.Sent, reason("settled as sent")
+	case d.Verdict == api.WasNotSent && e.State == api.Unknown:
+		e.State, e.Reason = api.Withdrawn, reason("settled as not sent")
+	case e.State == api.Unknown:
 		return "it may have been sent: find out, then use hutch settle " + e.ID
 	default:
 		return e.standing()
@@ -104,7 +78,7 @@ func apply(e *Entry, d Decision, principal string) (whyNot string) {
 // standing says what has become of a proposal, to one who comes too late.
 func (e *Entry) standing() string {
 	said := "it is " + string(e.State)
-	if e.State == Sent || e.State == Approved {
+	if e.State == api.Sent || e.State == api.Approved {
 		said += " already"
 		if len(e.Votes) > 0 {
 			said += ", on the word of " + strings.Join(e.Votes, " and ")
@@ -124,13 +98,13 @@ func (b *Store) Withdraw(task, reason string) error {
 	rows, err := b.ListOpen()
 	for _, row := range rows {
 		if row.Task == task && row.State.Unsent() {
-			err = errors.Join(err, b.close(row.ID, Withdrawn, reason))
+			err = errors.Join(err, b.close(row.ID, api.Withdrawn, reason))
 		}
 	}
 	return err
 }
 
-func (b *Store) expire(e *Entry) error { return b.close(e.ID, Expired, b.whyExpired(e)) }
+func (b *Store) expire(e *Entry) error { return b.close(e.ID, api.Expired, b.whyExpired(e)) }
 
 func (b *Store) whyExpired(e *Entry) string {
 	if !e.StrictExpiry {
@@ -145,7 +119,7 @@ func (b *Store) whyExpired(e *Entry) string {
 var errOvertaken = errors.New("the proposal has moved on")
 
 // close ends a proposal unsent, unless it is too late for that.
-func (b *Store) close(id string, state State, reason string) error {
+func (b *Store) close(id string, state api.ProposalState, reason string) error {
 	_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
 		if !e.State.Unsent() || e.Sending {
 			return errOvertaken

@@ -3,7 +3,8 @@ package approval
 import (
 	"fmt"
 
-	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
 )
 
 // MarkAllUnknown turns every open proposal Unknown, in a book that has been put back to an earlier state.
@@ -17,7 +18,7 @@ func (b *Store) MarkAllUnknown(cause string) (int, error) {
 	for _, listed := range open {
 		if _, err := b.update(listed.ID, func(e *Entry, tx *audit.Tx) error {
 			e.Reason = fmt.Sprintf("it was %s %s; find out whether it was done, then use hutch settle %s", e.State, cause, e.ID)
-			e.State, e.Sending, e.Revision, e.Votes = Unknown, false, e.Revision+1, nil
+			e.State, e.Sending, e.Revision, e.Votes = api.Unknown, false, e.Revision+1, nil
 			record := e.record(audit.Proposal)
 			record.Revision = e.Revision
 			tx.Record(record)

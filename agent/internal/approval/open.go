@@ -6,14 +6,15 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/store"
 )
 
 // Summary is an open proposal as its index has it. Listing rows decodes no proposal, so it is quick however many there are.
 type Summary struct {
 	ID, Task string
-	State    State
+	State    api.ProposalState
 	Ready    bool // as Entry.Ready
 }
 
@@ -30,12 +31,12 @@ func parseRow(encoded []byte) (row Summary) {
 	row.ID, rest, _ = strings.Cut(string(encoded), "/")
 	row.Task, rest, _ = strings.Cut(rest, "/")
 	state, _, row.Ready = strings.Cut(rest, "/")
-	row.State = State(state)
+	row.State = api.ProposalState(state)
 	return row
 }
 
 func indexOpen(tx *bolt.Tx, e *Entry) error {
-	return store.OpenProposals.Index(tx, e.Number, e.row(), e.State.Unsent() || e.State == Unknown)
+	return store.OpenProposals.Index(tx, e.Number, e.row(), e.State.Unsent() || e.State == api.Unknown)
 }
 
 func openRows(tx *bolt.Tx) (rows []Summary) {
@@ -59,7 +60,7 @@ func (b *Store) ListOpen() (rows []Summary, err error) {
 func (b *Store) unsent() (entries []*Entry, err error) {
 	err = b.log.View(func(tx *bolt.Tx) error {
 		for _, row := range openRows(tx) {
-			if row.State == Unknown {
+			if row.State == api.Unknown {
 				continue
 			}
 			e, err := loadBrief(tx, row.ID)

@@ -9,7 +9,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/store"
 )
 
 var rates = store.Holds[debt](store.Declare("rates")) // by the digest of a Rate's scope and line

@@ -7,9 +7,10 @@ import (
 	"net/http"
 	"os"
 
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/notify"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/notify"
 )
 
 // smallReply is the size up to which a reply of known length is stored in one commit.
@@ -28,7 +29,7 @@ func (b *Store) record(ctx context.Context, id string, reply *http.Response) {
 		b.insist(ctx, func() error {
 			_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
 				first := e.Sending
-				e.State, e.Sending, e.Status = Sent, false, reply.StatusCode
+				e.State, e.Sending, e.Status = api.Sent, false, reply.StatusCode
 				e.Reply = &Reply{Header: reply.Header, Trailer: reply.Trailer, Whole: whole, Noted: b.clock.running()}
 				if whole {
 					e.Reply.Checksum = sum.Checksum()

@@ -10,7 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
 )
 
 // Sender reaches upstreams for the book.
@@ -29,7 +30,7 @@ type Delivery interface {
 
 // Reconsider says that an approval no longer holds.
 type Reconsider struct {
-	State  State // Denied, Stale, Pending for more approvers, or Approved for a shorter life
+	State  api.ProposalState // Denied, Stale, Pending for more approvers, or Approved for a shorter life
 	Reason string
 
 	Approvers       int           // with Pending
@@ -66,7 +67,7 @@ func (b *Store) Run(ctx context.Context, courier Sender) {
 				continue
 			}
 			wake = min(cmp.Or(wake, lastRetry), left) // the date may jump meanwhile
-			if e.State != Approved || e.Opaque {
+			if e.State != api.Approved || e.Opaque {
 				continue
 			}
 			if _, taken := busy.LoadOrStore(e.ID, true); !taken {
@@ -112,7 +113,7 @@ func (b *Store) persist(ctx context.Context, courier Sender, id, url string, slo
 		}
 		_, _ = b.update(id, func(e *Entry, tx *audit.Tx) error {
 			reason := "not sent yet, and will be tried again: " + err.Error()
-			if e.State != Approved || e.Reason == reason {
+			if e.State != api.Approved || e.Reason == reason {
 				return errOvertaken
 			}
 			e.Reason = reason
@@ -132,7 +133,7 @@ func (b *Store) persist(ctx context.Context, courier Sender, id, url string, slo
 func (b *Store) attempt(ctx context.Context, courier Sender, id string, release func()) error {
 	defer release()
 	e, err := b.Get(id)
-	if err != nil || e.State != Approved || e.Sending {
+	if err != nil || e.State != api.Approved || e.Sending {
 		return errOvertaken
 	}
 	if err := b.log.Admit(ctx); err != nil { // on a full disk its reply could not be kept
@@ -144,7 +145,7 @@ func (b *Store) attempt(ctx context.Context, courier Sender, id string, release 
 		err = e.check(body)
 	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errChanged) {
-		return b.close(id, Withdrawn, "its stored request is lost: "+err.Error())
+		return b.close(id, api.Withdrawn, "its stored request is lost: "+err.Error())
 	}
 	if err != nil {
 		return err

@@ -14,7 +14,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
 )
 
 func (f *fixture) replyBody(e *Entry) io.Reader {
@@ -36,14 +37,14 @@ func TestAFailureBeforeTheFirstByteIsTriedAgain(t *testing.T) {
 	}}
 	stop := f.run(c)
 	e := f.propose("a", 0)
-	f.await(e, func(e *Entry) bool { return e.State == Approved && strings.Contains(e.Reason, "no route") })
+	f.await(e, func(e *Entry) bool { return e.State == api.Approved && strings.Contains(e.Reason, "no route") })
 	reachable.Store(true)
 	f.Retry()
-	f.await(e, is(Sent))
+	f.await(e, is(api.Sent))
 	stop()
 
 	f.restart(today)
-	body, err := io.ReadAll(f.replyBody(f.want(e, Sent)))
+	body, err := io.ReadAll(f.replyBody(f.want(e, api.Sent)))
 	must(t, err)
 	equal(t, "the recorded reply", string(body), "done")
 	equal(t, "writes", c.sent.Load(), 1)
@@ -54,7 +55,7 @@ func TestAFailureAfterTheFirstByteIsUnknown(t *testing.T) {
 	c := &courier{reply: func() (*http.Response, error) { return nil, io.ErrUnexpectedEOF }}
 	stop := f.run(c)
 	e := f.propose("a", 0)
-	f.await(e, is(Unknown))
+	f.await(e, is(api.Unknown))
 	stop()
 	equal(t, "a second claim fails", Overtaken(f.Claim(e)), true)
 	equal(t, "writes", c.sent.Load(), 1)
@@ -62,17 +63,17 @@ func TestAFailureAfterTheFirstByteIsUnknown(t *testing.T) {
 
 func TestOpenTurnsAnIntentIntoUnknown(t *testing.T) {
 	f := newFixture(t, today)
-	for verdict, settled := range map[Verdict]State{WasSent: Sent, WasNotSent: Withdrawn} {
+	for verdict, settled := range map[api.Verdict]api.ProposalState{api.WasSent: api.Sent, api.WasNotSent: api.Withdrawn} {
 		e := f.propose(string(verdict), 0)
 		must(t, f.Claim(e))
 		equal(t, "a second claim fails", Overtaken(f.Claim(e)), true)
-		f.refuses(e.Decide(Deny, ""), "ada", "being sent")
+		f.refuses(e.Decide(api.Deny, ""), "ada", "being sent")
 		must(t, f.Withdraw(e.Task, "too late"))
 
 		f.restart(today.Add(30 * day))
 		f.run(&courier{})()
-		f.want(e, Unknown)
-		f.refuses(e.Decide(Approve, ""), "ada", "hutch settle")
+		f.want(e, api.Unknown)
+		f.refuses(e.Decide(api.Approve, ""), "ada", "hutch settle")
 		f.decide(e, verdict, "ada")
 		f.want(e, settled)
 	}
@@ -86,7 +87,7 @@ func TestADamagedBodyIsNotSent(t *testing.T) {
 	c := &courier{}
 	f.run(c)
 	for _, e := range []*Entry{changed, short, missing} {
-		equal(t, "state", f.await(e, (*Entry).Ready).State, Withdrawn)
+		equal(t, "state", f.await(e, (*Entry).Ready).State, api.Withdrawn)
 	}
 	equal(t, "writes", c.sent.Load(), 0)
 }
@@ -98,7 +99,7 @@ func TestAStreamedReplyIsReadAsItComesAndFailsWhereItWasCut(t *testing.T) {
 	f.run(&courier{reply: func() (*http.Response, error) {
 		return &http.Response{StatusCode: http.StatusOK, ContentLength: -1, Body: received}, nil
 	}})
-	e := f.await(f.propose("a", 0), is(Sent))
+	e := f.await(f.propose("a", 0), is(api.Sent))
 	equal(t, "reason while it streams", e.Reason, "")
 	body, first := f.replyBody(e), make([]byte, 5)
 	_, _ = upstream.Write([]byte("first"))
@@ -109,7 +110,7 @@ func TestAStreamedReplyIsReadAsItComesAndFailsWhereItWasCut(t *testing.T) {
 	upstream.CloseWithError(errors.New("reset"))
 	_, err = io.ReadAll(body)
 	equal(t, "the rest fails", err != nil, true)
-	equal(t, "reason", f.want(e, Sent).Reason, "its reply was cut off: reset")
+	equal(t, "reason", f.want(e, api.Sent).Reason, "its reply was cut off: reset")
 }
 
 func TestNoWriteGoesUntilItsIntentIsAcknowledged(t *testing.T) {
@@ -130,5 +131,5 @@ func TestNoWriteGoesUntilItsIntentIsAcknowledged(t *testing.T) {
 	if f.Claim(e) == nil {
 		t.Error("the write may go")
 	}
-	equal(t, "sending", f.want(e, Approved).Sending, false)
+	equal(t, "sending", f.want(e, api.Approved).Sending, false)
 }

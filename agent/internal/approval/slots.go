@@ -5,7 +5,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/hutch/hutch/agent/internal/notify"
+	"github.com/hutch/hutch/internal/notify"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/store"
 )
 
 // SpaceOf adds up the bodies, replies and attachments of a task's proposals, as far as they can be read.

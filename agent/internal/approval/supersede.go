@@ -5,8 +5,9 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/store"
 )
 
 var slotHolders = store.Declare("slots") // slot: the id of the unsent proposal that holds it
@@ -34,7 +35,7 @@ func rivals(tx *bolt.Tx, e *Entry) (map[string]*Entry, error) {
 func (b *Store) supersede(tx *audit.Tx, e *Entry) error {
 	older, err := rivals(tx.Tx, e)
 	for _, old := range older {
-		old.State, old.Reason = Withdrawn, "superseded by proposal "+e.ID
+		old.State, old.Reason = api.Withdrawn, "superseded by proposal "+e.ID
 		tx.Record(old.record(audit.Proposal))
 		err = errors.Join(err, b.save(tx.Tx, old))
 	}

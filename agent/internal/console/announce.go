@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/webhook"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/webhook"
 )
 
 // maxNotices bounds what is looked at for the webhooks: the newest open proposals.
@@ -71,4 +71,4 @@ func (s *Service) notices(site *site) (notices []webhook.Notice, err error) {
 	return notices, nil
 }
 
-func needsPerson(p approval.Proposal) bool { return p.State.Asks() || p.State == approval.Unknown }
+func needsPerson(p api.Proposal) bool { return p.State.Asks() || p.State == api.Unknown }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/text"
 )
 

@@ -6,10 +6,9 @@ import (
 	"io"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/metrics"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/metrics"
 	"github.com/hutch/hutch/sync/message"
 )
 
@@ -25,7 +24,7 @@ type Backend interface {
 	Measure(context.Context, *metrics.Page) error
 
 	// Proposals are listed newest first, and may lack their previews.
-	Proposals(Filter) (Page[approval.Proposal], error)
+	Proposals(Filter) (Page[api.Proposal], error)
 	Proposal(Ref) (Vouched, error)
 	// Body opens what a proposal would send or, given a name, one of its attachments.
 	Body(proposal Ref, attachment string) (io.ReadCloser, error)
@@ -77,9 +76,9 @@ type Page[Item any] struct {
 
 // Vouched is a proposal with, on a hub, the messages that trace it to the admin's key.
 type Vouched struct {
-	Proposal  approval.Proposal `json:"proposal"`
-	Signed    string            `json:"signed,omitempty"`
-	Enrolment string            `json:"enrolment,omitempty"`
+	Proposal  api.Proposal `json:"proposal"`
+	Signed    string       `json:"signed,omitempty"`
+	Enrolment string       `json:"enrolment,omitempty"`
 }
 
 // Task is a task with the states that it can be taken back to.
@@ -129,10 +128,10 @@ const (
 
 // Action is what a person does. A hub takes only the signed form, and passes it on as it is.
 type Action struct {
-	Kind       string            `json:"kind"` // decide, rewind or cancel
-	Decision   approval.Decision `json:"decision"`
-	Task       string            `json:"task"`
-	Checkpoint string            `json:"checkpoint"`
-	Skip       bool              `json:"skip"`
-	Signed     string            `json:"signed"`
+	Kind       string       `json:"kind"` // decide, rewind or cancel
+	Decision   api.Decision `json:"decision"`
+	Task       string       `json:"task"`
+	Checkpoint string       `json:"checkpoint"`
+	Skip       bool         `json:"skip"`
+	Signed     string       `json:"signed"`
 }

@@ -13,9 +13,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/store"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 	"mime"
 	"path"
 
-	"github.com/hutch/hutch/agent/internal/store"
-	"github.com/hutch/hutch/agent/internal/transfer"
+	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/internal/transfer"
 )
 
 // attach makes the answer a file to save. A browser never opens it as a page of the console.

@@ -8,14 +8,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/hub"
 	"github.com/hutch/hutch/agent/internal/node"
-	"github.com/hutch/hutch/agent/internal/report"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/report"
 )
 
 // fleet is the Backend of a hub's console. It can show, and pass on what a browser has signed.
@@ -45,7 +44,7 @@ func hubFilter(f Filter) (hub.Filter, error) {
 	return hub.Filter{Node: f.Node, All: f.All, Before: before, Limit: pageSize}, err
 }
 
-func (f fleet) Proposals(filter Filter) (Page[approval.Proposal], error) {
+func (f fleet) Proposals(filter Filter) (Page[api.Proposal], error) {
 	var found hub.Page[hub.Proposal]
 	which, err := hubFilter(filter)
 	if filter.Task != "" {
@@ -53,7 +52,7 @@ func (f fleet) Proposals(filter Filter) (Page[approval.Proposal], error) {
 	} else if err == nil {
 		found, err = f.hub.Proposals(which)
 	}
-	return convert(found, func(p hub.Proposal) approval.Proposal { return p.Proposal }), err
+	return convert(found, func(p hub.Proposal) api.Proposal { return p.Proposal }), err
 }
 
 // proposalsOf has a task's latest alone. With the task itself missing, there may be any number.
@@ -93,7 +92,7 @@ func piped(write func(io.Writer) error) io.ReadCloser {
 
 func (f fleet) Body(ref Ref, attachment string) (io.ReadCloser, error) {
 	p, err := find(f.hub, ref, f.hub.Proposal)
-	at := slices.IndexFunc(p.Attachments, func(a approval.Attachment) bool { return a.Name == attachment })
+	at := slices.IndexFunc(p.Attachments, func(a api.Attachment) bool { return a.Name == attachment })
 	switch {
 	case err != nil:
 		return nil, err

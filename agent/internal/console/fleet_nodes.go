@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/hub"
-	"github.com/hutch/hutch/agent/internal/metrics"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/metrics"
+	"github.com/hutch/hutch/sync/hub"
 )
 
 func showNode(n hub.Node) Node {

@@ -5,11 +5,10 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/config"
 	"github.com/hutch/hutch/agent/internal/console/internal/madeup"
-	"github.com/hutch/hutch/agent/internal/home"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/home"
 )
 
 func TestAHubShowsItsFleetAndDecidesNothingItself(t *testing.T) {
@@ -48,11 +47,11 @@ func TestAHubShowsItsFleetAndDecidesNothingItself(t *testing.T) {
 	ann.ask("metrics", nil).is(t, 200, `hutch_proposals_waiting{node="pi-0007"} 1`, `hutch_audit_records_total{node="pi-0007"} 200`)
 	ann.ask("healthz", nil).is(t, 503)
 
-	p := decode[Page[approval.Proposal]](ann, "api/proposals", nil).Items[0]
+	p := decode[Page[api.Proposal]](ann, "api/proposals", nil).Items[0]
 	ref := "?node=" + p.Node + "&id=" + p.ID
 	if shown := decode[evidence](ann, "api/proposal"+ref, nil); shown.Signed == "" || shown.Enrolment == "" || len(shown.Reads.Items) != pageSize || shown.Reads.Items[0].Task != p.Task {
 		t.Errorf("%+v", shown)
 	}
 	ann.ask("api/proposal/body"+ref, nil).is(t, 200, "Checkout times out")
-	ann.ask("api/act", Action{Kind: "decide", Decision: p.Decide(approval.Approve, "")}).is(t, 400, "unsigned")
+	ann.ask("api/act", Action{Kind: "decide", Decision: p.Decide(api.Approve, "")}).is(t, 400, "unsigned")
 }

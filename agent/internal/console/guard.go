@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/internal/config"
 )
 
 // maxRequests bounds the requests under way. One more is refused.

@@ -16,11 +16,12 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/home"
 	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/vm"
 )
 
@@ -98,15 +99,15 @@ func (r *rig) later(by time.Duration) {
 }
 
 // propose is a write of the task t1.
-func (r *rig) propose(url, body string, life time.Duration) approval.Proposal {
+func (r *rig) propose(url, body string, life time.Duration) api.Proposal {
 	file, err := r.node.Proposals.Spool()
 	must(r.t, err)
 	defer file.Discard()
 	_, err = file.WriteString(body)
 	must(r.t, err)
 	sum := sha256.Sum256([]byte(body))
-	e := &approval.Entry{Proposal: approval.Proposal{
-		Task: "t1", Node: "pi", Method: "POST", URL: url, BodySize: int64(len(body)), Approvers: 1, Digest: approval.Digest("POST", url, nil, "", sum[:]),
+	e := &approval.Entry{Proposal: api.Proposal{
+		Task: "t1", Node: "pi", Method: "POST", URL: url, BodySize: int64(len(body)), Approvers: 1, Digest: api.WriteDigest("POST", url, nil, "", sum[:]),
 	}}
 	e.SetPreview(strings.ToUpper(body[:min(len(body), 100)]), "")
 	e, err = r.node.Proposals.Add(e, file, life, 1000)

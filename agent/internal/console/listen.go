@@ -21,8 +21,8 @@ import (
 
 	"golang.org/x/net/netutil"
 
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
 )
 
 const maxConnections = 256
@@ -166,7 +166,7 @@ func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	if err == nil && !info.ModTime().Equal(c.changed) {
 		cert, certErr := os.ReadFile(c.cert)
 		key, keyErr := os.ReadFile(c.key)
-		pair, pairErr := tls.X509KeyPair([]byte(secret.Clean(cert)), []byte(secret.Clean(key)))
+		pair, pairErr := tls.X509KeyPair([]byte(api.CleanSecret(cert)), []byte(api.CleanSecret(key)))
 		if err = cmp.Or(certErr, keyErr, pairErr); err == nil {
 			c.pair, c.changed = &pair, info.ModTime()
 		}

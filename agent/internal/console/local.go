@@ -9,13 +9,13 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/metrics"
 	"github.com/hutch/hutch/agent/internal/node"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/metrics"
+	"github.com/hutch/hutch/internal/store"
 )
 
 // local is the Backend of a node's own console.
@@ -148,13 +148,13 @@ func (l *local) Act(ctx context.Context, by Person, action Action) (any, error) 
 }
 
 // decide waits a little for what comes of an approval. The page hears of the rest.
-func (l *local) decide(ctx context.Context, by Person, decision approval.Decision) (any, error) {
+func (l *local) decide(ctx context.Context, by Person, decision api.Decision) (any, error) {
 	decided, err := l.node.Proposals.Decide(decision, by.Person)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	later, _ := l.node.Proposals.Await(ctx, decided.ID, func(e *approval.Entry) bool { return e.State != approval.Approved || e.Opaque })
+	later, _ := l.node.Proposals.Await(ctx, decided.ID, func(e *approval.Entry) bool { return e.State != api.Approved || e.Opaque })
 	return cmp.Or(later, decided).Proposal, nil
 }

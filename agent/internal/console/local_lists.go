@@ -10,10 +10,9 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/store"
 )
 
 // pageOf loads a page of an index of ids by number, newest first.
@@ -56,7 +55,7 @@ func (l *local) Tasks(f Filter) (Page[api.Task], error) {
 	return pageOf(l.node.DB, index, f.After, l.find)
 }
 
-func (l *local) Proposals(f Filter) (Page[approval.Proposal], error) {
+func (l *local) Proposals(f Filter) (Page[api.Proposal], error) {
 	if f.Task != "" {
 		return l.proposalsOf(f.Task)
 	}
@@ -64,7 +63,7 @@ func (l *local) Proposals(f Filter) (Page[approval.Proposal], error) {
 	if f.All {
 		index = store.ProposalOrder
 	}
-	return pageOf(l.node.DB, index, f.After, func(id string) (approval.Proposal, error) {
+	return pageOf(l.node.DB, index, f.After, func(id string) (api.Proposal, error) {
 		vouched, err := l.Proposal(Ref{ID: id})
 		vouched.Proposal.Preview = ""
 		return vouched.Proposal, err
@@ -72,7 +71,7 @@ func (l *local) Proposals(f Filter) (Page[approval.Proposal], error) {
 }
 
 // proposalsOf has a task's latest alone.
-func (l *local) proposalsOf(task string) (page Page[approval.Proposal], err error) {
+func (l *local) proposalsOf(task string) (page Page[api.Proposal], err error) {
 	entries, err := l.node.Proposals.OfTask(task)
 	for _, e := range slices.Backward(entries) {
 		if len(page.Items) == pageSize {

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/internal/audit"
 )
 
 // verifier does what hutch audit verify does, in the background: a long log takes a while.

@@ -6,10 +6,9 @@ import (
 	"os"
 	"strings"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/metrics"
-	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/metrics"
 )
 
 // health is open to all, so it does not say what is wrong.
@@ -45,7 +44,7 @@ func (s *site) mayScrape(r *http.Request) bool {
 	}
 	stored, _ := os.ReadFile(s.settings.MetricsTokenFile)
 	given, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-	return ok && given != "" && hash(given) == hash(string(secret.Clean(stored)))
+	return ok && given != "" && hash(given) == hash(string(api.CleanSecret(stored)))
 }
 
 // measureNodes has the same names on a node and on a hub.

@@ -9,8 +9,9 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
 	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/text"
 )
 
@@ -29,7 +30,7 @@ func (c *call) changes() (any, error) {
 	}
 	version := fmt.Sprint(c.version.Load())
 	open, err := c.Backend.Proposals(Filter{})
-	waiting := slices.DeleteFunc(open.Items, func(p approval.Proposal) bool { return !needsPerson(p) })
+	waiting := slices.DeleteFunc(open.Items, func(p api.Proposal) bool { return !needsPerson(p) })
 	return map[string]any{"version": version, "waiting": len(waiting), "more": open.Next != "", "now": time.Now()}, err
 }
 
@@ -60,8 +61,8 @@ type evidence struct {
 	Owner    string `json:"owner"`
 	Verbatim bool   `json:"verbatim"` // the preview is the body, byte for byte
 	// Reads and Sent are newest first. With a Next there are more.
-	Reads Page[Record]                `json:"reads"`
-	Sent  Page[approval.EarlierWrite] `json:"sent"`
+	Reads Page[Record]           `json:"reads"`
+	Sent  Page[api.EarlierWrite] `json:"sent"`
 }
 
 func (c *call) proposal() (any, error) {
@@ -71,7 +72,7 @@ func (c *call) proposal() (any, error) {
 	}
 	p, shown := vouched.Proposal, evidence{Vouched: vouched}
 	sum := sha256.Sum256([]byte(p.Preview))
-	shown.Verbatim = approval.Digest(p.Method, p.URL, p.Header, p.Secret, sum[:]) == p.Digest
+	shown.Verbatim = api.WriteDigest(p.Method, p.URL, p.Header, p.Secret, sum[:]) == p.Digest
 	if task, err := c.Backend.Task(Ref{p.Node, p.Task}); err == nil {
 		shown.Owner = task.Task.Owner
 	}
@@ -83,7 +84,7 @@ func (c *call) proposal() (any, error) {
 }
 
 // readsBefore has the refused requests too, which may say more than those that passed.
-func (c *call) readsBefore(p approval.Proposal) (Page[Record], error) {
+func (c *call) readsBefore(p api.Proposal) (Page[Record], error) {
 	made, err := c.Backend.Audit(p.Node, audit.Query{Task: p.Task, Kind: string(audit.Request), Text: `"proposal":"` + p.ID + `"`, Limit: 1})
 	if err != nil || len(made.Items) == 0 {
 		return Page[Record]{Items: []Record{}, Next: "unknown"}, err
@@ -93,9 +94,9 @@ func (c *call) readsBefore(p approval.Proposal) (Page[Record], error) {
 	return page, err
 }
 
-func (c *call) sentBesides(p approval.Proposal) (Page[approval.EarlierWrite], error) {
+func (c *call) sentBesides(p api.Proposal) (Page[api.EarlierWrite], error) {
 	others, err := c.Backend.Proposals(Filter{Node: p.Node, Task: p.Task, All: true})
-	sent := Page[approval.EarlierWrite]{Items: []approval.EarlierWrite{}, Next: others.Next}
+	sent := Page[api.EarlierWrite]{Items: []api.EarlierWrite{}, Next: others.Next}
 	for _, other := range others.Items {
 		if e := (approval.Entry{Proposal: other}); e.WentOut() && e.ID != p.ID {
 			sent.Items = append(sent.Items, e.EarlierWrite())

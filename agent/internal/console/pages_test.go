@@ -11,27 +11,27 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/store"
 )
 
 func TestADecisionThatComesTooLateSaysWhatHappened(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "")
 	ann := r.pair("ann")
-	decide := func(p approval.Proposal, verdict approval.Verdict, reason string) answer {
+	decide := func(p api.Proposal, verdict api.Verdict, reason string) answer {
 		return ann.ask("api/act", Action{Kind: "decide", Decision: p.Decide(verdict, reason)})
 	}
 	p := r.propose("https://a.test/1", "", time.Hour)
 	older := p
 	older.Revision--
-	decide(older, approval.Approve, "").is(t, 409, "look at revision 1")
-	decide(p, approval.Deny, strings.Repeat("x", 3000)).is(t, 400, "longer than")
-	decide(p, approval.Deny, "not today").is(t, 200, "denied by ann: not today")
-	decide(p, approval.Approve, "").is(t, 409, "it is denied")
-	decide(r.propose("https://a.test/2", "", time.Nanosecond), approval.Approve, "").is(t, 409, "it is expired")
-	decide(approval.Proposal{ID: "nothing"}, approval.Approve, "").is(t, 404)
+	decide(older, api.Approve, "").is(t, 409, "look at revision 1")
+	decide(p, api.Deny, strings.Repeat("x", 3000)).is(t, 400, "longer than")
+	decide(p, api.Deny, "not today").is(t, 200, "denied by ann: not today")
+	decide(p, api.Approve, "").is(t, 409, "it is denied")
+	decide(r.propose("https://a.test/2", "", time.Nanosecond), api.Approve, "").is(t, 409, "it is expired")
+	decide(api.Proposal{ID: "nothing"}, api.Approve, "").is(t, 404)
 	if votes := decode[Page[Record]](ann, "api/audit?kind=decision", nil).Items; len(votes) != 1 {
 		t.Errorf("the log has %+v", votes)
 	}
@@ -45,7 +45,7 @@ func TestAProposalComesWithWhatLedToIt(t *testing.T) {
 		must(t, r.node.DB.Append(audit.Record{Kind: audit.Request, Task: task, Method: "GET", URL: url, Verdict: "read"}))
 	}
 	first := r.propose("https://a.test/first", "", time.Hour)
-	_, err := r.node.Proposals.Decide(first.Decide(approval.Approve, ""), "bob")
+	_, err := r.node.Proposals.Decide(first.Decide(api.Approve, ""), "bob")
 	must(t, err)
 	r.propose("https://a.test/unsent", "", time.Hour)
 	read("t1", "https://a.test/before")
@@ -94,9 +94,9 @@ func TestListsArePagedAndLive(t *testing.T) {
 	if now := decode[news](ann, "api/changes?after="+last.Version, nil); now.Version == last.Version || now.Waiting != pageSize {
 		t.Errorf("after %+v came %+v", last, now)
 	}
-	first := decode[Page[approval.Proposal]](ann, "api/proposals", nil)
+	first := decode[Page[api.Proposal]](ann, "api/proposals", nil)
 	r.propose("https://a.test/newcomer", "", time.Hour)
-	second := decode[Page[approval.Proposal]](ann, "api/proposals?after="+first.Next, nil)
+	second := decode[Page[api.Proposal]](ann, "api/proposals?after="+first.Next, nil)
 	if len(first.Items) != pageSize || len(second.Items) != 1 || second.Items[0].URL != "https://a.test/0" || second.Next != "" {
 		t.Errorf("after %d came %+v", len(first.Items), second)
 	}

@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/notify"
-	"github.com/hutch/hutch/agent/internal/webhook"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/notify"
+	"github.com/hutch/hutch/internal/webhook"
 )
 
 type auditor = func(principal, detail string) error

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/internal/api"
 )
 
 // Person is who a paired browser acts as.

@@ -9,10 +9,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/home"
-	"github.com/hutch/hutch/agent/internal/link"
 	"github.com/hutch/hutch/internal/broker"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/home"
+	"github.com/hutch/hutch/internal/mqtt"
+	"github.com/hutch/hutch/sync/link"
 )
 
 func checkFleet(ctx context.Context, dir home.Dir, cfg *config.Config) []Finding {
@@ -48,7 +49,7 @@ func checkBroker(ctx context.Context, options broker.Options) Finding {
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("no answer in %v", patience))
 	defer cancel()
 	// Under the node's own id, this would end the node's connection.
-	conn, err := broker.Dial(ctx, options, broker.Client{ID: "hutch-doctor-" + rand.Text()[:8]})
+	conn, err := mqtt.Dial(ctx, options, mqtt.Client{ID: "hutch-doctor-" + rand.Text()[:8]})
 	if err != nil {
 		return found(Warning, "broker-unreachable", "%v", err).
 			remedy("Check the network, and the broker's address, certificate and password. Meanwhile the node keeps enforcing, and keeps what it has to send.")

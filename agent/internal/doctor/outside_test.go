@@ -4,10 +4,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/home"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/broker"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/testpeer"
 )
 

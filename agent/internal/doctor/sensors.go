@@ -5,10 +5,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/home"
 	"github.com/hutch/hutch/boards"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/home"
 )
 
 // readBoard stands in for a node's reading. It leaves outside meters alone: their commands are the node's to run.

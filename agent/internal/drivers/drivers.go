@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/home"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/vm"
 	"github.com/hutch/hutch/vm/incus"
 	"github.com/hutch/hutch/vm/qemu"

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/grant"
-	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/vm/channel"
 )
 
@@ -32,7 +32,7 @@ func TestChildrenShareTheirParentsRate(t *testing.T) {
 func TestAChildIsNotShownItsParentsSecret(t *testing.T) {
 	n := newNode(t)
 	n.https("a.test", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "last seen: ", marker) })
-	n.bind(secret.Binding{Host: "a.test"})
+	n.bind(api.Binding{Host: "a.test"})
 	child := n.child(n.task("read: https://a.test/** + secret: TOKEN"), "read: https://a.test/**")
 	if body := n.boot(child, Ledger{}).do("GET https://a.test/", "").is(200, "last seen").body; body == "last seen: "+marker {
 		t.Error("the child read the secret")
@@ -47,7 +47,7 @@ func TestAChildsWriteIsJudgedAgainByItsAncestors(t *testing.T) {
 	narrowed := *child
 	narrowed.Ancestors = n.task().lineage()
 	n.tasks.Store(child.ID, &narrowed)
-	n.decide(e, approval.Approve)
+	n.decide(e, api.Approve)
 	contains(t, n.until(e.ID, (*approval.Entry).Ready).Reason, "no longer allowed", "a task that started this one")
 	equal(t, "sent", a.log(), "")
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/internal/audit"
 )
 
 const attach = "PUT http://task.hutch/attachments/"

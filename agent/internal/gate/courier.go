@@ -11,9 +11,10 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/grant"
 	"github.com/hutch/hutch/agent/internal/space"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/internal/units"
 )
 
@@ -33,7 +34,7 @@ func (g *Gate) Prepare(ctx context.Context, e *approval.Entry, body *io.SectionR
 	}
 	request, err := grant.Canonical(e.Method, e.URL, e.Header)
 	if err != nil {
-		return nil, &approval.Reconsider{State: approval.Denied, Reason: "it is no longer allowed: " + err.Error()}
+		return nil, &approval.Reconsider{State: api.Denied, Reason: "it is no longer allowed: " + err.Error()}
 	}
 	if task.needsBody(cfg, request) {
 		if _, err := inspect(request, io.NewSectionReader(body, 0, body.Size())); err != nil {
@@ -59,7 +60,7 @@ func (g *Gate) Prepare(ctx context.Context, e *approval.Entry, body *io.SectionR
 		}
 		if now.Effect != e.Effect {
 			return nil, &approval.Reconsider{
-				State: approval.Stale, Reason: "its effect has changed since it was shown", Preview: now.Text, Effect: now.Effect,
+				State: api.Stale, Reason: "its effect has changed since it was shown", Preview: now.Text, Effect: now.Effect,
 			}
 		}
 	}
@@ -81,13 +82,13 @@ func (g *Gate) Prepare(ctx context.Context, e *approval.Entry, body *io.SectionR
 func reconsider(e *approval.Entry, v grant.Verdict) *approval.Reconsider {
 	switch {
 	case v.Class == grant.Deny:
-		return &approval.Reconsider{State: approval.Denied, Reason: "it is no longer allowed: " + v.Reason}
+		return &approval.Reconsider{State: api.Denied, Reason: "it is no longer allowed: " + v.Reason}
 	case v.Secret != e.Secret:
-		return &approval.Reconsider{State: approval.Denied, Reason: "its grant now gives another secret"}
+		return &approval.Reconsider{State: api.Denied, Reason: "its grant now gives another secret"}
 	case v.Class == grant.Write && v.Approvers > len(e.Votes):
-		return &approval.Reconsider{State: approval.Pending, Approvers: v.Approvers, Reason: fmt.Sprint("the policy now asks for approvers: ", v.Approvers)}
+		return &approval.Reconsider{State: api.Pending, Approvers: v.Approvers, Reason: fmt.Sprint("the policy now asks for approvers: ", v.Approvers)}
 	case v.Expire > 0 && (!e.StrictExpiry || v.Expire < e.Lifetime()):
-		return &approval.Reconsider{State: approval.Approved, Expire: v.Expire}
+		return &approval.Reconsider{State: api.Approved, Expire: v.Expire}
 	}
 	return nil
 }

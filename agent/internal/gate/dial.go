@@ -14,7 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
 )
 
 const dialPatience = 30 * time.Second
@@ -60,7 +61,7 @@ func (n network) dial(ctx context.Context, cfg *config.Config, name string, port
 	return nil, err
 }
 
-func listedAddress(host config.Host, name string, port int) string {
+func listedAddress(host api.HostSettings, name string, port int) string {
 	if _, _, err := net.SplitHostPort(host.Address); err == nil {
 		return host.Address
 	}

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/vm/channel"
 )
 
@@ -32,7 +32,7 @@ func TestAddressRules(t *testing.T) {
 		}
 	}
 	for address, want := range map[string]string{"": "a.test:443", "10.0.0.1": "10.0.0.1:443", "10.0.0.1:8": "10.0.0.1:8", "fd12::1": "[fd12::1]:443"} {
-		equal(t, address, listedAddress(config.Host{Address: address}, "a.test", 443), want)
+		equal(t, address, listedAddress(api.HostSettings{Address: address}, "a.test", 443), want)
 	}
 }
 
@@ -45,7 +45,7 @@ func TestANameThatTurnsPrivateIsNotDialled(t *testing.T) {
 	g.do("GET http://a.test/", "").is(403, "hutch host add a.test")
 	g.do("GET http://a.test/", "").is(403, "private")
 	conn := g.open(channel.KindTCP, channel.Endpoint{Host: "a.test", Port: 22})
-	n.decide(n.asking(), approval.Approve)
+	n.decide(n.asking(), api.Approve)
 	contains(t, conn.talk(""), "private")
 	equal(t, "traffic", n.traffic(), "a.test a.test a.test a.test [2001:db8::1]:80 192.0.2.1:80")
 }
@@ -87,13 +87,13 @@ func TestTheNodesProxyIsItsWayOut(t *testing.T) {
 	g.do("GET https://private.test/", "").is(403, "private")
 	g.do("GET http://far.test/x", "").is(200, "GET http://far.test/x")
 	write := g.start("POST http://far.test/x", "y")
-	n.decide(n.asking(), approval.Approve)
+	n.decide(n.asking(), api.Approve)
 	write.answer().is(200, "POST http://far.test/x y")
 
 	// The certificate that comes through the tunnel is still checked, and no public CA has signed it.
 	g.do("GET https://far.test/", "").is(502, "certificate")
 	id := g.do("POST https://far.test/", "y", async).is(202).own.Proposal
-	n.decide(n.asking(), approval.Approve)
+	n.decide(n.asking(), api.Approve)
 	contains(t, n.until(id, func(e *approval.Entry) bool { return e.Reason != "" }).Reason, "certificate")
 	contains(t, proxy.log(), "GET http://far.test/x, POST http://far.test/x, CONNECT far.test:443, CONNECT far.test:443")
 }

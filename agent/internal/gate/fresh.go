@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/internal/grant"
 )
 
 // life is how long the call's proposal may wait. No line can make that longer than the node does.

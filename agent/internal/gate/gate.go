@@ -8,11 +8,12 @@ import (
 	"slices"
 
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/grant"
 	"github.com/hutch/hutch/agent/internal/secret"
 	"github.com/hutch/hutch/agent/internal/space"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/grant"
 )
 
 // Gate serves every task of a node. Set all the exported fields before using it.
@@ -46,7 +47,7 @@ type Task struct {
 	// Attempt counts the times that the task was taken back to an earlier state.
 	Attempt int
 	// Inherited is what the task that it was forked from sent after the fork's checkpoint.
-	Inherited []approval.EarlierWrite
+	Inherited []api.EarlierWrite
 	// InspectOnly is set for a fork that is only there to be looked at. It takes up no request of its parent.
 	InspectOnly bool
 	// Restored is set where a restore or damage has put the node's state back, so that it may have forgotten what the task sent.
@@ -126,7 +127,7 @@ func (g *Gate) authorize(ctx context.Context, cfg *config.Config, t *Task, r *gr
 }
 
 func (g *Gate) credential(ctx context.Context, cfg *config.Config, t *Task, r *grant.Request, name string) (*secret.Credential, error) {
-	var found secret.Secret
+	var found api.Secret
 	var err error
 	if slices.Contains(t.Lent, name) {
 		found, err = g.Secrets.Lent(t.ID, name)
@@ -136,7 +137,7 @@ func (g *Gate) credential(ctx context.Context, cfg *config.Config, t *Task, r *g
 	if err != nil {
 		return nil, unavailable{err}
 	}
-	credential, err := found.For(r.Host, r.Port)
+	credential, err := secret.For(found, r.Host, r.Port)
 	if err != nil {
 		return nil, forbidden{err}
 	}

@@ -25,11 +25,12 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/grant"
 	"github.com/hutch/hutch/agent/internal/secret"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/yamlfile"
 )
 
@@ -195,8 +196,8 @@ func (n *node) task(grants ...string) *Task {
 }
 
 // bind stores the marker as TOKEN.
-func (n *node) bind(hosts ...secret.Binding) {
-	token := secret.Secret{Name: "TOKEN", Value: marker, Hosts: hosts}
+func (n *node) bind(hosts ...api.Binding) {
+	token := api.Secret{Name: "TOKEN", Value: marker, Hosts: hosts}
 	check(token.Normalize())
 	check(n.Secrets.Set(token))
 }
@@ -215,7 +216,7 @@ func (n *node) asking() *approval.Entry {
 	}
 }
 
-func (n *node) decide(e *approval.Entry, verdict approval.Verdict) {
+func (n *node) decide(e *approval.Entry, verdict api.Verdict) {
 	must(n.Proposals.Decide(e.Decide(verdict, "as discussed"), "ada"))
 }
 

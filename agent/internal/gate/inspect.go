@@ -7,8 +7,8 @@ import (
 	"io"
 	"sync"
 
-	"github.com/hutch/hutch/agent/internal/grant"
 	"github.com/hutch/hutch/agent/internal/space"
+	"github.com/hutch/hutch/internal/grant"
 )
 
 const (

@@ -6,10 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/grant"
-	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/vm/channel"
 )
 
@@ -32,7 +31,7 @@ func TestReadFlowsAndIsAudited(t *testing.T) {
 func TestOneNameIsJudgedDialledAndGivenItsSecret(t *testing.T) {
 	n := newNode(t)
 	a, b := n.https("a.test", echo), n.https("b.test", echo)
-	n.bind(secret.Binding{Host: "b.test"})
+	n.bind(api.Binding{Host: "b.test"})
 	g := n.run("read: https://a.test/**", "read: https://b.test/** + secret: TOKEN")
 	g.do("GET https://a.test/", "", "Host: b.test", "X-Forwarded-Host: b.test").is(200)
 	equal(t, "host", a.last().Host+" "+a.last().TLS.ServerName, "a.test a.test")
@@ -129,7 +128,7 @@ func TestARefusalNamesTheGrantThatWouldAllowIt(t *testing.T) {
 func TestThePolicyIsTheCeiling(t *testing.T) {
 	n := newNode(t)
 	a := n.https("a.test", echo)
-	n.bind(secret.Binding{Host: "a.test"})
+	n.bind(api.Binding{Host: "a.test"})
 	n.configure(policy("read: https://a.test/open/**", "write: POST https://a.test/act + approvers: 2"))
 	task := n.task("read: https://a.test/**", "read: https://a.test/open/key + secret: TOKEN", "read: POST https://a.test/act")
 	task.Trusted = false
@@ -141,10 +140,10 @@ func TestThePolicyIsTheCeiling(t *testing.T) {
 
 	write := g.start("POST https://a.test/act", "x")
 	e := n.asking()
-	n.decide(e, approval.Approve)
-	equal(t, "after one vote", must(n.Proposals.Get(e.ID)).State, approval.Pending)
+	n.decide(e, api.Approve)
+	equal(t, "after one vote", must(n.Proposals.Get(e.ID)).State, api.Pending)
 	equal(t, "sent", a.log(), "GET /open/x")
-	must(n.Proposals.Decide(e.Decide(approval.Approve, ""), "bob"))
+	must(n.Proposals.Decide(e.Decide(api.Approve, ""), "bob"))
 	write.answer().is(200, "POST /act x")
 
 	n.cfg.Store(nil)
@@ -155,7 +154,7 @@ func TestAPIsTellReadsFromWrites(t *testing.T) {
 	const command = "0000000000000000000000000000000000000000 aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa refs/heads/bot/fix"
 	const fetch, push = "Content-Type: application/x-git-upload-pack-request", "Content-Type: application/x-git-receive-pack-request"
 	t.Parallel()
-	for _, api := range []struct {
+	for _, tc := range []struct {
 		name, grant          string
 		read, write, refused [3]string // path, body, header
 		shown                string
@@ -176,20 +175,20 @@ func TestAPIsTellReadsFromWrites(t *testing.T) {
 			[3]string{"/r.git/git-receive-pack", fmt.Sprintf("%04x%s0000", len(command)+4, strings.Replace(command, "bot/fix", "release", 1)), push}, "bot/fix",
 		},
 	} {
-		t.Run(api.name, func(t *testing.T) {
+		t.Run(tc.name, func(t *testing.T) {
 			n := newNode(t)
 			a := n.https("a.test", echo)
-			g := n.run(api.grant)
+			g := n.run(tc.grant)
 			post := func(r [3]string) *pending { return g.start("POST https://a.test"+r[0], r[1], r[2]) }
-			post(api.read).answer().is(200, api.read[1])
-			equal(t, "error", post(api.refused).answer().own.Error, "refused")
-			equal(t, "sent", a.log(), "POST "+api.read[0])
-			write := post(api.write)
+			post(tc.read).answer().is(200, tc.read[1])
+			equal(t, "error", post(tc.refused).answer().own.Error, "refused")
+			equal(t, "sent", a.log(), "POST "+tc.read[0])
+			write := post(tc.write)
 			e := n.asking()
-			contains(t, e.Preview, api.shown)
-			equal(t, "sent before approval", strings.Count(strings.TrimPrefix(a.log(), "POST "+api.read[0]), api.write[0]), 0)
-			n.decide(e, approval.Approve)
-			write.answer().is(200, api.write[1])
+			contains(t, e.Preview, tc.shown)
+			equal(t, "sent before approval", strings.Count(strings.TrimPrefix(a.log(), "POST "+tc.read[0]), tc.write[0]), 0)
+			n.decide(e, api.Approve)
+			write.answer().is(200, tc.write[1])
 			equal(t, "proposals", n.proposals(), 1)
 		})
 	}

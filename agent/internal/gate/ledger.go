@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/internal/api"
 )
 
 // Ledger is how far a VM has come through its writes. It is saved with each
@@ -47,7 +48,7 @@ func (l Ledger) Forked() (fork Ledger) {
 }
 
 // Since returns those of a task's proposals that went out and that the ledger's VM has not been told of.
-func (l Ledger) Since(entries []*approval.Entry) (since []approval.EarlierWrite) {
+func (l Ledger) Since(entries []*approval.Entry) (since []api.EarlierWrite) {
 	for _, e := range entries {
 		if e.WentOut() && e.Occurrence >= l.Answered[digestKey(e.Digest)] {
 			since = append(since, e.EarlierWrite())

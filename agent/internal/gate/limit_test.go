@@ -9,10 +9,10 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/grant"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/vm/channel"
 )
 
@@ -39,7 +39,7 @@ func TestEachLimitIsNamed(t *testing.T) {
 	n.run(mayWrite).do(post, "c", async).is(202)
 
 	e := n.asking()
-	n.decide(e, approval.Approve)
+	n.decide(e, api.Approve)
 	equal(t, "the reply is cut", first.answer().cut != nil, true)
 	contains(t, must(n.Proposals.Get(e.ID)).Reason, "limits.reply")
 }

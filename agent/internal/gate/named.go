@@ -3,8 +3,9 @@ package gate
 import (
 	"fmt"
 
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/grant"
 )
 
 // May says why the task may not have what an infer or source line names, or returns nil.
@@ -16,14 +17,14 @@ func (t *Task) May(cfg *config.Config, want grant.Rule) error {
 	}
 	refusal := &NotGranted{want: want, verdict: v}
 	if v.Suggest != nil {
-		refusal.Hint = &Hint{*v.Suggest, v.ByPolicy}
+		refusal.Hint = &api.Refusal{Grant: *v.Suggest, Policy: v.ByPolicy}
 	}
 	return refusal
 }
 
 // NotGranted is the refusal of a model or a source.
 type NotGranted struct {
-	Hint *Hint // nil if no line of the task's or the policy's would help
+	Hint *api.Refusal // nil if no line of the task's or the policy's would help
 
 	want    grant.Rule
 	verdict grant.Verdict

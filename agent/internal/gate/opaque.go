@@ -11,8 +11,9 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/vm/channel"
 )
 
@@ -104,7 +105,7 @@ func (c *call) claim(draft *approval.Entry) (id string, _ *http.Response) {
 		if err = cmp.Or(err, context.Cause(c.ctx)); err != nil {
 			return "", c.explain(http.StatusServiceUnavailable, "interrupted", err.Error(), "")
 		}
-		if e.State != approval.Approved && e.State != approval.Sent {
+		if e.State != api.Approved && e.State != api.Sent {
 			return "", c.outcome(e.ID)
 		}
 		if err = c.claimApproved(e); err == nil {

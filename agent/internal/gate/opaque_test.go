@@ -10,9 +10,8 @@ import (
 
 	"golang.org/x/net/websocket"
 
-	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/vm/channel"
 )
 
@@ -72,9 +71,9 @@ func TestEachTCPConnectionAsks(t *testing.T) {
 	}
 	g.awaitWaits(2)
 	equal(t, "traffic before approval", n.traffic(), "")
-	n.decide(n.asking(), approval.Approve)
+	n.decide(n.asking(), api.Approve)
 	equal(t, "the approved one", receive(t, results), "4 bytes")
-	n.decide(n.asking(), approval.Deny)
+	n.decide(n.asking(), api.Deny)
 	contains(t, receive(t, results), "denied by ada")
 	equal(t, "audited", n.connections(g), "tcp://db.test:5432 0 4/7; ")
 }
@@ -103,7 +102,7 @@ func TestASilentUpstreamDoesNotOutlastItsGuest(t *testing.T) {
 	n.list("db.test", silent.Addr().String(), "")
 	g := n.run("tcp: db.test:1")
 	conn := g.open(channel.KindTCP, channel.Endpoint{Host: "db.test", Port: 1})
-	n.decide(n.asking(), approval.Approve)
+	n.decide(n.asking(), api.Approve)
 	check(conn.Receive(new(struct{})))
 	conn.Finish(nil)
 	equal(t, "audited", n.connections(g), "tcp://db.test:1 0 0/0; ")
@@ -130,7 +129,7 @@ func TestEachWebSocketAsks(t *testing.T) {
 		fmt.Fprintf(conn, "%s %s", conn.Request().Header.Get("Authorization"), lineFrom(bufio.NewReader(conn)))
 		_, _ = io.Copy(io.Discard, conn)
 	}).ServeHTTP)
-	n.bind(secret.Binding{Host: "a.test"})
+	n.bind(api.Binding{Host: "a.test"})
 	const line = "websocket: wss://a.test/live + secret: TOKEN"
 	g := n.run(line)
 	chat := func() <-chan string {
@@ -150,13 +149,13 @@ func TestEachWebSocketAsks(t *testing.T) {
 	heard := chat()
 	e := n.asking()
 	equal(t, "sent before approval", a.log(), "")
-	n.decide(e, approval.Approve)
+	n.decide(e, api.Approve)
 	equal(t, "message", receive(t, heard), "Bearer "+blanked+" hello\n")
 	contains(t, n.connections(g), "https://a.test/live 101 12/")
 	contains(t, n.logOf("https://a.test/live"), `"blanked":true`)
 
 	heard = chat()
-	n.decide(n.asking(), approval.Deny)
+	n.decide(n.asking(), api.Deny)
 	equal(t, "denied", receive(t, heard), websocket.ErrBadStatus.Error())
 
 	n.configure(policy(line + " + approvers: 0"))

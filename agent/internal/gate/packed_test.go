@@ -15,8 +15,9 @@ import (
 	"testing/iotest"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/audit"
 	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
 )
 
 func pack[W io.WriteCloser](packer func(io.Writer) W, content string) string {
@@ -43,7 +44,7 @@ type encodedFile struct{ encoding, bytes string }
 // withSecret starts a task that may read and write a.test, where it has a secret.
 func (n *node) withSecret(handler http.HandlerFunc, options ...func(*httptest.Server)) *guest {
 	n.https("a.test", handler, options...)
-	n.bind(secret.Binding{Host: "a.test"})
+	n.bind(api.Binding{Host: "a.test"})
 	const read, write = "read: https://a.test/** + secret: TOKEN", "write: https://a.test/** + secret: TOKEN"
 	n.configure(policy(read, write+" + approvers: 0"))
 	return n.run(read, write)
@@ -145,7 +146,7 @@ func TestTheLogSaysWhatWasBlankedOrCutOff(t *testing.T) {
 
 func TestNoPartOfAPackedSecretIsCleared(t *testing.T) {
 	var blanker secret.Blanker
-	blanker.Add(&secret.Credential{Secret: secret.Secret{Value: marker}})
+	blanker.Add(&secret.Credential{Secret: api.Secret{Value: marker}})
 	for cut := range len(marker) {
 		var packed bytes.Buffer
 		w := gzip.NewWriter(&packed)

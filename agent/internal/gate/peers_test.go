@@ -19,6 +19,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/testpeer"
 	"github.com/hutch/hutch/vm/channel"
 )
@@ -31,12 +32,12 @@ type guest struct {
 	link    *channel.Session
 	stop    func()
 	lastID  atomic.Uint64
-	hints   chan Hint
+	hints   chan api.Refusal
 }
 
 func (g *guest) Task() *Task { return g.task }
 
-func (g *guest) Refused(hint Hint) {
+func (g *guest) Refused(hint api.Refusal) {
 	select {
 	case g.hints <- hint:
 	default:
@@ -54,7 +55,7 @@ func (n *node) run(grants ...string) *guest { return n.boot(n.task(grants...), L
 
 func (n *node) boot(task *Task, ledger Ledger) *guest {
 	n.tasks.Store(task.ID, task)
-	g := &guest{t: n.t, task: task, hints: make(chan Hint, 1)}
+	g := &guest{t: n.t, task: task, hints: make(chan api.Refusal, 1)}
 	g.session = n.Open(g, ledger)
 	var ends [2]net.Conn
 	for i, fd := range must(syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)) {

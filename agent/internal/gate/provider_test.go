@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/grant"
 )
 
 func TestALargeModelCallIsJudgedToItsEnd(t *testing.T) {
@@ -37,7 +37,7 @@ func TestALargeModelCallIsJudgedToItsEnd(t *testing.T) {
 
 	g.do(call, body("function"), asJSON).is(200, digest("function"))
 	write := g.start(call, body("web_search"), asJSON)
-	n.decide(n.asking(), approval.Approve)
+	n.decide(n.asking(), api.Approve)
 	write.answer().is(200, digest("web_search"))
 	g.stop()
 	equal(t, "files left", len(must(os.ReadDir(filepath.Join(n.dir, "proposals", "spool")))), 0)

@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/agent/internal/secret"
 	"github.com/hutch/hutch/internal/broker"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/mqtt"
 )
 
 // ackPatience bounds how long a publish may sit in the node's socket, growing old.
@@ -23,8 +25,8 @@ func (c *call) checkPublish(size int64) *http.Response {
 	if _, err := c.cfg.Broker(c.request.Host); err != nil {
 		return c.refuse(http.StatusForbidden, err)
 	}
-	if size > broker.MaxPayload {
-		return c.refuse(http.StatusRequestEntityTooLarge, fmt.Errorf("the payload is larger than %dKiB, the most that one publish carries", broker.MaxPayload>>10))
+	if size > mqtt.MaxPayload {
+		return c.refuse(http.StatusRequestEntityTooLarge, fmt.Errorf("the payload is larger than %dKiB, the most that one publish carries", mqtt.MaxPayload>>10))
 	}
 	return nil
 }
@@ -40,11 +42,11 @@ func (g *Gate) preparePublish(ctx context.Context, cfg *config.Config, r *grant.
 		return nil, err
 	}
 	const idLength = 23 // what every broker must take
-	conn, err := broker.Dial(ctx, options, broker.Client{ID: ("hutch" + rand.Text())[:idLength]})
+	conn, err := mqtt.Dial(ctx, options, mqtt.Client{ID: ("hutch" + rand.Text())[:idLength]})
 	if err != nil {
 		return nil, err
 	}
-	return &publication{conn, broker.Message{Topic: r.Topic(), Payload: payload}}, nil
+	return &publication{conn, mqtt.Message{Topic: r.Topic(), Payload: payload}}, nil
 }
 
 func (g *Gate) brokerOptions(ctx context.Context, cfg *config.Config, name string) (broker.Options, error) {
@@ -57,7 +59,7 @@ func (g *Gate) brokerOptions(ctx context.Context, cfg *config.Config, name strin
 	if err != nil {
 		return options, err
 	}
-	if _, err := found.For(b.Host, b.Port); err != nil {
+	if _, err := secret.For(found, b.Host, b.Port); err != nil {
 		return options, err
 	}
 	options.Password, options.Cert, options.Key = string(found.Value), string(found.Certificate), string(found.Certificate)
@@ -65,8 +67,8 @@ func (g *Gate) brokerOptions(ctx context.Context, cfg *config.Config, name strin
 }
 
 type publication struct {
-	conn    *broker.Conn
-	message broker.Message
+	conn    *mqtt.Conn
+	message mqtt.Message
 }
 
 // Send answers 204 once the broker has acknowledged the publish.

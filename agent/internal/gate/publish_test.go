@@ -13,8 +13,9 @@ import (
 	"github.com/eclipse/paho.mqtt.golang/packets"
 
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/broker"
+	"github.com/hutch/hutch/internal/mqtt"
 	"github.com/hutch/hutch/internal/testpeer"
 )
 
@@ -24,17 +25,17 @@ const (
 )
 
 // listen gives each message as "topic: payload".
-func listen(t *testing.T, options broker.Options, id string) (*broker.Conn, <-chan string) {
-	conn, heard := must(broker.Dial(t.Context(), options, broker.Client{ID: id})), make(chan string, 8)
+func listen(t *testing.T, options broker.Options, id string) (*mqtt.Conn, <-chan string) {
+	conn, heard := must(mqtt.Dial(t.Context(), options, mqtt.Client{ID: id})), make(chan string, 8)
 	t.Cleanup(conn.Close)
-	check(conn.Subscribe(t.Context(), "#", func(m broker.Message) { heard <- m.Topic + ": " + string(m.Payload) }))
+	check(conn.Subscribe(t.Context(), "#", func(m mqtt.Message) { heard <- m.Topic + ": " + string(m.Payload) }))
 	return conn, heard
 }
 
 // heardAll fails if a listener gets anything before a message of its own.
-func heardAll(t *testing.T, conn *broker.Conn, heard <-chan string) {
+func heardAll(t *testing.T, conn *mqtt.Conn, heard <-chan string) {
 	t.Helper()
-	check(conn.Publish(t.Context(), broker.Message{Topic: "end"}))
+	check(conn.Publish(t.Context(), mqtt.Message{Topic: "end"}))
 	equal(t, "the next message", receive(t, heard), "end: ")
 }
 
@@ -60,10 +61,10 @@ func TestAPublishGoesOnceAndIsNotRetained(t *testing.T) {
 	equal(t, "headers", len(e.Header), 0)
 	heardAll(t, device, heard)
 
-	n.bind(secret.Binding{Host: "other.test"})
-	n.decide(e, approval.Approve)
+	n.bind(api.Binding{Host: "other.test"})
+	n.decide(e, api.Approve)
 	n.until(e.ID, func(e *approval.Entry) bool { return strings.Contains(e.Reason, "not bound to 127.0.0.1") })
-	n.bind(secret.Binding{Host: "127.0.0.1"})
+	n.bind(api.Binding{Host: "127.0.0.1"})
 	n.Proposals.Retry()
 	publish.answer().is(204)
 	equal(t, "the message", receive(t, heard), "valves/north bed/set: OPEN")
@@ -96,7 +97,7 @@ func TestAPublishThatIsNotAcknowledgedIsUnknown(t *testing.T) {
 	n.configure(fmt.Sprintf(`brokers: {farm: {url: "mqtt://%s"}}`, listener.Addr()))
 	g := n.run(mayPublish)
 	publish := g.start(openValve, "OPEN")
-	n.decide(n.asking(), approval.Approve)
+	n.decide(n.asking(), api.Approve)
 	equal(t, "error", publish.answer().is(502, "may or may not").own.Error, "unknown")
 	equal(t, "the publish", receive(t, taken), "clean true, qos 1, retain false")
 	g.do(openValve, "OPEN").is(502, "hutch settle")
@@ -110,6 +111,6 @@ func TestAPublishThatCouldNeverGoIsNotProposed(t *testing.T) {
 	g.do("POST http://mqtt.hutch/frm/valves/1", "OPEN").is(403, "did you mean farm?")
 	g.do("POST http://mqtt.hutch/farm/locks/1", "OPEN").is(403, "- write: mqtt://farm/locks/1")
 	g.do(openValve+"?retain=true", "OPEN").is(400, "never retained")
-	g.do(openValve, strings.Repeat("x", broker.MaxPayload+1)).is(413, "128KiB")
+	g.do(openValve, strings.Repeat("x", mqtt.MaxPayload+1)).is(413, "128KiB")
 	equal(t, "proposals", n.proposals(), 0)
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/internal/grant"
 )
 
 // rates are token buckets: one per line for each task with its descendants, and one per policy line for the node.

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/grant"
 	"github.com/hutch/hutch/agent/internal/space"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/internal/text"
 )
 

@@ -6,7 +6,7 @@ import (
 	"io"
 	"sync"
 
-	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/internal/audit"
 )
 
 // replyLog records what is found in a reply: in its request's record while that is still to be written, and later in a reply record.

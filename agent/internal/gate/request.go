@@ -9,9 +9,10 @@ import (
 	"net/http"
 	"sync"
 
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/vm/channel"
 )
@@ -133,7 +134,7 @@ func (c *call) judge() *http.Response {
 		return nil
 	}
 	if c.verdict.Suggest != nil {
-		c.host.Refused(Hint{*c.verdict.Suggest, c.verdict.ByPolicy})
+		c.host.Refused(api.Refusal{Grant: *c.verdict.Suggest, Policy: c.verdict.ByPolicy})
 	}
 	status := http.StatusForbidden
 	if c.verdict.Malformed {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/hutch/hutch/agent/internal/approval"
 	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/internal/api"
 )
 
 var blanked = strings.Repeat("*", len(marker))
@@ -26,7 +27,7 @@ func TestEachHostGetsTheSecretInItsOwnForm(t *testing.T) {
 	reflect := func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header) }
 	bearer, header, basic := n.https("bearer.test", reflect), n.https("header.test", reflect), n.https("basic.test", reflect)
 	unbound := n.https("unbound.test", reflect)
-	n.bind(secret.Binding{Host: "bearer.test"}, secret.Binding{Host: "header.test", Header: "X-Key"}, secret.Binding{Host: "basic.test", Basic: "ada"})
+	n.bind(api.Binding{Host: "bearer.test"}, api.Binding{Host: "header.test", Header: "X-Key"}, api.Binding{Host: "basic.test", Basic: "ada"})
 	g := n.run("read: https://*.test/** + secret: TOKEN", "write: https://*.test/** + secret: TOKEN")
 	own := []string{"Authorization: Bearer mine", "Cookie: mine", "X-Note: " + secret.Dummy}
 
@@ -48,7 +49,7 @@ func TestNoSecretGoesInClearUnlessTheOwnerAllowsIt(t *testing.T) {
 	device := n.plain(echo)
 	n.list("a.test", device.address, "")
 	n.list("lamp.test", device.address, "plain_http: true")
-	n.bind(secret.Binding{Host: "a.test"}, secret.Binding{Host: "lamp.test"})
+	n.bind(api.Binding{Host: "a.test"}, api.Binding{Host: "lamp.test"})
 	g := n.run("read: http://*.test/** + secret: TOKEN", "write: http://*.test/** + secret: TOKEN")
 	g.do("GET http://a.test/", "").is(403, "--plain-http")
 	g.do("POST http://a.test/", "").is(403, "--plain-http")
@@ -63,10 +64,10 @@ func TestRedirectsAreLeftToTheClient(t *testing.T) {
 	n := newNode(t)
 	n.https("a.test", http.RedirectHandler("https://b.test/", http.StatusTemporaryRedirect).ServeHTTP)
 	b := n.https("b.test", echo)
-	n.bind(secret.Binding{Host: "a.test"})
+	n.bind(api.Binding{Host: "a.test"})
 	g := n.run("read: https://a.test/** + secret: TOKEN", "write: https://a.test/** + secret: TOKEN", "read: https://b.test/**")
 	write := g.start("POST https://a.test/", "x")
-	n.decide(n.asking(), approval.Approve)
+	n.decide(n.asking(), api.Approve)
 	write.answer().is(307)
 	location := g.do("GET https://a.test/", "").is(307).header.Get("Location")
 	equal(t, "b.test got", b.log(), "")
@@ -99,7 +100,7 @@ func TestAnEchoedSecretIsBlanked(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, protocol func(*httptest.Server)) {
 		n := newNode(t)
 		a := n.https("a.test", leak, protocol)
-		n.bind(secret.Binding{Host: "a.test"})
+		n.bind(api.Binding{Host: "a.test"})
 		n.configure(policy("read: https://a.test/** + secret: TOKEN", "write: https://a.test/** + secret: TOKEN + dry_run: {query: dry=1}"))
 		g := n.run("read: https://a.test/key + secret: TOKEN", "read: https://a.test/open", "write: https://a.test/act + secret: TOKEN")
 		isClean := func(reply *answer) {
@@ -114,7 +115,7 @@ func TestAnEchoedSecretIsBlanked(t *testing.T) {
 			write := g.start("POST https://a.test/act"+query, "")
 			e := n.asking()
 			contains(t, e.Preview, "<"+blanked+">")
-			n.decide(e, approval.Approve)
+			n.decide(e, api.Approve)
 			isClean(write.answer())
 		}
 		g.do("GET https://a.test/open", "").is(200, "<"+blanked+">") // where it was not sent, too
@@ -129,7 +130,7 @@ func TestASecretInABrokenReplyIsBlanked(t *testing.T) {
 		defer conn.Close()
 		fmt.Fprintf(conn, "%s\r\n\r\n", marker)
 	}, http1)
-	n.bind(secret.Binding{Host: "a.test"})
+	n.bind(api.Binding{Host: "a.test"})
 	n.run("read: https://a.test/** + secret: TOKEN").do("GET https://a.test/", "").is(502, blanked)
 }
 
@@ -143,7 +144,7 @@ func TestClientCertificate(t *testing.T) {
 	}, func(s *httptest.Server) { s.TLS.ClientAuth = tls.RequestClientCert })
 	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(pair.PrivateKey))})...)
-	check(n.Secrets.Set(secret.Secret{Name: "CERT", Certificate: secret.Value(both), Hosts: []secret.Binding{{Host: "a.test"}}}))
+	check(n.Secrets.Set(api.Secret{Name: "CERT", Certificate: api.SecretValue(both), Hosts: []api.Binding{{Host: "a.test"}}}))
 	n.run("read: https://a.test/** + secret: CERT").do("GET https://a.test/", "").is(200, "client.test")
 	equal(t, "another task's connection", n.run("read: https://a.test/**").do("GET https://a.test/", "").is(200).body, "")
 }
@@ -168,14 +169,14 @@ func TestARenewedSecretIsUsedAtOnce(t *testing.T) {
 func TestAWriteWaitsForItsLentSecret(t *testing.T) {
 	n := newNode(t)
 	a := n.https("a.test", echo)
-	n.bind(secret.Binding{Host: "a.test"}) // of the same name, and not to be used
+	n.bind(api.Binding{Host: "a.test"}) // of the same name, and not to be used
 	task := n.task("write: https://a.test/** + secret: TOKEN")
 	task.Lent = []string{"TOKEN"}
 	write := n.boot(task, Ledger{}).start("POST https://a.test/", "x")
 	e := n.asking()
-	n.decide(e, approval.Approve)
+	n.decide(e, api.Approve)
 	contains(t, n.until(e.ID, func(e *approval.Entry) bool { return e.Reason != "" }).Reason, "give it again")
-	n.Secrets.Lend(task.ID, secret.Secret{Name: "TOKEN", Value: marker + "lent", Hosts: []secret.Binding{{Host: "a.test"}}})
+	n.Secrets.Lend(task.ID, api.Secret{Name: "TOKEN", Value: marker + "lent", Hosts: []api.Binding{{Host: "a.test"}}})
 	n.Proposals.Retry()
 	write.answer().is(200)
 	equal(t, "secret", a.last().Header.Get("Authorization"), "Bearer "+marker+"lent")

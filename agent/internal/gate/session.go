@@ -7,8 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/grant"
-	"github.com/hutch/hutch/agent/internal/notify"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/notify"
 	"github.com/hutch/hutch/vm/channel"
 )
 
@@ -17,15 +18,9 @@ type Host interface {
 	// Task returns the task with the grants that hold now.
 	Task() *Task
 	// Refused notes a request that some grant line would have allowed.
-	Refused(Hint)
+	Refused(api.Refusal)
 	// Checkpoint saves the VM under a name, at the task's own request.
 	Checkpoint(ctx context.Context, name string) error
-}
-
-// Hint is a line that would have allowed a refused request.
-type Hint struct {
-	Grant  grant.Rule `json:"grant"`
-	Policy bool       `json:"policy,omitempty"` // it is the node's policy that lacks it
 }
 
 // Session serves the streams of one VM.

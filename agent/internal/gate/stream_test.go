@@ -7,7 +7,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/internal/api"
 )
 
 func TestEachEventArrivesAtOnceAndAnAbortIsAnError(t *testing.T) {
@@ -25,7 +25,7 @@ func TestEachEventArrivesAtOnceAndAnAbortIsAnError(t *testing.T) {
 			}
 			panic(http.ErrAbortHandler)
 		}, protocol)
-		n.bind(secret.Binding{Host: "a.test"})
+		n.bind(api.Binding{Host: "a.test"})
 		g := n.run("read: https://a.test/** + secret: TOKEN", "write: https://a.test/** + secret: TOKEN")
 		n.configure(policy("read: https://a.test/** + secret: TOKEN", "write: https://a.test/** + secret: TOKEN + approvers: 0"))
 		for _, method := range []string{"GET", "POST"} {

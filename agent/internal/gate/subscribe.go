@@ -4,17 +4,17 @@ import (
 	"context"
 	"crypto/rand"
 
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/internal/broker"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/mqtt"
 )
 
 // Subscribe follows a topic for the node itself, never for a task, on a broker of hutch.yaml. The caller closes the connection.
-func (g *Gate) Subscribe(ctx context.Context, cfg *config.Config, name, topic string, handle func(broker.Message)) (*broker.Conn, error) {
+func (g *Gate) Subscribe(ctx context.Context, cfg *config.Config, name, topic string, handle func(mqtt.Message)) (*mqtt.Conn, error) {
 	options, err := g.brokerOptions(ctx, cfg, name)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := broker.Dial(ctx, options, broker.Client{ID: "hutch" + rand.Text()[:18]})
+	conn, err := mqtt.Dial(ctx, options, mqtt.Client{ID: "hutch" + rand.Text()[:18]})
 	if err != nil {
 		return nil, err
 	}

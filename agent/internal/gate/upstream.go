@@ -14,8 +14,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
 )
 
 // replyPatience is long because a model may think for minutes before its first byte.
@@ -32,7 +32,7 @@ type upstreams struct {
 
 type poolKey struct {
 	origin      string
-	certificate secret.Value
+	certificate api.SecretValue
 	upgrade     bool
 }
 
@@ -107,7 +107,7 @@ func (n network) newTransport(cfg *config.Config, name string, port int, key poo
 	return t, err
 }
 
-func trustFor(host config.Host) *tls.Config {
+func trustFor(host api.HostSettings) *tls.Config {
 	trust := &tls.Config{RootCAs: host.Roots, MinVersion: tls.VersionTLS12}
 	if host.Pin != "" {
 		// A device's own certificate has no CA, and often no name or valid date. The pin replaces all three.

@@ -12,10 +12,11 @@ import (
 	"strings"
 
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/grant"
 	"github.com/hutch/hutch/agent/internal/space"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/vm/channel"
 )
 
@@ -92,7 +93,7 @@ func (c *call) spool(file *durable.File) (*approval.Entry, *http.Response) {
 }
 
 func (c *call) draft(size int64, bodySHA256 []byte) *approval.Entry {
-	e := &approval.Entry{Attempt: c.task.Attempt, Proposal: approval.Proposal{
+	e := &approval.Entry{Attempt: c.task.Attempt, Proposal: api.Proposal{
 		Task: c.task.ID, TaskName: c.task.Name, Node: c.cfg.Name,
 		Method: c.method, URL: c.url, Header: http.Header(c.request.Header).Clone(), BodySize: size,
 		Secret: c.verdict.Secret, Opaque: c.verdict.Opaque, Rule: c.verdict.Rule, Approvers: c.verdict.Approvers,
@@ -103,7 +104,7 @@ func (c *call) draft(size int64, bodySHA256 []byte) *approval.Entry {
 		e.Header.Del("Sec-Websocket-Key") // random, so a retry would not meet its proposal
 		e.Header.Set("Upgrade", c.request.Upgrade)
 	}
-	e.Digest = approval.Digest(e.Method, e.URL, e.Header, e.Secret, bodySHA256)
+	e.Digest = api.WriteDigest(e.Method, e.URL, e.Header, e.Secret, bodySHA256)
 	return e
 }
 
@@ -120,7 +121,7 @@ func (c *call) propose(e *approval.Entry, body *durable.File) (*approval.Entry, 
 			return nil, c.fail(err)
 		case old == nil:
 			return c.proposeAnew(e, body)
-		case old.State == approval.Expired || old.State == approval.Withdrawn || old.Opaque && old.State == approval.Sent:
+		case old.State == api.Expired || old.State == api.Withdrawn || old.Opaque && old.State == api.Sent:
 			c.answered(old) // nothing of it is left to meet
 		default:
 			return old, nil
@@ -179,10 +180,10 @@ func (c *call) outcome(id string) *http.Response {
 	if err = cmp.Or(err, context.Cause(c.ctx)); err != nil { // a client that has left is not answered
 		return c.explain(http.StatusServiceUnavailable, "interrupted", err.Error(), id)
 	}
-	if e.State == approval.Unknown { // not counted, so that no retry becomes a second write
+	if e.State == api.Unknown { // not counted, so that no retry becomes a second write
 		return c.explain(http.StatusBadGateway, string(e.State), "the write may or may not have been done: "+e.Reason, id)
 	}
-	if e.State != approval.Sent {
+	if e.State != api.Sent {
 		c.answered(e)
 		return c.explain(http.StatusForbidden, string(e.State), "the write was not sent: "+e.Reason, id)
 	}

@@ -8,7 +8,8 @@ import (
 	"testing"
 
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/vm/channel"
 )
 
@@ -18,7 +19,7 @@ const (
 	async    = "Prefer: respond-async"
 )
 
-func isSent(e *approval.Entry) bool { return e.State == approval.Sent }
+func isSent(e *approval.Entry) bool { return e.State == api.Sent }
 
 func TestAWriteWaitsForItsDecision(t *testing.T) {
 	n := newNode(t)
@@ -28,7 +29,7 @@ func TestAWriteWaitsForItsDecision(t *testing.T) {
 	e := n.asking()
 	contains(t, e.Preview, "two pears")
 	equal(t, "traffic before approval", n.traffic(), "")
-	n.decide(e, approval.Approve)
+	n.decide(e, api.Approve)
 	write.answer().is(200, "POST /orders?n=1 two pears")
 	equal(t, "headers", fmt.Sprint(a.last().Header), "map[Content-Length:[9] X-Kept:[1]]")
 	for _, kind := range []audit.Kind{audit.Request, audit.Decision, audit.Send, audit.Write} {
@@ -36,7 +37,7 @@ func TestAWriteWaitsForItsDecision(t *testing.T) {
 	}
 
 	repeat := g.start(post+"?n=1", "two pears", "X-Kept: 1") // after an answer, it is a new one
-	n.decide(n.asking(), approval.Deny)
+	n.decide(n.asking(), api.Deny)
 	equal(t, "error", repeat.answer().is(403, "denied by ada: as discussed").own.Error, "denied")
 	equal(t, "sent", a.log(), "POST /orders?n=1")
 }
@@ -52,7 +53,7 @@ func TestAClientThatLeavesAndRetriesMeetsItsProposal(t *testing.T) {
 		g.awaitWaits(0)
 	}
 	e := n.asking()
-	n.decide(e, approval.Approve)
+	n.decide(e, api.Approve)
 	n.until(e.ID, isSent)
 	g.do(post, "x").is(200, "POST /orders x")
 	equal(t, "proposals", n.proposals(), 1)
@@ -80,12 +81,12 @@ func TestADroppedWriteIsNotSentAgain(t *testing.T) {
 		g.do("GET https://a.test/state", "").is(200) // leaves a connection on which Go would try a GET twice
 		write := g.start("GET https://a.test/toggle", "")
 		e := n.asking()
-		n.decide(e, approval.Approve)
+		n.decide(e, api.Approve)
 		equal(t, "error", write.answer().is(502).own.Error, "unknown")
 		equal(t, "a retry's proposal", g.do("GET https://a.test/toggle", "").is(502).own.Proposal, e.ID)
 		equal(t, "sent", a.log(), "GET /state, GET /toggle")
 		equal(t, "on the read's connection", a.requests()[0].RemoteAddr == a.last().RemoteAddr, false)
-		n.decide(must(n.Proposals.Get(e.ID)), approval.WasSent)
+		n.decide(must(n.Proposals.Get(e.ID)), api.WasSent)
 		g.do("GET https://a.test/toggle", "").is(409, "do not send it again")
 	})
 }
@@ -96,9 +97,9 @@ func TestAWriteStaysApprovedWhileItsUpstreamIsDown(t *testing.T) {
 	n.route(a.address, "")
 	write := n.run(mayWrite).start(post, "x")
 	e := n.asking()
-	n.decide(e, approval.Approve)
+	n.decide(e, api.Approve)
 	e = n.until(e.ID, func(e *approval.Entry) bool { return e.Reason != "" })
-	equal(t, "state", e.State, approval.Approved)
+	equal(t, "state", e.State, api.Approved)
 	contains(t, e.Reason, "no route to host")
 	n.route(a.address, a.address)
 	n.Proposals.Retry()
@@ -112,10 +113,10 @@ func TestAnApprovalIsJudgedByTodaysPolicy(t *testing.T) {
 	write := n.run(mayWrite).start(post, "x")
 	e := n.asking()
 	n.configure(policy(mayWrite + " + approvers: 2"))
-	n.decide(e, approval.Approve)
+	n.decide(e, api.Approve)
 	equal(t, "approvers", n.asking().Approvers, 2)
 	n.configure(policy("read: https://a.test/**"))
-	must(n.Proposals.Decide(e.Decide(approval.Approve, ""), "bob"))
+	must(n.Proposals.Decide(e.Decide(api.Approve, ""), "bob"))
 	write.answer().is(403, "no longer allowed")
 	equal(t, "traffic", n.traffic(), "")
 }
@@ -129,7 +130,7 @@ func TestRespondAsync(t *testing.T) {
 	g.do(poll[:len(poll)-1], "").is(404)
 	n.run(mayWrite).do(poll, "").is(404)
 	e := n.asking()
-	n.decide(e, approval.Approve)
+	n.decide(e, api.Approve)
 	n.until(e.ID, isSent)
 	g.do(poll, "").is(200, "POST /orders x")
 	equal(t, "Prefer", a.last().Header.Get("Prefer"), "return=minimal")
@@ -144,7 +145,7 @@ func TestARestoredGuestAsksAgainByID(t *testing.T) {
 	g.awaitWaits(1)
 	ledger := g.session.Ledger()
 	g.stop()
-	n.decide(n.asking(), approval.Approve)
+	n.decide(n.asking(), api.Approve)
 
 	again := func(g *guest, id uint64) *answer {
 		return g.raw(channel.Request{ID: id, Again: true, BodyLost: true}, wire(post, "")).answer()
@@ -183,14 +184,14 @@ func TestOnlyADeclaredDryRunGoesBeforeApproval(t *testing.T) {
 	n.configure(policy("write: https://a.test/orders + dry_run: {query: dry_run=true}", "write: https://a.test/other"))
 	g := n.run(mayWrite)
 	id := g.do("POST https://a.test/other", "{}", asJSON, async).is(202).own.Proposal
-	n.decide(must(n.Proposals.Get(id)), approval.Deny)
+	n.decide(must(n.Proposals.Get(id)), api.Deny)
 	equal(t, "traffic", n.traffic(), "")
 
 	write := g.start(post+"?dry_run=false", "{}", asJSON)
 	e := n.asking()
 	contains(t, e.Preview, "POST /orders?dry_run=true {}")
 	equal(t, "audited", n.records(audit.Preview)[0].URL, "https://a.test/orders?dry_run=true")
-	n.decide(e, approval.Approve)
+	n.decide(e, api.Approve)
 	write.answer().is(200)
 	equal(t, "sent", a.log(), "POST /orders?dry_run=true, POST /orders?dry_run=false")
 

@@ -8,27 +8,26 @@ import (
 	"os"
 	"strings"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/secret"
-	"github.com/hutch/hutch/agent/internal/store"
-	"github.com/hutch/hutch/agent/internal/task"
 	"github.com/hutch/hutch/agent/internal/tasklog"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/task"
 )
 
 // arrival is what a new task brings to its first commit.
 type arrival struct {
 	spec  *task.Spec
 	dir   string // has a passing name until then
-	lent  []secret.Secret
+	lent  []api.Secret
 	along func(*audit.Tx) error // may be nil
 }
 
 func (a *arrival) discard() { _ = os.RemoveAll(a.dir) }
 
 // create stores a new task, and queues it.
-func (n *Node) create(r *record, spec *task.Spec, fill func(dir string) error, lent []secret.Secret, along func(*audit.Tx) error) error {
+func (n *Node) create(r *record, spec *task.Spec, fill func(dir string) error, lent []api.Secret, along func(*audit.Tx) error) error {
 	a, err := n.prepare(spec, fill)
 	if err != nil {
 		return err

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/internal/api"
 )
 
 // hold keeps the scheduler away from a task until release is called. It returns the task's run, if it has one.

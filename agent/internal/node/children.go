@@ -6,9 +6,9 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/grant"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/store"
 )
 
 // kin is what a record holds of the tasks above it.

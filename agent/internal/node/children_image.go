@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/hutch/hutch/agent/internal/config"
 	"github.com/hutch/hutch/agent/internal/gate"
-	"github.com/hutch/hutch/agent/internal/grant"
-	"github.com/hutch/hutch/agent/internal/store"
-	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/task"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/vm/image"
 )

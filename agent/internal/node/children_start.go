@@ -13,13 +13,13 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/config"
 	"github.com/hutch/hutch/agent/internal/gate"
 	"github.com/hutch/hutch/agent/internal/space"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/units"
 )
 

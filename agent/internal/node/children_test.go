@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/grant"
-	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/task"
 	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/vm/image"
 )

@@ -3,13 +3,13 @@ package node
 import (
 	"testing"
 
-	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/internal/api"
 )
 
 func TestCommandsAreLoggedWithoutSecretsOrAssignedValues(t *testing.T) {
 	n := newStandstill(t, "")
-	n.must(n.Secrets.Set(secret.Secret{Name: "STORED", Value: "stored-value", Hosts: []secret.Binding{{Host: "a.test"}}}))
-	n.Secrets.Lend("task", secret.Secret{Name: "LENT", Value: "lent-value"})
+	n.must(n.Secrets.Set(api.Secret{Name: "STORED", Value: "stored-value", Hosts: []api.Binding{{Host: "a.test"}}}))
+	n.Secrets.Lend("task", api.Secret{Name: "LENT", Value: "lent-value"})
 	for want, args := range map[string][]string{
 		"env PASSWORD=*** true":                    {"env", "PASSWORD=x", "true"},
 		"env PASSWORD=*** EMPTY= true":             {"env", "PASSWORD=two words\nand lines", "EMPTY=", "true"},

@@ -11,13 +11,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
 	"github.com/hutch/hutch/agent/internal/gate"
-	"github.com/hutch/hutch/agent/internal/secret"
-	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/task"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/vm/checkpoint"
 )
@@ -125,7 +123,7 @@ func (n *Node) findCheckpoint(id, name string) (checkpoint.Info, position, error
 }
 
 // sent splits what a task and those below it have sent into what its VM knows of at a position, and what came since.
-func (n *Node) sent(id string, at position) (before, since []approval.EarlierWrite, err error) {
+func (n *Node) sent(id string, at position) (before, since []api.EarlierWrite, err error) {
 	entries, err := n.Proposals.OfTask(id)
 	if err != nil {
 		return nil, nil, err
@@ -133,7 +131,7 @@ func (n *Node) sent(id string, at position) (before, since []approval.EarlierWri
 	if at.Task != id {
 		at.Ledger.Answered = nil
 	}
-	since = []approval.EarlierWrite{}
+	since = []api.EarlierWrite{}
 	for i, e := range entries {
 		if forgotten := at.Ledger.Since(entries[i : i+1]); len(forgotten) > 0 {
 			since = append(since, forgotten...)
@@ -155,7 +153,7 @@ func (n *Node) sent(id string, at position) (before, since []approval.EarlierWri
 
 // Rewind takes a task back to a checkpoint, drops the later ones, and lets it go on.
 // along, unless it is nil, commits with that, and is told of the writes that stay done.
-func (n *Node) Rewind(by Principal, id string, request api.Restore, along func(*audit.Tx, []approval.EarlierWrite) error) (result api.Restored, err error) {
+func (n *Node) Rewind(by Principal, id string, request api.Restore, along func(*audit.Tx, []api.EarlierWrite) error) (result api.Restored, err error) {
 	request.Exec = nil
 	n.control.Lock()
 	defer n.control.Unlock()
@@ -244,7 +242,7 @@ func (n *Node) Fork(by Principal, id string, request api.Restore) (result api.Re
 	if err := n.checkRoom(cfg, spec); err != nil {
 		return result, err
 	}
-	var remembered []approval.EarlierWrite
+	var remembered []api.EarlierWrite
 	if remembered, result.Sent, err = n.sent(id, at); err != nil {
 		return result, err
 	}
@@ -260,7 +258,7 @@ func (n *Node) Fork(by Principal, id string, request api.Restore) (result api.Re
 		r.InspectOnly, r.Terminal = true, request.Exec.Terminal
 		r.Reason += " to exec " + text.Clip(n.commandLine(request.Exec.Args), 1024)
 	}
-	var lent []secret.Secret
+	var lent []api.Secret
 	for _, name := range parent.Lent {
 		if s, err := n.Secrets.Lent(id, name); err == nil {
 			lent = append(lent, s)

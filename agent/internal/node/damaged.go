@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/home"
 	"github.com/hutch/hutch/agent/internal/space"
+	"github.com/hutch/hutch/internal/home"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/internal/config"
 )
 
 // A task can describe another to the node, in YAML or JSON. Decoded, a value of 2 bytes

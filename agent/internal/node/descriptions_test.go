@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/internal/config"
 )
 
 func TestDescriptionsAreBoundedByTheirValues(t *testing.T) {

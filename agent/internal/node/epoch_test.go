@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
 )
 
 func TestAfterARestoreOnlyWhatIsStartedAnewWritesUnasked(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"net/http"
 
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/store"
 )
 
 // ErrInvalid and ErrConflict mark errors that are the caller's to mend.

@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/approval"
 	"github.com/hutch/hutch/agent/internal/gate"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/vm/channel"
 )
 
@@ -151,7 +151,7 @@ func (w *proposalWatch) emit(emit func(api.Event) error) error {
 				return err
 			}
 		}
-		if !e.State.Unsent() && e.State != approval.Unknown {
+		if !e.State.Unsent() && e.State != api.Unknown {
 			delete(w.told, id)
 		}
 	}

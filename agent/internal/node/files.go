@@ -12,9 +12,9 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/archive"
+	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/vm/channel"
 	"github.com/hutch/hutch/vm/image"

@@ -10,10 +10,10 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/store"
 	"github.com/hutch/hutch/agent/internal/tasklog"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/store"
 )
 
 // FleetUID owns what operators dispatch. No user can have it.
@@ -85,7 +85,7 @@ func (n *Node) Problems() []string {
 
 func (n *Node) unknownProblem() error {
 	rows, _ := n.Proposals.ListOpen() // the log reports its own failures
-	unknown := slices.DeleteFunc(rows, func(row approval.Summary) bool { return row.State != approval.Unknown })
+	unknown := slices.DeleteFunc(rows, func(row approval.Summary) bool { return row.State != api.Unknown })
 	if len(unknown) == 0 {
 		return nil
 	}

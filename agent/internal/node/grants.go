@@ -10,13 +10,12 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/config"
 	"github.com/hutch/hutch/agent/internal/gate"
-	"github.com/hutch/hutch/agent/internal/grant"
-	"github.com/hutch/hutch/agent/internal/secret"
-	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/task"
 	"github.com/hutch/hutch/internal/text"
 )
 
@@ -148,7 +147,7 @@ func (n *Node) checkSecrets(cfg *config.Config, rules []grant.Rule, lent []strin
 }
 
 // Lend gives a task and its children again the secrets that they were lent before the node restarted.
-func (n *Node) Lend(id string, secrets []secret.Secret) error {
+func (n *Node) Lend(id string, secrets []api.Secret) error {
 	j, err := n.job(id)
 	if err != nil {
 		return err
@@ -174,7 +173,7 @@ func (n *Node) Lend(id string, secrets []secret.Secret) error {
 }
 
 // lendAgain passes the secrets of a new run to the same owner's tasks that have lost theirs.
-func (n *Node) lendAgain(by Principal, secrets []secret.Secret) {
+func (n *Node) lendAgain(by Principal, secrets []api.Secret) {
 	if len(secrets) == 0 {
 		return
 	}
@@ -185,7 +184,7 @@ func (n *Node) lendAgain(by Principal, secrets []secret.Secret) {
 		}
 		for _, s := range secrets {
 			if _, err := n.Secrets.Lent(id, s.Name); err != nil {
-				_ = n.Lend(id, []secret.Secret{s}) // refused for a task that never had it
+				_ = n.Lend(id, []api.Secret{s}) // refused for a task that never had it
 			}
 		}
 	}

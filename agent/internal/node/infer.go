@@ -9,11 +9,11 @@ import (
 
 	"github.com/hutch/hutch/accel"
 	"github.com/hutch/hutch/accel/model"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/config"
 	"github.com/hutch/hutch/agent/internal/gate"
-	"github.com/hutch/hutch/agent/internal/grant"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/errno"
+	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/vm/channel"
 )

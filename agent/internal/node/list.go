@@ -11,9 +11,9 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/store"
 )
 
 // Viewer says which owners' tasks a caller may see.
@@ -78,7 +78,7 @@ func (n *Node) latestNamed(name string, sees Viewer) (found string, err error) {
 }
 
 // ProposalsUnder lists the proposals of a task and of those below it, oldest first, without their previews.
-func (n *Node) ProposalsUnder(id string) ([]approval.Proposal, error) {
+func (n *Node) ProposalsUnder(id string) ([]api.Proposal, error) {
 	entries, err := n.Proposals.OfTask(id)
 	below, belowErr := n.descendants(id)
 	for _, r := range below {
@@ -86,7 +86,7 @@ func (n *Node) ProposalsUnder(id string) ([]approval.Proposal, error) {
 		entries, err = append(entries, more...), errors.Join(err, moreErr)
 	}
 	slices.SortFunc(entries, func(a, b *approval.Entry) int { return cmp.Compare(a.Number, b.Number) })
-	proposals := []approval.Proposal{}
+	proposals := []api.Proposal{}
 	for _, e := range entries {
 		proposals = append(proposals, e.Proposal)
 	}

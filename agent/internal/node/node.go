@@ -16,17 +16,17 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/config"
 	"github.com/hutch/hutch/agent/internal/gate"
-	"github.com/hutch/hutch/agent/internal/home"
-	"github.com/hutch/hutch/agent/internal/notify"
 	"github.com/hutch/hutch/agent/internal/secret"
 	"github.com/hutch/hutch/agent/internal/space"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/home"
+	"github.com/hutch/hutch/internal/notify"
+	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/vm"
 	"github.com/hutch/hutch/vm/image"
 )
@@ -179,7 +179,7 @@ func (n *Node) Status(ctx context.Context) (api.Status, error) {
 	status.Disk = n.diskStatus()
 	open, err := n.Proposals.ListOpen()
 	for _, row := range open {
-		if row.State != approval.Approved {
+		if row.State != api.Approved {
 			status.Proposals++
 		}
 	}

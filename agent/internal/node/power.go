@@ -7,12 +7,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/notify"
 	"github.com/hutch/hutch/agent/internal/power"
 	"github.com/hutch/hutch/agent/internal/throttle"
 	"github.com/hutch/hutch/boards"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/notify"
 )
 
 // governor feeds the decisions of package power with readings, and carries them out.

@@ -12,9 +12,9 @@ import (
 	bolt "go.etcd.io/bbolt"
 	"golang.org/x/sys/unix"
 
-	"github.com/hutch/hutch/agent/internal/audit"
 	"github.com/hutch/hutch/agent/internal/power"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/units"
 )
 

@@ -9,9 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/config"
 	"github.com/hutch/hutch/boards"
-	"github.com/hutch/hutch/internal/broker"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/mqtt"
+	"github.com/hutch/hutch/internal/retry"
 )
 
 // meter is the board's, as hutch.yaml and the owner's profiles describe it.
@@ -83,7 +84,7 @@ func (t *topic) fetch() (string, error) {
 }
 
 func (n *Node) follow(ctx context.Context, cfg *config.Config, c *config.Meter, t *topic) {
-	backoff := broker.Backoff{Least: time.Second, Most: time.Minute}
+	backoff := retry.Backoff{Least: time.Second, Most: time.Minute}
 	for {
 		began := time.Now()
 		err := n.subscribe(ctx, cfg, c, t)
@@ -101,7 +102,7 @@ func (n *Node) follow(ctx context.Context, cfg *config.Config, c *config.Meter, 
 
 // subscribe returns why its connection ended. It looks up the password each time, since that may have been set anew.
 func (n *Node) subscribe(ctx context.Context, cfg *config.Config, c *config.Meter, t *topic) error {
-	conn, err := n.gate.Subscribe(ctx, cfg, c.Broker, c.Topic, func(m broker.Message) { t.mailbox.Put(m.Payload) })
+	conn, err := n.gate.Subscribe(ctx, cfg, c.Broker, c.Topic, func(m mqtt.Message) { t.mailbox.Put(m.Payload) })
 	if err != nil {
 		return err
 	}

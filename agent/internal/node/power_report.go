@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/boards"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/units"
 )
 

@@ -8,9 +8,9 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/home"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/units"
 )
 

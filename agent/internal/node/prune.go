@@ -5,11 +5,11 @@ import (
 	"os"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/link"
 	"github.com/hutch/hutch/agent/internal/space"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/sync/link"
 )
 
 // endedBefore returns, newest first, the tasks of an index that ended at least age ago.

@@ -10,11 +10,11 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/link"
 	"github.com/hutch/hutch/agent/internal/space"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/sync/link"
 )
 
 // reclaim frees some bytes, of what is cheapest to lose: templates, then the checkpoints of tasks that have ended,

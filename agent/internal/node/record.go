@@ -12,13 +12,12 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/store"
-	"github.com/hutch/hutch/agent/internal/task"
 	"github.com/hutch/hutch/agent/internal/tasklog"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/task"
 	"github.com/hutch/hutch/vm/checkpoint"
 	"github.com/hutch/hutch/vm/image"
 )
@@ -42,9 +41,9 @@ type record struct {
 	InputsSum  durable.Checksum `json:"inputs_sum,omitempty"`
 	OutputsSum durable.Checksum `json:"outputs_sum,omitempty"`
 
-	Attempt     int                     `json:"life,omitempty"`
-	Inherited   []approval.EarlierWrite `json:"inherited,omitempty"`
-	InspectOnly bool                    `json:"onlooker,omitempty"`
+	Attempt     int                `json:"life,omitempty"`
+	Inherited   []api.EarlierWrite `json:"inherited,omitempty"`
+	InspectOnly bool               `json:"onlooker,omitempty"`
 	// Restored is set where a restore may have made the node forget writes that this task would repeat.
 	Restored bool `json:"restored,omitempty"`
 	// Chosen is the checkpoint that a person picked. The task goes on from it even if its step failed.
@@ -52,8 +51,8 @@ type record struct {
 	// ResumeAt is the checkpoint that it was parked at or rewound to, until it runs again.
 	ResumeAt *int `json:"resume_at,omitempty"`
 	// Remembered is what a fork's forebears sent before checkpoint ForkedAt, so that its VM knows of it.
-	Remembered []approval.EarlierWrite `json:"remembered,omitempty"`
-	ForkedAt   int                     `json:"forked_at,omitempty"`
+	Remembered []api.EarlierWrite `json:"remembered,omitempty"`
+	ForkedAt   int                `json:"forked_at,omitempty"`
 	// WaitingFor are the proposals of a parked task. With none, it goes on as soon as it can.
 	WaitingFor []string `json:"waiting_for,omitempty"`
 }

@@ -15,18 +15,18 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/home"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/home"
+	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/units"
 )
 
 // propose adds a pending write.
 func (n standstill) propose(task, path string) *approval.Entry {
 	n.t.Helper()
-	e := &approval.Entry{Proposal: approval.Proposal{Task: task, Method: "POST", URL: "https://a.test/" + path, Digest: path, Approvers: 1}}
+	e := &approval.Entry{Proposal: api.Proposal{Task: task, Method: "POST", URL: "https://a.test/" + path, Digest: path, Approvers: 1}}
 	e.SetPreview(strings.Repeat("a line of the preview\n", 500), "") // it spans pages
 	stored, err := n.Proposals.Add(e, nil, time.Hour, 100)
 	n.must(err)
@@ -68,7 +68,7 @@ func whileSending(t *testing.T) (n standstill, sending, pending string) {
 	n.queue("writer", 0)
 	pending = n.propose("writer", "pending").ID
 	e := n.propose("writer", "sending")
-	e, err := n.Proposals.Decide(e.Decide(approval.Approve, ""), "ann")
+	e, err := n.Proposals.Decide(e.Decide(api.Approve, ""), "ann")
 	n.must(errors.Join(err, n.Proposals.Claim(e)))
 	return n, e.ID, pending
 }
@@ -91,7 +91,7 @@ func TestAnyPageCanBeZeroed(t *testing.T) {
 			n := openStandstill(t, dir)
 			n.must(store.Check(dir.Path(databaseFile)))
 			n.verifyLog()
-			if e, err := n.Proposals.Get(sending); !errors.Is(err, store.ErrNotFound) && (err != nil || e.State != approval.Unknown) {
+			if e, err := n.Proposals.Get(sending); !errors.Is(err, store.ErrNotFound) && (err != nil || e.State != api.Unknown) {
 				t.Errorf("the write that was being sent is %+v: %v", e, err)
 			}
 			tasks, err := n.List(everyone, 100)
@@ -103,7 +103,7 @@ func TestAnyPageCanBeZeroed(t *testing.T) {
 				outcomes["harmless"]++
 			case !bytes.Equal(kept, content) || !n.problem("has repaired its database"):
 				t.Errorf("the damaged file is not kept as it was, or is not named in %q", n.Problems())
-			case waiting != nil && waiting.State == approval.Pending:
+			case waiting != nil && waiting.State == api.Pending:
 				outcomes["only the log"]++
 			default:
 				outcomes["a new epoch"]++
@@ -117,7 +117,7 @@ func TestAnyPageCanBeZeroed(t *testing.T) {
 				}
 				return
 			}
-			if len(tasks) != len(before) || len(n.live) != 2 || n.only().Restored || waiting.State != approval.Pending {
+			if len(tasks) != len(before) || len(n.live) != 2 || n.only().Restored || waiting.State != api.Pending {
 				t.Errorf("nothing but records was lost, yet there are %d tasks, %d of them live, and %+v", len(tasks), len(n.live), n.only())
 			}
 			n.finish("afterwards")
@@ -141,7 +141,7 @@ func TestADatabaseThatIsEmptyMissingOrOlderIsNoticed(t *testing.T) {
 			n.queue("writer", 0)
 			e := n.propose("writer", "order")
 			older, _ := os.ReadFile(n.home.Path(databaseFile))
-			e, err := n.Proposals.Decide(e.Decide(approval.Approve, ""), "ann")
+			e, err := n.Proposals.Decide(e.Decide(api.Approve, ""), "ann")
 			n.must(errors.Join(err, n.Proposals.Claim(e)))
 			n.queue("later", 10)
 			dir, key := n.copyHome(), n.DB.Key()
@@ -152,7 +152,7 @@ func TestADatabaseThatIsEmptyMissingOrOlderIsNoticed(t *testing.T) {
 			if !n.problem("has repaired its database") || n.records(`"repaired"`) != 1 || n.DB.Key() != key || len(n.live) > 0 {
 				t.Errorf("problems %q, with %d live tasks", n.Problems(), len(n.live))
 			}
-			if e, err := n.Proposals.Get(e.ID); name == "older" && (err != nil || e.State != approval.Unknown) {
+			if e, err := n.Proposals.Get(e.ID); name == "older" && (err != nil || e.State != api.Unknown) {
 				t.Errorf("the write that was sent is %+v: %v", e, err)
 			}
 			if _, err := os.Stat(dir.Path("damaged-1", "tasks", "later", inputsFile)); err != nil && !n.has("later") {

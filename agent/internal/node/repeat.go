@@ -13,11 +13,11 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/store"
-	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/task"
 )
 
 // admitPatience is how long a run may stay unstored without getting its place.

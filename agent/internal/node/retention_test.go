@@ -10,10 +10,10 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/store"
 )
 
 func everyone(uint32) bool { return true }
@@ -80,11 +80,11 @@ func TestAnOpenProposalKeepsItsTaskAndAChildGoesWithItsParent(t *testing.T) {
 	n := newStandstill(t, "retention: {tasks: 3}")
 	n.queue("parent", 0)
 	n.queue("child", 0, "parent")
-	e, err := n.Proposals.Add(&approval.Entry{Proposal: approval.Proposal{Task: "child", Approvers: 1}}, nil, time.Hour, 1)
+	e, err := n.Proposals.Add(&approval.Entry{Proposal: api.Proposal{Task: "child", Approvers: 1}}, nil, time.Hour, 1)
 	n.must(err)
 	n.finish("child", "parent", "a", "b")
 	n.keeps("b", "child", "parent")
-	_, err = n.Proposals.Decide(e.Decide(approval.Deny, ""), "ann")
+	_, err = n.Proposals.Decide(e.Decide(api.Deny, ""), "ann")
 	n.must(err)
 	n.finish("c")
 	n.keeps("b", "c")

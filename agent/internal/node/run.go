@@ -12,11 +12,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/config"
 	"github.com/hutch/hutch/agent/internal/gate"
-	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/task"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/vm"
 	"github.com/hutch/hutch/vm/channel"
@@ -231,14 +231,14 @@ func (r *run) Task() *gate.Task {
 }
 
 // Refused implements gate.Host.
-func (r *run) Refused(hint gate.Hint) {
+func (r *run) Refused(hint api.Refusal) {
 	const maxHints, maxLine = 50, 1024
 	line := hint.Grant.YAML()
 	r.node.mu.Lock()
 	defer r.node.mu.Unlock()
 	hints := &r.job.Refusals
 	if len(*hints) < maxHints && len(line) <= maxLine &&
-		!slices.ContainsFunc(*hints, func(old gate.Hint) bool { return old.Policy == hint.Policy && old.Grant.YAML() == line }) {
+		!slices.ContainsFunc(*hints, func(old api.Refusal) bool { return old.Policy == hint.Policy && old.Grant.YAML() == line }) {
 		*hints = append(*hints, hint)
 	}
 }

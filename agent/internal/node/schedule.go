@@ -12,13 +12,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/config"
 	"github.com/hutch/hutch/agent/internal/power"
-	"github.com/hutch/hutch/agent/internal/store"
 	"github.com/hutch/hutch/agent/internal/tasklog"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/units"
 )
 
@@ -200,7 +200,7 @@ func memoryBudget(cfg *config.Config) units.Size {
 // Idle reports whether stopping now would hold nothing up and lose nothing.
 func (n *Node) Idle() bool {
 	open, err := n.Proposals.ListOpen()
-	sending := slices.ContainsFunc(open, func(row approval.Summary) bool { return row.State == approval.Approved })
+	sending := slices.ContainsFunc(open, func(row approval.Summary) bool { return row.State == api.Approved })
 	if err != nil || n.Secrets.Lending() || n.hasSchedules() || sending {
 		return false
 	}

@@ -14,11 +14,11 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/internal/units"
 )

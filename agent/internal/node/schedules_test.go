@@ -10,15 +10,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/grant"
-	"github.com/hutch/hutch/agent/internal/home"
-	"github.com/hutch/hutch/agent/internal/secret"
-	"github.com/hutch/hutch/agent/internal/store"
-	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/home"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/task"
 	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/vm"
 )
@@ -98,7 +96,7 @@ func TestWhatCannotBeScheduledIsRefused(t *testing.T) {
 		"did you mean camera?": func(s *api.Submission) { s.Spec.Grants = []grant.Rule{{Source: "Camera"}} },
 		"has no model ocr":     func(s *api.Submission) { s.Spec.Grants = []grant.Rule{{Infer: "ocr"}} },
 		"is only lent": func(s *api.Submission) {
-			s.Secrets = []secret.Secret{{Name: "KEY", Value: "long-enough-value", Hosts: []secret.Binding{{Host: "a.test"}}}}
+			s.Secrets = []api.Secret{{Name: "KEY", Value: "long-enough-value", Hosts: []api.Binding{{Host: "a.test"}}}}
 		},
 	} {
 		s := hourly("watch")
@@ -228,7 +226,7 @@ func TestARewindCommitsWithItsCommand(t *testing.T) {
 	n := newStandstill(t, "")
 	n.finish("ended")
 	seen := errors.New("seen before")
-	_, err := n.Rewind(ann, "ended", api.Restore{Checkpoint: "0"}, func(*audit.Tx, []approval.EarlierWrite) error { return seen })
+	_, err := n.Rewind(ann, "ended", api.Restore{Checkpoint: "0"}, func(*audit.Tx, []api.EarlierWrite) error { return seen })
 	if found, _, _ := n.Find("ended", everyone); !errors.Is(err, seen) || !found.State.Ended() {
 		t.Errorf("the task is %s: %v", found.State, err)
 	}

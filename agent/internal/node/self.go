@@ -12,13 +12,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/config"
 	"github.com/hutch/hutch/agent/internal/gate"
-	"github.com/hutch/hutch/agent/internal/grant"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/vm/channel"
 )
@@ -133,14 +132,14 @@ func (c *selfCall) describe() (any, error) {
 
 // outcome is a proposal as its task sees it. A preview can show what the task may not read.
 type outcome struct {
-	approval.EarlierWrite
+	api.EarlierWrite
 	Task    string    `json:"task"`
 	Reason  string    `json:"reason,omitempty"`
 	Expires time.Time `json:"expires"`
 }
 
-func outcomeOf(p *approval.Proposal) outcome {
-	return outcome{approval.EarlierWrite{ID: p.ID, Method: p.Method, URL: p.URL, State: p.State, Status: p.Status}, p.Task, p.Reason, p.Expires}
+func outcomeOf(p *api.Proposal) outcome {
+	return outcome{api.EarlierWrite{ID: p.ID, Method: p.Method, URL: p.URL, State: p.State, Status: p.Status}, p.Task, p.Reason, p.Expires}
 }
 
 func (c *selfCall) proposals() (any, error) {

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/store"
-	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/task"
 	"github.com/hutch/hutch/internal/text"
 )
 

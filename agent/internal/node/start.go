@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/audit"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/vm"
 	"github.com/hutch/hutch/vm/channel"
 	"github.com/hutch/hutch/vm/checkpoint"

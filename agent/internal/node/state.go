@@ -11,12 +11,12 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/audit"
 	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/agent/internal/state"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/archive"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/vm/channel"
 )
 

@@ -12,12 +12,12 @@ import (
 	"path"
 	"slices"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/grant"
 	"github.com/hutch/hutch/agent/internal/kubeconfig"
 	"github.com/hutch/hutch/agent/internal/secret"
 	"github.com/hutch/hutch/agent/internal/space"
-	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/task"
 	"github.com/hutch/hutch/vm/channel"
 )
 

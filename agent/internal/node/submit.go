@@ -11,14 +11,13 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/secret"
 	"github.com/hutch/hutch/agent/internal/space"
-	"github.com/hutch/hutch/agent/internal/store"
-	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/task"
 	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/vm/image"
 )
@@ -173,7 +172,7 @@ func (n *Node) checkRoom(cfg *config.Config, spec *task.Spec) error {
 }
 
 // enliven hands a task to the scheduler, together with its secrets, which that would else sweep away.
-func (n *Node) enliven(j *job, lent []secret.Secret) {
+func (n *Node) enliven(j *job, lent []api.Secret) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, s := range lent {

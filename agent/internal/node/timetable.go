@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/notify"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/notify"
 )
 
 // timetable knows when each schedule is due. It goes by the monotonic clock, so the date may jump.

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/units"
 )
 

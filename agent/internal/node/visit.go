@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/task"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/vm"
 	"github.com/hutch/hutch/vm/channel"

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/hutch/hutch/agent/internal/preview/internal/gitpack"
-	"github.com/hutch/hutch/agent/internal/protocol"
+	"github.com/hutch/hutch/internal/protocol"
 	"github.com/hutch/hutch/internal/text"
 )
 

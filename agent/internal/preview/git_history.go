@@ -2,7 +2,7 @@ package preview
 
 import (
 	"github.com/hutch/hutch/agent/internal/preview/internal/gitpack"
-	"github.com/hutch/hutch/agent/internal/protocol"
+	"github.com/hutch/hutch/internal/protocol"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/hutch/hutch/agent/internal/protocol"
+	"github.com/hutch/hutch/internal/protocol"
 )
 
 // Kubernetes shows w as a diff against the live object. Besides GETs it sends

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hutch/hutch/agent/internal/protocol"
+	"github.com/hutch/hutch/internal/protocol"
 	"github.com/hutch/hutch/internal/testpeer"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/hutch/hutch/agent/internal/protocol"
+	"github.com/hutch/hutch/internal/protocol"
 	"github.com/hutch/hutch/internal/text"
 )
 

@@ -11,6 +11,8 @@ import (
 	"testing/iotest"
 
 	"pgregory.net/rapid"
+
+	"github.com/hutch/hutch/internal/api"
 )
 
 func TestMain(m *testing.M) {
@@ -20,7 +22,7 @@ func TestMain(m *testing.M) {
 
 func blankerOf(values ...string) (b Blanker) {
 	for _, value := range values {
-		b.Add(&Credential{Secret: Secret{Value: Value(value)}})
+		b.Add(&Credential{Secret: api.Secret{Value: api.SecretValue(value)}})
 	}
 	return b
 }
@@ -77,7 +79,7 @@ func TestOnlyWhatMayBeASecretIsHeldBack(t *testing.T) {
 
 func TestQuotedSpellingsAreBlanked(t *testing.T) {
 	const value = `k/e"y&1`
-	credential := &Credential{Secret{Value: value}, Binding{Basic: "ada"}}
+	credential := &Credential{api.Secret{Value: value}, api.Binding{Basic: "ada"}}
 	var b Blanker
 	b.Add(credential)
 	for _, spelling := range []string{value, `k/e\"y\u00261`, `k/e\"y&1`, `k\/e\"y&1`, url.QueryEscape(value), credential.basic()} {

@@ -3,14 +3,15 @@ package secret
 import (
 	"context"
 
-	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
 )
 
 // Blanker looks for every secret that the node knows: stored, lent to any task, in a file, or last given by a command.
 // It runs no command.
 func (s *Store) Blanker(cfg *config.Config) (b Blanker) {
-	add := func(secret Secret) {
-		b.Add(&Credential{Secret: Secret{Value: secret.Certificate}})
+	add := func(secret api.Secret) {
+		b.Add(&Credential{Secret: api.Secret{Value: secret.Certificate}})
 		b.Add(&Credential{Secret: secret})
 		for _, binding := range secret.Hosts {
 			if binding.Basic != "" {

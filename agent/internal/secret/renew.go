@@ -14,7 +14,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
 )
 
 const commandPatience = 30 * time.Second
@@ -27,7 +28,7 @@ type renewer struct {
 type renewed struct {
 	mu      sync.Mutex // held while the source is asked, so that it is asked once
 	source  config.Secret
-	secret  Secret
+	secret  api.Secret
 	fetched time.Time
 	expired bool
 }
@@ -45,7 +46,7 @@ func (r *renewer) expire(name string) {
 	entry.expired = entry.expired || time.Since(entry.fetched) > time.Second
 }
 
-func (r *renewer) get(ctx context.Context, name string, source config.Secret) (Secret, error) {
+func (r *renewer) get(ctx context.Context, name string, source config.Secret) (api.Secret, error) {
 	entry := r.entry(name)
 	entry.mu.Lock()
 	defer entry.mu.Unlock()
@@ -55,14 +56,14 @@ func (r *renewer) get(ctx context.Context, name string, source config.Secret) (S
 	}
 	raw, err := fetch(ctx, source)
 	if err != nil {
-		return Secret{}, fmt.Errorf("get secret %s from its %s: %w", name, sourceKind(source), err)
+		return api.Secret{}, fmt.Errorf("get secret %s from its %s: %w", name, sourceKind(source), err)
 	}
-	secret := Secret{Name: name, Value: Clean(raw), Hosts: bindings(source)}
+	secret := api.Secret{Name: name, Value: api.CleanSecret(raw), Hosts: bindings(source)}
 	if bytes.Contains(raw, []byte("-----BEGIN CERTIFICATE-----")) {
 		secret.Value, secret.Certificate = "", secret.Value
 	}
 	if err := secret.Normalize(); err != nil {
-		return Secret{}, err
+		return api.Secret{}, err
 	}
 	entry.source, entry.secret, entry.fetched, entry.expired = source, secret, time.Now(), false
 	return secret, nil
@@ -85,7 +86,7 @@ func fetch(ctx context.Context, source config.Secret) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, MaxSize+1))
+	return io.ReadAll(io.LimitReader(file, api.MaxSecret+1))
 }
 
 // run keeps the command's messages out of its error, which a task gets to read.
@@ -98,7 +99,7 @@ func run(ctx context.Context, command string) ([]byte, error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	if err := cmd.Run(); err != nil {
-		return nil, fmt.Errorf("%w (it has %v and %d bytes; its messages are in the node's log)", err, commandPatience, MaxSize)
+		return nil, fmt.Errorf("%w (it has %v and %d bytes; its messages are in the node's log)", err, commandPatience, api.MaxSecret)
 	}
 	return output, nil
 }
@@ -106,7 +107,7 @@ func run(ctx context.Context, command string) ([]byte, error) {
 type boundedBuffer []byte
 
 func (b *boundedBuffer) Write(p []byte) (int, error) {
-	if len(*b)+len(p) > MaxSize {
+	if len(*b)+len(p) > api.MaxSecret {
 		return 0, errors.New("too much output")
 	}
 	*b = append(*b, p...)
@@ -123,9 +124,9 @@ func sourceKind(source config.Secret) string {
 	return "file"
 }
 
-func bindings(source config.Secret) (all []Binding) {
+func bindings(source config.Secret) (all []api.Binding) {
 	for _, host := range source.Hosts {
-		all = append(all, Binding{host, source.Header, source.Basic})
+		all = append(all, api.Binding{Host: host, Header: source.Header, Basic: source.Basic})
 	}
 	return all
 }

@@ -1,14 +1,13 @@
 package secret
 
-// Absent reports whether s has nothing but a name. To Replace, that means a removal.
-func (s Secret) Absent() bool { return s.Value == "" && s.Certificate == "" && len(s.Hosts) == 0 }
+import "github.com/hutch/hutch/internal/api"
 
 // Replace stores normalized secrets, with no hosts but their own: all of them, or none.
-func (s *Store) Replace(secrets []Secret) error {
+func (s *Store) Replace(secrets []api.Secret) error {
 	if len(secrets) == 0 {
 		return nil
 	}
-	return s.change(func(all map[string]Secret) error {
+	return s.change(func(all map[string]api.Secret) error {
 		for _, secret := range secrets {
 			all[secret.Name] = secret
 			if secret.Absent() {
@@ -20,7 +19,7 @@ func (s *Store) Replace(secrets []Secret) error {
 }
 
 // Replaced returns what would undo a Replace with these.
-func (s *Store) Replaced(secrets []Secret) (before []Secret) {
+func (s *Store) Replaced(secrets []api.Secret) (before []api.Secret) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, secret := range secrets {

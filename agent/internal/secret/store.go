@@ -11,9 +11,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/store"
 )
 
 const format = 1
@@ -25,18 +26,18 @@ type Store struct {
 	renewed renewer
 
 	mu     sync.Mutex
-	stored map[string]Secret
-	lent   map[string]map[string]Secret // by task and name; never written to disk
+	stored map[string]api.Secret
+	lent   map[string]map[string]api.Secret // by task and name; never written to disk
 }
 
 type file struct {
-	Format  int               `json:"format"`
-	Secrets map[string]Secret `json:"secrets"`
+	Format  int                   `json:"format"`
+	Secrets map[string]api.Secret `json:"secrets"`
 }
 
 // Open reads the secrets at path, if there are any.
 func Open(path string) (*Store, error) {
-	content := file{Format: format, Secrets: map[string]Secret{}}
+	content := file{Format: format, Secrets: map[string]api.Secret{}}
 	encoded, err := durable.Mirrored(path).Read()
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -47,14 +48,14 @@ func Open(path string) (*Store, error) {
 	case content.Format != format:
 		return nil, fmt.Errorf("%s has format %d, and this hutch reads format %d: upgrade hutch", path, content.Format, format)
 	}
-	return &Store{path: path, stored: content.Secrets, lent: map[string]map[string]Secret{}}, nil
+	return &Store{path: path, stored: content.Secrets, lent: map[string]map[string]api.Secret{}}, nil
 }
 
 // Set stores a normalized secret. Hosts that an earlier Set bound stay bound.
-func (s *Store) Set(secret Secret) error {
-	return s.change(func(all map[string]Secret) error {
+func (s *Store) Set(secret api.Secret) error {
+	return s.change(func(all map[string]api.Secret) error {
 		for _, old := range all[secret.Name].Hosts {
-			if !slices.ContainsFunc(secret.Hosts, func(b Binding) bool { return b.Host == old.Host }) {
+			if !slices.ContainsFunc(secret.Hosts, func(b api.Binding) bool { return b.Host == old.Host }) {
 				secret.Hosts = append(secret.Hosts, old)
 			}
 		}
@@ -65,7 +66,7 @@ func (s *Store) Set(secret Secret) error {
 
 // Remove forgets a stored secret.
 func (s *Store) Remove(name string) error {
-	return s.change(func(all map[string]Secret) error {
+	return s.change(func(all map[string]api.Secret) error {
 		if _, ok := all[name]; !ok {
 			return fmt.Errorf("stored secret %s: %w", name, store.ErrNotFound)
 		}
@@ -74,7 +75,7 @@ func (s *Store) Remove(name string) error {
 	})
 }
 
-func (s *Store) change(edit func(map[string]Secret) error) error {
+func (s *Store) change(edit func(map[string]api.Secret) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	next := maps.Clone(s.stored)
@@ -91,9 +92,9 @@ func (s *Store) change(edit func(map[string]Secret) error) error {
 
 // Listed is a secret without its value.
 type Listed struct {
-	Name   string    `json:"name"`
-	Source string    `json:"source"` // stored, certificate, command, file or credential
-	Hosts  []Binding `json:"hosts"`
+	Name   string        `json:"name"`
+	Source string        `json:"source"` // stored, certificate, command, file or credential
+	Hosts  []api.Binding `json:"hosts"`
 }
 
 // List returns the secrets that any task can be granted, by name.
@@ -102,7 +103,7 @@ func (s *Store) List(cfg *config.Config) []Listed {
 	for name, source := range cfg.Secrets {
 		hosts := bindings(source)
 		for i := range hosts {
-			_ = hosts[i].normalize() // a faulty one is listed as written, and refused when it is used
+			_ = hosts[i].Normalize() // a faulty one is listed as written, and refused when it is used
 		}
 		listed = append(listed, Listed{name, sourceKind(source), hosts})
 	}
@@ -123,7 +124,7 @@ func (s *Store) List(cfg *config.Config) []Listed {
 }
 
 // Get returns a secret that any task can be granted.
-func (s *Store) Get(ctx context.Context, cfg *config.Config, name string) (Secret, error) {
+func (s *Store) Get(ctx context.Context, cfg *config.Config, name string) (api.Secret, error) {
 	if source, ok := cfg.Secrets[name]; ok {
 		return s.renewed.get(ctx, name, source)
 	}
@@ -140,17 +141,17 @@ func (s *Store) Get(ctx context.Context, cfg *config.Config, name string) (Secre
 func (s *Store) Expire(name string) { s.renewed.expire(name) }
 
 // Lend keeps a normalized secret in memory, for one task.
-func (s *Store) Lend(task string, secret Secret) {
+func (s *Store) Lend(task string, secret api.Secret) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.lent[task] == nil {
-		s.lent[task] = map[string]Secret{}
+		s.lent[task] = map[string]api.Secret{}
 	}
 	s.lent[task][secret.Name] = secret
 }
 
 // Lent returns what Lend was given.
-func (s *Store) Lent(task, name string) (Secret, error) {
+func (s *Store) Lent(task, name string) (api.Secret, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	secret, ok := s.lent[task][name]
@@ -164,7 +165,7 @@ func (s *Store) Lent(task, name string) (Secret, error) {
 func (s *Store) KeepLent(tasks map[string]bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.DeleteFunc(s.lent, func(task string, _ map[string]Secret) bool { return !tasks[task] })
+	maps.DeleteFunc(s.lent, func(task string, _ map[string]api.Secret) bool { return !tasks[task] })
 }
 
 // Lending reports whether any secret is held in memory alone.

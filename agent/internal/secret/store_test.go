@@ -8,7 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/units"
 )
@@ -33,29 +34,29 @@ func wantError(t *testing.T, err error, part string) {
 	}
 }
 
-func token(value Value, hosts ...Binding) Secret {
-	return Secret{Name: "TOKEN", Value: value, Hosts: hosts}
+func token(value api.SecretValue, hosts ...api.Binding) api.Secret {
+	return api.Secret{Name: "TOKEN", Value: value, Hosts: hosts}
 }
 
 func TestASecretDoesNotPrint(t *testing.T) {
-	credential := must(token(marker, Binding{Host: "a.test"}).For("a.test", 443))
+	credential := must(For(token(marker, api.Binding{Host: "a.test"}), "a.test", 443))
 	if printed := fmt.Sprintf("%v %+v %#v %s %q", credential, credential, credential.Secret, credential.Value, credential.Value); strings.Contains(printed, marker) {
 		t.Error(printed)
 	}
 }
 
 func TestBadSecretsAreRefused(t *testing.T) {
-	host := Binding{Host: "a.test"}
-	for want, secret := range map[string]Secret{
+	host := api.Binding{Host: "a.test"}
+	for want, secret := range map[string]api.Secret{
 		"is empty":          token("", host),
-		"larger than":       token(Value(strings.Repeat("a", MaxSize+1)), host),
+		"larger than":       token(api.SecretValue(strings.Repeat("a", api.MaxSecret+1)), host),
 		"line break":        token(marker+"\nX: 1", host),
 		"needs a host":      token(marker),
-		"not a host name":   token(marker, Binding{Host: "*.test"}),
-		"not both":          token(marker, Binding{"a.test", "X-Key", "ada"}),
-		"the user alone":    token(marker, Binding{Host: "a.test", Basic: "ada:x"}),
-		"that is forwarded": token(marker, Binding{Host: "a.test", Header: "Host"}),
-		"not a PEM":         {Name: "CERT", Certificate: marker, Hosts: []Binding{host}},
+		"not a host name":   token(marker, api.Binding{Host: "*.test"}),
+		"not both":          token(marker, api.Binding{Host: "a.test", Header: "X-Key", Basic: "ada"}),
+		"the user alone":    token(marker, api.Binding{Host: "a.test", Basic: "ada:x"}),
+		"that is forwarded": token(marker, api.Binding{Host: "a.test", Header: "Host"}),
+		"not a PEM":         {Name: "CERT", Certificate: marker, Hosts: []api.Binding{host}},
 	} {
 		wantError(t, secret.Normalize(), want)
 	}
@@ -64,9 +65,9 @@ func TestBadSecretsAreRefused(t *testing.T) {
 func TestStoredSecretsLastAndLentOnesDoNot(t *testing.T) {
 	path, cfg := filepath.Join(t.TempDir(), "secrets.json"), config.Default()
 	s := must(Open(path))
-	s.Lend("task", token("lent", Binding{Host: "a.test"}))
-	check(s.Set(token("old", Binding{Host: "a.test:8443", Header: "X-Key"})))
-	check(s.Set(token(marker, Binding{Host: "b.test"})))
+	s.Lend("task", token("lent", api.Binding{Host: "a.test"}))
+	check(s.Set(token("old", api.Binding{Host: "a.test:8443", Header: "X-Key"})))
+	check(s.Set(token(marker, api.Binding{Host: "b.test"})))
 	_, err := s.Lent("other", "TOKEN")
 	wantError(t, err, "no longer held")
 	if content := string(must(os.ReadFile(path))); strings.Contains(content, "old") || strings.Contains(content, "lent") || must(os.Stat(path)).Mode() != 0o600 {
@@ -79,10 +80,10 @@ func TestStoredSecretsLastAndLentOnesDoNot(t *testing.T) {
 
 	s = must(Open(path))
 	stored := must(s.Get(t.Context(), cfg, "TOKEN"))
-	if got := must(stored.For("a.test", 8443)); got.Value != marker || got.form.Header != "X-Key" || len(s.List(cfg)[0].Hosts) != 2 {
+	if got := must(For(stored, "a.test", 8443)); got.Value != marker || got.form.Header != "X-Key" || len(s.List(cfg)[0].Hosts) != 2 {
 		t.Errorf("got %v", got)
 	}
-	_, err = stored.For("a.test", 443)
+	_, err = For(stored, "a.test", 443)
 	wantError(t, err, "not bound")
 	check(s.Remove("TOKEN"))
 	wantError(t, must(Open(path)).Remove("TOKEN"), "not found")
@@ -103,7 +104,7 @@ func TestSecretsRenew(t *testing.T) {
 	dir := t.TempDir()
 	path, s := filepath.Join(dir, "token"), must(Open(filepath.Join(dir, "secrets.json")))
 	t.Setenv("CREDENTIALS_DIRECTORY", dir)
-	want := func(source config.Secret, inFile string, want Value) {
+	want := func(source config.Secret, inFile string, want api.SecretValue) {
 		t.Helper()
 		check(os.WriteFile(path, []byte("\ufeff"+inFile+"\r\n"), 0o600))
 		if got := must(s.Get(t.Context(), renewing(source), "TOKEN")).Value; got != want {
@@ -144,7 +145,7 @@ func TestAFailingSourceIsNamed(t *testing.T) {
 func TestAListingHasTheFormThatIsSent(t *testing.T) {
 	cfg := &config.Config{Secrets: map[string]config.Secret{"TOKEN": {Command: "true", Hosts: []string{"GitHub.com"}}}}
 	listed := must(Open(filepath.Join(t.TempDir(), "secrets.json"))).List(cfg)
-	if got, want := listed[0].Hosts[0], (Binding{Host: "github.com", Basic: "x-access-token"}); got != want {
+	if got, want := listed[0].Hosts[0], (api.Binding{Host: "github.com", Basic: "x-access-token"}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

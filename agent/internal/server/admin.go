@@ -9,13 +9,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/grant"
 	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/agent/internal/oci"
-	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/grant"
 )
 
 func (c *call) status() (any, error) {
@@ -79,7 +78,7 @@ func (c *call) listSecrets() (any, error) {
 	return c.configured(func(cfg *config.Config) (any, error) { return c.Node.Secrets.List(cfg), nil })
 }
 
-func (c *call) setSecret(s secret.Secret) (any, error) {
+func (c *call) setSecret(s api.Secret) (any, error) {
 	if err := s.Normalize(); err != nil {
 		return nil, node.Invalid(err)
 	}
@@ -104,7 +103,7 @@ func (c *call) listHosts() (any, error) {
 	return c.configured(func(cfg *config.Config) (any, error) {
 		hosts := []api.Host{}
 		for _, name := range slices.Sorted(maps.Keys(cfg.Hosts)) {
-			hosts = append(hosts, api.Host{Name: name, Host: cfg.Hosts[name]})
+			hosts = append(hosts, api.Host{Name: name, HostSettings: cfg.Hosts[name]})
 		}
 		return hosts, nil
 	})
@@ -115,7 +114,7 @@ func (c *call) setHost(host api.Host) (any, error) {
 	if host.CA != "" {
 		return nil, node.Invalid(errors.New("the API takes no paths: give the certificates as ca_pem"))
 	}
-	return c.change(func() error { return c.Node.Config.SetHost(name, host.Host, []byte(host.CAPEM)) }, "add host %s at %q", name, host.Address)
+	return c.change(func() error { return c.Node.Config.SetHost(name, host.HostSettings, []byte(host.CAPEM)) }, "add host %s at %q", name, host.Address)
 }
 
 func (c *call) removeHost() (any, error) {

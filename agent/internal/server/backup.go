@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/backup"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/backup"
 )
 
 // backup is the one route that gives out secrets and keys, so it is only for those who could read their files.

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/store"
 )
 
 // Console is the web console, as the API steers it.

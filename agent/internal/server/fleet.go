@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
+	"github.com/hutch/hutch/internal/api"
 )
 
 // Fleet is the node's membership.

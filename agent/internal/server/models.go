@@ -1,8 +1,8 @@
 package server
 
 import (
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
 )
 
 func modelRoutes() []route {

@@ -16,13 +16,12 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/hutch/hutch/agent/internal/api"
-	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
 	"github.com/hutch/hutch/agent/internal/doctor"
-	"github.com/hutch/hutch/agent/internal/grant"
 	"github.com/hutch/hutch/agent/internal/secret"
-	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/task"
 	"github.com/hutch/hutch/vm/image"
 )
 
@@ -33,11 +32,11 @@ var update = flag.Bool("update", false, "write the schemas of docs/openapi.yaml 
 // messages are the types that have a schema of their own. Any other is spelled out where it is used.
 var messages = map[string]any{
 	"AddedGrant": api.AddedGrant{}, "AuditRecord": audit.Record{}, "AuditSeal": audit.Seal{}, "Checkpoint": api.Checkpoint{},
-	"ConsoleLink": api.ConsoleLink{}, "Decision": approval.Decision{}, "Device": api.Device{}, "EarlierWrite": approval.EarlierWrite{},
+	"ConsoleLink": api.ConsoleLink{}, "Decision": api.Decision{}, "Device": api.Device{}, "EarlierWrite": api.EarlierWrite{},
 	"Error": api.Error{}, "Event": api.Event{}, "Exec": api.Exec{}, "Grant": grant.Rule{}, "Host": api.Host{}, "Image": image.Image{},
 	"Input": api.Input{}, "ListedSecret": secret.Listed{}, "Model": api.Model{}, "ModelResult": api.ModelResult{}, "NewModel": api.NewModel{},
-	"Power": api.Power{}, "PowerChange": api.PowerChange{}, "Proposal": approval.Proposal{}, "Prune": api.Prune{}, "Pruned": api.Pruned{},
-	"Restore": api.Restore{}, "Restored": api.Restored{}, "Schedule": api.Schedule{}, "Secret": secret.Secret{}, "Spec": task.Spec{},
+	"Power": api.Power{}, "PowerChange": api.PowerChange{}, "Proposal": api.Proposal{}, "Prune": api.Prune{}, "Pruned": api.Pruned{},
+	"Restore": api.Restore{}, "Restored": api.Restored{}, "Schedule": api.Schedule{}, "Secret": api.Secret{}, "Spec": task.Spec{},
 	"Status": api.Status{}, "Submission": api.Submission{}, "Task": api.Task{}, "Finding": doctor.Finding{}, "FleetLink": api.Link{}, "Join": api.Join{},
 }
 

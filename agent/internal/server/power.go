@@ -1,6 +1,6 @@
 package server
 
-import "github.com/hutch/hutch/agent/internal/api"
+import "github.com/hutch/hutch/internal/api"
 
 func powerRoutes() []route {
 	return []route{

@@ -13,12 +13,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/home"
 	"github.com/hutch/hutch/agent/internal/node"
-	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/home"
+	"github.com/hutch/hutch/internal/task"
 )
 
 func must(t *testing.T, err error) {
@@ -59,9 +59,9 @@ func TestRoles(t *testing.T) {
 	submission := api.Submission{Spec: task.Spec{Steps: []task.Step{{Run: task.Command{Script: "true"}}}}}
 	var mine api.Task
 	must(t, call(agent, "POST /tasks", submission, &mine))
-	p, err := n.Proposals.Add(&approval.Entry{Proposal: approval.Proposal{Task: mine.ID, Method: http.MethodPost, Approvers: 1}}, nil, time.Hour, 1)
+	p, err := n.Proposals.Add(&approval.Entry{Proposal: api.Proposal{Task: mine.ID, Method: http.MethodPost, Approvers: 1}}, nil, time.Hour, 1)
 	must(t, err)
-	approve := p.Decide(approval.Approve, "")
+	approve := p.Decide(api.Approve, "")
 
 	for _, row := range []struct {
 		uid   uint32

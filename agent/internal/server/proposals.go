@@ -11,7 +11,8 @@ import (
 
 	"github.com/hutch/hutch/agent/internal/approval"
 	"github.com/hutch/hutch/agent/internal/node"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/store"
 )
 
 func approvalRoutes() []route {
@@ -102,7 +103,7 @@ func (c *call) sendTaskFile(body *os.File, err error) (any, error) {
 }
 
 // decide answers, after the last approval, with what came of the first try to send.
-func (c *call) decide(decision approval.Decision) (any, error) {
+func (c *call) decide(decision api.Decision) (any, error) {
 	const maxReason, patience = 2048, 15 * time.Second
 	if len(decision.Reason) > maxReason {
 		return nil, node.Invalid(fmt.Errorf("the reason is longer than %d bytes", maxReason))
@@ -114,7 +115,7 @@ func (c *call) decide(decision approval.Decision) (any, error) {
 	ctx, cancel := context.WithTimeout(c.ctx(), patience)
 	defer cancel()
 	if e, _ := c.Node.Proposals.Await(ctx, decided.ID, func(e *approval.Entry) bool {
-		return e.State != approval.Approved || e.Opaque || e.Reason != "" || c.r.URL.Query().Get("wait") == "0"
+		return e.State != api.Approved || e.Opaque || e.Reason != "" || c.r.URL.Query().Get("wait") == "0"
 	}); e != nil {
 		decided = e
 	}

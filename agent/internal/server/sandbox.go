@@ -1,6 +1,6 @@
 package server
 
-import "github.com/hutch/hutch/agent/internal/api"
+import "github.com/hutch/hutch/internal/api"
 
 // sandboxRoutes are for programs that drive a task from outside.
 func sandboxRoutes() []route {

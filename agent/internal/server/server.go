@@ -15,9 +15,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/node"
-	"github.com/hutch/hutch/agent/internal/notify"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/notify"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/vm/image"
 )

@@ -7,10 +7,9 @@ import (
 	"iter"
 	"strconv"
 
-	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/node"
-	"github.com/hutch/hutch/agent/internal/secret"
-	"github.com/hutch/hutch/agent/internal/transfer"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/transfer"
 )
 
 func (c *call) submit() (any, error) {
@@ -87,7 +86,7 @@ func (c *call) copyTo(task api.Task) (any, error) {
 	return nil, c.Node.CopyTo(c.ctx(), c.Principal, task.ID, c.r.URL.Query().Get("path"), c.flag("rename"), c.body)
 }
 
-func (c *call) lend(task api.Task, secrets []secret.Secret) (any, error) {
+func (c *call) lend(task api.Task, secrets []api.Secret) (any, error) {
 	return nil, c.Node.Lend(task.ID, secrets)
 }
 

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/units"
 )
 

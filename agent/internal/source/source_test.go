@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/config"
+	"github.com/hutch/hutch/internal/config"
 )
 
 func must(t *testing.T, err error) {

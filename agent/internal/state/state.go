@@ -13,9 +13,9 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/store"
 	"github.com/hutch/hutch/internal/archive"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/store"
 )
 
 // Dir holds the versions of all states.

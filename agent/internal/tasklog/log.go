@@ -15,7 +15,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/hutch/hutch/agent/internal/notify"
+	"github.com/hutch/hutch/internal/notify"
 	"github.com/hutch/hutch/vm/channel"
 )
 

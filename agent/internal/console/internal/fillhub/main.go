@@ -6,7 +6,7 @@ import (
 	"log"
 
 	"github.com/hutch/hutch/agent/internal/console/internal/madeup"
-	"github.com/hutch/hutch/agent/internal/home"
+	"github.com/hutch/hutch/internal/home"
 )
 
 func main() {

@@ -14,14 +14,15 @@ import (
 	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/home"
-	"github.com/hutch/hutch/agent/internal/hub"
-	"github.com/hutch/hutch/agent/internal/report"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/broker"
+	"github.com/hutch/hutch/internal/home"
+	"github.com/hutch/hutch/internal/mqtt"
+	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/report"
 )
 
 // RecordsPerTask are reads, and then the write that the task proposes.
@@ -37,13 +38,13 @@ func Fleet(dir home.Dir, brokerURL string, nodes, tasks int) (*hub.Hub, error) {
 	if err != nil {
 		return nil, err
 	}
-	boards, enrolments := make([]*board, nodes), make([]broker.Message, nodes)
+	boards, enrolments := make([]*board, nodes), make([]mqtt.Message, nodes)
 	for i := range boards {
 		boards[i], enrolments[i] = enrol(admin, fmt.Sprintf("pi-%04d", i))
 	}
 	err = h.Take(enrolments...)
 	for round := 1; round <= tasks && err == nil; round++ {
-		var messages []broker.Message
+		var messages []mqtt.Message
 		for i, b := range boards {
 			messages = append(messages, b.report(round == tasks), b.send(message.KindStatus, message.TopicStatus, report.Status{
 				Online: true, Seq: b.size, Labels: map[string]string{"site": fmt.Sprint("site-", i%20)},
@@ -82,7 +83,7 @@ func newSigner(name string) message.Signer {
 	return message.Signer{Name: name, Key: key}
 }
 
-func enrol(admin message.Signer, name string) (*board, broker.Message) {
+func enrol(admin message.Signer, name string) (*board, mqtt.Message) {
 	private, public, _ := note.GenerateKey(rand.Reader, "hutch/"+name)
 	b := &board{name: name, fleet: admin.Public().Fingerprint(), signer: newSigner(message.ByInvite), logSigner: must(note.NewSigner(private))}
 	invite := must(admin.Sign(message.Message{Fleet: b.fleet, To: message.Hub, Kind: message.KindInvite, Expires: time.Now().Add(time.Hour).Unix()},
@@ -94,9 +95,9 @@ func enrol(admin message.Signer, name string) (*board, broker.Message) {
 	return b, sent
 }
 
-func (b *board) send(kind message.Kind, topic string, body any, data []byte) broker.Message {
+func (b *board) send(kind message.Kind, topic string, body any, data []byte) mqtt.Message {
 	signed := must(b.signer.Sign(message.Message{Fleet: b.fleet, To: message.Hub, Kind: kind}, body, data))
-	return broker.Message{Topic: message.Topic(b.fleet, b.name, topic), Payload: signed}
+	return mqtt.Message{Topic: message.Topic(b.fleet, b.name, topic), Payload: signed}
 }
 
 // ReadHashes implements tlog.HashReader.
@@ -108,17 +109,17 @@ func (b *board) ReadHashes(indexes []int64) (hashes []tlog.Hash, _ error) {
 }
 
 // report tells of one task, its proposal and its records.
-func (b *board) report(waiting bool) broker.Message {
+func (b *board) report(waiting bool) mqtt.Message {
 	const body = `{"title": "Checkout times out", "labels": ["bug"]}`
 	now, from := time.Now().UTC(), b.size
 	task := api.Task{ID: message.NewID(), Name: "triage", State: api.Parked, Owner: "fleet:admin", Created: now}
-	e := approval.Entry{Proposal: approval.Proposal{
-		ID: message.NewID(), Task: task.ID, TaskName: task.Name, Node: b.name, State: approval.Pending, Revision: 1, Approvers: 1,
+	e := approval.Entry{Proposal: api.Proposal{
+		ID: message.NewID(), Task: task.ID, TaskName: task.Name, Node: b.name, State: api.Pending, Revision: 1, Approvers: 1,
 		Method: "POST", URL: "https://api.test/repos/acme/shop/issues", BodySize: int64(len(body)), Created: now, Expires: now.Add(24 * time.Hour),
 	}}
 	e.SetPreview(body, "")
 	if !waiting {
-		task.State, task.Ended, e.State, e.Status = api.Succeeded, now, approval.Sent, 201
+		task.State, task.Ended, e.State, e.Status = api.Succeeded, now, api.Sent, 201
 	}
 	var lines []byte
 	for i := 1; i <= RecordsPerTask; i++ {

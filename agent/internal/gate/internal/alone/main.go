@@ -15,12 +15,13 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/config"
 	"github.com/hutch/hutch/agent/internal/gate"
-	"github.com/hutch/hutch/agent/internal/grant"
 	"github.com/hutch/hutch/agent/internal/secret"
-	"github.com/hutch/hutch/agent/internal/store"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/vm/channel"
 )
 
@@ -42,7 +43,7 @@ func must[T any](value T, err error) T {
 type host struct{ task *gate.Task }
 
 func (h host) Task() *gate.Task                       { return h.task }
-func (host) Refused(gate.Hint)                        {}
+func (host) Refused(api.Refusal)                      {}
 func (host) Checkpoint(context.Context, string) error { return errors.New("there is no VM") }
 
 // serve prints how many records the log has at the end.

@@ -12,13 +12,13 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/agent/internal/api"
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/audit"
-	"github.com/hutch/hutch/agent/internal/config"
-	"github.com/hutch/hutch/agent/internal/home"
 	"github.com/hutch/hutch/agent/internal/node"
-	"github.com/hutch/hutch/agent/internal/task"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/home"
+	"github.com/hutch/hutch/internal/task"
 )
 
 const (
@@ -57,7 +57,7 @@ func addTask(n *node.Node, number int) error {
 	for i := range reads {
 		reads[i] = audit.Record{Kind: audit.Request, Task: added.ID, Method: "GET", URL: fmt.Sprint("https://a.test/items/", i), Verdict: "read", Status: 200}
 	}
-	write := &approval.Entry{Proposal: approval.Proposal{Task: added.ID, TaskName: spec.Name, Method: "POST", URL: "https://a.test/items", Approvers: 1}}
+	write := &approval.Entry{Proposal: api.Proposal{Task: added.ID, TaskName: spec.Name, Method: "POST", URL: "https://a.test/items", Approvers: 1}}
 	write.SetPreview(strings.Repeat("a line of the preview\n", 10), "")
 	_, err = n.Proposals.Add(write, nil, 24*time.Hour, 1)
 	end := n.Cancel

@@ -1,0 +1,165 @@
+// Package bridge puts a node at the service of its fleet: it joins and leaves,
+// turns operators' commands into calls on the node, and shows the link what to report.
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/sync/link"
+)
+
+// Fleet is a node's membership, if it has one. It is safe for concurrent use.
+type Fleet struct {
+	// Set by Start.
+	ctx     context.Context
+	node    *node.Node
+	version string
+
+	changing sync.Mutex // one join or leave at a time; taken before mu
+
+	mu      sync.Mutex
+	link    *link.Link
+	stop    func() // ends the link, and waits for that
+	problem error
+}
+
+// Start runs the node's link until ctx ends. A link that cannot start leaves the node to work alone.
+func Start(ctx context.Context, n *node.Node, version string) *Fleet {
+	f := &Fleet{ctx: ctx, node: n, version: version, stop: func() {}}
+	if err := endTrial(n, errRestarted); err != nil {
+		slog.Error("a config that did not pass its trial is still in force", "error", err)
+	}
+	member, err := link.Joined(n.Home())
+	if member != nil {
+		err = f.start(member)
+	}
+	f.problem = err
+	if err != nil {
+		slog.Error("the node is cut off from its fleet", "error", err)
+	}
+	return f
+}
+
+func (f *Fleet) start(member *link.Membership) (err error) {
+	h := &host{node: f.node, member: member, version: f.version}
+	if h.link, err = link.Open(f.node.DB, member, h, f.node.Home().Path("incoming")); err != nil {
+		return err
+	}
+	f.node.SetDispatchers(h.link.MayDispatch)
+	ctx, cancel := context.WithCancel(f.ctx)
+	var running sync.WaitGroup
+	running.Go(func() { h.link.Run(ctx) })
+	running.Go(func() { h.repairPushed(ctx) })
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.link, f.problem, f.stop = h.link, nil, func() {
+		cancel()
+		running.Wait()
+	}
+	return nil
+}
+
+// Stop returns once the link has ended.
+func (f *Fleet) Stop() {
+	f.mu.Lock()
+	stop := f.stop
+	f.link, f.stop = nil, func() {}
+	f.mu.Unlock()
+	stop()
+}
+
+// Status returns nil for a node that is in no fleet.
+func (f *Fleet) Status() *api.Link {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case f.problem != nil:
+		return &api.Link{Problem: f.problem.Error()}
+	case f.link != nil:
+		return new(f.link.Status())
+	}
+	return nil
+}
+
+// Join enrols the node, and waits until the hub has answered or ctx ends. Without an
+// answer the node goes on trying. After a refusal it is as it was before.
+func (f *Fleet) Join(ctx context.Context, request api.Join) (*api.Link, error) {
+	f.changing.Lock()
+	defer f.changing.Unlock()
+	token, err := link.ParseToken(request.Token)
+	if err != nil {
+		return nil, node.Invalid(err)
+	}
+	reach, over := &token.Broker, request.Broker
+	reach.Username, reach.Password = cmp.Or(over.Username, reach.Username), cmp.Or(over.Password, reach.Password)
+	reach.CA, reach.Cert, reach.Key = cmp.Or(over.CA, reach.CA), cmp.Or(over.Cert, reach.Cert), cmp.Or(over.Key, reach.Key)
+	if len(over.URLs) > 0 {
+		reach.URLs = over.URLs
+	}
+	member, err := token.Enrol(request.Name, f.node.DB.Key(), slices.Compact(slices.Sorted(slices.Values(request.Allows))))
+	if err != nil {
+		return nil, node.Invalid(err)
+	}
+	before, _ := link.Joined(f.node.Home())
+	if before != nil && before.CameBy(token) {
+		// The same token again, as at each boot: only the way to the broker and the opt-ins can change.
+		before.Broker, before.Allows = member.Broker, member.Allows
+		member = before
+	} else if before != nil && !request.Replace {
+		return nil, node.Invalid(fmt.Errorf("this node is %s in fleet %s already (add --replace to enrol it anew)", before.Name, before.Admin.Fingerprint()))
+	}
+	f.Stop()
+	if err := errors.Join(member.Save(f.node.Home()), f.start(member)); err != nil {
+		return nil, err
+	}
+	status := f.awaitWelcome(ctx)
+	if status == nil || status.Refused == "" {
+		return status, nil
+	}
+	// An earlier enrolment is not taken up again, since its stored ids are gone and its commands could be replayed.
+	return nil, errors.Join(node.Invalid(fmt.Errorf("the hub refuses, so the node is in no fleet: %s", status.Refused)), f.leave("the hub"))
+}
+
+func (f *Fleet) awaitWelcome(ctx context.Context) *api.Link {
+	f.mu.Lock()
+	l := f.link
+	f.mu.Unlock()
+	for l != nil {
+		changed, status := l.Changed(), l.Status()
+		if status.Refused != "" || status.Enrolled && status.Synced || ctx.Err() != nil {
+			return &status
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+// Leave removes the node's keys. Its tasks and schedules go on.
+func (f *Fleet) Leave(principal string) error {
+	f.changing.Lock()
+	defer f.changing.Unlock()
+	if f.Status() == nil {
+		return node.Invalid(errors.New("this node is in no fleet"))
+	}
+	return f.leave(principal)
+}
+
+func (f *Fleet) leave(principal string) error {
+	f.Stop()
+	f.mu.Lock()
+	f.problem = nil
+	f.mu.Unlock()
+	return errors.Join(f.node.DB.Append(audit.Record{Kind: audit.Fleet, State: "left", Principal: principal}), link.Forget(f.node.Home()))
+}

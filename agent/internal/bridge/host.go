@@ -1,0 +1,188 @@
+package bridge
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"runtime"
+
+	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/agent/internal/tasklog"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/sync/link"
+	"github.com/hutch/hutch/sync/report"
+	"github.com/hutch/hutch/vm/channel"
+)
+
+// host implements link.Host.
+type host struct {
+	node    *node.Node
+	member  *link.Membership
+	version string
+	link    *link.Link // set before it runs
+}
+
+func everyone(uint32) bool { return true }
+
+func (h *host) Status() report.Status {
+	counts, _ := h.node.Load()
+	power := h.node.Power()
+	round := func(watts float64) float64 { return math.Round(watts*10) / 10 }
+	status := report.Status{
+		Version: h.version, Arch: runtime.GOARCH, Board: power.Board, Labels: h.node.Settings().Labels, Models: h.node.Models(), ConfigVersion: h.configVersion(),
+		Load: report.Load{Running: counts[api.Running], Queued: counts[api.Queued], Parked: counts[api.Parked]},
+		Draw: report.Draw{Watts: round(power.Watts), Estimated: power.Estimated, Budget: power.Budget},
+	}
+	if power.Headroom != nil {
+		status.Headroom = new(round(*power.Headroom))
+	}
+	for _, problem := range h.node.Problems() {
+		status.Problems = append(status.Problems, text.Clip(problem, 300))
+	}
+	return status
+}
+
+func (h *host) Settings() link.Settings {
+	fleet := h.node.Settings().Fleet
+	settings := link.Settings{Broker: h.member.Broker, PushDaily: int64(fleet.PushDaily), KeepRecords: int64(fleet.KeepRecords)}
+	if _, err := h.node.Config.Current(); err != nil {
+		settings.KeepRecords = math.MaxInt64 // the default may be less than the owner wants
+	} else if h.node.LogIsLarge() {
+		settings.KeepRecords = 0 // the hub's copy has to do
+	}
+	if fleet.Brokers != nil {
+		settings.Broker.URLs = fleet.Brokers
+	}
+	return settings
+}
+
+func (h *host) Activity() link.Activity {
+	changed := h.node.Changed()
+	counts, dispatched := h.node.Load()
+	return link.Activity{Watched: dispatched, Busy: counts[api.Running] > 0, Changed: changed}
+}
+
+func (h *host) Source(kind report.Kind, id string) (source *link.Source, err error) {
+	switch kind {
+	case report.KindProposal, report.KindBody:
+		source, err = h.proposalSource(kind, id)
+	case report.KindSchedules:
+		var schedules []api.Schedule
+		if schedules, err = h.node.Schedules(everyone); err == nil {
+			source, err = document(schedules)
+		}
+	default:
+		source, err = h.taskSource(kind, id)
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, nil // it has been pruned, and the audit log tells of it
+	}
+	return source, err
+}
+
+func document(value any) (*link.Source, error) {
+	encoded, err := json.Marshal(value)
+	return link.Document(encoded), err
+}
+
+func (h *host) taskSource(kind report.Kind, id string) (source *link.Source, err error) {
+	t, err := h.node.Report(id)
+	if err != nil {
+		return nil, err
+	}
+	task := report.Task{Task: t.Task, Version: fmt.Sprint(t.Attempt), OutputsSize: t.OutputsSize}
+	task.Node = h.member.Name
+	if t.Log != nil && t.State.Ended() {
+		task.LogEnd = t.Log.End()
+	}
+	switch {
+	case kind == report.KindTask:
+		const mostCheckpoints = 100
+		checkpoints, _ := h.node.Checkpoints(id) // the task is worth reporting without them
+		task.Checkpoints = checkpoints[max(0, len(checkpoints)-mostCheckpoints):]
+		source, err = document(task)
+	case t.Log == nil:
+		return nil, nil
+	case kind == report.KindLog:
+		source = &link.Source{Version: task.Version, Size: t.Log.End(), Read: func(offset int64, room int) ([]byte, int64, error) { return readLog(t.Log, offset, room) }}
+	default:
+		return &link.Source{Version: task.Version, Size: t.OutputsSize, Read: func(offset int64, room int) ([]byte, int64, error) {
+			open := func() (*os.File, error) { return os.Open(t.OutputsPath) }
+			if offset == 0 { // the check reads all of it, so it is made once
+				open = func() (*os.File, error) { return h.node.OpenOutputs(id) }
+			}
+			return readFile(open, t.OutputsSize, offset, room)
+		}}, nil
+	}
+	source.Live = !t.State.Ended()
+	return source, err
+}
+
+func readLog(log *tasklog.Log, offset int64, room int) ([]byte, int64, error) {
+	var lines bytes.Buffer
+	var err error
+	next := log.ReadPart(offset, func(record channel.Record) bool {
+		err = json.NewEncoder(&lines).Encode(node.EventOf(record))
+		return err == nil && lines.Len() < room
+	})
+	if next <= offset {
+		err = cmp.Or(err, io.ErrUnexpectedEOF)
+	}
+	return lines.Bytes(), next, err
+}
+
+func readFile(open func() (*os.File, error), size, offset int64, room int) ([]byte, int64, error) {
+	file, err := open()
+	if err != nil {
+		return nil, 0, err
+	}
+	defer file.Close()
+	return link.ReadPart(file, size, offset, room)
+}
+
+func (h *host) proposalSource(kind report.Kind, id string) (*link.Source, error) {
+	book := h.node.Proposals
+	e, err := book.Get(id)
+	if err != nil {
+		return nil, err
+	}
+	if kind == report.KindProposal {
+		p := e.Proposal
+		p.Node = h.member.Name
+		return document(p)
+	}
+	if !e.State.Asks() && e.State != api.Unknown {
+		return nil, nil // nobody has to read it any more
+	}
+	type section struct {
+		size int64
+		open func() (*os.File, error)
+	}
+	var sections []section
+	if e.BodySize <= report.MaxBody {
+		sections = append(sections, section{e.BodySize, func() (*os.File, error) { return book.Body(e) }})
+	}
+	for _, a := range e.Attachments {
+		sections = append(sections, section{a.Size, func() (*os.File, error) { return book.Attachment(e, a.Name) }})
+	}
+	source := &link.Source{Version: report.BodyVersion}
+	for _, s := range sections {
+		source.Size += s.size
+	}
+	source.Read = func(offset int64, room int) ([]byte, int64, error) {
+		start, at := int64(0), 0
+		for ; offset >= start+sections[at].size; at++ {
+			start += sections[at].size
+		}
+		data, next, err := readFile(sections[at].open, sections[at].size, offset-start, room)
+		return data, start + next, err
+	}
+	return source, nil
+}

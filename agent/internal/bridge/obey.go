@@ -1,0 +1,175 @@
+package bridge
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/hutch/hutch/agent/internal/gate"
+	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/task"
+	"github.com/hutch/hutch/sync/link"
+	"github.com/hutch/hutch/sync/message"
+)
+
+// decode refuses a key that it does not know, since that might have been a restriction.
+func decode[Body any](encoded []byte) (body Body, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(encoded))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&body); err != nil {
+		return body, fmt.Errorf("the command's body: %w (is it for a newer hutch?)", err)
+	}
+	return body, nil
+}
+
+func principal(c link.Command) node.Principal {
+	return node.Principal{UID: node.FleetUID, Name: c.Principal()}
+}
+
+func (h *host) Screen(c link.Command) (needsData bool, err error) {
+	switch c.Kind {
+	case message.KindApply:
+		return false, h.screenApply(c)
+	case message.KindPush:
+		return h.screenPush(c)
+	case message.KindDispatch:
+		return true, h.screenDispatch(c)
+	}
+	return false, nil
+}
+
+func (h *host) Obey(ctx context.Context, c link.Command) (result any, err error) {
+	switch c.Kind {
+	case message.KindDispatch:
+		return nil, h.dispatch(ctx, c)
+	case message.KindDecide:
+		return nil, h.decide(c)
+	case message.KindApply:
+		return h.apply(ctx, c)
+	case message.KindPush:
+		return h.push(ctx, c)
+	case message.KindPower:
+		defer h.link.Restate()
+		change, err := decode[api.PowerChange](c.Body)
+		if err != nil {
+			return nil, err
+		}
+		return nil, h.node.SetPower(c.Principal(), change, c.Done)
+	}
+	target, err := decode[message.Target](c.Body)
+	if err != nil {
+		return nil, err
+	}
+	if c.Kind == message.KindUnschedule {
+		return nil, h.node.RemoveSchedule(principal(c), target.Schedule, c.Done)
+	}
+	// The owner's tasks may be trusted with more than the policy allows, so they are not the fleet's to steer.
+	found, _, err := h.node.Find(target.Task, func(owner uint32) bool { return owner == node.FleetUID })
+	switch {
+	case err != nil || found.ID != target.Task:
+		return nil, fmt.Errorf("the node has no task %.40s from the fleet", target.Task)
+	case c.Kind == message.KindCancel:
+		_, err = h.node.Cancel(principal(c), found.ID)
+		return nil, err
+	}
+	done := func(tx *audit.Tx, sent []api.EarlierWrite) error { return c.DoneWith(tx, sent) }
+	_, err = h.node.Rewind(principal(c), found.ID, api.Restore{Checkpoint: target.Checkpoint, Skip: target.Skip}, done)
+	return nil, err
+}
+
+func (h *host) screenDispatch(c link.Command) error {
+	if !message.IsTaskID(c.ID) {
+		return errors.New("the id of a dispatch becomes the task's, so it must be 12 small hexadecimal digits")
+	}
+	if _, err := h.node.Report(c.ID); !errors.Is(err, store.ErrNotFound) {
+		return cmp.Or(err, link.ErrTaskExists)
+	}
+	cfg, err := h.node.Config.Current()
+	if err != nil {
+		return err
+	}
+	if c.Data != nil && c.Data.Size > int64(cfg.Limits.Inputs+cfg.Limits.TaskFile) {
+		return fmt.Errorf("the inputs are larger than %v (limits.inputs in hutch.yaml)", cfg.Limits.Inputs)
+	}
+	if c.Data != nil && len(c.Bytes) == 0 {
+		if err := h.node.CheckSpace(2 * c.Data.Size); err != nil { // it is fetched, and then copied
+			return err
+		}
+	}
+	dispatch, err := decode[message.Dispatch](c.Body)
+	if err == nil && dispatch.Task != nil {
+		_, err = h.readTask(dispatch.Task)
+	}
+	return err
+}
+
+// readTask refuses a task that asks for more than the policy allows, rather than let it fail halfway.
+func (h *host) readTask(encoded []byte) (task.Spec, error) {
+	spec, err := decode[task.Spec](encoded)
+	cfg, configErr := h.node.Config.Current()
+	if err := cmp.Or(err, configErr); err != nil {
+		return spec, err
+	}
+	if err := spec.Validate(); err != nil {
+		return spec, err
+	}
+	rules, err := spec.Rules()
+	for _, rule := range rules {
+		if err == nil && rule.Allows() {
+			err = grant.Within(new(gate.Task).Ceiling(cfg), rule)
+		}
+	}
+	if err != nil && cfg.Ceiling() == nil {
+		err = fmt.Errorf("the node has no policy, so tasks from the fleet reach nothing: %w", err)
+	}
+	return spec, err
+}
+
+func (h *host) dispatch(ctx context.Context, c link.Command) error {
+	dispatch, err := decode[message.Dispatch](c.Body)
+	inputs := c.Content
+	if err == nil && dispatch.Task == nil {
+		limit := h.node.Settings().Limits.TaskFile
+		head := bufio.NewReader(io.LimitReader(c.Content, 2*int64(limit)))
+		if dispatch.Task, err = head.ReadBytes('\n'); err != nil {
+			err = fmt.Errorf("the dispatch has no task, or one larger than %v (limits.task_file in hutch.yaml)", limit)
+		}
+		inputs = io.MultiReader(head, c.Content)
+	}
+	if err != nil {
+		return err
+	}
+	spec, err := h.readTask(dispatch.Task)
+	if err == nil {
+		_, err = h.node.Dispatch(ctx, principal(c), c.ID, api.Submission{Spec: spec}, inputs, c.Done)
+	}
+	return err
+}
+
+// decide leaves a race with a decision at the board to the book, which takes the first.
+func (h *host) decide(c link.Command) error {
+	const maxReason = 2048
+	decision, err := decode[api.Decision](c.Body)
+	if err != nil {
+		return err
+	}
+	if len(decision.Reason) > maxReason || decision.Node != h.member.Name {
+		return fmt.Errorf("a decision must name the node %s, and give a reason of at most %d bytes", h.member.Name, maxReason)
+	}
+	e, err := h.node.Proposals.Get(decision.Proposal)
+	if err != nil {
+		return err
+	}
+	decision.Node = e.Node // hutch.yaml may call the node something else
+	_, err = h.node.Proposals.DecideWith(decision, c.Principal(), c.Done)
+	return err
+}

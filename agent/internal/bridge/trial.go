@@ -1,0 +1,96 @@
+package bridge
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/store"
+)
+
+const (
+	appliedKey = "applied"
+	trialFile  = "trial.json"
+)
+
+// applied is the last config that passed its trial. Storing it is what makes that config stay.
+type applied struct {
+	Fleet   string `json:"fleet"`
+	Version int64  `json:"version"`
+	Command string `json:"command"`
+	// Interrupted is a later command, during whose trial the node crashed.
+	Interrupted string `json:"interrupted,omitempty"`
+}
+
+func lastApplied(n *node.Node) (last applied, err error) {
+	err = n.DB.View(func(tx *bolt.Tx) error { return store.Meta.Get(tx, appliedKey, &last) })
+	if errors.Is(err, store.ErrNotFound) {
+		err = nil
+	}
+	return last, err
+}
+
+// trial is how to take a config back. It is on disk from before the first change until after
+// the last, in a file of its own: the database would keep old secrets in its free pages.
+type trial struct {
+	Command string        `json:"command"`
+	Version int64         `json:"version"`
+	Config  config.Change `json:"config"`
+	Secrets []api.Secret  `json:"secrets"` // as they were
+}
+
+func (t trial) save(n *node.Node) error {
+	encoded, _ := json.Marshal(t)
+	return durable.WriteFile(n.Home().Path(trialFile), encoded)
+}
+
+var errRestarted = errors.New("the node crashed or lost power while the config was on trial")
+
+// endTrial rolls back the config that is on trial, if there is one and it has not passed. Each step can be repeated after a crash.
+func endTrial(n *node.Node, cause error) error {
+	path := n.Home().Path(trialFile)
+	encoded, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	last, lastErr := lastApplied(n)
+	if err := errors.Join(err, lastErr); err != nil {
+		return err
+	}
+	var t trial
+	if json.Unmarshal(encoded, &t) != nil { // its error could quote a secret
+		return fmt.Errorf("%s is damaged, so a config cannot be rolled back (check hutch.yaml and the secrets, and remove that file)", path)
+	}
+	if t.Command != last.Command {
+		if err := errors.Join(n.Config.Undo(t.Config), n.Secrets.Replace(t.Secrets)); err != nil {
+			return fmt.Errorf("roll back config version %d: %w", t.Version, err)
+		}
+		n.Proposals.Retry()
+		if errors.Is(cause, errRestarted) {
+			last.Interrupted = t.Command
+		}
+		if err := n.DB.Commit(func(tx *audit.Tx) error {
+			tx.Record(audit.Record{Kind: audit.Config, Message: t.Command, Detail: fmt.Sprintf("roll back version %d: %v", t.Version, cause)})
+			return store.Meta.Put(tx.Tx, appliedKey, last)
+		}); err != nil {
+			return err
+		}
+	}
+	return errors.Join(os.Remove(path), durable.Sync(string(n.Home())))
+}
+
+// dropSpareCAs leaves them while a rollback may need them.
+func dropSpareCAs(n *node.Node) {
+	if _, err := os.Stat(n.Home().Path(trialFile)); errors.Is(err, fs.ErrNotExist) {
+		n.Config.DropSpareCAs()
+	}
+}

@@ -1,0 +1,147 @@
+// Package replay judges requests that are not sent, to try out a policy.
+package replay
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"strings"
+
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/grant"
+)
+
+// Bench is what requests are judged by. One of the two may be nil.
+type Bench struct{ Task, Policy *grant.Set }
+
+// Request may also have a ws, wss, tcp or mqtt URL, or be infer, source or image with a name in place of the URL.
+type Request struct {
+	Method, URL string
+	Header      http.Header
+	Body        []byte
+}
+
+// Result is a verdict as hutch policy test prints it.
+type Result struct {
+	Method    string `json:"method"`
+	URL       string `json:"url"`
+	Verdict   string `json:"verdict"`
+	Rule      string `json:"rule,omitempty"`
+	Reason    string `json:"reason,omitempty"`
+	Secret    string `json:"secret,omitempty"`
+	Approvers *int   `json:"approvers,omitempty"`
+	Grant     string `json:"grant,omitempty"`
+}
+
+func (r Request) canonical() (*grant.Request, error) {
+	if hostPort, raw := strings.CutPrefix(r.URL, "tcp://"); raw {
+		host, port, err := grant.SplitHost(hostPort)
+		if err != nil {
+			return nil, err
+		}
+		return grant.Connection(host, port)
+	}
+	header := http.Header{}
+	maps.Copy(header, r.Header)
+	if rest, upgrade := strings.CutPrefix(r.URL, "ws"); upgrade {
+		r.URL, header["Connection"], header["Upgrade"] = "http"+rest, []string{"Upgrade"}, []string{"websocket"}
+	}
+	canonical, err := grant.Canonical(r.Method, r.URL, header)
+	if err == nil {
+		canonical.Body, canonical.BodyCut = r.Body[:min(len(r.Body), grant.InspectLimit)], len(r.Body) > grant.InspectLimit
+		canonical.Whole = bytes.NewReader(r.Body)
+	}
+	return canonical, err
+}
+
+// sides asks a policy alone by giving the task every grant that it has.
+func (b Bench) sides() (task, policy *grant.Set) { return cmp.Or(b.Task, b.Policy), b.Policy }
+
+// Judge gives the gate's verdict.
+func (b Bench) Judge(r Request) Result {
+	task, policy := b.sides()
+	switch key := strings.ToLower(strings.TrimSuffix(r.Method, ":")); key {
+	case "infer":
+		return b.resultOf(key, r.URL, grant.JudgeNamed(task, policy, grant.Rule{Infer: r.URL}))
+	case "source":
+		return b.resultOf(key, r.URL, grant.JudgeNamed(task, policy, grant.Rule{Source: r.URL}))
+	case "image":
+		return b.resultOf(key, r.URL, grant.JudgeNamed(task, policy, grant.Rule{Image: r.URL}))
+	}
+	canonical, err := r.canonical()
+	if err != nil {
+		return Result{Method: r.Method, URL: r.URL, Verdict: string(grant.Deny), Reason: err.Error()}
+	}
+	return b.resultOf(canonical.Method, canonical.URL(), grant.Judge(task, policy, canonical))
+}
+
+func (b Bench) resultOf(method, url string, v grant.Verdict) Result {
+	if b.Task == nil {
+		v = v.OfPolicyAlone()
+	}
+	result := Result{Method: method, URL: url, Verdict: string(v.Class), Rule: v.Rule, Reason: v.Reason, Secret: v.Secret}
+	if v.Class == grant.Write {
+		result.Approvers = &v.Approvers
+	}
+	if v.Suggest != nil {
+		result.Grant = v.Suggest.YAML()
+	}
+	return result
+}
+
+// Change is a logged request whose verdict would now be another.
+type Change struct {
+	Seq  uint64 `json:"seq"`
+	Task string `json:"task"`
+	Was  string `json:"was"`
+	Result
+}
+
+// Report is the outcome of a Replay.
+type Report struct {
+	Judged  int
+	Skipped int // their verdict turns on a body
+	Changes []Change
+}
+
+const maxChanges = 100_000
+
+// Replay judges again the requests of an audit export.
+func (b Bench) Replay(export io.Reader) (Report, error) {
+	report := Report{Changes: []Change{}}
+	err := audit.Read(export, func(audit.Seal) error { return nil }, func(r audit.Record, _ []byte) error {
+		if r.Kind != audit.Request || r.Verdict == string(grant.Deny) && r.RefusedBy == "" {
+			return nil
+		}
+		start, _, _ := strings.Cut(r.URL, "…") // of a long URL, the log has no more
+		request := Request{Method: r.Method, URL: start, Header: http.Header{"Content-Type": {"application/json"}}}
+		if r.Upgrade != "" {
+			request.Header["Connection"], request.Header["Upgrade"] = []string{"Upgrade"}, []string{r.Upgrade}
+		}
+		result := b.Judge(request)
+		if task, policy := b.sides(); result.Verdict != r.Verdict {
+			if canonical, err := request.canonical(); err == nil && grant.NeedsBody(task, policy, canonical) {
+				report.Skipped++
+				return nil
+			}
+		}
+		report.Judged++
+		if b.differs(r, result) {
+			report.Changes = append(report.Changes, Change{r.Seq, r.Task, r.Verdict, result})
+		}
+		if len(report.Changes) > maxChanges {
+			return fmt.Errorf("more than %d verdicts differ", maxChanges)
+		}
+		return nil
+	})
+	return report, err
+}
+
+// differs leaves out, where the policy alone is asked, what the task's own grants
+// refused: no policy changes that.
+func (b Bench) differs(r audit.Record, now Result) bool {
+	return now.Verdict != r.Verdict && (b.Task != nil || r.RefusedBy != audit.ByGrants)
+}

@@ -1,0 +1,135 @@
+package api
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"time"
+)
+
+// State is where a proposal stands.
+type ProposalState string
+
+// The states of a proposal.
+const (
+	Pending   ProposalState = "pending"
+	Stale     ProposalState = "stale" // its effect changed after it was approved, so it asks again
+	Approved  ProposalState = "approved"
+	Sent      ProposalState = "sent"
+	Denied    ProposalState = "denied"
+	Withdrawn ProposalState = "withdrawn"
+	Expired   ProposalState = "expired"
+	Unknown   ProposalState = "unknown" // it may have been sent; a person settles that
+)
+
+// Asks reports whether the proposal waits for a vote.
+func (s ProposalState) Asks() bool { return s == Pending || s == Stale }
+
+// Unsent reports whether it has not been sent and still could be.
+func (s ProposalState) Unsent() bool { return s.Asks() || s == Approved }
+
+// Abandoned reports whether it was not sent and never will be, so that its body is of no more use.
+func (s ProposalState) Abandoned() bool { return s == Denied || s == Withdrawn || s == Expired }
+
+// Proposal is a write as people see it.
+type Proposal struct {
+	ID       string        `json:"id"`
+	Task     string        `json:"task"`
+	TaskName string        `json:"task_name"`
+	Node     string        `json:"node"`
+	State    ProposalState `json:"state"`
+	Revision int           `json:"revision"`
+
+	Method   string      `json:"method"`
+	URL      string      `json:"url"`
+	Header   http.Header `json:"headers"`
+	BodySize int64       `json:"body_size"`
+	Secret   string      `json:"secret,omitempty"` // its name
+	Digest   string      `json:"digest"`
+	Opaque   bool        `json:"opaque,omitempty"` // approval covers one connection, unseen
+	Rule     string      `json:"rule"`
+
+	Preview     string `json:"preview"`
+	PreviewHash string `json:"preview_hash"`
+	// AlreadySent is the latest of what the task sent, if it has been taken back since.
+	AlreadySent []EarlierWrite `json:"already_sent,omitempty"`
+	MayRepeat   bool           `json:"may_repeat,omitempty"`
+	// Attachments are the task's own word, which nothing has checked. They are not sent.
+	Attachments []Attachment `json:"attachments,omitempty"`
+
+	Approvers int       `json:"approvers"`
+	Votes     []string  `json:"votes,omitempty"`
+	Created   time.Time `json:"created"`
+	Expires   time.Time `json:"expires"`          // by the clock at its creation
+	Reason    string    `json:"reason,omitempty"` // why it stands as it does
+	Status    int       `json:"status,omitempty"` // of the upstream's reply
+
+	// StrictExpiry is set under a grant's own expire: it is sent only while it is known to be young enough.
+	StrictExpiry bool `json:"strict_expiry,omitempty"`
+	// Supersede has the keys under which a newer proposal withdraws this one.
+	Supersede []string `json:"supersede,omitempty"`
+}
+
+// Attachment is a file that a task has put before its approvers.
+type Attachment struct {
+	Name   string `json:"name"`
+	Size   int64  `json:"size"`
+	Digest string `json:"digest"` // SHA-256, in hex
+	From   string `json:"from"`   // always "task"
+}
+
+// EarlierWrite is a write that went out, or may have.
+type EarlierWrite struct {
+	ID     string        `json:"id"`
+	Method string        `json:"method"`
+	URL    string        `json:"url"`
+	State  ProposalState `json:"state"`
+	Status int           `json:"status,omitempty"`
+}
+
+// Lifetime is how long after its creation the proposal expires.
+func (p *Proposal) Lifetime() time.Duration { return p.Expires.Sub(p.Created) }
+
+// Revised reports whether it asks again because it is no longer what an approver saw.
+func (p *Proposal) Revised() bool { return p.State.Asks() && p.Revision > 1 }
+
+// Verdict is a person's word on a proposal.
+type Verdict string
+
+// Approve and Deny are for a proposal that is unsent; the others settle one that is Unknown.
+const (
+	Approve    Verdict = "approve"
+	Deny       Verdict = "deny"
+	WasSent    Verdict = "was-sent"
+	WasNotSent Verdict = "was-not-sent"
+)
+
+// Decision names exactly what its maker saw.
+type Decision struct {
+	Node        string  `json:"node"`
+	Proposal    string  `json:"proposal"`
+	Revision    int     `json:"revision"`
+	Digest      string  `json:"digest"`
+	PreviewHash string  `json:"preview_hash"`
+	Verdict     Verdict `json:"verdict"`
+	Reason      string  `json:"reason,omitempty"` // the task gets to read a denial's
+}
+
+// Decide makes a decision on the proposal as it stands now.
+func (p *Proposal) Decide(verdict Verdict, reason string) Decision {
+	return Decision{p.Node, p.ID, p.Revision, p.Digest, p.PreviewHash, verdict, reason}
+}
+
+// WriteDigest identifies a write by all that is sent.
+func WriteDigest(method, url string, header http.Header, secretName string, bodySHA256 []byte) string {
+	// As bytes, since JSON would make one text of all that are not UTF-8.
+	headers := map[string][][]byte{}
+	for name, values := range header {
+		for _, value := range values {
+			headers[name] = append(headers[name], []byte(value))
+		}
+	}
+	encoded, _ := json.Marshal([]any{method, url, headers, secretName, bodySHA256})
+	return fmt.Sprintf("%x", sha256.Sum256(encoded))
+}

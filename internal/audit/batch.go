@@ -1,0 +1,77 @@
+package audit
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	bolt "go.etcd.io/bbolt"
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/hutch/hutch/internal/store"
+)
+
+// Batch is a run of records, with a checkpoint of the log up to its last.
+type Batch struct {
+	From       Edge   // where it starts; its roots are only given if the records before are pruned
+	Lines      []byte // each record's JSON, and a line feed
+	To         int64
+	Checkpoint string
+}
+
+// Key verifies the log's checkpoints.
+func (l *DB) Key() string { return l.keys.public }
+
+// Size is how many records the log has ever had, as of tx.
+func Size(tx *bolt.Tx) int64 { return size(tx) }
+
+// Batch returns the records after a seq, until they fill some bytes. If the log is
+// shorter than that, it has none, and the checkpoint is that of the log's end.
+func (l *DB) Batch(after int64, fill int) (b Batch, err error) {
+	err = l.View(func(tx *bolt.Tx) error {
+		b.From.Size = after
+		if pruned := prunedEdge(tx); pruned.Size > after {
+			b.From = pruned
+		}
+		b.To = min(b.From.Size, size(tx))
+		cursor := store.Records.In(tx).Cursor()
+		for key, leaf := cursor.Seek(store.Key(uint64(b.To + 1))); key != nil && (b.Lines == nil || len(b.Lines)+len(leaf) < fill); key, leaf = cursor.Next() {
+			if err := store.Records.CheckRow(leaf); err != nil { // the hub would take it for tampering
+				return err
+			}
+			b.Lines, b.To = append(append(b.Lines, leaf...), '\n'), b.To+1
+		}
+		root, err := tlog.TreeHash(b.To, hashesIn(tx))
+		if err == nil {
+			b.Checkpoint, err = l.keys.sign(tlog.Tree{N: b.To, Hash: root})
+		}
+		return err
+	})
+	return b, err
+}
+
+// ErrDiverged marks a log that its own key has signed, and that does not extend the copy.
+var ErrDiverged = errors.New("does not extend the copy")
+
+// Extend checks a batch that starts at the edge of a copy, and returns the copy's edge with it.
+func (e Edge) Extend(b Batch, key string) (Edge, error) {
+	head, err := openCheckpoint(b.Checkpoint, key)
+	if err != nil {
+		return e, fmt.Errorf("the checkpoint: %w", err)
+	}
+	if head.N < e.Size {
+		return e, fmt.Errorf("the log %w: it was cut to %d records, and had %d", ErrDiverged, head.N, e.Size)
+	}
+	next := Edge{e.Size, append([]tlog.Hash(nil), e.Roots...)}
+	for line := range bytes.Lines(b.Lines) {
+		leaf, whole := bytes.CutSuffix(line, []byte("\n"))
+		next.add(leaf)
+		if !whole || !bytes.HasPrefix(leaf, fmt.Appendf(nil, `{"seq":%d,`, next.Size)) {
+			return e, fmt.Errorf("the log %w: record %d is missing", ErrDiverged, next.Size)
+		}
+	}
+	if next.Size != head.N || next.Size > 0 && next.root() != head.Hash {
+		return e, fmt.Errorf("the log %w: it was rewritten at or before record %d", ErrDiverged, next.Size)
+	}
+	return next, nil
+}

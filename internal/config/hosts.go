@@ -1,0 +1,124 @@
+package config
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/yamlfile"
+)
+
+// Host returns the entry for name:port, or else the one for name.
+func (c *Config) Host(name string, port int) (api.HostSettings, bool) {
+	name, err := grant.CanonicalHost(name)
+	if err != nil {
+		return api.HostSettings{}, false
+	}
+	host, ok := c.Hosts[joinHost(name, port)]
+	if !ok {
+		host, ok = c.Hosts[name]
+	}
+	return host, ok
+}
+
+func joinHost(name string, port int) string {
+	if port == 0 {
+		return name
+	}
+	return net.JoinHostPort(name, strconv.Itoa(port))
+}
+
+// canonicalHostPort gives host[:port] its one spelling.
+func canonicalHostPort(s string) (string, error) {
+	if strings.ContainsAny(s, "/*") {
+		return "", fmt.Errorf("%q is not a host (write one name or address and an optional :port, with no scheme, path or *)", clip(s))
+	}
+	name, port, err := grant.SplitHost(s)
+	return joinHost(name, port), err
+}
+
+func (c *Config) settleHosts(dir string, readCA func(string) ([]byte, error)) error {
+	settled := map[string]api.HostSettings{}
+	for _, name := range sortedKeys(c.Hosts) {
+		host := c.Hosts[name]
+		key, err := canonicalHostPort(name)
+		if _, twice := settled[key]; err == nil && twice {
+			err = fmt.Errorf("host %s is listed twice (remove one)", key)
+		}
+		if err == nil {
+			err = settleHost(&host, dir, readCA)
+		}
+		if err != nil {
+			return yamlfile.At(err, name)
+		}
+		settled[key] = host
+	}
+	c.Hosts = settled
+	return nil
+}
+
+func settleHost(h *api.HostSettings, dir string, readCA func(string) ([]byte, error)) (err error) {
+	if h.Address != "" {
+		if h.Address, err = canonicalHostPort(h.Address); err != nil {
+			return yamlfile.At(fmt.Errorf("address: %w", err), "address")
+		}
+	}
+	if h.Pin != "" {
+		if h.Pin, err = canonicalPin(h.Pin); err != nil {
+			return yamlfile.At(err, "pin")
+		}
+	}
+	if h.CA != "" {
+		data, err := readCA(resolve(dir, h.CA))
+		if err != nil {
+			return yamlfile.At(fmt.Errorf("ca: %w (give a PEM file, relative to hutch.yaml)", err), "ca")
+		}
+		if data, err = certificatesIn(data); err != nil {
+			return yamlfile.At(fmt.Errorf("ca %s: %w", h.CA, err), "ca")
+		}
+		h.Roots = x509.NewCertPool()
+		h.Roots.AppendCertsFromPEM(data)
+	}
+	return nil
+}
+
+// pinSpelling also takes the line that "openssl x509 -fingerprint -sha256" prints.
+var pinSpelling = regexp.MustCompile(`^(?:sha-?256(?:fingerprint)?=?)?([0-9a-f]{64})$`)
+
+func canonicalPin(pin string) (string, error) {
+	match := pinSpelling.FindStringSubmatch(strings.NewReplacer(":", "", " ", "").Replace(strings.ToLower(pin)))
+	if match == nil {
+		return "", errors.New("pin is not sha256: and 64 hex digits (openssl x509 -noout -fingerprint -sha256 prints them)")
+	}
+	return "sha256:" + match[1], nil
+}
+
+// certificatesIn returns the certificates of a PEM file, without any key that lies beside them.
+func certificatesIn(data []byte) ([]byte, error) {
+	var kept []byte
+	rest := []byte(strings.TrimPrefix(string(data), "\ufeff"))
+	for {
+		var block *pem.Block
+		if block, rest = pem.Decode(rest); block == nil {
+			break
+		}
+		if block.Type != "CERTIFICATE" {
+			continue
+		}
+		if _, err := x509.ParseCertificate(block.Bytes); err != nil {
+			return nil, fmt.Errorf("a certificate is damaged: %w (export it again)", err)
+		}
+		kept = append(kept, pem.EncodeToMemory(block)...)
+	}
+	if kept == nil {
+		return nil, errors.New("no PEM certificate in it (convert DER with openssl x509 -inform der)")
+	}
+	return kept, nil
+}

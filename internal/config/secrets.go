@@ -1,0 +1,73 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/internal/units"
+	"github.com/hutch/hutch/internal/yamlfile"
+)
+
+// Secret is a secret that renews itself, from exactly one source.
+type Secret struct {
+	Command    string `json:"command,omitempty"`
+	File       string `json:"file,omitempty"`       // absolute once loaded
+	Credential string `json:"credential,omitempty"` // a name under $CREDENTIALS_DIRECTORY
+
+	Refresh units.Duration `json:"refresh,omitempty" yamlfile:"nonzero"`
+	Hosts   []string       `json:"hosts,omitempty"` // never empty once loaded
+	Header  string         `json:"header,omitempty"`
+	Basic   string         `json:"basic,omitempty"` // the user whose password it is
+}
+
+func (c *Config) settleSecrets(dir string) error {
+	for _, name := range sortedKeys(c.Secrets) {
+		if err := grant.CheckSecretName(name); err != nil {
+			return yamlfile.At(err, name)
+		}
+		secret := c.Secrets[name]
+		if secret.Hosts == nil {
+			secret.Hosts = grant.SecretHosts(name)
+		}
+		if err := secret.settle(dir); err != nil {
+			return yamlfile.At(fmt.Errorf("secret %s: %w", name, err), name)
+		}
+		c.Secrets[name] = secret
+	}
+	return nil
+}
+
+func (s *Secret) settle(dir string) (err error) {
+	switch first := cmp.Or(s.Command, s.File, s.Credential); {
+	case first == "" || first != s.Command+s.File+s.Credential:
+		return errors.New("it needs exactly one of command, file and credential (store a fixed value with hutch secret set)")
+	case strings.Contains(s.Credential, "/") || s.Credential == "." || s.Credential == "..":
+		return yamlfile.At(errors.New("credential is a name, not a path (use file for a path)"), "credential")
+	case len(s.Hosts) == 0:
+		return errors.New("it is bound to no host (add hosts: [api.example.com])")
+	case s.Header != "" && s.Basic != "":
+		return errors.New("it has both header and basic (keep one)")
+	case strings.Contains(s.Basic, ":") || text.Line(s.Basic) != s.Basic:
+		return yamlfile.At(errors.New("basic takes only the user's name (the secret is the password)"), "basic")
+	}
+	if s.Header != "" {
+		if err := grant.CheckHeaderName(s.Header); err != nil {
+			return yamlfile.At(err, "header")
+		}
+	}
+	for i := range s.Hosts {
+		if s.Hosts[i], err = canonicalHostPort(s.Hosts[i]); err != nil {
+			return yamlfile.At(err, "hosts", i)
+		}
+	}
+	if s.File != "" {
+		s.File = resolve(dir, s.File)
+	}
+	s.Refresh = cmp.Or(s.Refresh, units.Duration(5*time.Minute))
+	return nil
+}

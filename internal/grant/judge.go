@@ -1,0 +1,171 @@
+package grant
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hutch/hutch/internal/protocol"
+)
+
+// InspectLimit is how much of a body is judged.
+const InspectLimit = 1 << 20
+
+// Class is what becomes of a request.
+type Class string
+
+const (
+	Deny  Class = "deny"
+	Read  Class = "read"
+	Write Class = "write"
+)
+
+// Verdict is a class with its grounds, and what the gate needs to act on it.
+type Verdict struct {
+	Class  Class
+	Rule   string // the deciding line; empty if none matched
+	Reason string
+
+	ByPolicy  bool  // the ceiling refused
+	Malformed bool  // the request cannot be judged: 400, not 403
+	Suggest   *Rule // the line to add, to the policy if ByPolicy; nil if no line would help
+
+	Secret, API string
+	Approvers   int // of a write
+	DryRun      *DryRun
+	Opaque      bool // approval covers a connection, unseen
+	Rates       []Rate
+
+	Expire     time.Duration // of a write; 0 if no line sets it
+	Supersedes []Supersede
+}
+
+// Side says whose line something comes from.
+type Side struct {
+	Policy     bool // the policy's, not a task's
+	Generation int  // 0 for the task itself, 1 for its parent, and so on
+}
+
+// Rate is a limit that the request counts against.
+type Rate struct {
+	Key   string // names the line, within its side
+	Count int
+	Per   time.Duration
+	Side
+}
+
+const (
+	taskSide   = "the task's grants"
+	policySide = "the node's policy"
+	norPolicy  = "; nor does " + policySide + " allow it"
+)
+
+// OfPolicyAlone rewords a verdict for which the policy also stood in for the task.
+func (v Verdict) OfPolicyAlone() Verdict {
+	v.Reason = strings.NewReplacer(norPolicy, "", taskSide, policySide).Replace(v.Reason)
+	return v
+}
+
+// judge is Judge for one task's grants.
+func judge(task, policy *Set, s *subject) Verdict {
+	own, ceiling := task.scope(s).find(), finding{class: Read}
+	if policy != nil {
+		ceiling = policy.scope(s).find()
+	}
+	secrets := own.secrets()
+	v := Verdict{Class: own.class, API: own.api, Opaque: own.opaque || ceiling.opaque}
+	if len(secrets) > 0 {
+		v.Secret = secrets[0]
+	}
+	switch {
+	case own.class == Deny && own.decider == nil && ceiling.class == Deny && ceiling.decider != nil:
+		return refuse(ceiling, policy, s, "", true) // no grant could help
+	case own.class == Deny:
+		v = refuse(own, task, s, "", false)
+		if ceiling.class == Deny && own.decider == nil {
+			v.Reason += norPolicy
+		}
+		return v
+	case ceiling.class == Deny:
+		return refuse(ceiling, policy, s, v.Secret, true)
+	case len(secrets) > 1 && !own.discovery:
+		reason := fmt.Sprintf("%s give it two secrets, %s and %s (narrow one of the lines)", taskSide, secrets[0], secrets[1])
+		return Verdict{Class: Deny, Rule: own.decider.rule.String(), Reason: reason}
+	case policy != nil && v.Secret != "" && !slices.Contains(ceiling.secrets(), v.Secret):
+		return refuse(finding{reason: "no line gives it the secret " + v.Secret}, policy, s, v.Secret, true)
+	}
+	v.combine(own, ceiling, policy != nil)
+	return v
+}
+
+// combine completes the verdict on a request that both sides allow.
+func (v *Verdict) combine(own, ceiling finding, hasPolicy bool) {
+	decider, side := own.decider, taskSide
+	if ceiling.class == Write && (own.class == Read || ceiling.approvers(1) > max(own.approvers(0), 1)) {
+		v.Class, decider, side = Write, ceiling.decider, policySide
+	}
+	v.Rule, v.Reason = decider.rule.String(), fmt.Sprintf("a %s under %s", v.Class, side)
+	// A Kubernetes preview is sent before approval, so under a policy the task's word is not enough.
+	if ceiling.api != "" || hasPolicy && v.API == apiKubernetes {
+		v.API = ceiling.api
+	}
+	if v.Class == Write {
+		v.Approvers = max(own.approvers(0), ceiling.approvers(1))
+		if !ceiling.grantsWrite() { // only the owner's own line is a standing approval
+			v.Approvers = max(v.Approvers, 1)
+		}
+		if !v.Opaque {
+			v.DryRun = ceiling.dryRun()
+		}
+		v.keepFresh(own, Side{})
+		v.keepFresh(ceiling, Side{Policy: true})
+	}
+	for i, rate := range slices.Concat(own.rates, ceiling.rates) {
+		rate.Policy = i >= len(own.rates)
+		v.Rates = appendNew(v.Rates, rate)
+	}
+}
+
+func refuse(f finding, set *Set, s *subject, secret string, byPolicy bool) Verdict {
+	v := Verdict{Class: Deny, Malformed: f.malformed, ByPolicy: byPolicy}
+	side := taskSide
+	if byPolicy {
+		side = policySide
+	}
+	if f.decider == nil {
+		v.Reason, v.Suggest = "not allowed by "+side, suggest(set.scope(s), secret)
+	} else {
+		v.Reason, v.Rule = "denied by a line of "+side, f.decider.rule.String()
+	}
+	if f.malformed {
+		v.Reason = f.reason
+	} else if f.reason != "" {
+		v.Reason += ": " + f.reason
+	}
+	return v
+}
+
+// NeedsBody reports whether Judge must see the start of r's body.
+func NeedsBody(task, policy *Set, r *Request, ancestors ...*Set) bool {
+	var s *subject
+	return r.Scheme != "tcp" && r.Scheme != MQTT && slices.ContainsFunc(append([]*Set{task, policy}, ancestors...), func(set *Set) bool {
+		if set == nil || !set.hasAPI && !r.mayBeForm() { // spares most requests a second search
+			return false
+		}
+		if s == nil {
+			s = newSubject(r)
+		}
+		return set.scope(s).needsBody()
+	})
+}
+
+func (c scope) needsBody() bool {
+	return slices.ContainsFunc(c.near, func(l *line) bool {
+		if api := c.apiOf(l); api != "" && protocol.NeedsBody(api, c.forProtocol()) {
+			return true
+		}
+		// A form matters where it could turn a read into a write, or reach a denied method.
+		return c.mayBeForm() && (l.kind == kindRead && slices.Contains(l.methods, "POST") || l.kind == kindDeny && l.methods != nil)
+	})
+}

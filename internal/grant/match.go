@@ -1,0 +1,170 @@
+package grant
+
+import (
+	"slices"
+
+	"github.com/hutch/hutch/internal/protocol"
+)
+
+// subject is a request with what has been worked out about it, which both sets share.
+type subject struct {
+	*Request
+	path       readPath
+	query      readQuery
+	repository repository
+	overrides  bool // the body may override the method
+	operations map[string]protocol.Operation
+}
+
+func newSubject(r *Request) *subject {
+	if r.Scheme == MQTT {
+		return &subject{Request: r, path: readTopic(r.Topic()), query: splitQuery("", "")}
+	}
+	s := &subject{Request: r, path: read(r.Path), query: splitQuery(r.Query, ""), overrides: r.formMayOverride()}
+	s.repository, s.operations = findRepository(r, s.path), map[string]protocol.Operation{}
+	return s
+}
+
+func (r *Request) forProtocol() protocol.Request {
+	return protocol.Request{
+		Method: r.Method, Path: r.Path, Query: r.Query, Upgrade: r.Upgrade, Header: r.Header,
+		Body: r.Body, BodyCut: r.BodyCut, Whole: r.Whole,
+	}
+}
+
+// operation says what the request means to an API.
+func (s *subject) operation(api string) protocol.Operation {
+	op, ok := s.operations[api]
+	if ok {
+		return op
+	}
+	r := s.forProtocol()
+	if op = protocol.Classify(api, r); s.Upgrade != "" && !op.Opaque {
+		// An upgrade that the API does not know is left to websocket lines, which on a cluster
+		// are still held to its rules.
+		op, r.Upgrade = protocol.Operation{Write: true}, ""
+		if api == apiKubernetes {
+			op = protocol.Classify(api, r)
+		}
+	}
+	s.operations[api] = op
+	return op
+}
+
+// reaches reports whether the line's URL matches under every reading.
+func (l *line) reaches(s *subject) bool {
+	return l.onOrigin(s.Request) && l.query.allows(s.query) && l.sparesBroker(s) &&
+		(l.path.allows(s.path) || l.api == apiGit && slices.ContainsFunc(s.repository.exact, l.path.allows))
+}
+
+// nears reports whether the line's URL matches under any reading. A raw connection can carry any
+// path. On a git host, a line that restricts a repository also restricts its plain files.
+func (l *line) nears(s *subject, gitHost bool) bool {
+	if !l.nearOrigin(s.Request) {
+		return false
+	}
+	inRepository := (l.api == apiGit || l.kind == kindDeny) && (gitHost || s.repository.exact != nil) &&
+		slices.ContainsFunc(s.repository.possible, l.path.touches)
+	return s.Scheme == "tcp" || (inRepository || l.path.touches(s.path)) && l.query.touches(s.query)
+}
+
+// takesMethod reports whether the line lists the method, or else whether usual does. A nil usual is all.
+func (l *line) takesMethod(method string, usual []string) bool {
+	if l.methods != nil {
+		usual = l.methods
+	}
+	return usual == nil || slices.Contains(usual, method)
+}
+
+// holdsMethod is takesMethod for a restriction: servers answer HEAD by running GET.
+func (l *line) holdsMethod(method string, usual []string) bool {
+	return l.takesMethod(method, usual) || method == "HEAD" && l.takesMethod("GET", usual)
+}
+
+// allows returns the class under which the line lets the request through, or Deny.
+func (l *line) allows(s *subject, api string) Class {
+	switch {
+	case l.kind == kindDeny || !l.reaches(s):
+		return Deny
+	case l.kind == kindTCP, l.kind == kindWebSocket && s.Upgrade == "websocket" && s.Method == "GET":
+		return Write
+	case l.kind == kindWebSocket:
+		return Deny
+	case protocol.IsProvider(api):
+		return l.allowsProviderCall(s)
+	case api != "":
+		return l.allowsOperation(s, s.operation(api))
+	case s.Upgrade != "":
+		return Deny
+	case l.kind == kindRead && l.takesMethod(s.Method, safeMethods) && !s.overrides:
+		return Read
+	case l.kind == kindWrite && l.takesMethod(s.Method, writeMethods):
+		return Write
+	}
+	return Deny
+}
+
+func (l *line) allowsOperation(s *subject, op protocol.Operation) Class {
+	switch {
+	case s.Upgrade != "" && !op.Opaque:
+		return Deny
+	case l.kind == kindRead && l.namesTool(op.Tool), !op.Write && op.Tool == "":
+		return Read
+	case l.kind == kindRead || !l.takesMethod(s.Method, nil):
+		return Deny
+	case l.rule.Tools != nil && !l.namesTool(op.Tool), l.rule.Branches != nil && !l.coversRefs(op.Refs):
+		return Deny
+	}
+	return Write
+}
+
+func (l *line) namesTool(tool string) bool {
+	return tool != "" && slices.ContainsFunc(l.rule.Tools, func(glob string) bool { return matchTool(glob, tool) })
+}
+
+// coversRefs is false for a write that is not a push: nothing says which branch that changes.
+func (l *line) coversRefs(refs []string) bool {
+	return len(refs) > 0 && !slices.ContainsFunc(refs, func(ref string) bool {
+		return !slices.ContainsFunc(l.rule.Branches, func(glob string) bool { return matchRef(glob, ref) })
+	})
+}
+
+// restricts reports whether a line whose URL is near denies the request, or makes it a write.
+func (l *line) restricts(s *subject, api string) bool {
+	switch {
+	case l.kind == kindRead:
+		return false
+	case s.Scheme == "tcp":
+		return true
+	case l.kind == kindWebSocket:
+		return s.Upgrade != ""
+	case l.kind == kindDeny:
+		return (l.holdsMethod(s.Method, nil) || s.overrides) && l.picks(s)
+	case api == "":
+		return l.holdsMethod(s.Method, writeMethods) || s.overrides
+	}
+	op := s.operation(api)
+	if protocol.IsProvider(api) {
+		return (op.Write || l.picksProviderTool(op)) && l.holdsMethod(s.Method, nil)
+	}
+	return (op.Write || op.Tool != "") && l.holdsMethod(s.Method, nil) && l.picks(s)
+}
+
+// picks reports whether the line's tools or branches, if it has any, may include the request's.
+func (l *line) picks(s *subject) bool {
+	if l.rule.Tools == nil && l.rule.Branches == nil || s.Upgrade != "" {
+		return true
+	}
+	op := s.operation(l.api)
+	if protocol.IsProvider(l.api) {
+		return l.picksProviderTool(op)
+	}
+	for _, glob := range l.rule.Tools {
+		if op.Tool != "" && matchTool(foldCase(glob), foldCase(op.Tool)) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(l.rule.Branches, func(glob string) bool {
+		return slices.ContainsFunc(op.Refs, func(ref string) bool { return matchRef(foldCase(glob), foldCase(ref)) })
+	})
+}

@@ -1,0 +1,100 @@
+// Package transfer carries files between the host and a task. What is ignored stays on the host, git's
+// own files stay in the task, and a line tells of each.
+package transfer
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hutch/hutch/internal/archive"
+	"github.com/hutch/hutch/internal/ignore"
+)
+
+// Inputs are files and folders of the host. Each goes under its own name, and "dir/." as its contents.
+type Inputs struct {
+	Paths []string
+	// Overwrite writes through the links and into the files that the task has, as cp does.
+	Overwrite bool
+	// Notify gets a line for each folder of which something is left out.
+	Notify func(line string)
+}
+
+// Packer checks the inputs now, and returns what writes their tar, or nil if there are none.
+func (in Inputs) Packer() (func(io.Writer) error, error) {
+	if len(in.Paths) == 0 {
+		return nil, nil
+	}
+	sources := map[string]string{}
+	for _, input := range in.Paths {
+		info, err := os.Stat(input)
+		if err != nil {
+			return nil, fmt.Errorf("input: %w", err)
+		}
+		if !info.IsDir() && !info.Mode().IsRegular() {
+			return nil, fmt.Errorf("input %s is not a file or folder (save it to a file, or pipe it in with -i)", input)
+		}
+		name := InputName(input)
+		if other, taken := sources[name]; taken && name != "." {
+			return nil, fmt.Errorf("inputs %s and %s would both be /task/%s: rename one, or give their folders", other, input, name)
+		}
+		sources[name] = input
+	}
+	return in.pack, nil
+}
+
+// InputName is what an input is called in the task.
+func InputName(path string) string {
+	if name := filepath.Base(path); name != ".." && name != "/" {
+		return name
+	}
+	return "."
+}
+
+func (in Inputs) pack(w io.Writer) error {
+	packer := archive.NewPacker(w)
+	packer.Overwrite = in.Overwrite
+	for _, input := range in.Paths {
+		if err := in.add(packer, input); err != nil {
+			return fmt.Errorf("input: %w", err)
+		}
+	}
+	return packer.Close()
+}
+
+func (in Inputs) add(packer *archive.Packer, input string) error {
+	source, _, err := archive.Resolve(input)
+	if err != nil {
+		return err
+	}
+	var matcher *ignore.Matcher
+	var left leftOut
+	packer.Skip = func(path string, isDir bool) (ignored bool, err error) {
+		if path == source {
+			if isDir {
+				matcher, err = ignore.New(source)
+			}
+			return false, err
+		}
+		ignored, err = matcher.Ignores(path, isDir)
+		if name := strings.TrimPrefix(path, source+"/"); ignored && !in.sendsAt(filepath.Join(InputName(input), name)) {
+			left.add(name, "")
+		}
+		return ignored, err
+	}
+	if err := packer.Add(source, InputName(input)); err != nil {
+		return err
+	}
+	if left.count > 0 {
+		in.Notify(fmt.Sprintf("left out of %s, as .gitignore or .hutchignore says: %s (name one outright to copy it)", input, &left))
+	}
+	return nil
+}
+
+// sendsAt reports whether an input that is named outright has that name in the task.
+func (in Inputs) sendsAt(name string) bool {
+	return slices.ContainsFunc(in.Paths, func(input string) bool { return InputName(input) == name })
+}

@@ -1,0 +1,113 @@
+package webhook
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"mime"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/text"
+)
+
+const patience = 15 * time.Second
+
+// Notice is a proposal that waits for a person. It leaves the node unapproved,
+// so it has nothing of the write but its method and host.
+type Notice struct {
+	Node     string    `json:"node"`
+	Proposal string    `json:"proposal"`
+	Revision int       `json:"revision"`
+	State    string    `json:"state"`
+	Task     string    `json:"task"`
+	TaskName string    `json:"task_name"`
+	Method   string    `json:"method"`
+	Host     string    `json:"host"`
+	Expires  time.Time `json:"expires"`
+	Link     string    `json:"link"`
+}
+
+func (n Notice) key() string {
+	return fmt.Sprint(n.Node, "/", n.Proposal, "/", n.Revision, "/", n.State)
+}
+
+func (n Notice) words() (title, message string) {
+	brief := func(s string) string { return text.Line(text.Clip(s, 80)) }
+	task, write := strings.TrimSpace(brief(n.TaskName)+" "+brief(n.Task)), brief(n.Method)+" to "+brief(n.Host)
+	if n.State == "unknown" {
+		return "A write needs checking on " + brief(n.Node), fmt.Sprintf("Task %s may have sent a %s.", task, write)
+	}
+	return "Approval needed on " + brief(n.Node), fmt.Sprintf("Task %s asks to send a %s.", task, write)
+}
+
+var slackEscapes = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
+
+func (n Notice) shape(format string) (http.Header, []byte) {
+	title, message := n.words()
+	var body any = n
+	switch format {
+	case "ntfy":
+		return http.Header{
+			"Content-Type": {"text/plain; charset=utf-8"}, "Title": {mime.BEncoding.Encode("utf-8", title)}, "Click": {n.Link},
+		}, []byte(message)
+	case "slack":
+		type object = map[string]any
+		section := func(content object) object { return object{"type": "section", "text": content} }
+		link := "<" + slackEscapes.Replace(n.Link) + "|Review it>"
+		body = object{"text": slackEscapes.Replace(title+". "+message) + " " + link, "unfurl_links": false, "blocks": []object{
+			section(object{"type": "plain_text", "text": slackEscapes.Replace(title + ". " + message), "emoji": false}),
+			section(object{"type": "mrkdwn", "text": link}),
+		}}
+	}
+	encoded, _ := json.Marshal(body)
+	return http.Header{"Content-Type": {"application/json"}}, encoded
+}
+
+// post follows no redirect, and its errors leave out the URL.
+func post(ctx context.Context, hook config.Webhook, n Notice) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	header, body := n.shape(hook.Format)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, hook.URL, bytes.NewReader(body))
+	if err != nil {
+		return errors.New("its url is not valid")
+	}
+	request.Header = header
+	if hook.TokenFile != "" {
+		token, err := os.ReadFile(hook.TokenFile)
+		if err != nil {
+			return err
+		}
+		header.Set("Authorization", "Bearer "+string(api.CleanSecret(token)))
+	}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10}
+	if hook.CA != "" {
+		roots := x509.NewCertPool()
+		if pem, err := os.ReadFile(hook.CA); err != nil || !roots.AppendCertsFromPEM([]byte(api.CleanSecret(pem))) {
+			return errors.Join(fmt.Errorf("no PEM certificate in %s", hook.CA), err)
+		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
+	}
+	client := &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	reply, err := client.Do(request)
+	if withURL := (*url.Error)(nil); errors.As(err, &withURL) {
+		return withURL.Err
+	} else if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode/100 != 2 {
+		return fmt.Errorf("it answered %d", reply.StatusCode)
+	}
+	return nil
+}

@@ -1,0 +1,98 @@
+package hub
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/report"
+)
+
+const (
+	partial = ".part"
+	// blobPiece leaves room in a message for the ack that it rides on.
+	blobPiece = message.MaxSize - 4<<10
+)
+
+func (h *Hub) blobPath(digest string) string { return h.dir.Path("blobs", digest) }
+
+// BlobHeld returns how many bytes of a command's data have been uploaded.
+func (h *Hub) BlobHeld(blob message.Blob) int64 {
+	for _, suffix := range []string{"", partial} {
+		if info, err := os.Stat(h.blobPath(blob.SHA256) + suffix); blob.Valid() && err == nil {
+			if suffix == partial {
+				return min(info.Size(), blob.Size-1) // only the last byte's arrival makes it whole
+			}
+			return info.Size()
+		}
+	}
+	return 0
+}
+
+// dropIfSpoiled removes data that has lost its digest on the hub's disk, so that it is uploaded again.
+func (h *Hub) dropIfSpoiled(blob message.Blob) {
+	if !blob.Valid() {
+		return
+	}
+	file, err := os.Open(h.blobPath(blob.SHA256))
+	if err != nil {
+		return
+	}
+	defer file.Close()
+	hash := sha256.New()
+	if _, err := io.Copy(hash, file); err != nil || fmt.Sprintf("%x", hash.Sum(nil)) != blob.SHA256 {
+		_ = os.Remove(file.Name()) // else nodes go on refusing it
+	}
+}
+
+// Upload adds to a command's data from an offset on. Nodes can have it once it is whole and has its digest.
+func (h *Hub) Upload(blob message.Blob, offset int64, content io.Reader) error {
+	if !blob.Valid() || blob.Size > maxFile || offset < 0 || offset > h.BlobHeld(blob) {
+		return invalid("give a SHA-256, a size of at most %d GiB, and an offset that has been reached", maxFile>>30)
+	}
+	if _, busy := h.uploads.LoadOrStore(blob.SHA256, true); busy {
+		return errors.New("the same data is being uploaded: try again")
+	}
+	defer h.uploads.Delete(blob.SHA256)
+	path := h.blobPath(blob.SHA256)
+	file, err := os.OpenFile(path+partial, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	n, err := io.Copy(io.NewOffsetWriter(file, offset), io.LimitReader(content, blob.Size-offset))
+	if err := errors.Join(err, file.Truncate(offset+n), file.Sync()); err != nil || offset+n < blob.Size {
+		return err
+	}
+	hash := sha256.New()
+	if _, err := io.Copy(hash, file); err != nil || fmt.Sprintf("%x", hash.Sum(nil)) != blob.SHA256 {
+		return errors.Join(invalid("the data does not have its digest (did the file change? send it again)"), err, os.Remove(file.Name()))
+	}
+	return errors.Join(os.Rename(file.Name(), path), durable.Sync(h.dir.Path("blobs")))
+}
+
+// holdBlob keeps data until a command has expired. The file's date says how long.
+func (h *Hub) holdBlob(blob message.Blob, until time.Time) {
+	if info, err := os.Stat(h.blobPath(blob.SHA256)); err == nil && info.ModTime().Before(until) {
+		_ = os.Chtimes(h.blobPath(blob.SHA256), until, until) // else the node says that the data is missing
+	}
+}
+
+func (h *Hub) readBlob(want report.Want) []byte {
+	if !(message.Blob{SHA256: want.SHA256}).Valid() {
+		return nil
+	}
+	file, err := os.Open(h.blobPath(want.SHA256))
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	piece := make([]byte, blobPiece)
+	n, _ := file.ReadAt(piece, want.Offset)
+	return piece[:n]
+}

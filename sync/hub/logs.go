@@ -1,0 +1,151 @@
+package hub
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math"
+	"slices"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/sync/report"
+)
+
+// logCopy is where the hub's copy of a node's log stands.
+type logCopy struct {
+	Start      audit.Edge `json:"start,omitzero"` // what the node had pruned when it enrolled
+	Edge       audit.Edge `json:"edge"`
+	Checkpoint string     `json:"checkpoint"`
+	Seen       time.Time  `json:"seen"`
+	// Alarm freezes the copy. Evidence is the node's checkpoint that does not fit it.
+	Alarm    string `json:"alarm,omitempty"`
+	Evidence string `json:"evidence,omitempty"`
+}
+
+// extend adds a batch that starts where the copy ends. An honest node never signs one that starts
+// there and does not fit, so no replay can raise an alarm.
+func (h *Hub) extend(tx *bolt.Tx, m *member, log *logCopy, part report.Part, lines []byte) error {
+	from := log.Edge
+	var err error
+	switch skips := part.Pruned.Size == part.Offset && part.Offset > from.Size && part.Pruned.Whole(); {
+	case log.Alarm != "":
+		return nil
+	case skips && from.Size == 0:
+		from, log.Start = part.Pruned, part.Pruned
+	case skips:
+		err = fmt.Errorf("records %d to %d are neither at the hub nor on the node (to go on from there, join again with a new token and --replace)", from.Size+1, part.Offset)
+	case part.Offset != from.Size:
+		return nil
+	}
+	edge := from
+	if err == nil {
+		edge, err = from.Extend(audit.Batch{Lines: lines, Checkpoint: part.Checkpoint}, m.LogKey)
+	}
+	if err != nil {
+		alarm := err.Error()
+		log.Alarm, log.Evidence = alarm, part.Checkpoint
+		slog.Error("ALARM: a node's audit log has been tampered with, or put back without hutch restore", "node", m.Address(), "error", err)
+		return h.change(tx, m.Address(), func(s *standing) { s.Alarm = alarm })
+	}
+	if edge.Size == from.Size {
+		return nil
+	}
+	log.Edge, log.Checkpoint = edge, part.Checkpoint
+	all := batches.In(tx)
+	all.FillPercent = 1 // only ever appended to
+	first := store.Key(all.Sequence() + 1)
+	return errors.Join(all.Put(first, slices.Concat([]byte(m.Address()+"\n"), lines)), all.SetSequence(all.Sequence()+uint64(edge.Size-from.Size)),
+		batchesOf.In(tx).Put(numbered(m.Address(), uint64(from.Size+1)), first))
+}
+
+// Export writes the copy of a node's log as the node itself would.
+func (h *Hub) Export(address string, to io.Writer) error {
+	h.mu.Lock()
+	m := h.byAddress[address]
+	h.mu.Unlock()
+	var log logCopy
+	if err := h.db.View(func(tx *bolt.Tx) error { return copies.Get(tx, address, &log) }); err != nil || m == nil || log.Checkpoint == "" {
+		return fmt.Errorf("the log of %s: %w (none of it has arrived)", address, store.ErrNotFound)
+	}
+	err := json.NewEncoder(to).Encode(audit.SealOf(m.LogKey, log.Checkpoint, log.Start, log.Edge.Size))
+	for next := log.Start.Size + 1; next <= log.Edge.Size && err == nil; {
+		var lines []byte
+		_ = h.db.View(func(tx *bolt.Tx) error {
+			if first := batchesOf.In(tx).Get(numbered(address, uint64(next))); first != nil {
+				_, stored, _ := bytes.Cut(batches.In(tx).Get(first), []byte("\n"))
+				lines = bytes.Clone(stored)
+			}
+			return nil
+		})
+		if len(lines) == 0 {
+			return fmt.Errorf("record %d of %s is missing from the hub's database", next, address)
+		}
+		next += int64(bytes.Count(lines, []byte("\n")))
+		_, err = to.Write(lines)
+	}
+	return err
+}
+
+// Record is an audit record with its node.
+type Record struct {
+	audit.Record
+	Node string `json:"node"`
+}
+
+// Audit returns a page of one node's log or, with no address, of all records in the order of their arrival.
+func (h *Hub) Audit(address string, q audit.Query) (Page[Record], error) {
+	page, matches, before := Page[Record]{Items: []Record{}}, q.Matcher(), cmp.Or(q.Before, math.MaxUint64)
+	err := h.db.View(func(tx *bolt.Tx) error {
+		cursor, prefix := batches.In(tx).Cursor(), []byte(nil)
+		if address != "" {
+			cursor, prefix = batchesOf.In(tx).Cursor(), []byte(address+"\n")
+		}
+		key, value := store.Below(cursor, slices.Concat(prefix, store.Key(before)))
+		for scanned := 0; key != nil && bytes.HasPrefix(key, prefix) && page.Next == 0; key, value = cursor.Prev() {
+			if address != "" {
+				value = batches.In(tx).Get(value)
+			}
+			first := binary.BigEndian.Uint64(key[len(prefix):])
+			addMatches(&page, value, first, before, q.Size(), matches)
+			if scanned += bytes.Count(value, []byte("\n")); scanned > audit.MaxScan || len(page.Items) == q.Size() {
+				page.Next = cmp.Or(page.Next, first)
+			}
+		}
+		return nil
+	})
+	if page.Next == 1 {
+		page.Next = 0
+	}
+	return page, err
+}
+
+// addMatches adds a batch's records from its last, and sets Next if the page has no room for them all.
+func addMatches(page *Page[Record], batch []byte, first, before uint64, most int, matches func([]byte) bool) {
+	address, lines, _ := bytes.Cut(batch, []byte("\n"))
+	if !matches(lines) {
+		return
+	}
+	for i, line := range slices.Backward(slices.Collect(bytes.Lines(lines))) {
+		switch at := first + uint64(i); {
+		case at >= before || !matches(line):
+		case len(page.Items) == most:
+			page.Next = at + 1
+			return
+		default:
+			r := Record{Node: nameIn(string(address))}
+			if err := json.Unmarshal(line, &r.Record); err != nil {
+				r.Record = audit.Record{Kind: "unreadable", Detail: err.Error()}
+			}
+			page.Items = append(page.Items, r)
+		}
+	}
+}

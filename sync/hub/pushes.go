@@ -1,0 +1,90 @@
+package hub
+
+import (
+	"errors"
+	"slices"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/report"
+)
+
+// These buckets are made at the first push.
+const (
+	openPushes store.Bucket = "open-pushes" // command's key: push
+	donePushes store.Bucket = "done-pushes" // node's name: its pushes, oldest first
+)
+
+// maxKeptPushes is for how many of a node's images and models the hub keeps the data.
+const maxKeptPushes = 64
+
+// push is an image or model whose data the hub keeps, so that a node can replace a damaged copy.
+type push struct {
+	What   string `json:"what"`
+	Name   string `json:"name"`
+	SHA256 string `json:"sha256"`
+}
+
+// notePush remembers a push until its node has answered.
+func notePush(tx *bolt.Tx, key string, o *message.Opened) error {
+	var order message.Push
+	if o.Data == nil || !decodes(o.Body, &order) {
+		return nil
+	}
+	for _, bucket := range []store.Bucket{openPushes, donePushes} {
+		if _, err := tx.CreateBucketIfNotExists([]byte(bucket)); err != nil {
+			return err
+		}
+	}
+	return openPushes.Put(tx, key, push{order.What, order.Name, o.Data.SHA256})
+}
+
+// settlePush keeps a push that is done, in place of the node's last one of that name.
+func settlePush(tx *bolt.Tx, r *row[Command]) error {
+	if !r.Value.State.Final() || openPushes.In(tx) == nil || openPushes.In(tx).Get([]byte(r.Key)) == nil {
+		return nil
+	}
+	var p push
+	if err := openPushes.Get(tx, r.Key, &p); err != nil {
+		return err
+	}
+	err := openPushes.In(tx).Delete([]byte(r.Key))
+	if r.Value.State != report.Done {
+		return err
+	}
+	var done []push
+	node := nameIn(addressIn(r.Key))
+	_ = donePushes.Get(tx, node, &done) // it may have none
+	done = slices.DeleteFunc(done, func(old push) bool { return old.What == p.What && old.Name == p.Name })
+	done = append(done, p)
+	return errors.Join(err, donePushes.Put(tx, node, done[max(0, len(done)-maxKeptPushes):]))
+}
+
+// pushedBlobs returns the digests of the data that the fleet's nodes may need again.
+func (h *Hub) pushedBlobs() (map[string]bool, error) {
+	byNode := map[string][]push{}
+	err := h.db.View(func(tx *bolt.Tx) error {
+		if donePushes.In(tx) == nil {
+			return nil
+		}
+		return donePushes.In(tx).ForEach(func(node, encoded []byte) error {
+			var done []push
+			if decodes(encoded, &done) {
+				byNode[string(node)] = done
+			}
+			return nil
+		})
+	})
+	needed := map[string]bool{}
+	for name, done := range byNode {
+		if n, err := h.Node(name); err != nil || n.State == Revoked {
+			continue
+		}
+		for _, p := range done {
+			needed[p.SHA256] = true
+		}
+	}
+	return needed, err
+}

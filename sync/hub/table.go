@@ -1,0 +1,192 @@
+package hub
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"path"
+	"strings"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/text"
+)
+
+// tableName names three buckets: rows by key, and the keys of all rows and of the open ones by number.
+type tableName string
+
+func (t tableName) rows() store.Bucket  { return store.Bucket(t + "s") }
+func (t tableName) order() store.Bucket { return store.Bucket(t + "-order") }
+func (t tableName) open() store.Bucket  { return store.Bucket("open-" + t + "s") }
+
+// table holds tasks, proposals or commands in the order that the hub first heard of them.
+type table[T any] struct{ tableName }
+
+type row[T any] struct {
+	Number  uint64    `json:"number"`
+	Key     string    `json:"key"`
+	Seq     int64     `json:"seq"` // the size of the node's log when it was so
+	Open    bool      `json:"open,omitempty"`
+	Updated time.Time `json:"updated"`
+	Value   T         `json:"value"`
+}
+
+func keyOf(id, address string) string { return id + "/" + address }
+
+func addressIn(key string) string {
+	_, address, _ := strings.Cut(key, "/")
+	return address
+}
+
+func nameIn(address string) string {
+	name, _, _ := strings.Cut(address, "/")
+	return name
+}
+
+// get returns a row whose Number is 0 if there is none.
+func (t table[T]) get(tx *bolt.Tx, key string) (*row[T], error) {
+	r := &row[T]{Key: key}
+	if err := t.rows().Get(tx, key, r); !errors.Is(err, store.ErrNotFound) {
+		return r, err
+	}
+	return r, nil
+}
+
+func (t table[T]) put(tx *bolt.Tx, r *row[T]) (err error) {
+	r.Updated = time.Now().UTC()
+	if r.Number == 0 {
+		r.Number, err = t.order().In(tx).NextSequence()
+		err = errors.Join(err, t.order().Index(tx, r.Number, r.Key, true))
+	}
+	return errors.Join(err, t.rows().Put(tx, r.Key, r), t.open().Index(tx, r.Number, r.Key, r.Open))
+}
+
+// find takes a key, or the start of one. Of one node's enrolments, which report the same ids, it takes the latest word.
+func (t table[T]) find(tx *bolt.Tx, prefix string) (found *row[T], err error) {
+	sameThing := func(a, b string) bool { return path.Dir(a) == path.Dir(b) } // the id and the node's name
+	cursor := t.rows().In(tx).Cursor()
+	for key, _ := cursor.Seek([]byte(prefix)); prefix != "" && bytes.HasPrefix(key, []byte(prefix)); key, _ = cursor.Next() {
+		r, err := t.get(tx, string(key))
+		switch {
+		case err != nil:
+			return nil, err
+		case found != nil && !sameThing(found.Key, r.Key):
+			return nil, fmt.Errorf("%s %s: more than one id starts with %[2]q: give more of it", t.tableName, text.Clip(prefix, 100))
+		case found == nil || r.Number > found.Number:
+			found = r
+		}
+	}
+	if found == nil {
+		return nil, fmt.Errorf("%s %s: %w", t.tableName, text.Clip(prefix, 100), store.ErrNotFound)
+	}
+	return found, nil
+}
+
+// Filter picks a page of tasks, proposals or commands.
+type Filter struct {
+	Node   string // a name or an address
+	All    bool   // also those that have ended
+	Before uint64 // the Next of the page before
+	Limit  int    // 0 is 100
+}
+
+// Page is some items, newest first. It may be short, or empty, and still have a Next.
+type Page[T any] struct {
+	Items []T    `json:"items"`
+	Next  uint64 `json:"next,omitempty"`
+}
+
+const (
+	maxPage = 1000
+	maxScan = 250_000
+)
+
+// list shows the rows that show accepts.
+func list[T, Shown any](db *bolt.DB, t table[T], f Filter, show func(*row[T]) (Shown, bool)) (Page[Shown], error) {
+	page, index, limit := Page[Shown]{Items: []Shown{}}, t.open(), min(cmp.Or(max(f.Limit, 0), 100), maxPage)
+	if f.All {
+		index = t.order()
+	}
+	err := db.View(func(tx *bolt.Tx) error {
+		cursor := index.In(tx).Cursor()
+		number, key := store.Below(cursor, store.Key(cmp.Or(f.Before, math.MaxUint64)))
+		for scanned := 0; number != nil; number, key = cursor.Prev() {
+			if scanned++; scanned > maxScan || len(page.Items) == limit {
+				page.Next = binary.BigEndian.Uint64(number) + 1
+				break
+			}
+			if address := addressIn(string(key)); f.Node != "" && f.Node != address && f.Node != nameIn(address) {
+				continue
+			}
+			r, err := t.get(tx, string(key))
+			if err != nil {
+				return err
+			}
+			if shown, ok := show(r); ok {
+				page.Items = append(page.Items, shown)
+			}
+		}
+		return nil
+	})
+	return page, err
+}
+
+// closeAll ends a node's open rows.
+func (t table[T]) closeAll(tx *bolt.Tx, address string, end func(*T)) error {
+	var keys []string
+	err := t.open().In(tx).ForEach(func(_, key []byte) error {
+		if bytes.HasSuffix(key, []byte("/"+address)) {
+			keys = append(keys, string(key))
+		}
+		return nil
+	})
+	for _, key := range keys {
+		r, getErr := t.get(tx, key)
+		end(&r.Value)
+		r.Open = false
+		err = errors.Join(err, getErr, t.put(tx, r))
+	}
+	return err
+}
+
+// dropOld removes some rows that ended before a time, and returns their keys.
+func (t table[T]) dropOld(tx *bolt.Tx, before time.Time) (keys []string, err error) {
+	var numbers []uint64
+	cursor := t.order().In(tx).Cursor()
+	for number, key := cursor.First(); number != nil && len(keys) < maxPage; number, key = cursor.Next() {
+		r, err := t.get(tx, string(key))
+		if err != nil {
+			return nil, err
+		}
+		if !r.Open && r.Updated.Before(before) {
+			keys, numbers = append(keys, r.Key), append(numbers, r.Number)
+		} else if !r.Open && r.Updated.After(before.Add(time.Since(before)/2)) {
+			break // those behind it are younger, or go on a later pass
+		}
+	}
+	for i, key := range keys {
+		err = errors.Join(err, t.rows().In(tx).Delete([]byte(key)), t.order().Index(tx, numbers[i], "", false))
+	}
+	return keys, err
+}
+
+// dropPrefix removes the keys that start with prefix.
+func dropPrefix(tx *bolt.Tx, bucket store.Bucket, prefix string) error {
+	cursor := bucket.In(tx).Cursor()
+	for key, _ := cursor.Seek([]byte(prefix)); bytes.HasPrefix(key, []byte(prefix)); key, _ = cursor.Seek([]byte(prefix)) {
+		if err := cursor.Delete(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// numbered is a key that sorts by number within its prefix.
+func numbered(prefix string, number uint64) []byte {
+	return binary.BigEndian.AppendUint64([]byte(prefix+"\n"), number)
+}

@@ -1,0 +1,174 @@
+package hub
+
+import (
+	"archive/tar"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/sync/report"
+)
+
+// A task whose Seq is 0 stands in for a dispatch that its node has not yet reported.
+var tasks = table[report.Task]{"task"}
+
+// WaitsForNode is the reason of a task whose dispatch has no answer yet.
+const WaitsForNode = "waits for its node"
+
+// Task is one as its node last reported it.
+type Task struct {
+	report.Task
+	Address string `json:"address"` // of its node
+}
+
+func (t Task) key() string { return keyOf(t.ID, t.Address) }
+
+func showTask(r *row[report.Task]) (Task, bool) { return Task{r.Value, addressIn(r.Key)}, true }
+
+func takeTask(tx *bolt.Tx, m *member, part report.Part, content []byte) error {
+	var task report.Task
+	r, err := tasks.get(tx, keyOf(part.ID, m.Address()))
+	if err != nil || part.Seq < r.Seq || part.ID == "" || !decodes(content, &task) {
+		return err
+	}
+	task.ID, task.Node = part.ID, m.Name
+	r.Value, r.Seq, r.Open = task, part.Seq, !task.State.Ended()
+	return tasks.put(tx, r)
+}
+
+func endTask(t *report.Task, state api.State, code int, reason string) {
+	t.State, t.ExitCode, t.Reason, t.Ended = state, &code, reason, time.Now().UTC()
+}
+
+// standIn shows a dispatch as a task until the node reports the real one.
+func standIn(tx *bolt.Tx, key string, c Command, spec json.RawMessage) error {
+	r, err := tasks.get(tx, key)
+	if err != nil || r.Seq != 0 {
+		return err
+	}
+	if r.Number == 0 {
+		var named struct{ Name, Image string }
+		_ = json.Unmarshal(spec, &named)
+		r.Value.Task = api.Task{ID: c.ID, Name: named.Name, Image: named.Image, Node: c.Node, Owner: "fleet:" + c.Signer, Created: time.Now().UTC(), Steps: []api.Step{}}
+	}
+	switch t := &r.Value; c.State {
+	case report.Waiting:
+		t.State, t.Reason = api.Queued, WaitsForNode
+	case report.Accepted:
+		t.State, t.Reason = api.Queued, "its node is fetching the inputs"
+	case report.Done:
+		t.State, t.Reason, t.ExitCode, t.Ended = api.Queued, "", nil, time.Time{}
+	case report.Cancelled:
+		endTask(t, api.Cancelled, api.ExitCancelled, c.Reason)
+	default:
+		endTask(t, api.Failed, api.ExitHutch, fmt.Sprint(c.Node, " did not run it: ", c.Reason))
+	}
+	r.Open = !r.Value.State.Ended()
+	return tasks.put(tx, r)
+}
+
+// Tasks lists the live ones, or all.
+func (h *Hub) Tasks(f Filter) (Page[Task], error) { return list(h.db, tasks, f, showTask) }
+
+// Task finds one by its id, the start of that, or the name of the latest.
+func (h *Hub) Task(name string) (task Task, err error) {
+	err = h.db.View(func(tx *bolt.Tx) error {
+		r, err := tasks.find(tx, name)
+		if err == nil {
+			task, _ = showTask(r)
+		}
+		return err
+	})
+	if task.ID == name || task.key() == name {
+		return task, nil
+	}
+	// A name wins over the start of an id.
+	named, _ := list(h.db, tasks, Filter{All: true, Limit: 1}, func(r *row[report.Task]) (Task, bool) {
+		task, _ := showTask(r)
+		return task, task.Name == name
+	})
+	if len(named.Items) > 0 {
+		return named.Items[0], nil
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		err = fmt.Errorf("%w (see hutch fleet ps --all)", err)
+	}
+	return task, err
+}
+
+// Events writes a task's states and, if asked, its log: api.Events, one a line. The last is
+// the task. With follow, that comes once it has ended and its log and outputs are here.
+func (h *Hub) Events(ctx context.Context, task Task, log, follow bool, to io.Writer) (err error) {
+	emit := json.NewEncoder(to).Encode
+	logName, told, version, offset := fileName(report.KindLog, task.key()), map[string]bool{}, task.Version, int64(0)
+	for state := ""; ; {
+		changed := h.Changed()
+		if task, err = h.Task(task.key()); err != nil {
+			return err
+		}
+		if task.Version != version {
+			version, offset = task.Version, 0
+		}
+		logHeld := h.held(logName, version)
+		if log && logHeld > offset {
+			if offset, err = h.copyFile(logName, version, offset, to); err != nil && !errors.Is(err, errReplaced) {
+				return err
+			}
+		}
+		whole := logHeld >= task.LogEnd && h.held(fileName(report.KindOutputs, task.key()), version) >= task.OutputsSize
+		if now := string(task.State) + task.Reason; now != state && (whole || !task.State.Ended() || !follow) {
+			state, err = now, emit(api.Event{Task: &task.Task.Task})
+			if err != nil {
+				return err
+			}
+		}
+		if !follow || task.State.Ended() && whole {
+			return nil
+		}
+		if log {
+			if err := h.tellProposals(task, told, emit); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (h *Hub) tellProposals(task Task, told map[string]bool, emit func(any) error) error {
+	made, err := h.ProposalsOf(task)
+	for _, p := range made {
+		if p.State.Asks() && !told[p.ID] && err == nil {
+			note := fmt.Sprintf("proposal %s waits for approval: %s %s (see hutch fleet proposals %[1]s)", p.ID, p.Method, text.Clip(p.URL, 200))
+			told[p.ID], err = true, emit(api.Event{Stream: api.Note, Data: []byte(note)})
+		}
+	}
+	return err
+}
+
+// Outputs writes a tar of what was in a task's /out. The node wrote it, so unpack it with care.
+func (h *Hub) Outputs(task Task, to io.Writer) error {
+	if task.Dropped {
+		return fmt.Errorf("the outputs of task %s: %w (%s)", task.ID, store.ErrNotFound, api.DroppedNote)
+	}
+	if task.OutputsSize == 0 {
+		return tar.NewWriter(to).Close()
+	}
+	name := fileName(report.KindOutputs, task.key())
+	if held := h.held(name, task.Version); held < task.OutputsSize {
+		return fmt.Errorf("only %d of the outputs' %d bytes have arrived from %s (hutch fleet wait waits for the rest)", held, task.OutputsSize, task.Node)
+	}
+	_, err := h.copyFile(name, task.Version, 0, to)
+	return err
+}

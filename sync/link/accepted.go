@@ -1,0 +1,208 @@
+package link
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/report"
+)
+
+// accepted holds, by id, the commands that wait for their data or take long.
+var accepted = store.Declare("accepted")
+
+const maxAccepted = 256
+
+// chore is an accepted command.
+type chore struct {
+	Number  uint64          `json:"number"`
+	Message message.Message `json:"message"` // its Data is nil if it needs none
+	Signer  string          `json:"signer"`
+	Key     message.Key     `json:"key"`
+}
+
+func (c chore) opened() *message.Opened { return &message.Opened{Message: c.Message, Signer: c.Signer} }
+
+func (l *Link) chores() (chores []chore) {
+	_ = l.log.View(func(tx *bolt.Tx) error {
+		return accepted.In(tx).ForEach(func(_, encoded []byte) error {
+			var c chore
+			if json.Unmarshal(encoded, &c) == nil {
+				chores = append(chores, c)
+			}
+			return nil
+		})
+	})
+	slices.SortFunc(chores, func(a, b chore) int { return cmp.Compare(a.Number, b.Number) })
+	return chores
+}
+
+func (l *Link) keyOf(signer string) message.Key {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.roster.KeyOf(signer)
+}
+
+func (l *Link) accept(c Command, needsData bool) {
+	if len(l.chores()) >= maxAccepted {
+		return // the hub sends it again
+	}
+	stored := chore{Message: c.Message, Signer: c.Signer, Key: l.keyOf(c.Signer)}
+	if !needsData {
+		stored.Message.Data = nil
+	}
+	l.starting.Lock() // keeps the sweep away from data whose command is not yet stored
+	defer l.starting.Unlock()
+	if needsData && len(c.Bytes) > 0 && l.blobs.write(*c.Data, 0, c.Bytes) != nil {
+		return
+	}
+	l.commit(func(tx *audit.Tx) (err error) {
+		stored.Number, err = accepted.In(tx.Tx).NextSequence()
+		return errors.Join(err, accepted.Put(tx.Tx, c.ID, stored), l.answer(tx, c, report.Answer{State: report.Accepted}))
+	})
+	l.queued.Raise()
+}
+
+var errStarted = errors.New("the command is for the host")
+
+// withdraw serves the cancelling of a task whose dispatch waits for its data, or has not arrived.
+func (l *Link) withdraw(cancel Command) error {
+	var target message.Target
+	if cancel.Kind != message.KindCancel || json.Unmarshal(cancel.Body, &target) != nil {
+		return errStarted
+	}
+	withdrawn := report.Answer{State: report.Cancelled, Reason: "cancelled by " + cancel.Principal()}
+	l.starting.Lock()
+	defer l.starting.Unlock()
+	for _, c := range l.chores() {
+		if c.Message.ID == target.Task && c.Message.Kind == message.KindDispatch {
+			defer l.queued.Raise()
+			return l.log.Commit(func(tx *audit.Tx) error {
+				return l.answer(tx, l.command(c.opened()), withdrawn)
+			})
+		}
+	}
+	if !message.IsTaskID(target.Task) || l.answered(target.Task).State != report.Waiting {
+		return errStarted
+	}
+	// The broker may still bring the dispatch, which will then count as a replay.
+	unseen := &message.Opened{Message: message.Message{Kind: message.KindDispatch, ID: target.Task, Expires: cancel.Expires + rememberFor}, Signer: cancel.Signer}
+	if _, err := l.host.Screen(l.command(unseen)); errors.Is(err, ErrTaskExists) {
+		return errStarted
+	}
+	return l.log.Commit(func(tx *audit.Tx) error { return l.answer(tx, l.command(unseen), withdrawn) })
+}
+
+// work carries out accepted commands, oldest first, as their data arrives.
+func (l *Link) work(ctx context.Context) {
+	for ctx.Err() == nil {
+		queued := l.queued.Next()
+		var again <-chan time.Time
+		for _, c := range l.chores() {
+			l.tryChore(ctx, c)
+		}
+		l.starting.Lock()
+		left := l.chores()
+		l.blobs.sweep(left)
+		l.starting.Unlock()
+		if len(left) > 0 {
+			again = time.After(time.Minute) // one may expire, and a new day brings a new allowance
+			l.stir()
+		}
+		select {
+		case <-queued:
+		case <-again:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (l *Link) tryChore(ctx context.Context, stored chore) {
+	c := l.command(stored.opened())
+	if c.Kind == message.KindDispatch {
+		l.starting.Lock()
+		defer l.starting.Unlock()
+	}
+	err := l.authorize(c.Opened)
+	if err == nil && !slices.Equal(stored.Key, l.keyOf(c.Signer)) {
+		err = fmt.Errorf("the key of %s has been replaced", c.Signer)
+	}
+	switch {
+	case ctx.Err() != nil, l.answered(c.ID).State.Final():
+		return
+	case err == nil && (l.behind(c.Message) || c.Data != nil && l.blobs.size(*c.Data) < c.Data.Size):
+		return
+	case err == nil && c.Data != nil:
+		content, openErr := l.blobs.open(*c.Data)
+		err, c.Content = openErr, content
+		if err == nil {
+			defer content.Close()
+		} else if errors.Is(err, errDamaged) {
+			// Not before the command is refused, or the same damage would be fetched for it again.
+			defer os.Remove(l.blobs.path(*c.Data))
+		}
+	}
+	var result any
+	if err == nil {
+		err = l.screenLate(c)
+	}
+	if err == nil {
+		result, err = l.host.Obey(ctx, c)
+	}
+	if ctx.Err() == nil {
+		l.conclude(c, result, err)
+	}
+}
+
+// wanted returns the command whose data is to be fetched next. A push comes last, and within its daily allowance.
+func (l *Link) wanted() (found *chore) {
+	for _, c := range l.chores() {
+		switch data := c.Message.Data; {
+		case data == nil || l.blobs.size(*data) >= data.Size:
+		case c.Message.Kind != message.KindPush:
+			return &c
+		case found == nil && l.pushedToday(0) < l.host.Settings().PushDaily:
+			found = &c
+		}
+	}
+	return found
+}
+
+// pushedToday counts more bytes, and returns the day's total.
+func (l *Link) pushedToday(more int64) int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if day := l.now() / (24 * 60 * 60); day != l.state.PushDay {
+		l.state.PushDay, l.state.Pushed = day, 0
+	}
+	l.state.Pushed += more
+	return l.state.Pushed
+}
+
+// takeData stores what the hub sent for a command.
+func (l *Link) takeData(c *chore, offset int64, a ack) {
+	const storeEvery = 4 << 20 // what a crash can add to a day's allowance
+	err := errors.New("the hub does not have its data (send it again)")
+	if !a.Missing && len(a.data) > 0 {
+		err = l.blobs.write(*c.Message.Data, offset, a.data)
+	}
+	if more := int64(len(a.data)); c.Message.Kind == message.KindPush && l.pushedToday(more)%storeEvery < more {
+		_ = l.log.Append() // the log reports its own failures
+	}
+	if err != nil {
+		l.conclude(l.command(c.opened()), nil, err)
+	}
+	if err != nil || offset+int64(len(a.data)) >= c.Message.Data.Size {
+		l.queued.Raise()
+	}
+}

@@ -1,0 +1,225 @@
+// Package link is a node's end of the fleet. Its queues are in the node's
+// database: a message stays there until its receiver has stored it, so the
+// broker may lose, repeat or reorder anything.
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"sync"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/mqtt"
+	"github.com/hutch/hutch/internal/notify"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/report"
+)
+
+const (
+	stateKey  = "link"
+	rosterKey = "roster"
+)
+
+var rosterBucket = store.Declare("roster")
+
+// state is stored along with other commits, never for its own sake. What a crash loses of it is only sent again.
+type state struct {
+	Address  string `json:"address"`
+	Welcomed bool   `json:"welcomed"`
+	Fed      int64  `json:"fed"`  // the outbox has the news of the records up to here
+	Held     int64  `json:"held"` // how many records the hub has
+	Time     int64  `json:"time"` // the hub's, and what has passed since
+	PushDay  int64  `json:"push_day,omitempty"`
+	Pushed   int64  `json:"pushed,omitempty"`    // bytes on that day
+	HubEpoch string `json:"hub_epoch,omitempty"` // in which the hub has what left the outbox
+}
+
+// Link is safe for concurrent use.
+type Link struct {
+	// Set by Open.
+	member  *Membership
+	fleet   string
+	signer  message.Signer
+	log     *audit.DB
+	host    Host
+	blobs   blobs
+	faults  faults
+	acks    chan ack
+	restate chan struct{}
+
+	changed notify.Signal // what Status reports has
+	stirred notify.Signal // there is something urgent to send
+	queued  notify.Signal // a command or its data has been stored
+	redial  notify.Signal
+
+	sent map[string]progress // by outbox key; the session only
+
+	starting sync.Mutex // an accepted dispatch is either started or withdrawn; taken before mu
+
+	mu       sync.Mutex
+	state    state
+	timeAt   time.Time // when state.Time was so
+	roster   message.Roster
+	done     map[string]uint64 // entries of the outbox that the hub has, until a commit removes them
+	urgent   bool
+	again    []string // commands whose answers ride along with the next report
+	broker   string   // its URL, while connected
+	problem  string
+	refusal  string
+	alarm    string
+	contacts int // the acks of a first report, one for each connection
+	heard    time.Time
+}
+
+// Open takes up the link as the last run left it. Commands' data is kept in dir.
+func Open(log *audit.DB, member *Membership, host Host, dir string) (*Link, error) {
+	l := &Link{
+		member: member, fleet: member.Admin.Fingerprint(), signer: member.Signer(), log: log, host: host, blobs: blobs(dir),
+		faults: faults{log: log, counts: map[message.Fault]int64{}, unlogged: map[message.Fault]int64{}},
+		acks:   make(chan ack, 4), restate: make(chan struct{}, 1), sent: map[string]progress{}, done: map[string]uint64{}, timeAt: time.Now(),
+	}
+	var roster []byte
+	if err := log.View(func(tx *bolt.Tx) error {
+		if err := store.Meta.Get(tx, stateKey, &l.state); !errors.Is(err, store.ErrNotFound) {
+			roster = append(roster, rosterBucket.In(tx).Get([]byte(rosterKey))...)
+			return err
+		}
+		return nil
+	}); err != nil {
+		return nil, err
+	}
+	if l.state.Address != l.signer.Name {
+		if err := l.startAfresh(); err != nil {
+			return nil, err
+		}
+		roster = nil
+	}
+	l.roster, _ = message.ReadRoster(roster, member.Admin) // without one it knows the admin alone
+	return l, l.catchUp()
+}
+
+// startAfresh drops what an earlier enrolment left. No message for that one holds for this.
+func (l *Link) startAfresh() error {
+	l.state = state{Address: l.signer.Name, Time: l.state.Time}
+	return l.log.Commit(func(tx *audit.Tx) (err error) {
+		for _, bucket := range []store.Bucket{outbox, inbox, inboxByExpiry, accepted, rosterBucket} {
+			err = errors.Join(err, bucket.Empty(tx.Tx))
+		}
+		tx.Record(audit.Record{Kind: audit.Fleet, State: "joined", Detail: fmt.Sprintf("fleet %s as %s, allowing %v", l.fleet, l.signer.Name, l.member.Allows)})
+		return errors.Join(err, store.Meta.Put(tx.Tx, stateKey, l.state))
+	})
+}
+
+// Run keeps the link up until ctx ends. After it the link is spent.
+func (l *Link) Run(ctx context.Context) {
+	defer l.log.InEveryCommit(nil)
+	defer l.faults.stop()
+	var work sync.WaitGroup
+	defer work.Wait()
+	work.Go(func() { l.work(ctx) })
+	for ctx.Err() == nil {
+		dialling, stop := context.WithCancel(ctx)
+		redial := l.redial.Next()
+		work.Go(func() {
+			select {
+			case <-redial:
+				stop()
+			case <-dialling.Done():
+			}
+		})
+		var id string
+		mqtt.Keep(dialling, l.host.Settings().Broker, func() mqtt.Client {
+			id = message.NewID()
+			will := l.statusMessage(report.Status{Session: id})
+			return mqtt.Client{ID: "hutch-" + l.signer.Public().Fingerprint() + "-" + l.member.Name, Will: &will}
+		}, func(conn *mqtt.Conn) error { return (&session{Link: l, conn: conn, id: id}).run(ctx) }, l.noteProblem)
+		stop()
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.broker = ""
+}
+
+func (l *Link) update(change func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	change()
+	l.changed.Raise()
+}
+
+func (l *Link) noteProblem(err error) {
+	l.update(func() {
+		if l.problem != err.Error() {
+			slog.Warn("the link to the fleet is down", "error", err)
+		}
+		l.problem = err.Error()
+	})
+}
+
+// now is the later of the board's date and the hub's, which is counted on in elapsed time. The caller holds mu.
+func (l *Link) now() int64 { return max(time.Now().Unix(), l.hubTime()) }
+
+func (l *Link) hubTime() int64 { return l.state.Time + int64(time.Since(l.timeAt).Seconds()) }
+
+// Changed is closed when Status may have.
+func (l *Link) Changed() <-chan struct{} { return l.changed.Next() }
+
+// Status describes the link.
+func (l *Link) Status() api.Link {
+	status := api.Link{Fleet: l.fleet, Address: l.signer.Name, Allows: l.member.Allows, Ignored: l.faults.totals()}
+	_ = l.log.View(func(tx *bolt.Tx) error {
+		status.Backlog = audit.Size(tx)
+		return nil
+	})
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	status.Backlog = max(status.Backlog-l.state.Held, 0)
+	status.Enrolled, status.Broker, status.LastContact = l.state.Welcomed, l.broker, l.heard
+	status.Synced = l.contacts > 0
+	status.Problem, status.Refused, status.Alarm = l.problem, l.refusal, l.alarm
+	return status
+}
+
+// Prove connects anew with the present settings, and returns nil once the hub has answered that way.
+func (l *Link) Prove(ctx context.Context) error {
+	l.mu.Lock()
+	before := l.contacts
+	l.mu.Unlock()
+	l.redial.Raise()
+	for {
+		l.mu.Lock()
+		changed, proven, problem := l.changed.Next(), l.contacts > before, l.problem
+		l.mu.Unlock()
+		if proven {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return fmt.Errorf("the hub did not answer: %s", problem)
+		}
+	}
+}
+
+// Redial connects anew with the present settings.
+func (l *Link) Redial() { l.redial.Raise() }
+
+func (l *Link) sign(kind message.Kind, id string, body any, data []byte) ([]byte, error) {
+	return l.signer.Sign(message.Message{Fleet: l.fleet, To: message.Hub, Kind: kind, ID: id}, body, data)
+}
+
+func (l *Link) topic(last string) string { return message.Topic(l.fleet, l.member.Name, last) }
+
+func (l *Link) snapshotDone() map[string]uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return maps.Clone(l.done)
+}

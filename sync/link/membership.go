@@ -1,0 +1,149 @@
+package link
+
+import (
+	"cmp"
+	"crypto/ed25519"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"filippo.io/age"
+
+	"github.com/hutch/hutch/internal/broker"
+	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/home"
+	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/sync/message"
+)
+
+// Token is all that a board needs to enrol.
+type Token struct {
+	Admin  message.Key    `json:"admin"`
+	Invite string         `json:"invite"` // signed by the admin
+	Seed   []byte         `json:"seed"`   // of the invite's key
+	Broker broker.Options `json:"broker"`
+}
+
+const tokenPrefix = "hutch1-"
+
+// NewToken signs an invite that holds until a Unix time.
+func NewToken(admin message.Signer, invite message.Invite, expires int64, reach broker.Options) (Token, error) {
+	public, private, _ := ed25519.GenerateKey(nil)
+	invite.Key = message.Key(public)
+	signed, err := admin.Sign(message.Message{Fleet: admin.Public().Fingerprint(), To: message.Hub, Kind: message.KindInvite, Expires: expires}, invite, nil)
+	return Token{admin.Public(), string(signed), private.Seed(), reach}, err
+}
+
+// Text is the token as one word.
+func (t Token) Text() string {
+	encoded, _ := json.Marshal(t)
+	return tokenPrefix + base64.RawURLEncoding.EncodeToString(encoded)
+}
+
+// ParseToken takes one that a mail program has wrapped, too.
+func ParseToken(word string) (t Token, err error) {
+	word, marked := strings.CutPrefix(strings.Join(strings.Fields(strings.TrimPrefix(word, "\ufeff")), ""), tokenPrefix)
+	encoded, err := base64.RawURLEncoding.DecodeString(word)
+	if !marked || err != nil || json.Unmarshal(encoded, &t) != nil || len(t.Seed) != ed25519.SeedSize {
+		return t, errors.New("that is not a whole token (give all that hutch hub invite printed)")
+	}
+	return t, nil
+}
+
+// What a node can opt in to when it joins.
+const (
+	AllowApply   = "apply"
+	AllowPush    = "push"
+	AllowBrowser = "browser"
+)
+
+// Membership is a node's place in a fleet, with its private keys. Those are made on the node, and never leave it.
+type Membership struct {
+	Format    int            `json:"format"`
+	Admin     message.Key    `json:"admin"`
+	Name      string         `json:"name"`
+	Seed      []byte         `json:"seed"`
+	Age       string         `json:"age"`
+	Enrolment string         `json:"enrolment"`
+	Broker    broker.Options `json:"broker"`
+	Allows    []string       `json:"allows,omitempty"`
+}
+
+const (
+	membershipFile   = "fleet.json"
+	membershipFormat = 1
+)
+
+// Enrol makes the keys of a node whose audit log has logKey. Without a name it gets the token's.
+func (t Token) Enrol(name, logKey string, allows []string) (*Membership, error) {
+	invite, _, err := message.Read[message.Invite]([]byte(t.Invite), t.Admin.Fingerprint(), message.Hub, message.KindInvite, t.Admin)
+	if err != nil {
+		return nil, fmt.Errorf("the token is damaged: %w (get another with hutch hub invite)", err)
+	}
+	for _, allow := range allows {
+		if known := []string{AllowApply, AllowPush, AllowBrowser}; !slices.Contains(known, allow) {
+			return nil, fmt.Errorf("a node cannot allow %q (%s)", text.Clip(allow, 40), text.Hint(allow, known))
+		}
+	}
+	public, private, _ := ed25519.GenerateKey(nil)
+	if name == "" && invite.Count > 0 {
+		name = invite.Name + "-" + message.Key(public).Fingerprint()[:6]
+	}
+	name = cmp.Or(name, invite.Name)
+	identity, err := age.GenerateX25519Identity()
+	if err := cmp.Or(err, invite.Admits(name), t.Broker.Check()); err != nil {
+		return nil, err
+	}
+	signed, err := message.Signer{Name: message.ByInvite, Key: ed25519.NewKeyFromSeed(t.Seed)}.Sign(
+		message.Message{Fleet: t.Admin.Fingerprint(), To: message.Hub, Kind: message.KindEnrol},
+		message.Enrolment{Name: name, Key: message.Key(public), LogKey: logKey, Age: identity.Recipient().String()}, []byte(t.Invite))
+	return &Membership{membershipFormat, t.Admin, name, private.Seed(), identity.String(), string(signed), t.Broker, allows}, err
+}
+
+// Joined returns the membership of the node in dir, or nil if it has none.
+func Joined(dir home.Dir) (*Membership, error) {
+	path := dir.Path(membershipFile)
+	encoded, err := durable.Mirrored(path).Read()
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	m := &Membership{}
+	if err == nil {
+		err = json.Unmarshal(encoded, m)
+	}
+	switch {
+	case err == nil && m.Format > membershipFormat:
+		return nil, fmt.Errorf("%s has format %d, and this hutch reads format %d: upgrade hutch", path, m.Format, membershipFormat)
+	case err == nil && len(m.Seed) != ed25519.SeedSize:
+		err = errors.New("it has no key")
+		fallthrough
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w (put it back, or join again with a new token)", path, err)
+	}
+	return m, nil
+}
+
+// CameBy reports whether the node enrolled with this token.
+func (m *Membership) CameBy(t Token) bool { return strings.HasSuffix(m.Enrolment, "\n"+t.Invite) }
+
+// Save makes it the membership of the node in dir.
+func (m *Membership) Save(dir home.Dir) error {
+	encoded, _ := json.Marshal(m)
+	return durable.Mirrored(dir.Path(membershipFile)).Write(encoded)
+}
+
+// Forget removes the membership of the node in dir.
+func Forget(dir home.Dir) error {
+	return errors.Join(durable.Mirrored(dir.Path(membershipFile)).Remove(), durable.Sync(string(dir)))
+}
+
+// Signer signs under the node's address.
+func (m *Membership) Signer() message.Signer {
+	s := message.Signer{Key: ed25519.NewKeyFromSeed(m.Seed)}
+	s.Name = message.Enrolment{Name: m.Name, Key: s.Public()}.Address()
+	return s
+}

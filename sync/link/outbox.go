@@ -1,0 +1,164 @@
+package link
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/sync/report"
+)
+
+// outbox names what has changed since the hub last had it: urgency and id, to the
+// change's number. The thing itself is read when it is sent, so only its latest state travels.
+var outbox = store.DeclareBinary("outbox")
+
+// byUrgency gives the first byte of a key. The keys are stored, so add only at the end.
+var byUrgency = []report.Kind{
+	report.KindAnswer, report.KindProposal, report.KindTask, report.KindSchedules, report.KindAudit,
+	report.KindLog, report.KindBody, report.KindOutputs,
+}
+
+type entry struct {
+	key    string
+	change uint64 // 0 for one that is not stored
+}
+
+func keyOf(kind report.Kind, id string) string {
+	return string(rune('a'+slices.Index(byUrgency, kind))) + id
+}
+
+func (e entry) kind() report.Kind { return byUrgency[e.key[0]-'a'] }
+func (e entry) id() string        { return e.key[1:] }
+
+func post(tx *bolt.Tx, id string, kinds ...report.Kind) error {
+	change, err := outbox.In(tx).NextSequence()
+	for _, kind := range kinds {
+		err = errors.Join(err, outbox.In(tx).Put([]byte(keyOf(kind, id)), store.Key(change)))
+	}
+	return err
+}
+
+// feed posts what a record is news of, and reports whether someone waits for that.
+func feed(tx *bolt.Tx, r audit.Record) (urgent bool, err error) {
+	switch {
+	case r.Proposal != "" && r.Kind == audit.Request:
+		return true, post(tx, r.Proposal, report.KindProposal, report.KindBody)
+	case r.Proposal != "":
+		return true, post(tx, r.Proposal, report.KindProposal)
+	case r.Kind == audit.Task:
+		return inbox.In(tx).Get([]byte(r.Task)) != nil, post(tx, r.Task, report.KindTask, report.KindLog, report.KindOutputs)
+	case r.Kind == audit.Gap && r.Task != "":
+		return false, post(tx, r.Task, report.KindTask)
+	case r.Kind == audit.Schedule:
+		return false, post(tx, "", report.KindSchedules)
+	}
+	return false, nil
+}
+
+// along is part of every commit, so a change and its entry are on disk together.
+func (l *Link) along(tx *bolt.Tx, records []audit.Record) (err error) {
+	done := l.snapshotDone()
+	for key, change := range done {
+		if bytes.Equal(outbox.In(tx).Get([]byte(key)), store.Key(change)) {
+			err = errors.Join(err, outbox.In(tx).Delete([]byte(key)))
+		}
+	}
+	anyUrgent := false
+	for _, r := range records {
+		urgent, feedErr := feed(tx, r)
+		anyUrgent, err = anyUrgent || urgent, errors.Join(err, feedErr)
+	}
+	tx.OnCommit(func() {
+		l.mu.Lock()
+		for key, change := range done {
+			if l.done[key] == change {
+				delete(l.done, key)
+			}
+		}
+		l.mu.Unlock()
+		if anyUrgent {
+			l.stir()
+		}
+	})
+	l.mu.Lock()
+	stored := l.state
+	stored.Time, stored.Fed = l.hubTime(), audit.Size(tx)+int64(len(records))
+	l.mu.Unlock()
+	return errors.Join(err, store.Meta.Put(tx, stateKey, stored))
+}
+
+func (l *Link) stir() {
+	l.mu.Lock()
+	l.urgent = true
+	l.mu.Unlock()
+	l.stirred.Raise()
+}
+
+// catchUp feeds the outbox with what was recorded while the link was not open, and then takes part in each commit.
+func (l *Link) catchUp() error {
+	const step = 4096
+	for last := false; !last; {
+		if err := l.log.Commit(func(tx *audit.Tx) error {
+			cursor := store.Records.In(tx.Tx).Cursor()
+			key, leaf := cursor.Seek(store.Key(uint64(l.state.Fed + 1)))
+			for n := 0; key != nil && n < step; n++ {
+				var r audit.Record
+				if err := json.Unmarshal(leaf, &r); err != nil {
+					return err
+				}
+				if _, err := feed(tx.Tx, r); err != nil {
+					return err
+				}
+				l.state.Fed = int64(r.Seq)
+				key, leaf = cursor.Next()
+			}
+			if last = key == nil; last {
+				tx.InEveryCommit(l.along)
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unsent returns the most urgent entries, and the size of the log as they were read.
+func (l *Link) unsent(most int) (entries []entry, size int64) {
+	done := l.snapshotDone()
+	_ = l.log.View(func(tx *bolt.Tx) error {
+		size = audit.Size(tx)
+		cursor := outbox.In(tx).Cursor()
+		for key, value := cursor.First(); key != nil && len(entries) < most; key, value = cursor.Next() {
+			// A kind that a later version posted is left for it.
+			if e := (entry{string(key), binary.BigEndian.Uint64(value)}); done[e.key] != e.change && int(key[0]-'a') < len(byUrgency) {
+				entries = append(entries, e)
+			}
+		}
+		return nil
+	})
+	return entries, size
+}
+
+// finish notes that the hub needs no more of an entry.
+func (l *Link) finish(e entry) {
+	if e.change != 0 {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.done[e.key] = e.change
+	}
+}
+
+// tidy commits for the outbox's own sake once enough is done that memory would suffer.
+func (l *Link) tidy() {
+	const mostDone = 256
+	if len(l.snapshotDone()) >= mostDone {
+		_ = l.log.Append() // the log reports its own failures
+	}
+}

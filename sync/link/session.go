@@ -1,0 +1,218 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hutch/hutch/internal/mqtt"
+	"github.com/hutch/hutch/internal/retry"
+	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/report"
+)
+
+// What nobody waits for lingers, so that it shares a report with what follows.
+const (
+	linger      = 2 * time.Second
+	lingerBusy  = 30 * time.Second
+	watchEvery  = time.Second
+	refusalRest = time.Hour
+)
+
+// session is the link's use of one connection. It has one report under way at
+// a time, and fills each by urgency, so a proposal waits behind one message at most.
+type session struct {
+	*Link
+	conn *mqtt.Conn
+	id   string
+
+	hurried time.Time // when it last answered a restored hub's greeting at once
+}
+
+// run's commands are carried out under ctx, so that a lost connection interrupts none.
+func (s *session) run(ctx context.Context) error {
+	var work sync.WaitGroup
+	defer work.Wait()
+	defer s.conn.Close()
+	s.update(func() { s.broker, s.problem = s.conn.URL, "" })
+	defer s.update(func() { s.broker = "" })
+	if err := s.conn.Subscribe(ctx, s.topic(message.TopicDown), func(m mqtt.Message) {
+		if err := s.receive(ctx, m); err != nil {
+			s.faults.count(message.FaultOf(err))
+		}
+	}); err != nil {
+		return err
+	}
+	if err := s.enrol(); err != nil {
+		return err
+	}
+	status := s.host.Status()
+	if err := s.publishStatus(status); err != nil {
+		return err
+	}
+	work.Go(func() { s.keepStatus(status) })
+	for hello := true; ; {
+		d := s.draft(hello)
+		if hello || !d.empty() {
+			answered, err := s.send(d)
+			if err != nil {
+				return err
+			}
+			if hello = !answered; hello || d.more {
+				continue
+			}
+		} else if d.more {
+			continue
+		}
+		var err error
+		if hello, err = s.awaitNews(); err != nil {
+			return err
+		}
+	}
+}
+
+// enrol goes on until the hub has the node's keys.
+func (s *session) enrol() error {
+	for !s.Status().Enrolled {
+		enrolment := []byte(s.member.Enrolment)
+		a, err := s.exchange(s.signer.Public().Fingerprint(), enrolment, func() (string, []byte) { return "", enrolment })
+		if err != nil {
+			return err
+		}
+		if a.Refused == "" {
+			s.update(func() { s.state.Welcomed = true })
+			return s.log.Append()
+		}
+	}
+	return nil
+}
+
+// send reports whether the hub answered this very report.
+func (s *session) send(d *draft) (bool, error) {
+	id := message.NewID()
+	signed, err := s.sign(message.KindReport, id, d.Report, d.close())
+	if err != nil {
+		return false, err
+	}
+	a, err := s.exchange(id, signed, func() (string, []byte) {
+		s.offerEnrolment()
+		id := message.NewID()
+		probe, _ := s.sign(message.KindReport, id, report.Report{Keys: d.Keys}, nil) // it always encodes
+		return id, probe
+	})
+	if err != nil || a.Re != id || a.Refused != "" || len(a.Held) != len(d.Parts) {
+		return false, err
+	}
+	s.take(d, a)
+	return true, nil
+}
+
+// exchange publishes a message, and then small probes until the hub answers it
+// or one of those. Messages keep their order, so the answer to a probe shows that the first is lost.
+func (s *session) exchange(id string, payload []byte, probe func() (id string, payload []byte)) (ack, error) {
+	const mostProbes = 8
+	ctx, asked := s.conn.Context(), []string{id}
+	backoff := retry.Backoff{Least: 3 * time.Second, Most: 15 * time.Minute}
+	for {
+		if err := s.conn.Publish(ctx, mqtt.Message{Topic: s.topic(message.TopicUp), Payload: payload}); err != nil {
+			return ack{}, err
+		}
+		a, err := s.awaitAck(asked, backoff.Next())
+		if err != nil {
+			return ack{}, err
+		}
+		if a != nil {
+			return *a, s.hear(*a)
+		}
+		s.update(func() { s.problem = "the hub does not answer (is hutch hub serve running?)" })
+		id, payload = probe()
+		if len(asked) > mostProbes {
+			asked = slices.Delete(asked, 1, 2)
+		}
+		asked = append(asked, id)
+	}
+}
+
+// awaitAck returns nil when it is time to ask again.
+func (s *session) awaitAck(asked []string, patience time.Duration) (*ack, error) {
+	began, timer := time.Now(), time.NewTimer(patience)
+	defer timer.Stop()
+	for {
+		select {
+		case a := <-s.acks:
+			if a.Re == "" {
+				timer.Reset(time.Second - time.Since(began)) // the hub is back; a replay of that must not make us flood
+			} else if slices.Contains(asked, a.Re) || a.Refused != "" && a.Re == s.signer.Public().Fingerprint() {
+				return &a, nil
+			}
+		case <-timer.C:
+			return nil, nil
+		case <-s.conn.Context().Done():
+			return nil, context.Cause(s.conn.Context())
+		}
+	}
+}
+
+// hear takes what every ack says. After a refusal it rests.
+func (s *session) hear(a ack) error {
+	s.update(func() {
+		s.heard, s.problem, s.refusal = time.Now().UTC(), "", a.Refused
+		if a.Time != 0 {
+			s.state.Time, s.timeAt = a.Time, time.Now()
+		}
+	})
+	if a.Refused == "" {
+		return nil
+	}
+	slog.Warn("the hub refuses this node", "reason", a.Refused)
+	select {
+	case <-time.After(refusalRest):
+		return nil
+	case <-s.conn.Context().Done():
+		return errors.New(a.Refused)
+	}
+}
+
+// awaitNews returns when there is something to send. An idle link sleeps here, with no timer.
+func (s *session) awaitNews() (hello bool, err error) {
+	var since time.Time
+	var due, watch <-chan time.Time
+	for watched := false; ; {
+		stirred, committed, activity := s.stirred.Next(), s.log.Committed(), s.host.Activity()
+		entries, size := s.unsent(1)
+		s.mu.Lock()
+		urgent, behind := s.urgent, len(entries) > 0 || size != s.state.Held && s.alarm == ""
+		s.mu.Unlock()
+		if urgent {
+			return false, nil
+		}
+		if behind && due == nil {
+			since, due = time.Now(), time.After(linger)
+		}
+		if len(activity.Watched) > 0 && (activity.Busy || watched) && watch == nil {
+			watch = time.After(watchEvery)
+		}
+		select {
+		case <-stirred:
+		case <-committed:
+		case <-activity.Changed:
+			watched = true
+		case <-watch:
+			return false, nil
+		case <-due:
+			due = time.After(linger)
+			if !activity.Busy || time.Since(since) >= lingerBusy {
+				return false, nil
+			}
+		case a := <-s.acks:
+			if a.Re == "" && s.hurries(a) {
+				return true, nil
+			}
+		case <-s.conn.Context().Done():
+			return false, context.Cause(s.conn.Context())
+		}
+	}
+}

@@ -1,0 +1,125 @@
+package operator
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/sync/hub"
+	"github.com/hutch/hutch/sync/message"
+)
+
+// maxInline is the most data that rides along with its command.
+const maxInline = 32 << 10
+
+// Data is what a command carries beside its body.
+type Data struct {
+	*message.Blob
+	inline []byte
+}
+
+// Stage gives the hub what write produces, unless it is small or the hub has it. An upload that was cut off goes on.
+func (c *Client) Stage(ctx context.Context, write func(io.Writer) error) (Data, error) {
+	if write == nil {
+		return Data{}, nil
+	}
+	file, err := os.CreateTemp("", "hutch-")
+	if err != nil {
+		return Data{}, err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	if err := errors.Join(os.Remove(file.Name()), write(io.MultiWriter(file, hash))); err != nil {
+		return Data{}, err
+	}
+	size, err := file.Seek(0, io.SeekCurrent)
+	data := Data{Blob: &message.Blob{SHA256: fmt.Sprintf("%x", hash.Sum(nil)), Size: size}}
+	if err != nil || size == 0 {
+		return Data{}, err
+	}
+	if size <= maxInline {
+		data.inline = make([]byte, size)
+		_, err = file.ReadAt(data.inline, 0)
+		return data, err
+	}
+	path := fmt.Sprintf("/blobs/%s?size=%d", data.SHA256, size)
+	held, err := Get[int64](ctx, c, path)
+	if err == nil && held < size {
+		err = c.API.Upload(ctx, http.MethodPut, fmt.Sprint(path, "&offset=", held), nil, func(w io.Writer) error {
+			_, err := io.Copy(w, io.NewSectionReader(file, held, size-held))
+			return err
+		}, nil)
+	}
+	return data, err
+}
+
+// Send signs a command for the node at an address. A nil error means that the hub has it on disk.
+func (c *Client) Send(ctx context.Context, address string, kind message.Kind, body any, data Data) (sent hub.Command, err error) {
+	signed, err := c.Signer.Sign(message.Message{Fleet: c.Fleet(), To: address, Kind: kind, Expires: time.Now().Add(c.Life).Unix(), Data: data.Blob}, body, data.inline)
+	if err == nil {
+		err = c.put(ctx, http.MethodPost, "/commands", signed, &sent)
+	}
+	return sent, err
+}
+
+func (c *Client) put(ctx context.Context, method, path string, signed []byte, answer any) error {
+	if len(signed) > message.MaxSize {
+		return fmt.Errorf("the message would have %d bytes, and one can have %d", len(signed), message.MaxSize)
+	}
+	return c.API.Upload(ctx, method, path, nil, func(w io.Writer) error {
+		_, err := w.Write(signed)
+		return err
+	}, answer)
+}
+
+// Await returns a command once it has its final answer, or as it stands at the deadline.
+func (c *Client) Await(ctx context.Context, sent hub.Command, deadline time.Time) (hub.Command, error) {
+	for {
+		wait := max(0, min(time.Until(deadline).Round(time.Second), time.Minute))
+		now, err := Get[hub.Command](ctx, c, api.Path("/commands/%s?wait=%s", sent.ID+"/"+sent.Node+"/", fmt.Sprint(wait.Seconds())))
+		if err != nil || now.State.Final() || wait < time.Minute {
+			return now, err
+		}
+	}
+}
+
+// Roster returns the list of keys, with the admin at its head.
+func (c *Client) Roster(ctx context.Context) (message.Roster, error) {
+	signed, err := Get[string](ctx, c, "/keys")
+	if err != nil {
+		return message.Roster{}, err
+	}
+	return message.ReadRoster([]byte(signed), c.Admin)
+}
+
+// ChangeRoster signs the next version of the list.
+func (c *Client) ChangeRoster(ctx context.Context, change func([]message.Operator) ([]message.Operator, error)) error {
+	roster, err := c.Roster(ctx)
+	if err := errors.Join(c.NeedAdmin(), err); err != nil {
+		return err
+	}
+	// A hub that was restored, or stolen, may offer an older list, in which a revoked key still stands.
+	if signed, err := message.ReadRoster([]byte(c.Keys), c.Admin); err == nil && signed.Version > roster.Version {
+		roster = signed
+	}
+	if roster.Operators, err = change(slices.Delete(roster.Operators, 0, 1)); err != nil {
+		return err
+	}
+	roster.Version++
+	signed, err := c.Signer.Sign(message.Message{Fleet: c.Fleet(), To: message.Anyone, Kind: message.KindKeys}, roster, nil)
+	if err != nil {
+		return err
+	}
+	c.Keys = string(signed)
+	if len(signed) <= message.MaxSize {
+		err = c.Save()
+	}
+	return errors.Join(err, c.put(ctx, http.MethodPut, "/keys", signed, nil))
+}

@@ -1,0 +1,107 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/sync/hub"
+	"github.com/hutch/hutch/sync/message"
+)
+
+// Node is one whose keys lead back to the admin's.
+type Node struct {
+	hub.Node
+	Keys message.Enrolment
+}
+
+// Check refuses a node whose enrolment the admin did not invite.
+func (c *Client) Check(n hub.Node) (Node, error) {
+	keys, _, _, err := message.ReadEnrolment([]byte(n.Enrolment), c.Admin)
+	if err != nil || keys.Address() != n.Address || keys.Name != n.Name {
+		return Node{}, fmt.Errorf("do not trust this hub: the keys that it gives for %.80q were not invited by the admin", n.Address)
+	}
+	return Node{n, keys}, nil
+}
+
+// Node finds one by its name or address.
+func (c *Client) Node(ctx context.Context, name string) (Node, error) {
+	n, err := Get[hub.Node](ctx, c, api.Path("/nodes/%s", name))
+	if err == nil && n.Address != name && n.Name != strings.ToLower(name) {
+		err = fmt.Errorf("do not trust this hub: asked for %s, it gives %.80q", name, n.Address)
+	}
+	if err != nil {
+		return Node{}, err
+	}
+	return c.Check(n)
+}
+
+// Choice says which nodes a command is for.
+type Choice struct {
+	Names  []string
+	Labels []string // each KEY=VALUE
+	Models []string
+	All    bool // every node that matches, and not the best of them
+}
+
+// Query is the choice by labels and models, for the hub.
+func (choice Choice) Query() (string, error) {
+	for _, label := range choice.Labels {
+		if !strings.Contains(label, "=") {
+			return "", fmt.Errorf("%q is not a label (write KEY=VALUE)", label)
+		}
+	}
+	return url.Values{"label": choice.Labels, "model": choice.Models}.Encode(), nil
+}
+
+// Choose returns at least one node.
+func (c *Client) Choose(ctx context.Context, choice Choice) (chosen []Node, err error) {
+	if len(choice.Names) > 0 && (choice.All || len(choice.Labels) > 0) {
+		return nil, errors.New("--node goes with neither --label nor --all")
+	}
+	seen := map[string]bool{}
+	for _, name := range choice.Names {
+		n, err := c.Node(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if !seen[n.Address] {
+			chosen, seen[n.Address] = append(chosen, n), true
+		}
+	}
+	query, err := choice.Query()
+	if err != nil || len(chosen) > 0 {
+		return chosen, err
+	}
+	matches := make([]hub.Node, 1)
+	if choice.All {
+		matches, err = Get[[]hub.Node](ctx, c, "/nodes?"+query)
+	} else {
+		matches[0], err = Get[hub.Node](ctx, c, "/placement?"+query)
+	}
+	if err == nil && len(matches) == 0 {
+		err = errors.New("no node matches (see hutch fleet nodes)")
+	}
+	for i := 0; i < len(matches) && err == nil; i++ {
+		var n Node
+		n, err = c.Check(matches[i])
+		chosen = append(chosen, n)
+	}
+	return chosen, err
+}
+
+// Genuine returns a proposal as its node signed it, whatever the hub says around that.
+func (c *Client) Genuine(p hub.Proposal) (api.Proposal, error) {
+	keys, _, _, err := message.ReadEnrolment([]byte(p.Enrolment), c.Admin)
+	var signed api.Proposal
+	if err == nil {
+		signed, _, err = message.Read[api.Proposal]([]byte(p.Signed), c.Fleet(), message.Hub, message.KindProposal, keys.Key)
+	}
+	if err != nil || keys.Address() != p.Address || signed.Node != keys.Name || signed.ID != p.ID {
+		return api.Proposal{}, fmt.Errorf("do not trust this hub: proposal %.40q is not signed by its node", p.ID)
+	}
+	return signed, nil
+}
