@@ -38,6 +38,7 @@ type Kubernetes struct {
 // namespace's "default" service account, which the test must create.
 func StartKubernetes(t testing.TB) *Kubernetes {
 	t.Helper()
+	skipIfShort(t, "etcd and a Kubernetes API server")
 	addrs := freeAddrs(t, 3)
 	k := &Kubernetes{Addr: addrs[0], URL: "https://" + addrs[0], Token: rand.Text(), dir: t.TempDir()}
 	serving := k.makeCredentials(t)

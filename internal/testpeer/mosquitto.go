@@ -26,6 +26,7 @@ type Broker struct {
 // Mosquitto starts a broker that ends with the test. It lets anyone in, unless the lines of settings say otherwise.
 func Mosquitto(t testing.TB, settings ...string) *Broker {
 	t.Helper()
+	skipIfShort(t, "Mosquitto")
 	b, err := NewBroker(t.TempDir(), settings...)
 	if err != nil {
 		t.Fatal(err)

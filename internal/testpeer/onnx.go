@@ -2,12 +2,15 @@ package testpeer
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"image"
 	"image/draw"
 	"image/jpeg"
 	"os"
 	"path/filepath"
+	"runtime"
+	"testing"
 
 	"golang.org/x/image/font"
 	"golang.org/x/image/font/gofont/goregular"
@@ -33,6 +36,18 @@ func OCRModels() (OCR, error) {
 // ONNXRuntime returns the path of the library for an architecture.
 func ONNXRuntime(arch string) (string, error) {
 	return built("lib/hutch/" + arch + "/libonnxruntime.so.1")
+}
+
+// ONNX returns this machine's ONNXRuntime and the OCRModels for a test, which it skips under -short.
+func ONNX(t testing.TB) (library string, models OCR) {
+	t.Helper()
+	skipIfShort(t, "ONNX Runtime and the OCR models")
+	library, libraryErr := ONNXRuntime(runtime.GOARCH)
+	models, modelsErr := OCRModels()
+	if err := errors.Join(libraryErr, modelsErr); err != nil {
+		t.Fatal(err)
+	}
+	return library, models
 }
 
 // built finds a target of the Makefile from anywhere in the source tree.

@@ -13,9 +13,10 @@ import (
 )
 
 // Program returns the path of a program that scripts/peers.sh installs. It ends
-// the test if there is none.
+// the test if there is none, and skips it under -short.
 func Program(t testing.TB, name string) string {
 	t.Helper()
+	skipIfShort(t, name)
 	dir, err := os.Getwd()
 	must(t, err)
 	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
