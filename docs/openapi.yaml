@@ -5,7 +5,7 @@ info:
   license: {name: Apache-2.0, identifier: Apache-2.0}
   description: >-
     HTTP on the Unix socket hutch.sock in the node's state folder. The caller is the uid on the socket, and x-role
-    is the role that it needs. A size is written as 256MiB, a duration as 10m, an energy as 2Wh. api.md has the rest.
+    is the role that it needs. A size is written as 256MiB, a duration as 10m, an energy as 2Wh. reference/api.md has the rest.
 servers:
   - url: http://hutch
 paths:

@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-// TestFaults is make test-faults. See docs/faults.md.
+// TestFaults is make test-faults. See docs/internals/faults.md.
 func TestFaults(t *testing.T) {
 	t.Logf("seed %d", setting(t, "SEED"))
 	// A board keeps one processor busy, so these run beside it.

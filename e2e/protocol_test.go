@@ -75,7 +75,7 @@ func (l *listener) messages() []mqtt.Message {
 	return slices.Clone(l.heard)
 }
 
-// answerIn reads a report as docs/protocol.md says, with none of hutch's own code.
+// answerIn reads a report as docs/reference/protocol.md says, with none of hutch's own code.
 func answerIn(t *testing.T, m mqtt.Message, id string) string {
 	jws, data, _ := bytes.Cut(m.Payload, []byte("\n"))
 	payload, err := base64.RawURLEncoding.DecodeString(strings.Split(string(jws), ".")[1])
@@ -129,7 +129,7 @@ func TestTheProtocolPageDispatchesUnderItsACL(t *testing.T) {
 	address, fleetID := f.awaitNode("pi-1", "online").Address, n.link().Fleet
 	topic := func(last string) string { return "hutch/" + fleetID + "/" + last }
 
-	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(readFile(t, "../docs/protocol.md"), -1)
+	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(readFile(t, "../docs/reference/protocol.md"), -1)
 	if len(blocks) != 3 {
 		t.Fatalf("the page has %d scripts, and this test runs 3", len(blocks))
 	}

@@ -148,7 +148,7 @@ func TestLimitsNameTheKeyToRaise(t *testing.T) {
 }
 
 func TestTheManualsExamplesLoad(t *testing.T) {
-	data, err := os.ReadFile("../../docs/configuration.md")
+	data, err := os.ReadFile("../../docs/reference/configuration.md")
 	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(data), -1)
 	if len(examples) == 0 {
 		t.Fatalf("no examples: %v", err)

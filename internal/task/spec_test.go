@@ -116,7 +116,7 @@ func TestACommandInJSONIsAStringOrAList(t *testing.T) {
 
 func TestTheManualsExamplesParse(t *testing.T) {
 	for _, page := range []string{"tasks.md", "grants.md"} {
-		data, err := os.ReadFile("../../docs/" + page)
+		data, err := os.ReadFile("../../docs/reference/" + page)
 		examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(data), -1)
 		if len(examples) == 0 {
 			t.Fatalf("%s has no examples: %v", page, err)

@@ -1,4 +1,4 @@
-# Injected faults and fuzzing. See docs/faults.md.
+# Injected faults and fuzzing. See docs/internals/faults.md.
 SEED ?= 1
 ROUNDS ?= 50
 FAULTS ?= .

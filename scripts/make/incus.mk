@@ -1,4 +1,4 @@
-# The Incus driver, against a real incusd on the emulated board. See docs/incus.md.
+# The Incus driver, against a real incusd on the emulated board. See docs/guides/incus.md.
 INCUS_BOARD := .cache/board/trixie-incus
 
 .PHONY: test-incus

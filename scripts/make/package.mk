@@ -1,4 +1,4 @@
-# Packages, and the emulated board that tests them. See docs/install.md.
+# Packages, and the emulated board that tests them. See docs/guides/install.md.
 ARCHES ?= arm64 amd64
 IMAGES ?= base python
 DIST := bin/dist

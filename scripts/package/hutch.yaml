@@ -1,4 +1,4 @@
-# Changes apply without a restart. The keys are in /usr/share/doc/hutch/docs/configuration.md.
+# Changes apply without a restart. The keys are in /usr/share/doc/hutch/docs/reference/configuration.md.
 
 # Refuse to emulate: that is slow, and no hardware boundary.
 vm: {accel: kvm}

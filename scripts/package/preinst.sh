@@ -63,4 +63,4 @@ if [ $asked = yes ]; then
 else
 	echo "hutch: warning: this version cannot load some checkpoints, and the node is not running to say whose" >&2
 fi
-echo "hutch: such a task runs again from its first step; it repeats no write that was sent (see install.md)" >&2
+echo "hutch: such a task runs again from its first step; it repeats no write that was sent (see docs/guides/install.md)" >&2

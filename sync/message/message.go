@@ -1,4 +1,4 @@
-// Package message signs and opens what a fleet says over MQTT. docs/protocol.md describes the same bytes.
+// Package message signs and opens what a fleet says over MQTT. docs/reference/protocol.md describes the same bytes.
 package message
 
 import (

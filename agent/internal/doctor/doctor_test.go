@@ -40,7 +40,7 @@ func must(t *testing.T, err error) {
 }
 
 func TestTheManualListsEveryCodeWithItsLevel(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/doctor.md")
+	manual, err := os.ReadFile("../../../docs/reference/doctor.md")
 	must(t, err)
 	listed := map[string]string{}
 	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z]+-[a-z0-9-]+)` \\| ([a-z ]+) \\|").FindAllStringSubmatch(string(manual), -1) {

@@ -5,7 +5,7 @@ import "github.com/hutch/hutch/vm/incus"
 // checkIncus also names each way in which Incus's VMs fall short of QEMU's.
 func checkIncus(e incus.Examination) []Finding {
 	if e.Daemon != nil {
-		return []Finding{found(Failure, "incus-unusable", "%v", e.Daemon).remedy("Do as the message says; docs/incus.md has the whole set-up.")}
+		return []Finding{found(Failure, "incus-unusable", "%v", e.Daemon).remedy("Do as the message says; docs/guides/incus.md has the whole set-up.")}
 	}
 	if e.Guest != nil {
 		return []Finding{guestMissing(e.Guest)}

@@ -38,7 +38,7 @@ func checkSensors(p api.Power) (findings []Finding) {
 	}
 	if p.Estimated {
 		findings = append(findings, found(Note, "sensors-estimate", "%s: %.1f W, estimated from the processor's load%s", p.BoardTitle, p.Watts, more).
-			remedy("For measured watts, name an outside meter as power.meter in hutch.yaml (see docs/power.md)."))
+			remedy("For measured watts, name an outside meter as power.meter in hutch.yaml (see docs/guides/power.md)."))
 	} else if p.Source != "" {
 		findings = append(findings, found(OK, "sensors-ok", "%s: %.1f W by %s%s", p.BoardTitle, p.Watts, p.Source, more))
 	}
@@ -49,7 +49,7 @@ func checkSensors(p api.Power) (findings []Finding) {
 	for _, warning := range p.Warnings {
 		if !p.UnderVoltage || !strings.Contains(warning, "under-voltage") {
 			findings = append(findings, found(Warning, "sensors-fault", "%s", warning).
-				remedy("Check power: in hutch.yaml, and that the node's user may read the sensor: a Pi's needs the video group (see docs/power.md)."))
+				remedy("Check power: in hutch.yaml, and that the node's user may read the sensor: a Pi's needs the video group (see docs/guides/power.md)."))
 		}
 	}
 	return findings

@@ -22,7 +22,7 @@ type Subject struct {
 	Driver vm.Driver
 	Spec   vm.Spec // of the base image, with one processor
 	Arch   string
-	// Departures are the virtio types that its guests have beyond the channel and their disks. docs/security.md names each.
+	// Departures are the virtio types that its guests have beyond the channel and their disks. docs/reference/security.md names each.
 	Departures []string
 }
 
