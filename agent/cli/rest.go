@@ -17,17 +17,21 @@ import (
 // restAfter is how long the node must have stored nothing before it gives memory back.
 const restAfter = 30 * time.Second
 
-// restWhenQuiet lets go of what the last work left resident, once for each quiet spell.
+// restWhenQuiet lets go of what the last work left resident. It goes on unmapping the program for as long as
+// the quiet lasts, since keep-alives, the daily check and Go's periodic collection map its pages again.
 func restWhenQuiet(ctx context.Context, n *node.Node) {
-	for quiet := time.After(restAfter); ; {
+	for worked := true; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-n.DB.Committed():
-			quiet = time.After(restAfter)
-		case <-quiet:
-			debug.FreeOSMemory()
-			n.DB.ReleasePages()
+			worked = true
+		case <-time.After(restAfter):
+			if worked {
+				debug.FreeOSMemory()
+				n.DB.ReleasePages()
+			}
+			worked = false
 			unmapProgram()
 		}
 	}
