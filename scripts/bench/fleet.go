@@ -78,10 +78,16 @@ func (b *bench) idleLink(f *rig.Fleet) error {
 	time.Sleep(5 * time.Second)
 	proc := procOf(n.PID())
 	busy := proc.memory("VmRSS")
-	before, usedBefore := relay.Bytes(), processorTime(n.PID())
+	usedAtFirst := processorTime(n.PID())
 	writtenBefore, beforeErr := proc.diskWrites()
-	time.Sleep(watch)
-	quiet, share := relay.Bytes()-before, 100*float64(processorTime(n.PID())-usedBefore)/float64(watch)
+	time.Sleep(time.Minute) // this holds the daily check of images and models
+	before, usedBefore := relay.Bytes(), processorTime(n.PID())
+	var most int64
+	for end := time.Now().Add(watch); time.Now().Before(end); time.Sleep(time.Second) {
+		most = max(most, proc.memory("VmRSS"))
+	}
+	quiet, daily := relay.Bytes()-before, usedBefore-usedAtFirst
+	share := 100 * (float64(processorTime(n.PID())-usedBefore)/float64(watch) + float64(daily)/float64(24*time.Hour))
 	written, err := proc.diskWrites()
 	if err := errors.Join(beforeErr, err); err != nil {
 		return err
@@ -98,8 +104,11 @@ func (b *bench) idleLink(f *rig.Fleet) error {
 	day := keepAlives*(quiet+headers) + statuses*(status+headers)
 	b.report("An idle node's traffic in a day, both ways", fmt.Sprintf("%d kB (%d B in 130 s, %d B a status)", day/1000, quiet, status),
 		fmt.Sprintf("MQTT's pings alone: %d kB", keepAlives*(4+headers)/1000), "< 1 MB", day < 1e6)
-	b.report("Idle node, connected to a broker (PSS)", mib(memory), fmt.Sprintf("not files: %s; resident just after joining: %s", mib(private), mib(busy)), "<= 16 MiB", memory > 0 && memory <= 16*mebibyte)
-	b.report("Its processor time and disk writes", fmt.Sprintf("%.3f%% of a core, %d B", share, written), "", "< 0.1%, 0 B", share < 0.1 && written == 0)
+	b.report("Idle node, connected to a broker (PSS)", mib(memory),
+		fmt.Sprintf("not files: %s; resident at most: %s; just after joining: %s", mib(private), mib(most), mib(busy)),
+		"<= 16 MiB", memory > 0 && max(memory, most) <= 16*mebibyte)
+	b.report("Its processor time and disk writes", fmt.Sprintf("%.3f%% of a core, %d B", share, written), "of which the daily check: "+ms(daily),
+		"< 0.1%, 0 B", share < 0.1 && written == 0)
 	return errors.Join(err, statusErr)
 }
 

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/scripts/internal/rig"
 	"github.com/hutch/hutch/vm/channel"
 )
@@ -133,7 +134,7 @@ func loadGate(alone, home string) (rate int64, err error) {
 	var said bytes.Buffer
 	cmd := exec.Command(alone, "serve", home)
 	cmd.ExtraFiles, cmd.Stdout, cmd.Stderr = []*os.File{theirs}, &said, os.Stderr
-	if err := errors.Join(os.RemoveAll(home+"/hutch.db"), cmd.Start(), theirs.Close()); err != nil {
+	if err := errors.Join(os.RemoveAll(home+"/hutch.db"), os.RemoveAll(home+"/"+audit.HeadFile), cmd.Start(), theirs.Close()); err != nil {
 		return 0, err
 	}
 	_ = port.SetDeadline(time.Now().Add(time.Minute))
