@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// State is where a proposal stands.
+// ProposalState is where a proposal stands.
 type ProposalState string
 
 // The states of a proposal.

@@ -58,7 +58,8 @@ func TestEditingHostsKeepsTheRest(t *testing.T) {
 		path := filepath.Join(filepath.Dir(target), "link.yaml")
 		must(t, os.Symlink(target, path))
 		f := NewFile(path)
-		must(t, f.SetHost("a.TEST", api.HostSettings{Address: "[2001:db8::1]:8443"}, append(newCA(t), "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----\n"...)))
+		withKey := append(newCA(t), "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----\n"...)
+		must(t, f.SetHost("a.TEST", api.HostSettings{Address: "[2001:db8::1]:8443"}, withKey))
 		c := current(t, f)
 		host := c.Hosts["a.test"]
 		after, _ := os.ReadFile(target)

@@ -8,8 +8,7 @@ import (
 	"strings"
 	"syscall"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/hutch/hutch/internal/text"
 )
 
 const maxFile = 4 << 20
@@ -31,12 +30,8 @@ func readPatterns(file, base string, ignoreCase bool) ([]pattern, error) {
 	if err != nil {
 		return nil, err
 	}
-	content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", file, err)
-	}
 	var patterns []pattern
-	for line := range strings.FieldsFuncSeq(string(content), func(r rune) bool { return r == '\n' || r == '\r' }) {
+	for line := range strings.FieldsFuncSeq(text.Decode(content), func(r rune) bool { return r == '\n' || r == '\r' }) {
 		if p, ok := parsePattern(base, line, ignoreCase); ok {
 			patterns = append(patterns, p)
 		}

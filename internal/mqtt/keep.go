@@ -32,9 +32,7 @@ func Keep(ctx context.Context, o broker.Options, as func() Client, use func(*Con
 			return
 		}
 		failed(err)
-		select {
-		case <-time.After(backoff.Next()):
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, backoff.Next()) {
 			return
 		}
 	}

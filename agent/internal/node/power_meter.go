@@ -92,9 +92,7 @@ func (n *Node) follow(ctx context.Context, cfg *config.Config, c *config.Meter, 
 		if time.Since(began) > backoff.Most {
 			backoff.Reset()
 		}
-		select {
-		case <-time.After(backoff.Next()):
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, backoff.Next()) {
 			return
 		}
 	}
