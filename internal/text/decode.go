@@ -1,6 +1,8 @@
 package text
 
 import (
+	"io"
+
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -9,4 +11,9 @@ import (
 func Decode(file []byte) string {
 	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), file) // it replaces what it cannot read
 	return string(decoded)
+}
+
+// NewReader is Decode for a stream.
+func NewReader(file io.Reader) io.Reader {
+	return transform.NewReader(file, unicode.BOMOverride(transform.Nop))
 }
