@@ -19,21 +19,21 @@ import (
 )
 
 const (
-	// patience bounds one call or operation. A snapshot of a large VM on a card takes minutes.
-	patience = 10 * time.Minute
-	maxReply = 16 << 20
+	// callTimeout bounds one call or operation. A snapshot of a large VM on a card takes minutes.
+	callTimeout = 10 * time.Minute
+	maxReply    = 16 << 20
 )
 
 // client speaks Incus's REST API, in one project.
 type client struct{ socket, project string }
 
-// refusal is an error in Incus's own words.
-type refusal struct {
+// apiError is an error that the Incus daemon returned.
+type apiError struct {
 	code    int
 	message string
 }
 
-func (r refusal) Error() string { return "Incus says: " + text.Line(shorten(r.message)) }
+func (r apiError) Error() string { return "Incus says: " + text.Line(shorten(r.message)) }
 
 // shorten keeps both ends: Incus puts QEMU's whole command line before the cause.
 func shorten(message string) string {
@@ -44,9 +44,9 @@ func shorten(message string) string {
 	return strings.ToValidUTF8(message[:each]+" … "+message[len(message)-2*each:], "")
 }
 
-func notFound(err error) bool {
-	var r refusal
-	return errors.As(err, &r) && r.code == http.StatusNotFound
+func isNotFound(err error) bool {
+	refused, ok := errors.AsType[apiError](err)
+	return ok && refused.code == http.StatusNotFound
 }
 
 // reply is the envelope of every answer.
@@ -69,8 +69,8 @@ func (c client) get(ctx context.Context, path string, into any) error {
 	return nil
 }
 
-// change waits for the operation that it starts, even if ctx ends meanwhile:
-// Incus would carry on, and refuse to remove an instance that it is busy with.
+// change makes a request and waits for the operation that it starts, even if ctx ends meanwhile. Incus would carry on
+// regardless, and would refuse to remove the instance while it is busy.
 func (c client) change(ctx context.Context, method, path string, body any) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
@@ -90,13 +90,13 @@ func (c client) change(ctx context.Context, method, path string, body any) error
 		return err
 	}
 	if operation.Code != http.StatusOK {
-		return refusal{operation.Code, strings.TrimSuffix(operation.Status+": "+operation.Err, ": ")}
+		return apiError{operation.Code, strings.TrimSuffix(operation.Status+": "+operation.Err, ": ")}
 	}
 	return nil
 }
 
 func (c client) exchange(ctx context.Context, method, path string, body any) (answer reply, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("no answer in %v", patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, fmt.Errorf("no answer in %v", callTimeout))
 	defer cancel()
 	var content []byte
 	if body != nil {
@@ -122,7 +122,7 @@ func (c client) exchange(ctx context.Context, method, path string, body any) (an
 	}
 	// A failed wait comes with status 200, so only the envelope counts.
 	if answer.Type == "error" {
-		return answer, refusal{answer.Code, answer.Error}
+		return answer, apiError{answer.Code, answer.Error}
 	}
 	return answer, nil
 }

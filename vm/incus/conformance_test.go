@@ -11,6 +11,7 @@ import (
 
 // A recording cannot restore a guest, so this needs the real daemon.
 func TestConformance(t *testing.T) {
+	skipIfShort(t, "an Incus daemon")
 	const scsiController = "0x0008"
 	options := Options{Socket: *daemon, Project: "conformance"}
 	d, spec := newDriver(t, shortDir(t), options)

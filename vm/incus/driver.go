@@ -16,7 +16,7 @@ import (
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/vm"
 	"github.com/hutch/hutch/vm/channel"
-	"github.com/hutch/hutch/vm/internal/kit"
+	"github.com/hutch/hutch/vm/internal/driverutil"
 )
 
 // TemplatePrefix starts the name of each of this driver's templates.
@@ -29,17 +29,17 @@ type Options struct {
 	Pool    string // if empty, the only one, or else "default"
 }
 
-// Driver is the vm.Driver for Incus. Each VM boots anew, and is its own checkpoints' template.
+// Driver is the vm.Driver for Incus. It shares no templates: each VM boots anew, and its instance is the template of its own checkpoints.
 type Driver struct {
 	// Set by New.
 	assets, dir string
 	options     func() (Options, error)
 	random      func() string
 
-	users kit.Users // of instances and of boot files
-	pins  kit.Pins
+	inUse driverutil.RefCounts // of instances and of boot files
+	pins  driverutil.Pins
 
-	turn                  kit.Turn // to start, restore or prune, and for these:
+	lock                  driverutil.Lock // held to start, restore or prune, and guards the two fields below
 	bootStamp, bootDigest string
 
 	idMu sync.Mutex
@@ -50,11 +50,11 @@ var _ vm.Driver = (*Driver)(nil)
 // New returns a driver that asks for its options at each use. The folder assets holds
 // the arm64 kernel, modules and hutch-guest; dir is the driver's own.
 func New(assets, dir string, options func() (Options, error)) (*Driver, error) {
-	dir, err := kit.OwnFolder(dir)
+	dir, err := driverutil.PrepareFolder(dir)
 	if err != nil {
 		return nil, err
 	}
-	return &Driver{assets: assets, dir: dir, options: options, random: randomHex, turn: make(kit.Turn, 1)}, nil
+	return &Driver{assets: assets, dir: dir, options: options, random: randomHex, lock: make(driverutil.Lock, 1)}, nil
 }
 
 func randomHex() string {
@@ -98,15 +98,15 @@ func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.Machine, error) {
 	if err == nil {
 		err = m.boot(ctx)
 	}
-	return m.orClose(err)
+	return m.closeOnError(err)
 }
 
-// create may return a machine to close, together with an error.
+// create makes and starts an instance. It may return a machine together with an error, and the caller must then close it.
 func (d *Driver) create(ctx context.Context, h host, spec vm.Spec) (*machine, error) {
-	if err := d.turn.Take(ctx); err != nil {
+	if err := d.lock.Acquire(ctx); err != nil {
 		return nil, err
 	}
-	defer d.turn.Give()
+	defer d.lock.Release()
 	files, err := d.ensureFiles(ctx, spec)
 	if err != nil {
 		return nil, err
@@ -122,7 +122,7 @@ func (d *Driver) create(ctx context.Context, h host, spec vm.Spec) (*machine, er
 		if err := h.create(ctx, h.define(m.name, spec, files, sockets)); err != nil {
 			return fmt.Errorf("create the VM: %w", err)
 		}
-		if err := h.act(ctx, m.name, "start"); err != nil {
+		if err := h.setState(ctx, m.name, "start"); err != nil {
 			return fmt.Errorf("start the VM: %w", err)
 		}
 		return nil
@@ -130,13 +130,11 @@ func (d *Driver) create(ctx context.Context, h host, spec vm.Spec) (*machine, er
 }
 
 func (m *machine) boot(ctx context.Context) error {
-	ctx, cancel := kit.WithBootDeadline(ctx)
+	ctx, cancel := driverutil.WithBootDeadline(ctx)
 	defer cancel()
 	err := channel.AwaitBoot(ctx, m.channel)
 	if err == nil {
-		err = kit.Converse(ctx, m.channel, func(session *channel.Session) error {
-			return session.Call(ctx, channel.KindBoot, channel.Boot{Wake: channel.NewWake(), Disk: m.disk != nil})
-		})
+		err = driverutil.BootGuest(ctx, m.channel, m.disk != nil)
 	}
 	if err != nil {
 		return fmt.Errorf("boot the image: %w", m.explain(err))
@@ -144,8 +142,8 @@ func (m *machine) boot(ctx context.Context) error {
 	return nil
 }
 
-// orClose ends a start. The machine may be nil if that has failed.
-func (m *machine) orClose(err error) (vm.Machine, error) {
+// closeOnError returns the machine if err is nil, and otherwise closes it. m may be nil if err is not.
+func (m *machine) closeOnError(err error) (vm.Machine, error) {
 	if err == nil {
 		return m, nil
 	}

@@ -35,15 +35,35 @@ func shortDir(t *testing.T) string {
 	return filepath.Join(dir, "driver")
 }
 
+// placeholderAssets serve a test that starts no VM. It returns their folder and an image.
+func placeholderAssets(t *testing.T) (string, image.Image) {
+	dir := t.TempDir()
+	for _, name := range []string{"kernel", "hutch-guest", "base.erofs"} {
+		must(t, os.WriteFile(filepath.Join(dir, name), []byte(name), 0o600))
+	}
+	return dir, image.Image{Path: filepath.Join(dir, "base.erofs")}
+}
+
+// newDriver uses the real assets, except under -short.
 func newDriver(t *testing.T, dir string, options Options) (*Driver, vm.Spec) {
 	t.Helper()
-	base, err := image.NewStore(t.TempDir(), *assets+"/images").Get("base")
-	if err != nil {
+	folder := *assets
+	base, err := image.NewStore(t.TempDir(), folder+"/images").Get("base")
+	if testing.Short() {
+		folder, base = placeholderAssets(t)
+	} else if err != nil {
 		t.Fatalf("%v (make test builds it)", err)
 	}
-	d, err := New(*assets, dir, func() (Options, error) { return options, nil })
+	d, err := New(folder, dir, func() (Options, error) { return options, nil })
 	must(t, err)
 	return d, vm.Spec{Image: base, CPUs: 1, Memory: 256 << 20, Accel: vm.Auto}
+}
+
+func skipIfShort(t *testing.T, needs string) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("needs " + needs)
+	}
 }
 
 // taped returns a driver whose names are the same in every run.
@@ -114,6 +134,7 @@ func TestProjectQuota(t *testing.T) {
 }
 
 func TestLife(t *testing.T) {
+	skipIfShort(t, "QEMU, and the arm64 kernel, hutch-guest and base image in lib/")
 	d, spec, c := taped(t, Options{Project: "life"})
 	spec.Disk = 16 << 20
 	expect := func(when, want string) {
@@ -152,7 +173,7 @@ func TestLife(t *testing.T) {
 		foreign["source"], foreign["profiles"] = object{"type": "none"}, []string{}
 		foreign["devices"] = object{"root": object{"type": "disk", "path": "/", "pool": "card"}}
 		must(t, c.change(t.Context(), http.MethodPost, "/1.0/instances", foreign))
-		t.Cleanup(func() { must(t, c.end(foreign["name"].(string), false)) })
+		t.Cleanup(func() { must(t, c.stopInstance(foreign["name"].(string), false)) })
 	}
 
 	// The node crashes, and starts again.
@@ -190,19 +211,21 @@ func TestWithoutADaemon(t *testing.T) {
 }
 
 func TestOnlySuitableDaemonsAreUsed(t *testing.T) {
-	suitable := server{Auth: "trusted", Extensions: []string{"qemu_scriptlet"}}
+	suitable := serverInfo{Auth: "trusted", Extensions: []string{"qemu_scriptlet"}}
 	suitable.Environment.Architecture, suitable.Environment.Drivers = "aarch64", "lxc | qemu"
-	for version, usable := range map[string]bool{"": false, "0.7": false, "6.0.3": false, "6.0.4": true, "6.0.11": true, "6.8": false, "6.9": true, "6.10.1": true, "7.0.0": true} {
+	for version, usable := range map[string]bool{
+		"": false, "0.7": false, "6.0.3": false, "6.0.4": true, "6.0.11": true, "6.8": false, "6.9": true, "6.10.1": true, "7.0.0": true,
+	} {
 		suitable.Environment.Version = version
 		if (suitable.check() == nil) != usable {
 			t.Errorf("version %q: %v", version, suitable.check())
 		}
 	}
 	suitable.Environment.Version = "6.0.4"
-	for want, spoil := range map[string]func(*server){
-		"does not trust": func(s *server) { s.Auth = "untrusted" },
-		"update to":      func(s *server) { s.Extensions = nil },
-		"only on arm64":  func(s *server) { s.Environment.Architecture = "x86_64" },
+	for want, spoil := range map[string]func(*serverInfo){
+		"does not trust": func(s *serverInfo) { s.Auth = "untrusted" },
+		"update to":      func(s *serverInfo) { s.Extensions = nil },
+		"only on arm64":  func(s *serverInfo) { s.Environment.Architecture = "x86_64" },
 	} {
 		spoiled := suitable
 		spoil(&spoiled)
@@ -212,15 +235,15 @@ func TestOnlySuitableDaemonsAreUsed(t *testing.T) {
 
 func TestOnlyTheVMsOwnProcessIsLetIn(t *testing.T) {
 	path := shortDir(t)
-	d, err := open(path, nil)
+	d, err := listenOnce(path, nil)
 	must(t, err)
 	defer d.close()
 	conn, err := net.Dial("unix", path)
 	must(t, err)
 	defer conn.Close()
-	_, err = d.admit(os.Getpid() + 1)
+	_, err = d.connFrom(os.Getpid() + 1)
 	says(t, err, "connected in place of the VM's")
-	_, err = d.admit(os.Getpid())
+	_, err = d.connFrom(os.Getpid())
 	must(t, err)
 	if _, err := net.Dial("unix", path); err == nil {
 		t.Error("a second connection was taken")
@@ -230,8 +253,8 @@ func TestOnlyTheVMsOwnProcessIsLetIn(t *testing.T) {
 func TestWhatAGuestSaysAfterItsSnapshotIsHeardOnlyIfItResumes(t *testing.T) {
 	for _, resumes := range []bool{true, false} {
 		ours, guest := net.Pipe()
-		v, heard := newValve(ours), make(chan []byte)
-		v.hold(true)
+		v, heard := newPausableConn(ours), make(chan []byte)
+		v.setPaused(true)
 		go func() {
 			all, _ := io.ReadAll(v)
 			heard <- all
@@ -239,7 +262,7 @@ func TestWhatAGuestSaysAfterItsSnapshotIsHeardOnlyIfItResumes(t *testing.T) {
 		_, err := guest.Write([]byte("late"))
 		must(t, errors.Join(err, guest.Close()))
 		if resumes {
-			v.hold(false)
+			v.setPaused(false)
 		} else {
 			v.Close()
 		}

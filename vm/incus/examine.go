@@ -3,22 +3,20 @@ package incus
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"time"
 
 	"github.com/hutch/hutch/vm"
-	"github.com/hutch/hutch/vm/image"
-	"github.com/hutch/hutch/vm/internal/kit"
+	"github.com/hutch/hutch/vm/internal/driverutil"
 )
 
-// Examination is what works on a host. What comes after a fault that stops every VM is left zero.
+// Examination reports what works on a host. If a check finds that no VM can run, the later fields are left zero.
 type Examination struct {
 	Version, Project, Pool string
 
-	Daemon  error // it names its remedy
+	Daemon  error // its text includes the remedy
 	Guest   error // of the kernel, hutch-guest and the base image
 	Boot    error
-	Restore error // with it, tasks have no checkpoints that can be used
+	Restore error // if set, tasks cannot use their checkpoints
 }
 
 // Examine boots, saves and restores a VM, and removes it again.
@@ -28,8 +26,8 @@ func (d *Driver) Examine(ctx context.Context, wish vm.Accel) (e Examination) {
 		return Examination{Daemon: err}
 	}
 	e = Examination{Version: h.Environment.Version, Project: h.project, Pool: h.pool}
-	_, bootErr := kit.FindBoot(d.assets)
-	base, err := image.NewStore(filepath.Join(d.dir, "none"), filepath.Join(d.assets, "images")).Get("base")
+	_, bootErr := driverutil.FindBoot(d.assets)
+	base, err := driverutil.BaseImage(d.assets, d.dir)
 	if e.Guest = errors.Join(bootErr, err); e.Guest != nil {
 		return e
 	}
@@ -39,18 +37,18 @@ func (d *Driver) Examine(ctx context.Context, wish vm.Accel) (e Examination) {
 		return e
 	}
 	first := started.(*machine)
-	defer func() { e.Restore = errors.Join(e.Restore, h.end(first.name, false)) }()
+	defer func() { e.Restore = errors.Join(e.Restore, h.stopInstance(first.name, false)) }()
 	defer first.Close()
 	var saved restorer
 	if e.Restore = errors.Join(first.Pause(ctx), first.Save(ctx, &saved, true)); e.Restore != nil {
 		return e
 	}
-	// With the first still there, nothing can prune the snapshot, and the restore goes the longer way.
+	// The first VM stays open. That keeps its snapshot from being pruned, and makes the restore copy the instance, which tests more.
 	second, err := d.Restore(ctx, first.origin.Template, wish, func(sink vm.Sink) error { return sink.Devices([]byte(saved.snapshot)) })
 	e.Restore = err
 	if err == nil {
 		defer second.Close()
-		e.Restore = kit.Nap(ctx, second.Channel(), 100*time.Millisecond, time.Minute)
+		e.Restore = driverutil.CheckTimer(ctx, second.Channel(), 100*time.Millisecond, time.Minute)
 	}
 	return e
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/vm"
 	"github.com/hutch/hutch/vm/image"
-	"github.com/hutch/hutch/vm/internal/kit"
+	"github.com/hutch/hutch/vm/internal/driverutil"
 	"github.com/hutch/hutch/vm/internal/scratch"
 )
 
@@ -49,7 +49,7 @@ func (f bootFiles) newDisk() (*scratch.Disk, error) {
 	return scratch.Clone(f.path(diskFile), filepath.Dir(f.dir))
 }
 
-// plainPath means the same to a shell, to QEMU's options and to AppArmor.
+// plainPath matches the paths that need no quoting for a shell, for QEMU's options or for AppArmor.
 var plainPath = regexp.MustCompile(`^[\w/.+:-]+$`)
 
 func checkPath(path string) error {
@@ -59,25 +59,25 @@ func checkPath(path string) error {
 	return nil
 }
 
-// openFiles verifies a folder. The path of the image in its store may be "".
+// openFiles verifies the named folder. image is the path of the image in its store, or "".
 func (d *Driver) openFiles(ctx context.Context, name, image string) (f bootFiles, err error) {
 	f.dir = filepath.Join(d.dir, filepath.Base(name))
 	if err := d.verify(ctx, f, image); err != nil {
-		return f, kit.Unloadable(ctx, err)
+		return f, driverutil.MarkUnloadable(ctx, err)
 	}
-	if f.image, err = kit.RealPath(f.path(imageFile)); err != nil {
-		return f, kit.Unloadable(ctx, err)
+	if f.image, err = driverutil.RealPath(f.path(imageFile)); err != nil {
+		return f, driverutil.MarkUnloadable(ctx, err)
 	}
 	_, err = os.Stat(f.path(diskFile))
 	f.hasDisk = err == nil
-	kit.NoteUse(f.dir)
+	driverutil.MarkUsed(f.dir)
 	return f, errors.Join(checkPath(f.dir), checkPath(f.image))
 }
 
 func (d *Driver) verify(ctx context.Context, f bootFiles, image string) error {
-	sums, err := kit.ReadChecksums(f.dir)
-	if errors.Is(err, kit.ErrNoChecksums) && image == "" {
-		return nil // only this folder can serve its snapshots, whereas a new VM can have another
+	sums, err := driverutil.ReadChecksums(f.dir)
+	if errors.Is(err, driverutil.ErrNoChecksums) && image == "" {
+		return nil // A snapshot can use only this folder, so it goes unchecked. A new VM gets a new folder instead.
 	}
 	if err != nil {
 		return err
@@ -88,9 +88,9 @@ func (d *Driver) verify(ctx context.Context, f bootFiles, image string) error {
 	return sums.Verify(ctx, f.dir)
 }
 
-// ensureFiles needs the turn.
+// ensureFiles returns verified boot files for a spec, and makes them if need be. The caller holds d.lock.
 func (d *Driver) ensureFiles(ctx context.Context, spec vm.Spec) (bootFiles, error) {
-	boot, err := kit.FindBoot(d.assets)
+	boot, err := driverutil.FindBoot(d.assets)
 	if err == nil && boot.Stamp != d.bootStamp {
 		if d.bootDigest, err = boot.Digest(); err == nil {
 			d.bootStamp = boot.Stamp
@@ -99,14 +99,14 @@ func (d *Driver) ensureFiles(ctx context.Context, spec vm.Spec) (bootFiles, erro
 	if err != nil {
 		return bootFiles{}, err
 	}
-	disk := kit.WholeMiB(spec.Disk)
-	// Snapshots fit only the disk that they were taken on, so a damaged folder's successor has another name.
+	disk := driverutil.RoundUpToMiB(spec.Disk)
+	// A snapshot fits only the disk that it was taken on, so the folder that replaces a damaged one gets another name.
 	for seed := fmt.Appendln(nil, d.bootDigest, spec.Image.Digest, disk); ; seed = append(seed, '+') {
 		name := fmt.Sprintf("%s%.8x", filesPrefix, sha256.Sum256(seed))
 		dir := filepath.Join(d.dir, name)
 		if _, err := os.Lstat(dir); err != nil {
 			if err := makeFiles(ctx, dir, boot, spec.Image, disk); err != nil {
-				return bootFiles{}, kit.NameFullDisk(d.dir, err)
+				return bootFiles{}, driverutil.ExplainDiskFull(d.dir, err)
 			}
 			return d.openFiles(ctx, name, spec.Image.Path)
 		}
@@ -114,24 +114,24 @@ func (d *Driver) ensureFiles(ctx context.Context, spec vm.Spec) (bootFiles, erro
 		if !errors.Is(err, vm.ErrUnloadable) {
 			return files, err
 		}
-		files.retire(err)
+		files.discard(err)
 	}
 }
 
-// retire empties a folder. Its name stays taken until Prune finds that no instance refers to it.
-func (f bootFiles) retire(why error) {
+// discard empties a folder. Its name stays taken until Prune finds that no instance refers to it.
+func (f bootFiles) discard(why error) {
 	entries, _ := os.ReadDir(f.dir)
 	if len(entries) == 0 {
 		return
 	}
 	slog.Warn("boot files cannot be used, so they are made again", "folder", f.dir, "error", why)
-	_ = os.Remove(f.path(imageFile)) // first, so that half a folder is never taken for one
+	_ = os.Remove(f.path(imageFile)) // The image goes first, so that what a crash leaves is never mistaken for boot files.
 	for _, entry := range entries {
 		_ = os.Remove(f.path(entry.Name()))
 	}
 }
 
-func makeFiles(ctx context.Context, dir string, boot kit.Boot, root image.Image, disk int64) error {
+func makeFiles(ctx context.Context, dir string, boot driverutil.Boot, root image.Image, disk int64) error {
 	parent := filepath.Dir(dir)
 	work, err := os.MkdirTemp(parent, durable.TempPrefix)
 	if err != nil {
@@ -139,13 +139,13 @@ func makeFiles(ctx context.Context, dir string, boot kit.Boot, root image.Image,
 	}
 	defer os.RemoveAll(work)
 	if err := (bootFiles{dir: work}).fill(ctx, boot, root, disk); err != nil {
-		return kit.BlameDisk(ctx, work, err)
+		return driverutil.PreferDiskFull(ctx, work, err)
 	}
 	return errors.Join(os.Rename(work, dir), durable.Sync(parent))
 }
 
-func (f bootFiles) fill(ctx context.Context, boot kit.Boot, root image.Image, disk int64) (err error) {
-	if root.Path, err = kit.RealPath(root.Path); err != nil {
+func (f bootFiles) fill(ctx context.Context, boot driverutil.Boot, root image.Image, disk int64) (err error) {
+	if root.Path, err = driverutil.RealPath(root.Path); err != nil {
 		return err
 	}
 	kernel, err := durable.Create(f.dir)
@@ -161,13 +161,13 @@ func (f bootFiles) fill(ctx context.Context, boot kit.Boot, root image.Image, di
 		names = append(names, diskFile)
 	}
 	if err := errors.Join(
-		kit.Pin(root.Path, f.path(imageFile)),
+		driverutil.Pin(root.Path, f.path(imageFile)),
 		boot.WriteInitramfs(f.path(initramfsFile)), durable.Sync(f.path(initramfsFile)),
-		kit.CopyFile(kernel, boot.Kernel), kernel.Commit(f.path(kernelFile)),
+		driverutil.CopyFile(kernel, boot.Kernel), kernel.Commit(f.path(kernelFile)),
 	); err != nil {
 		return err
 	}
-	sums, err := kit.NewChecksums(ctx, f.dir, root, names...)
+	sums, err := driverutil.NewChecksums(ctx, f.dir, root, names...)
 	if err != nil {
 		return err
 	}

@@ -9,10 +9,11 @@ import (
 
 	"github.com/hutch/hutch/vm"
 	"github.com/hutch/hutch/vm/image"
-	"github.com/hutch/hutch/vm/internal/kit"
+	"github.com/hutch/hutch/vm/internal/driverutil"
 )
 
 func TestDamagedBootFilesAreMadeAgain(t *testing.T) {
+	skipIfShort(t, "mkfs.ext4")
 	d, spec := newDriver(t, shortDir(t), Options{})
 	stored := filepath.Join(filepath.Dir(d.dir), "image")
 	store := func() {
@@ -20,7 +21,7 @@ func TestDamagedBootFilesAreMadeAgain(t *testing.T) {
 		must(t, os.Rename(stored+".new", stored))
 	}
 	store()
-	digest, err := kit.Digest(stored)
+	digest, err := driverutil.Digest(stored)
 	must(t, err)
 	spec.Image, spec.Disk = image.Image{Digest: "sha256:" + digest, Path: stored}, 16<<20
 

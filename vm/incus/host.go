@@ -14,8 +14,8 @@ import (
 	"github.com/hutch/hutch/vm"
 )
 
-// server is what the daemon says of itself.
-type server struct {
+// serverInfo is the daemon's answer to GET /1.0.
+type serverInfo struct {
 	Auth        string   `json:"auth"`
 	Extensions  []string `json:"api_extensions"`
 	Environment struct {
@@ -27,10 +27,10 @@ type server struct {
 	} `json:"environment"`
 }
 
-// host is a daemon that has been asked about itself.
+// host is a client of the daemon, with what is known about that daemon.
 type host struct {
 	client
-	server
+	serverInfo
 	owner string // marks this node's instances
 	pool  string // set by prepare
 }
@@ -41,7 +41,7 @@ func (d *Driver) connect(ctx context.Context) (h host, err error) {
 		return h, err
 	}
 	h = host{client: client{options.Socket, options.Project}, pool: options.Pool}
-	if err := (client{socket: h.socket}).get(ctx, "/1.0", &h.server); err != nil {
+	if err := (client{socket: h.socket}).get(ctx, "/1.0", &h.serverInfo); err != nil {
 		return h, err
 	}
 	id, err := d.id()
@@ -67,7 +67,7 @@ func (d *Driver) prepare(ctx context.Context, wish vm.Accel) (h host, err error)
 	return h, h.ensureProject(ctx)
 }
 
-func (s server) check() error {
+func (s serverInfo) check() error {
 	// A scriptlet can take devices away from 6.0.4 and 6.9 on. No API extension shows that.
 	version := make([]int, 3)
 	_, _ = fmt.Sscanf(s.Environment.Version, "%d.%d.%d", &version[0], &version[1], &version[2]) // what is left out is 0
@@ -116,7 +116,7 @@ func (h host) ensureProject(ctx context.Context) error {
 	daemon := client{socket: h.socket}
 	var project struct{ Config map[string]string }
 	err := daemon.get(ctx, "/1.0/projects/"+h.project, &project)
-	if notFound(err) {
+	if isNotFound(err) {
 		err = daemon.change(ctx, http.MethodPost, "/1.0/projects", object{"name": h.project, "description": "The VMs of hutch's tasks"})
 		if err != nil && daemon.get(ctx, "/1.0/projects/"+h.project, &project) == nil {
 			err = nil // another task has made it meanwhile
@@ -128,7 +128,8 @@ func (h host) ensureProject(ctx context.Context) error {
 	restricted := slices.Contains([]string{"true", "1", "yes", "on"}, strings.ToLower(project.Config["restricted"]))
 	for _, key := range []string{"restricted.virtual-machines.lowlevel", "restricted.snapshots"} {
 		if restricted && project.Config[key] != "allow" {
-			return fmt.Errorf("the Incus project %s is restricted (run incus project set %[1]s restricted.virtual-machines.lowlevel=allow restricted.snapshots=allow)", h.project)
+			return fmt.Errorf("the Incus project %s is restricted "+
+				"(run incus project set %[1]s restricted.virtual-machines.lowlevel=allow restricted.snapshots=allow)", h.project)
 		}
 	}
 	return nil

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/vm"
-	"github.com/hutch/hutch/vm/internal/kit"
+	"github.com/hutch/hutch/vm/internal/driverutil"
 )
 
 // The keys that the driver adds to an instance. Copies and snapshots inherit them.
@@ -36,8 +36,8 @@ type instance struct {
 	Config map[string]string `json:"config"`
 }
 
-// owns also goes by the name, since someone's copy of a task's instance has its keys.
-func (h host) owns(i instance) bool {
+// isOurs checks the name as well as the owner, since a copy that someone has made of a task's instance inherits its keys.
+func (h host) isOurs(i instance) bool {
 	return i.Config[ownerKey] == h.owner && instanceName.MatchString(i.Name)
 }
 
@@ -46,7 +46,7 @@ func instancePath(name string) string { return "/1.0/instances/" + name }
 // define describes a new VM. Incus insists on a root disk; the scriptlet unplugs it, and it only holds snapshots.
 func (h host) define(name string, spec vm.Spec, files bootFiles, sockets socketNames) object {
 	const incusFiles = 256 << 20 // the firmware's variables and the config share lie beside a saved state
-	memory := kit.WholeMiB(spec.Memory)
+	memory := driverutil.RoundUpToMiB(spec.Memory)
 	return object{
 		"name": name, "type": "virtual-machine", "description": "A task of hutch", "source": object{"type": "none"},
 		"profiles": []string{},
@@ -67,7 +67,7 @@ func (h host) define(name string, spec vm.Spec, files bootFiles, sockets socketN
 // qemuOptions adds the same devices that the QEMU driver gives a guest.
 func qemuOptions(files bootFiles, sockets socketNames) string {
 	options := []string{
-		"-kernel", files.path(kernelFile), "-initrd", files.path(initramfsFile), "-append", "'console=ttyAMA0" + kit.KernelOptions + "'",
+		"-kernel", files.path(kernelFile), "-initrd", files.path(initramfsFile), "-append", "'console=ttyAMA0" + driverutil.KernelOptions + "'",
 		"-global", "virtio-mmio.force-legacy=off",
 		"-chardev", "socket,id=console,path=" + sockets.path(consoleSocket),
 		"-chardev", "socket,id=channel,path=" + sockets.path(channelSocket),
@@ -91,26 +91,26 @@ func (h host) create(ctx context.Context, definition object) error {
 	return h.change(ctx, http.MethodPost, path, definition)
 }
 
-func (c client) act(ctx context.Context, name, action string) error {
+func (c client) setState(ctx context.Context, name, action string) error {
 	return c.change(ctx, http.MethodPut, instancePath(name)+"/state", object{"action": action, "force": true, "timeout": -1})
 }
 
-// end stops an instance and, unless it is to be kept, deletes it. It tries again,
-// since Incus is busy for a moment with a VM that has just ended by itself.
-func (c client) end(name string, keep bool) (err error) {
+// stopInstance stops an instance and, unless keep is set, deletes it. It retries, since Incus is busy for a moment with a VM
+// that has just ended by itself.
+func (c client) stopInstance(name string, keep bool) (err error) {
 	ctx := context.Background()
 	for wait := 100 * time.Millisecond; ; wait *= 2 {
 		var found instance
 		if err = c.get(ctx, instancePath(name), &found); err == nil && found.Status != "Stopped" {
-			err = c.act(ctx, name, "stop")
+			err = c.setState(ctx, name, "stop")
 		}
 		if err == nil && !keep {
 			err = c.change(ctx, http.MethodDelete, instancePath(name), nil)
 		}
-		if err == nil || notFound(err) {
+		if err == nil || isNotFound(err) {
 			return nil
 		}
-		if !errors.As(err, new(refusal)) || wait > 10*time.Second {
+		if !errors.As(err, new(apiError)) || wait > 10*time.Second {
 			return fmt.Errorf("remove the Incus instance %s: %w", name, err)
 		}
 		time.Sleep(wait)

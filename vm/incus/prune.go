@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hutch/hutch/vm/internal/kit"
+	"github.com/hutch/hutch/vm/internal/driverutil"
 )
 
 // Prune implements vm.Driver. It also stops the instances that an earlier run of the node has left
@@ -19,19 +19,19 @@ func (d *Driver) Prune(keep func(template string, lastUsed time.Time) bool) (fre
 	if err != nil {
 		return 0, err
 	}
-	_ = d.turn.Take(ctx) // that never ends, but each holder's calls do
-	defer d.turn.Give()
+	_ = d.lock.Acquire(ctx) // It cannot fail: ctx never ends, and each holder's calls have a timeout.
+	defer d.lock.Release()
 	var instances []instance
-	if err := h.get(ctx, "/1.0/instances?recursion=1", &instances); err != nil && !notFound(err) {
+	if err := h.get(ctx, "/1.0/instances?recursion=1", &instances); err != nil && !isNotFound(err) {
 		return 0, err
 	}
 	needed := map[string]bool{}
 	for _, i := range instances {
-		if !h.owns(i) {
+		if !h.isOurs(i) {
 			continue
 		}
-		if d.users.Has(i.Name) {
-			needed[i.Config[filesKey]] = true // it may be saved and closed before its files are looked at
+		if d.inUse.IsHeld(i.Name) {
+			needed[i.Config[filesKey]] = true // The VM may be saved and closed before the loop below reaches its files.
 			continue
 		}
 		kept := keep(TemplatePrefix+i.Name, time.Time{})
@@ -39,7 +39,7 @@ func (d *Driver) Prune(keep func(template string, lastUsed time.Time) bool) (fre
 			needed[i.Config[filesKey]] = true
 		}
 		if !kept || i.Status != "Stopped" {
-			err = errors.Join(err, h.end(i.Name, kept))
+			err = errors.Join(err, h.stopInstance(i.Name, kept))
 		}
 	}
 	entries, readErr := os.ReadDir(d.dir)
@@ -49,9 +49,9 @@ func (d *Driver) Prune(keep func(template string, lastUsed time.Time) bool) (fre
 		case statErr != nil:
 		case info.Mode()&os.ModeSocket != 0:
 			_ = os.Remove(path) // a crash has left it
-		case strings.HasPrefix(name, "boot") && !needed[name] && !d.users.Has(name) && !keep(TemplatePrefix+name, info.ModTime()):
-			freed += kit.OwnBytes(path)
-			// The image goes first, so that half a folder is never taken for one.
+		case strings.HasPrefix(name, "boot") && !needed[name] && !d.inUse.IsHeld(name) && !keep(TemplatePrefix+name, info.ModTime()):
+			freed += driverutil.UnsharedBytes(path)
+			// The image goes first, so that what a crash leaves is never mistaken for boot files.
 			_ = os.Remove(filepath.Join(path, imageFile))
 			err = errors.Join(err, os.RemoveAll(path))
 		}

@@ -36,7 +36,8 @@ func (r *restorer) Devices(state []byte) error {
 }
 
 func (m *machine) Save(ctx context.Context, sink vm.Sink, all bool) error {
-	// Incus lets the VM run on after a snapshot. So the disk goes first, and until Resume nobody hears the guest.
+	// Incus resumes the VM after a snapshot. So the disk is saved first, and reads of the channel are paused until Resume, so that
+	// the node does not act on anything that the guest says after its snapshot.
 	if m.disk != nil {
 		if err := m.disk.Save(sink, all); err != nil {
 			return err
@@ -46,7 +47,7 @@ func (m *machine) Save(ctx context.Context, sink vm.Sink, all bool) error {
 	if err := vm.Charge(sink, m.memory); err != nil {
 		return err
 	}
-	m.channel.hold(true)
+	m.channel.setPaused(true)
 	name := "checkpoint-" + m.random()
 	if err := m.change(ctx, http.MethodPost, instancePath(m.name)+"/snapshots", object{"name": name, "stateful": true}); err != nil {
 		return err
@@ -62,19 +63,18 @@ func (d *Driver) Restore(ctx context.Context, template string, wish vm.Accel, lo
 		return nil, err
 	}
 	m, err := d.restore(ctx, h, strings.TrimPrefix(template, TemplatePrefix), load)
-	var refused refusal
-	if errors.As(err, &refused) && (notFound(err) || strings.Contains(refused.message, "Failed restoring state")) {
+	if refused, ok := errors.AsType[apiError](err); ok && (isNotFound(err) || strings.Contains(refused.message, "Failed restoring state")) {
 		err = fmt.Errorf("%w: %w", vm.ErrUnloadable, err)
 	}
-	return m.orClose(err)
+	return m.closeOnError(err)
 }
 
-// restore may return a machine to close, together with an error.
+// restore may return a machine together with an error, and the caller must then close it.
 func (d *Driver) restore(ctx context.Context, h host, source string, load func(vm.Sink) error) (*machine, error) {
-	if err := d.turn.Take(ctx); err != nil {
+	if err := d.lock.Acquire(ctx); err != nil {
 		return nil, err
 	}
-	defer d.turn.Give()
+	defer d.lock.Release()
 	found, files, err := d.openInstance(ctx, h, source)
 	if err != nil {
 		return nil, err
@@ -91,14 +91,14 @@ func (d *Driver) restore(ctx context.Context, h host, source string, load func(v
 		err = fmt.Errorf("%w: the snapshot %q of the Incus instance %s is gone", vm.ErrUnloadable, state.snapshot, source)
 	}
 	if err != nil {
-		if state.disk != nil {
-			state.disk.Close()
-		}
+		state.disk.Close()
 		return nil, err
 	}
 
-	// Other checkpoints may need the later snapshots, and ZFS restores only the newest.
-	name, inPlace := source, !d.users.Has(source) && snapshots[len(snapshots)-1] == state.snapshot
+	// An instance is restored in place only from its newest snapshot, and is otherwise copied. Other checkpoints may need the
+	// later snapshots, and ZFS can restore only the newest.
+	name := source
+	inPlace := !d.inUse.IsHeld(source) && snapshots[len(snapshots)-1] == state.snapshot
 	if !inPlace {
 		name = "hutch-" + d.random()
 	}
@@ -106,9 +106,9 @@ func (d *Driver) restore(ctx context.Context, h host, source string, load func(v
 	m.saved.Store(inPlace)
 	m.memory, _ = strconv.ParseInt(strings.TrimSuffix(found.Config["limits.memory"], "B"), 10, 64)
 	if inPlace {
-		err = h.end(name, true) // a node that crashed has left it running
+		err = h.stopInstance(name, true) // a node that crashed has left it running
 	} else {
-		err = h.copyFor(ctx, source, name, state.snapshot)
+		err = h.copyWithSnapshot(ctx, source, name, state.snapshot)
 	}
 	if err == nil {
 		err = m.launch(ctx, d.sockets(found.Config[socketsKey]), func() error {
@@ -129,7 +129,7 @@ func (d *Driver) openInstance(ctx context.Context, h host, name string) (found i
 		return found, files, fmt.Errorf("instance %s: %w", name, err)
 	}
 	switch folder := found.Config[filesKey]; {
-	case !h.owns(found):
+	case !h.isOurs(found):
 		err = fmt.Errorf("%w: it is another node's", vm.ErrUnloadable)
 	case !strings.HasPrefix(folder, filesPrefix):
 		err = fmt.Errorf("%w: it is of another format", vm.ErrUnloadable)
@@ -156,8 +156,8 @@ func (c client) deleteSnapshot(ctx context.Context, name, snapshot string) error
 	return c.change(ctx, http.MethodDelete, instancePath(name)+"/snapshots/"+snapshot, nil)
 }
 
-// copyFor makes a copy with one snapshot. Incus keeps a saved state under a new name only as part of a whole instance.
-func (h host) copyFor(ctx context.Context, source, name, snapshot string) error {
+// copyWithSnapshot copies an instance and keeps one snapshot of the copy. Incus cannot copy a saved state except with its whole instance.
+func (h host) copyWithSnapshot(ctx context.Context, source, name, snapshot string) error {
 	if err := h.create(ctx, object{
 		"name": name, "type": "virtual-machine", "profiles": []string{},
 		"source": object{"type": "copy", "source": source, "project": h.project, "allow_inconsistent": true},

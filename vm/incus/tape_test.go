@@ -151,7 +151,8 @@ func (tp *tape) replay(r *http.Request, body []byte) (int, []byte) {
 	case asked.Config["raw.qemu"] != "":
 		tp.options = asked.Config["raw.qemu"]
 	case asked.Action == "start" || asked.Restore != "":
-		tp.qemus[name] = exec.Command("sh", "-c", "exec qemu-system-aarch64 -M virt -cpu cortex-a72 -m 256 -nodefaults -display none -serial chardev:console "+tp.options)
+		const qemu = "exec qemu-system-aarch64 -M virt -cpu cortex-a72 -m 256 -nodefaults -display none -serial chardev:console "
+		tp.qemus[name] = exec.Command("sh", "-c", qemu+tp.options)
 		if err := tp.qemus[name].Start(); err != nil {
 			tp.t.Error(err)
 		}

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/hutch/hutch/vm"
-	"github.com/hutch/hutch/vm/internal/kit"
+	"github.com/hutch/hutch/vm/internal/driverutil"
 )
 
 var architectures = map[string]struct{ program, debianPackage, emulatedCPU, kernelOptions string }{
@@ -36,12 +36,12 @@ type launch struct {
 	tools *tools
 	shape shape
 	dir   string // the template's folder
-	image string // none in a probe
+	image string // "" for a probe VM, which has no image
 
-	checksums kit.Checksums // of a template that is cloned
+	checksums driverutil.Checksums // of a template that is cloned
 
 	initramfs string // set to boot; a launch without it waits for saved state
-	cold      bool   // the boot is a task's own, and makes no template
+	cold      bool   // the VM boots for one task, and no template is saved
 }
 
 // readOnlyRAM reports whether QEMU can be told to open the file that it clones read-only.
@@ -97,7 +97,7 @@ func (l launch) arguments() []string {
 	if l.initramfs == "" {
 		return append(args, "-S", "-incoming", "defer")
 	}
-	options := arch.kernelOptions + kit.KernelOptions
+	options := arch.kernelOptions + driverutil.KernelOptions
 	if l.shape.Arch == "amd64" && !kvm {
 		// On a busy host the guest fails to measure this itself, and then hangs.
 		options += fmt.Sprint(" tsc_early_khz=", emulatedTSCKHz())

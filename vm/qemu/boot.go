@@ -2,7 +2,6 @@ package qemu
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -11,28 +10,29 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/retry"
 	"github.com/hutch/hutch/vm/channel"
 	"github.com/hutch/hutch/vm/image"
-	"github.com/hutch/hutch/vm/internal/kit"
+	"github.com/hutch/hutch/vm/internal/driverutil"
 	"github.com/hutch/hutch/vm/internal/scratch"
 )
 
 // makeTemplate boots into l.dir, with the RAM in a file, and saves the rest beside it.
 func (d *Driver) makeTemplate(ctx context.Context, l launch, source string) (manifest, error) {
-	ctx, cancel := kit.WithBootDeadline(ctx)
+	ctx, cancel := driverutil.WithBootDeadline(ctx)
 	defer cancel()
 	in := func(name string) string { return filepath.Join(l.dir, name) }
-	source, err := kit.RealPath(source)
+	source, err := driverutil.RealPath(source)
 	if err != nil {
 		return manifest{}, err
 	}
 	l.image = source
-	if err := kit.Pin(source, in(imageFile)); err != nil {
+	if err := driverutil.Pin(source, in(imageFile)); err != nil {
 		return manifest{}, err
 	}
 	state, err := d.bootAndSave(ctx, l)
 	if err != nil {
-		return manifest{}, kit.BlameDisk(ctx, l.dir, err)
+		return manifest{}, driverutil.PreferDiskFull(ctx, l.dir, err)
 	}
 	m := manifest{shape: l.shape}
 	if l.shape.Disk > 0 {
@@ -41,21 +41,20 @@ func (d *Driver) makeTemplate(ctx context.Context, l launch, source string) (man
 	if err := errors.Join(err, durable.Sync(in(ramFile)), durable.WriteFile(in(devicesFile), state)); err != nil {
 		return m, err
 	}
-	if m.RAM, err = kit.Digest(in(ramFile)); err != nil {
+	if m.RAM, err = driverutil.Digest(in(ramFile)); err != nil {
 		return m, err
 	}
-	sums, err := kit.NewChecksums(ctx, l.dir, image.Image{Digest: l.shape.Image, Path: source}, l.shape.files()...)
+	sums, err := driverutil.NewChecksums(ctx, l.dir, image.Image{Digest: l.shape.Image, Path: source}, l.shape.files()...)
 	if err != nil {
 		return m, err
 	}
 	if err := sums.Write(l.dir); err != nil {
 		return m, err
 	}
-	encoded, _ := json.Marshal(m)
-	return m, durable.WriteFile(in(manifestFile), encoded)
+	return m, manifestIn(l.dir).Save(m)
 }
 
-var errUnsaved = errors.New("save the booted VM")
+var errSaveFailed = errors.New("save the booted VM")
 
 func (d *Driver) bootAndSave(ctx context.Context, l launch) ([]byte, error) {
 	m, err := d.bootImage(ctx, l)
@@ -68,12 +67,12 @@ func (d *Driver) bootAndSave(ctx context.Context, l launch) ([]byte, error) {
 	}
 	state, err := m.saveDevices(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errUnsaved, err)
+		return nil, fmt.Errorf("%w: %w", errSaveFailed, err)
 	}
 	return state, nil
 }
 
-// bootImage runs no program of the image: the VM is the same for every task.
+// bootImage boots and mounts the image. It runs none of the image's programs, so the VM is the same for every task.
 func (d *Driver) bootImage(ctx context.Context, l launch) (*machine, error) {
 	var disk *scratch.Disk
 	if l.shape.Disk > 0 {
@@ -90,9 +89,7 @@ func (d *Driver) bootImage(ctx context.Context, l launch) (*machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := kit.Converse(ctx, m.channel, func(session *channel.Session) error {
-		return session.Call(ctx, channel.KindBoot, channel.Boot{Wake: channel.NewWake(), Disk: disk != nil})
-	}); err != nil {
+	if err := driverutil.BootGuest(ctx, m.channel, disk != nil); err != nil {
 		defer m.Close()
 		return nil, m.explain(err)
 	}
@@ -103,14 +100,12 @@ func (d *Driver) bootImage(ctx context.Context, l launch) (*machine, error) {
 func (d *Driver) boot(ctx context.Context, l launch, disk *scratch.Disk) (_ *machine, err error) {
 	l.initramfs = filepath.Join(l.dir, "initramfs")
 	defer func() {
-		err = kit.BlameDisk(ctx, l.dir, err)
+		err = driverutil.PreferDiskFull(ctx, l.dir, err)
 		_ = os.Remove(l.initramfs)
 	}()
 	ram := filepath.Join(l.dir, ramFile)
 	if err := errors.Join(l.tools.WriteInitramfs(l.initramfs), os.WriteFile(ram, nil, 0o600), os.Truncate(ram, l.shape.Memory)); err != nil {
-		if disk != nil {
-			disk.Close()
-		}
+		disk.Close()
 		return nil, err
 	}
 	m, err := d.start(ctx, l, disk)
@@ -121,7 +116,7 @@ func (d *Driver) boot(ctx context.Context, l launch, disk *scratch.Disk) (_ *mac
 	var watcher sync.WaitGroup
 	watcher.Go(func() { stop(m.watchBoot(booting)) })
 	if err = channel.AwaitBoot(booting, m.channel); err == nil {
-		err = kit.Converse(booting, m.channel, func(*channel.Session) error { return nil })
+		err = driverutil.WithSession(booting, m.channel, func(*channel.Session) error { return nil })
 	}
 	stop(nil)
 	watcher.Wait()
@@ -137,16 +132,12 @@ func (d *Driver) boot(ctx context.Context, l launch, disk *scratch.Disk) (_ *mac
 
 var errHalted = errors.New("the guest halted")
 
-// watchBoot notices a guest that a broken KVM has halted, which QEMU itself outlives.
+// watchBoot polls for a guest that a broken KVM has halted. QEMU keeps running then, so nothing else would notice.
 func (m *machine) watchBoot(ctx context.Context) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(50 * time.Millisecond):
-		}
+	for retry.Sleep(ctx, 50*time.Millisecond) {
 		if status, err := m.monitor.status(ctx); err == nil && status != "running" {
 			return fmt.Errorf("%w with %s", errHalted, status)
 		}
 	}
+	return nil
 }

@@ -17,9 +17,9 @@ func TestAHostWhoseClonesNeverWakeBootsEachTask(t *testing.T) {
 	d, spec := newDriver(t, runtime.GOARCH)
 	t.Cleanup(func() { os.Remove(filepath.Join(templates, restoreProbe(vm.Emulated)+".json")) })
 	spec.Accel = vm.Emulated
-	nap, patience := d.nap, d.napPatience
+	probeSleep, timeout := d.probeSleep, d.wakeTimeout
 
-	d.nap, d.napPatience = time.Hour, time.Second
+	d.probeSleep, d.wakeTimeout = time.Hour, time.Second
 	if found := d.Examine(t.Context(), vm.Emulated); found.Restore == nil || !strings.Contains(found.Restore.Error(), "did not wake") {
 		t.Fatalf("with a guest that sleeps on: %+v", found)
 	}
@@ -40,7 +40,7 @@ func TestAHostWhoseClonesNeverWakeBootsEachTask(t *testing.T) {
 	}
 	cold.Close()
 
-	d.nap, d.napPatience = nap, patience
+	d.probeSleep, d.wakeTimeout = probeSleep, timeout
 	found := d.Examine(t.Context(), vm.Emulated)
 	must(t, errors.Join(found.Guest, found.Boot, found.Restore, found.Save))
 	if origin := conformance.Start(t, restarted, spec).Origin(); origin.Template == "" || origin.Booted {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/hutch/hutch/internal/jail"
 	"github.com/hutch/hutch/vm"
-	"github.com/hutch/hutch/vm/internal/kit"
+	"github.com/hutch/hutch/vm/internal/driverutil"
 )
 
 // Driver is the vm.Driver for QEMU.
@@ -19,13 +19,13 @@ type Driver struct {
 	arch, assets, dir string
 	confinement       func() (jail.Method, error)
 
-	nap, napPatience time.Duration // how long a restored probe sleeps, and may take to wake
-	recheckAfter     time.Duration // how long a standby may wait before its template is read again
+	probeSleep, wakeTimeout time.Duration // how long a restored probe sleeps, and may take to wake
+	recheckAfter            time.Duration // how long a standby may wait before its template is read again
 
-	probing kit.Turn
-	booting kit.Turn  // one at a time: a board has few cores
-	users   kit.Users // of templates
-	pins    kit.Pins
+	probing driverutil.Lock
+	booting driverutil.Lock      // VMs boot one at a time, since a board has few cores
+	inUse   driverutil.RefCounts // of templates
+	pins    driverutil.Pins
 
 	mu    sync.Mutex
 	tools *tools
@@ -36,13 +36,13 @@ var _ vm.Driver = (*Driver)(nil)
 // New returns a driver for guests of one architecture, amd64 or arm64. The
 // folder assets holds their kernel, modules and hutch-guest; dir is the driver's own.
 func New(arch, assets, dir string) (*Driver, error) {
-	dir, err := kit.OwnFolder(dir)
+	dir, err := driverutil.PrepareFolder(dir)
 	if err != nil {
 		return nil, err
 	}
 	return &Driver{
-		arch: arch, assets: assets, dir: dir, confinement: sync.OnceValues(jail.Choose), nap: 100 * time.Millisecond, napPatience: time.Minute,
-		probing: make(kit.Turn, 1), booting: make(kit.Turn, 1), recheckAfter: time.Minute,
+		arch: arch, assets: assets, dir: dir, confinement: sync.OnceValues(jail.Choose), probeSleep: 100 * time.Millisecond, wakeTimeout: time.Minute,
+		probing: make(driverutil.Lock, 1), booting: make(driverutil.Lock, 1), recheckAfter: time.Minute,
 	}, nil
 }
 
@@ -56,13 +56,18 @@ func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	start := d.fromTemplate
-	if failure, err := d.restoreFailure(ctx, tools, spec.Accel); err != nil {
+	failure, err := d.restoreFailure(ctx, tools, spec.Accel)
+	if err != nil {
 		return nil, err
-	} else if failure != "" {
-		start = d.bootCold
 	}
-	m, err := start(ctx, tools, spec)
+	if failure != "" {
+		return asMachine(d.bootCold(ctx, tools, spec))
+	}
+	return asMachine(d.fromTemplate(ctx, tools, spec))
+}
+
+// asMachine keeps a nil pointer from becoming an interface that is not nil.
+func asMachine(m *machine, err error) (vm.Machine, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -71,14 +76,15 @@ func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.Machine, error) {
 
 func (d *Driver) shapeOf(tools *tools, spec vm.Spec) shape {
 	s := tools.shape(d.arch, spec.Accel)
-	s.Image, s.CPUs, s.Memory, s.Disk = spec.Image.Digest, spec.CPUs, kit.WholeMiB(spec.Memory), kit.WholeMiB(spec.Disk)
+	s.Image, s.CPUs = spec.Image.Digest, spec.CPUs
+	s.Memory, s.Disk = driverutil.RoundUpToMiB(spec.Memory), driverutil.RoundUpToMiB(spec.Disk)
 	return s
 }
 
-// fromTemplate makes a template again if it is damaged or no longer loads.
+// fromTemplate clones the spec's template. It boots the template first if that is missing, damaged or no longer loads.
 func (d *Driver) fromTemplate(ctx context.Context, tools *tools, spec vm.Spec) (*machine, error) {
 	shape := d.shapeOf(tools, spec)
-	defer d.users.Use(shape.name())()
+	defer d.inUse.Hold(shape.name())()
 	for unusable := ""; ; {
 		id, booted, err := d.ensureTemplate(ctx, tools, shape, spec.Image.Path, unusable)
 		if err != nil {
@@ -99,9 +105,5 @@ func (d *Driver) fromTemplate(ctx context.Context, tools *tools, spec vm.Spec) (
 
 // Restore implements vm.Driver.
 func (d *Driver) Restore(ctx context.Context, template string, wish vm.Accel, load func(vm.Sink) error) (vm.Machine, error) {
-	m, err := d.clone(ctx, template, "", wish, load)
-	if err != nil {
-		return nil, err
-	}
-	return m, nil
+	return asMachine(d.clone(ctx, template, "", wish, load))
 }

@@ -35,8 +35,16 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("needs QEMU, and the kernel, hutch-guest and base image in lib/")
+	}
+}
+
 func newDriver(t *testing.T, arch string) (*Driver, vm.Spec) {
 	t.Helper()
+	skipIfShort(t)
 	assets := "../../lib/hutch/" + arch
 	base, err := image.NewStore(t.TempDir(), assets+"/images").Get("base")
 	if err != nil {

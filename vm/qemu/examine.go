@@ -5,11 +5,11 @@ import (
 	"errors"
 
 	"github.com/hutch/hutch/vm"
-	"github.com/hutch/hutch/vm/internal/kit"
+	"github.com/hutch/hutch/vm/internal/driverutil"
 )
 
-// Examination is what works on a host, in the order in which it is tried.
-// What comes after a fault that stops every VM is left zero.
+// Examination reports what works on a host, in the order of the checks. If a check finds that no VM can run, the later fields
+// are left zero.
 type Examination struct {
 	Version string // QEMU's
 	QEMU    error
@@ -21,18 +21,18 @@ type Examination struct {
 	Confinement error
 
 	Accel vm.Accel // what tasks run on; empty if they cannot
-	KVM   error    // may match fs.ErrNotExist or fs.ErrPermission; nil too if emulation was wished for
+	KVM   error    // may match fs.ErrNotExist or fs.ErrPermission; also nil if emulation was asked for
 
 	Boot    error
-	Restore error // with it, each task gets a cold boot
-	Save    error // with it, tasks have no checkpoints
+	Restore error // if set, each task gets a cold boot
+	Save    error // if set, tasks have no checkpoints
 }
 
 // Examine runs a VM to find out what works. Earlier failures are tried again,
 // and later VMs are started according to what it finds.
 func (d *Driver) Examine(ctx context.Context, wish vm.Accel) (e Examination) {
 	tools, err := d.findTools()
-	if errors.Is(err, kit.ErrNoGuest) {
+	if errors.Is(err, driverutil.ErrNoGuest) {
 		return Examination{Guest: err}
 	} else if err != nil {
 		return Examination{QEMU: err}
@@ -52,12 +52,12 @@ func (d *Driver) Examine(ctx context.Context, wish vm.Accel) (e Examination) {
 			return e
 		}
 	}
-	if e.Boot = d.probing.Take(ctx); e.Boot != nil {
+	if e.Boot = d.probing.Acquire(ctx); e.Boot != nil {
 		return e
 	}
-	defer d.probing.Give()
+	defer d.probing.Release()
 	switch failure, err := d.tryRestore(ctx, tools, e.Accel, func(m *machine) { _, e.Save = m.ram() }); {
-	case errors.Is(err, kit.ErrNoGuest):
+	case errors.Is(err, driverutil.ErrNoGuest):
 		e.Guest = err
 	case err != nil:
 		e.Boot = err
@@ -68,8 +68,8 @@ func (d *Driver) Examine(ctx context.Context, wish vm.Accel) (e Examination) {
 }
 
 func (d *Driver) examineKVM(ctx context.Context, tools *tools, wish vm.Accel) error {
-	if obstacle := d.kvmObstacle(); obstacle != nil {
-		return obstacle
+	if deviceErr := d.checkKVMDevice(); deviceErr != nil {
+		return deviceErr
 	}
 	failure, err := d.tryKVM(ctx, tools, wish, true)
 	if err == nil && failure != "" {

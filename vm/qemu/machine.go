@@ -11,11 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hutch/hutch/internal/jail"
+	"github.com/hutch/hutch/internal/osutil"
 	"github.com/hutch/hutch/vm"
-	"github.com/hutch/hutch/vm/internal/kit"
+	"github.com/hutch/hutch/vm/internal/driverutil"
 	"github.com/hutch/hutch/vm/internal/scratch"
 )
 
@@ -29,7 +28,7 @@ type machine struct {
 	disk    *scratch.Disk // nil without one
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
-	gone    chan struct{}
+	exited  chan struct{}
 
 	shape shape
 
@@ -41,13 +40,10 @@ type machine struct {
 	closeOnce sync.Once
 }
 
-// start takes over disk, also if it fails.
+// start runs QEMU. The machine owns disk, which may be nil, and closes it even if the start fails.
 func (d *Driver) start(ctx context.Context, l launch, disk *scratch.Disk) (_ *machine, err error) {
-	m := &machine{shape: l.shape, disk: disk, gone: make(chan struct{})}
+	m := &machine{shape: l.shape, disk: disk, exited: make(chan struct{}), cleanUp: []func(){disk.Close}}
 	m.ctx, m.cancel = context.WithCancelCause(context.Background())
-	if disk != nil {
-		m.cleanUp = append(m.cleanUp, disk.Close)
-	}
 	defer func() {
 		if err != nil {
 			err = m.explain(err)
@@ -58,13 +54,13 @@ func (d *Driver) start(ctx context.Context, l launch, disk *scratch.Disk) (_ *ma
 	if err != nil {
 		return nil, err
 	}
-	cmd, console := l.cell(method).Command(), &kit.Console{End: m.cancel}
+	cmd, console := l.cell(method).Command(), &driverutil.Console{End: m.cancel}
 	cmd.Stdout, cmd.Stderr = console, console
 	err = m.connect(cmd)
 	if err == nil {
 		err = jail.Start(cmd, func(exit error) {
-			m.cancel(whyEnded(console, exit))
-			close(m.gone)
+			m.cancel(exitReason(console, exit))
+			close(m.exited)
 		})
 	}
 	for _, theirs := range cmd.ExtraFiles {
@@ -111,19 +107,13 @@ func (l launch) cell(method jail.Method) jail.Cell {
 // connect makes the descriptors that QEMU inherits, in the order of their numbers.
 func (m *machine) connect(cmd *exec.Cmd) error {
 	socket := func() (*net.UnixConn, error) {
-		pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+		conn, theirs, err := osutil.SocketPair()
 		if err != nil {
 			return nil, err
 		}
-		ours := os.NewFile(uintptr(pair[0]), "qemu")
-		defer ours.Close()
-		cmd.ExtraFiles = append(cmd.ExtraFiles, os.NewFile(uintptr(pair[1]), "qemu"))
-		conn, err := net.FileConn(ours)
-		if err != nil {
-			return nil, err
-		}
+		cmd.ExtraFiles = append(cmd.ExtraFiles, theirs)
 		m.cleanUp = append(m.cleanUp, func() { conn.Close() })
-		return conn.(*net.UnixConn), nil
+		return conn, nil
 	}
 	control, err := socket()
 	if err != nil {
@@ -135,25 +125,9 @@ func (m *machine) connect(cmd *exec.Cmd) error {
 	}
 	nbd, err := socket()
 	if err == nil {
-		go m.serveDisk(nbd)
+		go m.disk.ServeVM(nbd, m.cancel)
 	}
 	return err
-}
-
-func (m *machine) serveDisk(conn net.Conn) {
-	defer conn.Close()
-	var failedFile *os.PathError
-	if err := m.disk.Serve(conn); errors.As(err, &failedFile) {
-		m.cancel(fmt.Errorf("the scratch disk failed: %w", err))
-	}
-}
-
-func memoryFile() (*os.File, error) {
-	fd, err := unix.MemfdCreate("devices", unix.MFD_CLOEXEC)
-	if err != nil {
-		return nil, err
-	}
-	return os.NewFile(uintptr(fd), "devices"), nil
 }
 
 func (m *machine) Channel() net.Conn               { return m.channel }
@@ -172,7 +146,7 @@ func (m *machine) Resume(ctx context.Context) error {
 }
 
 func (m *machine) WarmUp(ctx context.Context) error {
-	if err := kit.WarmUp(ctx, m.channel); err != nil {
+	if err := driverutil.WarmUp(ctx, m.channel); err != nil {
 		return m.explain(err)
 	}
 	m.standby = true
@@ -182,12 +156,12 @@ func (m *machine) WarmUp(ctx context.Context) error {
 func (m *machine) PID() int { return m.cmd.Process.Pid }
 
 func (m *machine) CPUTime() time.Duration {
-	used := kit.CPUTime(m.PID())
+	used := osutil.CPUTime(m.PID())
 	if used > 0 && m.ctx.Err() == nil {
 		return used
 	}
 	select {
-	case <-m.gone:
+	case <-m.exited:
 		if state := m.cmd.ProcessState; state != nil {
 			return state.UserTime() + state.SystemTime()
 		}
@@ -201,7 +175,7 @@ func (m *machine) Close() {
 		m.cancel(errors.New("the VM was closed"))
 		if m.cmd != nil {
 			_ = m.cmd.Process.Kill()
-			<-m.gone
+			<-m.exited
 		}
 		for _, release := range m.cleanUp {
 			release()
@@ -209,20 +183,20 @@ func (m *machine) Close() {
 	})
 }
 
-// explain prefers the reason that QEMU died to the broken pipe that showed it.
+// explain returns the reason that QEMU died, if it does within a second. Otherwise it returns err, which is often only a broken pipe.
 func (m *machine) explain(err error) error {
 	if m.cmd == nil {
 		return err
 	}
 	select {
-	case <-m.gone:
+	case <-m.exited:
 		return context.Cause(m.ctx)
 	case <-time.After(time.Second):
 		return err
 	}
 }
 
-func whyEnded(console *kit.Console, exit error) error {
+func exitReason(console *driverutil.Console, exit error) error {
 	if err := console.Explain(); err != nil {
 		return err
 	}

@@ -65,7 +65,7 @@ func (m *memory) restore(index uint32, content []byte) error {
 
 func (m *memory) save(sink vm.Sink, all bool) error {
 	buffer := make([]byte, 256<<10)
-	return m.eachCopiedRun(int64(len(buffer)), func(offset, length int64) error {
+	return m.eachWrittenRange(int64(len(buffer)), func(offset, length int64) error {
 		if _, err := m.content.ReadAt(buffer[:length], m.start+offset); err != nil {
 			return err
 		}
@@ -85,8 +85,8 @@ func (m *memory) save(sink vm.Sink, all bool) error {
 	})
 }
 
-// eachCopiedRun visits the ranges of RAM, of at most window bytes, that are no longer the file's.
-func (m *memory) eachCopiedRun(window int64, visit func(offset, length int64) error) error {
+// eachWrittenRange visits the ranges of RAM that the guest has written, in pieces of at most window bytes.
+func (m *memory) eachWrittenRange(window int64, visit func(offset, length int64) error) error {
 	const present, swapped, fileBacked = 1 << 63, 1 << 62, 1 << 61
 	hostPage := int64(os.Getpagesize()) // 16 KiB on a Pi 5
 	entries := make([]byte, 8*4096)

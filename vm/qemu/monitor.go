@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// monitorPatience bounds each exchange. A board that is swapping needs a while.
-const monitorPatience = 2 * time.Minute
+// monitorTimeout bounds each command. It is long because a board that is swapping can be very slow.
+const monitorTimeout = 2 * time.Minute
 
 // monitor speaks QMP, one command at a time.
 type monitor struct {
@@ -51,7 +51,7 @@ func (m *monitor) exchange(ctx context.Context, command string, args arguments, 
 	if file != nil {
 		rights = unix.UnixRights(int(file.Fd()))
 	}
-	_ = m.conn.SetDeadline(time.Now().Add(monitorPatience))
+	_ = m.conn.SetDeadline(time.Now().Add(monitorTimeout))
 	if _, _, err := m.conn.WriteMsgUnix(request, rights, nil); err != nil {
 		return fmt.Errorf("QEMU %s: %w", command, err)
 	}
@@ -76,7 +76,7 @@ func (m *monitor) exchange(ctx context.Context, command string, args arguments, 
 	return errors.Join(fmt.Errorf("QEMU did not answer %s", command), m.lines.Err())
 }
 
-// status is QEMU's word for what the VM is doing.
+// status returns QEMU's run state, such as "running" or "inmigrate".
 func (m *monitor) status(ctx context.Context) (string, error) {
 	var result struct{ Status string }
 	err := m.exchange(ctx, "query-status", nil, nil, &result)

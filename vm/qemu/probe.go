@@ -14,36 +14,36 @@ import (
 
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/vm"
-	"github.com/hutch/hutch/vm/internal/kit"
+	"github.com/hutch/hutch/vm/internal/driverutil"
 )
 
 const (
 	kvmDevice = "/dev/kvm"
-	// kvmGrace is how long KVM may trail emulation. Where it works it is many times faster.
+	// kvmGrace is how much longer than an emulated probe the KVM probe may take to boot. A working KVM is many times faster.
 	kvmGrace = time.Second
 )
 
-// probed is the outcome of a probe, which holds until the host reboots or the tools change.
-type probed struct {
-	Setting string `json:"setting"`
-	Failure string `json:"failure,omitempty"`
+// probeResult is the outcome of a probe, which holds until the host reboots or the tools change.
+type probeResult struct {
+	Environment string `json:"setting"`
+	Failure     string `json:"failure,omitempty"`
 }
 
-func (d *Driver) recall(probe string, tools *tools) (failure string, known bool) {
-	var last probed
+func (d *Driver) loadProbe(probe string, tools *tools) (failure string, known bool) {
+	var last probeResult
 	encoded, _ := os.ReadFile(filepath.Join(d.dir, probe+".json"))
-	if json.Unmarshal(encoded, &last) != nil || last.Setting != tools.setting() {
+	if json.Unmarshal(encoded, &last) != nil || last.Environment != tools.environment() {
 		return "", false
 	}
 	return last.Failure, true
 }
 
-func (d *Driver) remember(probe string, tools *tools, failure string) error {
-	encoded, _ := json.Marshal(probed{tools.setting(), failure})
-	return kit.NameFullDisk(d.dir, durable.WriteFile(filepath.Join(d.dir, probe+".json"), encoded))
+func (d *Driver) saveProbe(probe string, tools *tools, failure string) error {
+	encoded, _ := json.Marshal(probeResult{tools.environment(), failure})
+	return driverutil.ExplainDiskFull(d.dir, durable.WriteFile(filepath.Join(d.dir, probe+".json"), encoded))
 }
 
-// Probe implements vm.Driver. A device that opens proves nothing, so it boots a guest.
+// Probe implements vm.Driver. It boots a guest, because /dev/kvm can open on a host where KVM does not work.
 func (d *Driver) Probe(ctx context.Context, wish vm.Accel) (vm.Accel, string, error) {
 	tools, err := d.findTools()
 	if err != nil {
@@ -53,8 +53,8 @@ func (d *Driver) Probe(ctx context.Context, wish vm.Accel) (vm.Accel, string, er
 		return vm.Emulated, "vm.accel is tcg", nil
 	}
 	var failure string
-	if obstacle := d.kvmObstacle(); obstacle != nil {
-		failure = obstacle.Error()
+	if deviceErr := d.checkKVMDevice(); deviceErr != nil {
+		failure = deviceErr.Error()
 	} else if failure, err = d.tryKVM(ctx, tools, wish, wish == vm.KVM); err != nil {
 		return "", "", err
 	}
@@ -67,7 +67,7 @@ func (d *Driver) Probe(ctx context.Context, wish vm.Accel) (vm.Accel, string, er
 	return vm.Emulated, failure, nil
 }
 
-func (d *Driver) kvmObstacle() error {
+func (d *Driver) checkKVMDevice() error {
 	if d.arch != runtime.GOARCH {
 		return fmt.Errorf("the guest is %s and the host is not", d.arch)
 	}
@@ -81,45 +81,46 @@ func (d *Driver) kvmObstacle() error {
 	return device.Close()
 }
 
-// tryKVM remembers its answer until the host reboots. With again, a failure is tried again.
+// tryKVM boots a probe VM on KVM, and stores the outcome until the host reboots. If again is set, a stored failure is ignored.
 func (d *Driver) tryKVM(ctx context.Context, tools *tools, wish vm.Accel, again bool) (failure string, err error) {
-	if err := d.probing.Take(ctx); err != nil {
+	if err := d.probing.Acquire(ctx); err != nil {
 		return "", err
 	}
-	defer d.probing.Give()
-	if failure, known := d.recall("kvm", tools); known && (failure == "" || !again) {
+	defer d.probing.Release()
+	if failure, known := d.loadProbe("kvm", tools); known && (failure == "" || !again) {
 		return failure, nil
 	}
 	if _, err := d.confinement(); err != nil {
 		return "", err
 	}
 	racing, stop := context.WithCancelCause(ctx)
-	var pacer sync.WaitGroup
-	var pacerErr error
+	var emulation sync.WaitGroup
+	var emulationErr error
 	if wish != vm.KVM {
-		// A broken KVM can hang without a sign, and no fixed deadline suits every board.
-		pacer.Go(func() {
-			pacerErr = d.bootProbe(racing, tools, vm.Emulated)
-			if pacerErr == nil {
+		// A broken KVM can hang without a sign, and no fixed deadline suits every board. So an emulated probe boots alongside, and
+		// the KVM probe must not be much slower.
+		emulation.Go(func() {
+			emulationErr = d.bootProbe(racing, tools, vm.Emulated)
+			if emulationErr == nil {
 				time.AfterFunc(kvmGrace, func() { stop(errors.New("an emulated one was up first")) })
 			}
 		})
 	}
 	err = d.bootProbe(racing, tools, vm.KVM)
 	stop(nil)
-	pacer.Wait()
-	if err != nil && kit.IsFull(pacerErr) {
-		err = pacerErr // its files may have been gone by the time that the other probe looked at the disk
+	emulation.Wait()
+	if err != nil && driverutil.IsDiskFull(emulationErr) {
+		// The emulated probe may have filled the disk, and removed its files before the KVM probe checked for that.
+		err = emulationErr
 	}
-	var hostTrouble *fs.PathError
 	switch {
 	case err == nil:
-	case ctx.Err() != nil || errors.As(err, &hostTrouble):
-		return "", kit.NameFullDisk(d.dir, err) // this says nothing about KVM
+	case ctx.Err() != nil || errors.As(err, new(*fs.PathError)):
+		return "", driverutil.ExplainDiskFull(d.dir, err) // A cancellation or a file error says nothing about KVM.
 	default:
 		failure = "a probe VM did not boot on KVM: " + err.Error()
 	}
-	return failure, d.remember("kvm", tools, failure)
+	return failure, d.saveProbe("kvm", tools, failure)
 }
 
 func (d *Driver) bootProbe(ctx context.Context, tools *tools, accel vm.Accel) error {
@@ -128,7 +129,7 @@ func (d *Driver) bootProbe(ctx context.Context, tools *tools, accel vm.Accel) er
 		return err
 	}
 	defer os.RemoveAll(work)
-	ctx, cancel := kit.WithBootDeadline(ctx)
+	ctx, cancel := driverutil.WithBootDeadline(ctx)
 	defer cancel()
 	small := tools.shape(d.arch, accel)
 	small.Memory = 192 << 20

@@ -11,17 +11,19 @@ import (
 	"path/filepath"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/hutch/hutch/vm"
-	"github.com/hutch/hutch/vm/internal/kit"
+	"github.com/hutch/hutch/vm/internal/driverutil"
 	"github.com/hutch/hutch/vm/internal/scratch"
 )
 
 // maxDevices bounds the state of a VM's devices, which is about 50 KB.
 const maxDevices = 4 << 20
 
-// clone starts a template's copy. With a nil load it is the template as saved.
+// clone starts a copy of a template. load puts a checkpoint's state over it; with nil, the VM is the template as it was saved.
 func (d *Driver) clone(ctx context.Context, id, image string, wish vm.Accel, load func(vm.Sink) error) (*machine, error) {
-	release := d.users.Use(templateName(id))
+	release := d.inUse.Hold(templateName(id))
 	l, err := d.openTemplate(ctx, id, image)
 	if err == nil && wish == vm.KVM && l.shape.Accel != vm.KVM {
 		err = fmt.Errorf("%w: it was made by emulation, which vm.accel now forbids", vm.ErrUnloadable)
@@ -33,7 +35,8 @@ func (d *Driver) clone(ctx context.Context, id, image string, wish vm.Accel, loa
 	verified := make(chan error, 1)
 	go func() { verified <- l.verify(ctx) }()
 	m, err := d.startClone(ctx, l, load)
-	// Damage explains any other failure. Until the caller has the channel, a damaged guest can reach nothing.
+	// Damage is reported first, since it would explain any other failure. It is safe to start the guest before the check has
+	// ended, because a guest can reach nothing until the caller has its channel.
 	err = cmp.Or(<-verified, err)
 	if err != nil {
 		if m != nil {
@@ -114,19 +117,19 @@ func (r restorer) Devices(state []byte) error {
 	return nil
 }
 
-// load puts the pages in before the devices, which look at their queues in RAM.
+// load restores the pages before the devices, because a device reads its queues from RAM as it loads.
 func (m *machine) load(ctx context.Context, load func(vm.Sink) error) error {
 	var state []byte
 	if err := load(restorer{m, &state}); err != nil {
 		return err
 	}
 	if err := m.migrateIn(ctx, state); err != nil {
-		return kit.Unloadable(ctx, m.explain(err))
+		return driverutil.MarkUnloadable(ctx, m.explain(err))
 	}
 	return m.Resume(ctx)
 }
 
-// migrateIn uses a pipe, since QEMU 11 takes no file's descriptor.
+// migrateIn sends QEMU the devices' state. It uses a pipe, since QEMU 11 refuses the descriptor of a regular file.
 func (m *machine) migrateIn(ctx context.Context, state []byte) error {
 	theirs, ours, err := os.Pipe()
 	if err != nil {
@@ -134,7 +137,7 @@ func (m *machine) migrateIn(ctx context.Context, state []byte) error {
 	}
 	go func() {
 		defer ours.Close()
-		_, _ = ours.Write(state) // it ends when QEMU does, which then reports the cause
+		_, _ = ours.Write(state) // If the write fails, QEMU has ended, and its exit reports the cause.
 	}()
 	err = m.monitor.exchange(ctx, "getfd", arguments{"fdname": "state"}, theirs, nil)
 	theirs.Close()
@@ -144,7 +147,7 @@ func (m *machine) migrateIn(ctx context.Context, state []byte) error {
 	if err := m.monitor.call(ctx, "migrate-incoming", arguments{"uri": "fd:state"}); err != nil {
 		return err
 	}
-	for deadline := time.Now().Add(monitorPatience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(monitorTimeout); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		if status, err := m.monitor.status(ctx); status != "inmigrate" {
 			return err
 		}
@@ -176,14 +179,15 @@ func (m *machine) Save(ctx context.Context, sink vm.Sink, all bool) error {
 	return sink.Devices(state)
 }
 
-// saveDevices uses the one command that saves everything but RAM. It needs no Xen.
+// saveDevices uses the only QMP command that saves everything but RAM. Despite its name, the command does not need Xen.
 func (m *machine) saveDevices(ctx context.Context) ([]byte, error) {
-	file, err := memoryFile()
+	fd, err := unix.MemfdCreate("devices", unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, err
 	}
+	file := os.NewFile(uintptr(fd), "devices")
 	defer file.Close()
-	// QEMU takes a descriptor only in the very mode that it would open the file with.
+	// QEMU accepts a descriptor only if its access mode is the one that QEMU would have opened the file with.
 	writeOnly, err := os.OpenFile(fmt.Sprint("/proc/self/fd/", file.Fd()), os.O_WRONLY, 0)
 	if err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ import (
 )
 
 func TestABootOnAFullDiskSaysSoAndLeavesNothing(t *testing.T) {
+	skipIfShort(t)
 	const inside = "HUTCH_TEST_MAY_MOUNT"
 	if os.Getenv(inside) == "" {
 		again := exec.Command("unshare", "--map-root-user", "--mount", os.Args[0], "-test.run=^"+t.Name()+"$")

@@ -13,7 +13,7 @@ import (
 
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/vm"
-	"github.com/hutch/hutch/vm/internal/kit"
+	"github.com/hutch/hutch/vm/internal/driverutil"
 )
 
 // templateFormat rises with any change to the files of a template or the devices
@@ -22,7 +22,6 @@ const templateFormat = 1
 
 // shape is all that a template depends on.
 type shape struct {
-	Format int      `json:"format"`
 	Arch   string   `json:"arch"`
 	Accel  vm.Accel `json:"accel"`
 	QEMU   version  `json:"qemu"`
@@ -34,9 +33,12 @@ type shape struct {
 	NoACPI bool     `json:"no_acpi,omitempty"`
 }
 
-// name is the template's folder.
+// name is the template's folder. Checkpoints refer to it, so the bytes that are hashed must stay the same within a format.
 func (s shape) name() string {
-	encoded, _ := json.Marshal(s)
+	encoded, _ := json.Marshal(struct {
+		Format int `json:"format"`
+		shape
+	}{templateFormat, s})
 	return fmt.Sprintf("%.8x", sha256.Sum256(encoded))
 }
 
@@ -59,15 +61,17 @@ func templateName(id string) string {
 	return filepath.Base(name)
 }
 
+func manifestIn(dir string) durable.JSONFile {
+	return durable.JSONFile{Path: filepath.Join(dir, manifestFile), Format: templateFormat}
+}
+
 func readManifest(dir string) (m manifest, err error) {
-	encoded, err := os.ReadFile(filepath.Join(dir, manifestFile))
-	if err == nil {
-		err = json.Unmarshal(encoded, &m)
-	}
+	err = manifestIn(dir).Load(&m)
 	return m, err
 }
 
-// ensureTemplate replaces the template whose id is unusable. Of several callers who found it so, only the first boots.
+// ensureTemplate returns the id of the shape's template, and boots one if there is none or its id is unusable. If several
+// callers find the same template unusable, only the first one boots.
 func (d *Driver) ensureTemplate(ctx context.Context, tools *tools, s shape, image, unusable string) (id string, booted bool, err error) {
 	dir := filepath.Join(d.dir, s.name())
 	existing := func() string {
@@ -80,23 +84,23 @@ func (d *Driver) ensureTemplate(ctx context.Context, tools *tools, s shape, imag
 	if id := existing(); id != "" {
 		return id, false, nil
 	}
-	if err := d.booting.Take(ctx); err != nil {
+	if err := d.booting.Acquire(ctx); err != nil {
 		return "", false, err
 	}
-	defer d.booting.Give()
+	defer d.booting.Release()
 	if id := existing(); id != "" {
 		return id, false, nil
 	}
 	m, err := d.replaceTemplate(ctx, launch{tools: tools, shape: s}, image)
 	if err != nil {
-		return "", false, fmt.Errorf("boot the image: %w", kit.NameFullDisk(d.dir, err))
+		return "", false, fmt.Errorf("boot the image: %w", driverutil.ExplainDiskFull(d.dir, err))
 	}
 	return m.id(), true, nil
 }
 
 func (d *Driver) replaceTemplate(ctx context.Context, l launch, image string) (m manifest, err error) {
 	dir := filepath.Join(d.dir, l.shape.name())
-	// First, since the disk may not have room for both.
+	// The old template goes first, since the disk may not have space for both.
 	if err := removeTemplate(dir); err != nil {
 		return m, err
 	}
@@ -113,13 +117,13 @@ func (d *Driver) replaceTemplate(ctx context.Context, l launch, image string) (m
 	return m, errors.Join(os.Rename(l.dir, dir), durable.Sync(d.dir))
 }
 
-// removeTemplate takes the manifest first, so that half a template is never taken for one.
+// removeTemplate removes the manifest first, so that what a crash leaves is never mistaken for a template.
 func removeTemplate(dir string) error {
 	_ = os.Remove(filepath.Join(dir, manifestFile))
 	return os.RemoveAll(dir)
 }
 
-// openTemplate returns the launch of a clone, whose files are still to be verified. The path of the image in its store may be "".
+// openTemplate returns the launch of a clone. The caller must still verify its files. image is the path of the image in its store, or "".
 func (d *Driver) openTemplate(ctx context.Context, id, image string) (launch, error) {
 	tools, err := d.findTools()
 	if err != nil {
@@ -127,18 +131,16 @@ func (d *Driver) openTemplate(ctx context.Context, id, image string) (launch, er
 	}
 	l, err := d.readTemplate(ctx, id, image)
 	l.tools = tools
-	return l, kit.Unloadable(ctx, err)
+	return l, driverutil.MarkUnloadable(ctx, err)
 }
 
 func (d *Driver) readTemplate(ctx context.Context, id, image string) (l launch, err error) {
 	l.dir = filepath.Join(d.dir, templateName(id))
 	m, err := readManifest(l.dir)
-	switch {
-	case err != nil:
+	if err != nil {
 		return l, err
-	case m.Format != templateFormat:
-		return l, fmt.Errorf("it has format %d, and this hutch reads %d", m.Format, templateFormat)
-	case m.id() != id:
+	}
+	if m.id() != id {
 		return l, errors.New("it has been made anew since")
 	}
 	l.shape = m.shape
@@ -149,8 +151,8 @@ func (d *Driver) readTemplate(ctx context.Context, id, image string) (l launch, 
 	if err := d.pins.Check(pin, image, l.checksums); err != nil {
 		return l, err
 	}
-	kit.NoteUse(l.dir)
-	l.image, err = kit.RealPath(pin)
+	driverutil.MarkUsed(l.dir)
+	l.image, err = driverutil.RealPath(pin)
 	return l, err
 }
 
@@ -163,11 +165,13 @@ func (d *Driver) Prune(keep func(template string, lastUsed time.Time) bool) (fre
 		if statErr != nil || !entry.IsDir() || strings.HasPrefix(entry.Name(), durable.TempPrefix) {
 			continue
 		}
-		d.users.IfUnused(entry.Name(), func() {
-			if m, err := readManifest(dir); err == nil && keep(m.id(), info.ModTime()) {
+		d.inUse.IfNotHeld(entry.Name(), func() {
+			m, readErr := readManifest(dir)
+			intact := readErr == nil || errors.Is(readErr, durable.ErrNewerFormat) // A later release's template is kept by its age alone.
+			if intact && keep(m.id(), info.ModTime()) {
 				return
 			}
-			freed += kit.OwnBytes(dir)
+			freed += driverutil.UnsharedBytes(dir)
 			err = errors.Join(err, removeTemplate(dir))
 		})
 	}

@@ -10,12 +10,12 @@ import (
 	"strconv"
 
 	"github.com/hutch/hutch/vm"
-	"github.com/hutch/hutch/vm/internal/kit"
+	"github.com/hutch/hutch/vm/internal/driverutil"
 )
 
 // tools are the files that a VM boots from.
 type tools struct {
-	kit.Boot
+	driverutil.Boot
 	qemu  string
 	stamp string // changes when any of them does
 
@@ -35,7 +35,7 @@ func (v version) String() string { return fmt.Sprintf("%d.%d", v[0], v[1]) }
 // oldestQEMU is that of JetPack 6.
 var oldestQEMU = version{6, 2}
 
-// findTools looks again each time, so that an upgrade needs no restart, but hashes only what is new.
+// findTools searches on every call, so that an upgrade needs no restart. It hashes the files only when they have changed.
 func (d *Driver) findTools() (*tools, error) {
 	program := architectures[d.arch].program
 	qemu, err := exec.LookPath(program)
@@ -43,13 +43,13 @@ func (d *Driver) findTools() (*tools, error) {
 		return nil, fmt.Errorf("%s is not installed (install %s, or run make setup)", program, architectures[d.arch].debianPackage)
 	}
 	t := &tools{}
-	if t.qemu, err = kit.RealPath(qemu); err != nil {
+	if t.qemu, err = driverutil.RealPath(qemu); err != nil {
 		return nil, err
 	}
-	if t.Boot, err = kit.FindBoot(d.assets); err != nil {
+	if t.Boot, err = driverutil.FindBoot(d.assets); err != nil {
 		return nil, err
 	}
-	t.stamp = kit.Stamp(t.qemu) + t.Stamp
+	t.stamp = driverutil.Stamp(t.qemu) + t.Stamp
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -76,13 +76,13 @@ func (d *Driver) findTools() (*tools, error) {
 // shape is that of a VM of one processor on these tools, for the caller to fill in.
 func (t *tools) shape(arch string, accel vm.Accel) shape {
 	return shape{
-		Format: templateFormat, Arch: arch, Accel: accel, QEMU: t.version, Boot: t.bootDigest,
+		Arch: arch, Accel: accel, QEMU: t.version, Boot: t.bootDigest,
 		NoACPI: t.Small && arch == "amd64", CPUs: 1,
 	}
 }
 
-// setting names all that a probe's answer depends on: the host's boot, and what was booted.
-func (t *tools) setting() string {
+// environment identifies all that a probe's outcome depends on: this boot of the host, QEMU's version and the guest's files.
+func (t *tools) environment() string {
 	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	return fmt.Sprintf("%.36s %v %s", bootID, t.version, t.bootDigest)
 }

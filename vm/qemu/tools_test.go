@@ -1,6 +1,8 @@
 package qemu
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -62,5 +64,19 @@ func TestExamineNamesWhatIsMissing(t *testing.T) {
 		if found := pretend(t, "7.2.0", assets...).Examine(t.Context(), vm.Emulated); found.Guest == nil || found.QEMU != nil {
 			t.Errorf("with only %v: %+v", assets, found)
 		}
+	}
+}
+
+// Checkpoints name their template, so these are the name and manifest that the first release wrote.
+func TestATemplateKeepsItsNameAndManifest(t *testing.T) {
+	const fields = `{"format":1,"arch":"arm64","accel":"kvm","qemu":[7,2],"boot":"b","image":"i","cpus":1,"memory":2,"disk":3`
+	m := manifest{shape{Arch: "arm64", Accel: vm.KVM, QEMU: version{7, 2}, Boot: "b", Image: "i", CPUs: 1, Memory: 2, Disk: 3}, "r"}
+	if want := fmt.Sprintf("%.8x", sha256.Sum256([]byte(fields+"}"))); m.name() != want {
+		t.Errorf("the name is %s, want %s", m.name(), want)
+	}
+	file := manifestIn(t.TempDir())
+	must(t, file.Save(m))
+	if written, _ := os.ReadFile(file.Path); string(written) != fields+`,"ram":"r"}` {
+		t.Errorf("the manifest is %s", written)
 	}
 }

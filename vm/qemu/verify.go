@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/vm/image"
-	"github.com/hutch/hutch/vm/internal/kit"
+	"github.com/hutch/hutch/vm/internal/driverutil"
 )
 
 // A card can damage a template at any time, and a guest may then compute wrong results without a sign.
@@ -22,20 +22,21 @@ func (s shape) files() []string {
 	return []string{ramFile, devicesFile}
 }
 
-// checksumsOf gives checksums to a template that has none, if its RAM still has the digest in the manifest.
-func checksumsOf(ctx context.Context, dir string, m manifest) (kit.Checksums, error) {
-	sums, err := kit.ReadChecksums(dir)
-	if !errors.Is(err, kit.ErrNoChecksums) {
+// checksumsOf reads a template's checksums. A template that was stored without them gets them now, if its RAM still has the
+// digest in the manifest.
+func checksumsOf(ctx context.Context, dir string, m manifest) (driverutil.Checksums, error) {
+	sums, err := driverutil.ReadChecksums(dir)
+	if !errors.Is(err, driverutil.ErrNoChecksums) {
 		return sums, err
 	}
-	digest, err := kit.Digest(filepath.Join(dir, ramFile))
+	digest, err := driverutil.Digest(filepath.Join(dir, ramFile))
 	if err != nil {
 		return sums, err
 	}
 	if digest != m.RAM {
 		return sums, fmt.Errorf("its file %s is damaged", ramFile)
 	}
-	sums, err = kit.NewChecksums(ctx, dir, image.Image{Digest: m.Image}, m.files()...)
+	sums, err = driverutil.NewChecksums(ctx, dir, image.Image{Digest: m.Image}, m.files()...)
 	if err == nil {
 		_ = sums.Write(dir) // on a full disk, the next clone hashes again
 	}
@@ -43,11 +44,11 @@ func checksumsOf(ctx context.Context, dir string, m manifest) (kit.Checksums, er
 }
 
 func (l launch) verify(ctx context.Context) error {
-	return kit.Unloadable(ctx, l.checksums.Verify(ctx, l.dir))
+	return driverutil.MarkUnloadable(ctx, l.checksums.Verify(ctx, l.dir))
 }
 
-// recheck returns the check for a clone that has waited unused since now. After a
-// short wait the files are not read again, since a standby is there to start at once.
+// recheck returns the check that a standby VM must pass before it is used. After only a short wait it does not read the files
+// again, since the purpose of a standby is to start at once.
 func (d *Driver) recheck(id, image string) func(context.Context) error {
 	cloned := time.Now()
 	return func(ctx context.Context) error {

@@ -14,14 +14,15 @@ import (
 	"github.com/hutch/hutch/vm"
 )
 
-// Disk is a template's disk under the pages that one VM has written.
+// Disk is a copy-on-write view of a template's disk: pages that the VM has written come from own, and the rest from base.
 type Disk struct {
 	size int64
 	base *os.File
 	own  *os.File
 
-	mu             sync.Mutex
-	written, dirty bitmap
+	mu      sync.Mutex
+	written bitmap // every page that is in own
+	dirty   bitmap // the pages written since the last Save
 }
 
 // Format makes an empty file system in a new sparse file.
@@ -77,10 +78,12 @@ func newDisk(base, own *os.File) (*Disk, error) {
 	return d, nil
 }
 
-// Close releases the disk's files.
+// Close releases the disk's files. It does nothing on a nil Disk, which stands for a VM without one.
 func (d *Disk) Close() {
-	d.base.Close()
-	d.own.Close()
+	if d != nil {
+		d.base.Close()
+		d.own.Close()
+	}
 }
 
 func (d *Disk) read(into []byte, offset int64) error {

@@ -168,6 +168,9 @@ func TestSaveAndRestore(t *testing.T) {
 }
 
 func TestFormatMakesExt4(t *testing.T) {
+	if testing.Short() {
+		t.Skip("needs mkfs.ext4")
+	}
 	path := filepath.Join(t.TempDir(), "disk")
 	check(Format(path, 8<<20))
 	if disk := must(os.ReadFile(path)); len(disk) != 8<<20 || string(disk[1080:1082]) != "\x53\xef" {

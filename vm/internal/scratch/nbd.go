@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"syscall"
 )
 
@@ -25,8 +26,15 @@ type request struct {
 	Length         uint32
 }
 
-// Serve speaks the least of NBD that QEMU needs, until it hangs up. Requests of
-// any size pass through one small buffer.
+// ServeVM serves conn and then closes it. If the disk's files fail, it calls endVM, since the guest cannot go on without them.
+func (d *Disk) ServeVM(conn io.ReadWriteCloser, endVM func(why error)) {
+	defer conn.Close()
+	if err := d.Serve(conn); errors.As(err, new(*os.PathError)) {
+		endVM(fmt.Errorf("the scratch disk failed: %w", err))
+	}
+}
+
+// Serve speaks as much of NBD as QEMU needs, until QEMU hangs up. Requests of any size pass through one small buffer.
 func (d *Disk) Serve(conn io.ReadWriter) error {
 	if err := binary.Write(conn, binary.BigEndian, struct {
 		Name        [8]byte

@@ -1,4 +1,4 @@
-package kit
+package driverutil
 
 import (
 	"bytes"
@@ -20,14 +20,14 @@ import (
 	"github.com/hutch/hutch/vm/image"
 )
 
-// ChecksumsFile is in each folder that VMs start from.
-const ChecksumsFile = "checksums.json"
+// checksumsFile is in each folder that VMs start from.
+const checksumsFile = "checksums.json"
 
 // ErrNoChecksums marks a folder that was stored without them.
-var ErrNoChecksums = errors.New("it has no " + ChecksumsFile)
+var ErrNoChecksums = errors.New("it has no " + checksumsFile)
 
-// Checksums tell whether the disk has damaged a folder's files, which changes none of their times. No VM can
-// write those files, so a CRC is enough, and even a Pi computes that about as fast as it reads memory.
+// Checksums tell whether the disk has damaged a folder's files. Such damage leaves the files' times unchanged, so the content
+// must be read. No VM can write these files, so a CRC is enough, and even a Pi computes one about as fast as it reads memory.
 type Checksums struct {
 	Files       map[string]uint32 `json:"files"`
 	ImageDigest string            `json:"image_digest"`
@@ -50,12 +50,12 @@ func NewChecksums(ctx context.Context, dir string, pinned image.Image, names ...
 // Write stores them in dir.
 func (c Checksums) Write(dir string) error {
 	encoded, _ := json.Marshal(c)
-	return durable.WriteFile(filepath.Join(dir, ChecksumsFile), encoded)
+	return durable.WriteFile(filepath.Join(dir, checksumsFile), encoded)
 }
 
 // ReadChecksums returns what Write has stored.
 func ReadChecksums(dir string) (sums Checksums, err error) {
-	encoded, err := os.ReadFile(filepath.Join(dir, ChecksumsFile))
+	encoded, err := os.ReadFile(filepath.Join(dir, checksumsFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return sums, ErrNoChecksums
 	}
@@ -63,7 +63,7 @@ func ReadChecksums(dir string) (sums Checksums, err error) {
 		return sums, err
 	}
 	if json.Unmarshal(encoded, &sums) != nil || len(sums.Files) == 0 {
-		return sums, damaged(ChecksumsFile)
+		return sums, damaged(checksumsFile)
 	}
 	return sums, nil
 }
@@ -84,8 +84,8 @@ func (c Checksums) Verify(ctx context.Context, dir string) error {
 
 func damaged(name string) error { return fmt.Errorf("its file %s is damaged", name) }
 
-// Unloadable marks a failed check as vm.ErrUnloadable, unless the cause may pass.
-func Unloadable(ctx context.Context, err error) error {
+// MarkUnloadable wraps a failed check in vm.ErrUnloadable, unless its cause is temporary.
+func MarkUnloadable(ctx context.Context, err error) error {
 	switch {
 	case err == nil:
 		return nil

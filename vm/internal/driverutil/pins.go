@@ -1,4 +1,4 @@
-package kit
+package driverutil
 
 import (
 	"cmp"
@@ -10,7 +10,8 @@ import (
 	"github.com/hutch/hutch/internal/durable"
 )
 
-// Pin gives an image a second name. A hard link, where one is allowed, keeps it for checkpoints after its first is removed.
+// Pin links an image file into a driver's folder. A hard link, where one is allowed, keeps the file for checkpoints after the
+// image is removed from its store.
 func Pin(image, as string) error {
 	if os.Link(image, as) == nil {
 		return nil
@@ -18,8 +19,8 @@ func Pin(image, as string) error {
 	return os.Symlink(image, as)
 }
 
-// Pins checks pinned images. The image store answers for the files that it holds, but a pin
-// also keeps a file that the store has removed or replaced, perhaps because it was damaged.
+// Pins checks pinned images. The image store verifies the files that it holds, but a pin can also keep a file that the store
+// has removed or replaced, perhaps because it was damaged.
 type Pins struct {
 	mu     sync.Mutex
 	hashed []hashedFile // the latest few, since an image is slow to hash
@@ -30,8 +31,9 @@ type hashedFile struct {
 	digest string
 }
 
-// Check fails if the pin leads to a damaged file that is no longer the store's. The guest may have cached some of
-// that, so the pin cannot just be mended. A sound pin is moved to the store's file, which is at current if that is known.
+// Check fails if the pin leads to a damaged file that the store no longer holds. The guest may have cached damaged pages, so it
+// is not enough to link the pin to a good copy. An intact pin is moved to the store's file. current is that file's path, or ""
+// if the caller does not know it.
 func (p *Pins) Check(pin, current string, sums Checksums) error {
 	current = cmp.Or(current, sums.ImageSource)
 	if sameFile(pin, current) {

@@ -1,4 +1,4 @@
-package kit
+package driverutil
 
 import (
 	"crypto/sha256"
@@ -14,8 +14,8 @@ import (
 	"github.com/hutch/hutch/internal/durable"
 )
 
-// OwnFolder makes a driver's folder, clears it of what a crash left, and returns its real path.
-func OwnFolder(dir string) (string, error) {
+// PrepareFolder makes a driver's folder, clears it of what a crash left, and returns its real path.
+func PrepareFolder(dir string) (string, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}
@@ -66,15 +66,15 @@ func CopyFile(to io.Writer, path string) error {
 	return err
 }
 
-// NoteUse dates a folder for pruning, at most hourly to spare the card.
-func NoteUse(dir string) {
+// MarkUsed sets a folder's time, which pruning reads as its last use. To spare an SD card, it writes at most once an hour.
+func MarkUsed(dir string) {
 	if info, err := os.Stat(dir); err == nil && time.Since(info.ModTime()).Abs() > time.Hour {
 		_ = os.Chtimes(dir, time.Time{}, time.Now())
 	}
 }
 
-// OwnBytes is the space of the files in dir that have no other name.
-func OwnBytes(dir string) (total int64) {
+// UnsharedBytes is the space that removing dir would free: that of its files that have no other hard link.
+func UnsharedBytes(dir string) (total int64) {
 	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
 		var stat syscall.Stat_t
 		if syscall.Lstat(path, &stat) == nil && stat.Nlink == 1 {

@@ -1,5 +1,5 @@
-// Package kit holds what every driver needs: the files that a guest boots from, and ways to talk to one.
-package kit
+// Package driverutil holds what every driver needs: the files that a guest boots from, and ways to talk to one.
+package driverutil
 
 import (
 	"bufio"
@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/hutch/hutch/vm/image"
 )
 
 // KernelOptions suit every architecture. A VM holds one task, so the guest's own hardening would only cost time.
@@ -41,7 +43,12 @@ func FindBoot(assets string) (b Boot, err error) {
 	return b, nil
 }
 
-// Digest covers the kernel, its modules and hutch-guest.
+// BaseImage returns the built-in image that test VMs boot. dir is the driver's own folder.
+func BaseImage(assets, dir string) (image.Image, error) {
+	return image.NewStore(filepath.Join(dir, "none"), filepath.Join(assets, "images")).Get("base")
+}
+
+// Digest is the SHA-256 of the kernel, its modules and hutch-guest.
 func (b Boot) Digest() (string, error) {
 	return Digest(append([]string{b.Kernel, b.Guest}, b.Modules...)...)
 }
@@ -76,11 +83,11 @@ func (b Boot) WriteInitramfs(path string) error {
 	return errors.Join(err, out.Flush(), file.Close())
 }
 
-// WithBootDeadline is generous: a small board may have to emulate.
+// WithBootDeadline allows a boot minutes, since a small board may have to emulate the guest.
 func WithBootDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
-	const patience = 3 * time.Minute
-	return context.WithTimeoutCause(ctx, patience, fmt.Errorf("the VM did not boot in %v", patience))
+	const timeout = 3 * time.Minute
+	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the VM did not boot in %v", timeout))
 }
 
-// WholeMiB rounds up to a size that suits every page size.
-func WholeMiB(bytes int64) int64 { return (bytes + 1<<20 - 1) &^ (1<<20 - 1) }
+// RoundUpToMiB rounds up to a size that suits every page size.
+func RoundUpToMiB(bytes int64) int64 { return (bytes + 1<<20 - 1) &^ (1<<20 - 1) }
