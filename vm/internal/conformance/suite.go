@@ -1,4 +1,4 @@
-// Package conformance is the test suite that every vm.Driver passes, on real VMs.
+// Package conformance is the test suite that every vm.Driver passes, the fake one too.
 package conformance
 
 import (
