@@ -17,8 +17,8 @@ type Process interface {
 
 type processesKey struct{}
 
-// WithProcesses returns a context under which a Driver tells started of each Process
-// that it starts: the Machine that was asked for, and any that boots its template.
+// WithProcesses returns a context under which a Driver calls started with each Process that it starts: the Machine that was
+// asked for, and any VM that boots its template.
 func WithProcesses(ctx context.Context, started func(Process)) context.Context {
 	return context.WithValue(ctx, processesKey{}, started)
 }

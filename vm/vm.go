@@ -30,23 +30,23 @@ type Spec struct {
 	Accel  Accel
 }
 
-// ErrUnloadable marks a saved state that is damaged, or that this host can no
-// longer load. Unlike other errors, it will not pass.
+// ErrUnloadable marks a saved state that is damaged, or that this host can no longer load. Unlike other errors it is permanent,
+// so there is no use in trying again.
 var ErrUnloadable = errors.New("cannot be loaded")
 
 // Driver starts VMs that have one channel and no network. It is safe for concurrent use.
 type Driver interface {
-	// Probe resolves a wish into what works here. With Emulated, why says what is wrong with KVM.
+	// Probe returns the Accel that a request for wish gets on this host. With Emulated, why says what is wrong with KVM.
 	Probe(ctx context.Context, wish Accel) (accel Accel, why string, err error)
 	// Start returns a running clone of the spec's template, booting that first if need be.
 	Start(ctx context.Context, spec Spec) (Machine, error)
-	// Restore returns a running clone of a template with what load puts over it.
+	// Restore returns a running clone of a template, in the state that load gives to the Sink.
 	Restore(ctx context.Context, template string, wish Accel, load func(Sink) error) (Machine, error)
 	// Prune removes the templates that no Machine uses and that keep rejects, and returns the bytes freed.
 	Prune(keep func(template string, lastUsed time.Time) bool) (int64, error)
 }
 
-// Machine is one VM. Its channel dies with the process that started it; if the VM does not, the next Prune
+// Machine is one VM. Its channel closes when the process that started it ends. If the VM outlives that process, the next Prune
 // ends it. Close and the methods that only report may be called at any time; the others must not overlap.
 type Machine interface {
 	// Channel is the host's end of the serial port.
@@ -54,12 +54,11 @@ type Machine interface {
 	Origin() Origin
 	Pause(ctx context.Context) error
 	Resume(ctx context.Context) error
-	// WarmUp has a machine that nobody has used go through the motions of a command, and pauses it.
+	// WarmUp runs a trivial command on an unused machine, so that its first real one starts fast, and then pauses it.
 	WarmUp(ctx context.Context) error
-	// Save gives sink, from a paused machine, the pages that changed since the
-	// last Save or Restore. With all, as is needed once a save was lost, it
-	// gives every page that differs from the template. A driver that stores
-	// memory itself gives a reference to that in place of the devices.
+	// Save gives sink the pages of a paused machine that changed since the last Save or Restore. With all, it gives every page
+	// that differs from the template, which is needed after a save was lost. A driver that stores memory itself passes a reference
+	// to that as the devices' state.
 	Save(ctx context.Context, sink Sink, all bool) error
 	// CPUTime is how much processor time the VM has used.
 	CPUTime() time.Duration
@@ -91,7 +90,7 @@ type Sink interface {
 	Devices(state []byte) error
 }
 
-// Charge tells a sink that keeps a quota of state which the driver stores elsewhere.
+// Charge reports state that the driver stores itself, so that a sink with a quota can count it.
 func Charge(sink Sink, bytes int64) error {
 	if quota, ok := sink.(interface{ Charge(bytes int64) error }); ok {
 		return quota.Charge(bytes)

@@ -12,7 +12,7 @@ import (
 	"github.com/hutch/hutch/internal/text"
 )
 
-// NewWake holds the present time and a fresh seed.
+// NewWake returns a Wake with the present time and a fresh random seed.
 func NewWake() Wake {
 	seed := make([]byte, 64)
 	_, _ = rand.Read(seed)
@@ -29,7 +29,7 @@ func (s *Session) Put(ctx context.Context, to Files, tar io.Reader) error {
 	if _, err := io.Copy(stream, tar); err != nil && !stream.closedByPeer() {
 		return err
 	}
-	_ = stream.CloseWrite() // Wait has the guest's own word on a failure
+	_ = stream.CloseWrite() // if this fails, Wait returns the guest's own reason
 	return stream.Wait()
 }
 
@@ -63,20 +63,20 @@ func (st *Stream) Output(sink func(Record) error) (Exit, error) {
 
 // Splice copies both ways until both are done or either fails, and closes both
 // ends. It returns the bytes that went from a to b and from b to a.
-func Splice(a, b io.ReadWriteCloser) (forth, back int64) {
+func Splice(a, b io.ReadWriteCloser) (aToB, bToA int64) {
 	pipe := func(to, from io.ReadWriteCloser) int64 {
 		n, err := io.Copy(to, from)
 		if half, ok := to.(interface{ CloseWrite() error }); err != nil || !ok || half.CloseWrite() != nil {
-			// from stays open: what it has received may still be on its way out.
+			// Only the destination is closed. The other direction may still be writing to the source.
 			to.Close()
 		}
 		return n
 	}
 	done := make(chan int64)
 	go func() { done <- pipe(b, a) }()
-	back = pipe(a, b)
-	forth = <-done
+	bToA = pipe(a, b)
+	aToB = <-done
 	a.Close()
 	b.Close()
-	return forth, back
+	return aToB, bToA
 }

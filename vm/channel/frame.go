@@ -29,7 +29,7 @@ const (
 	frameData                        // payload: bytes, within the sender's credit
 	frameCredit                      // payload: how many more bytes may be sent
 	frameEnd                         // the sender has sent everything
-	frameClose                       // the sender has let go; payload: why, if it failed
+	frameClose                       // the sender has closed the stream; payload: the reason, if it failed
 )
 
 type mark [markSize]byte

@@ -14,12 +14,15 @@ import (
 // Whatever a guest sends under the right mark, the host keeps to its bounds, and ends its handlers with the session.
 func FuzzFrames(f *testing.F) {
 	message := Record{Message, []byte(`{"id":1}`)}.Append(nil)
-	f.Add(frames(frame{frameOpen, 2, []byte(KindHTTP)}, frame{frameData, 2, message}, frame{frameCredit, 2, make([]byte, 4)}, frame{frameEnd, 2, nil}, frame{frameClose, 2, []byte("\x1b")})(mark{}))
+	f.Add(frames(
+		frame{frameOpen, 2, []byte(KindHTTP)}, frame{frameData, 2, message}, frame{frameCredit, 2, make([]byte, 4)},
+		frame{frameEnd, 2, nil}, frame{frameClose, 2, []byte("\x1b")},
+	)(mark{}))
 	f.Fuzz(func(t *testing.T, sent []byte) {
 		synctest.Test(t, func(t *testing.T) {
 			const maxStreams = 4
 			var handlers, taken atomic.Int64
-			s := newSession(newWire(io.Discard), mark{}, hostSide, maxStreams, func(stream *Stream) {
+			s := newSession(newSendQueue(io.Discard), mark{}, hostSide, maxStreams, func(stream *Stream) {
 				defer handlers.Add(-1)
 				if handlers.Add(1) > maxStreams || stream.id%2 == hostSide {
 					t.Errorf("stream %d got a handler", stream.id)
@@ -43,7 +46,7 @@ func FuzzFrames(f *testing.F) {
 func FuzzOutput(f *testing.F) {
 	f.Add(Record{Exited, []byte(`{"code":1,"reason":"a\n"}`)}.Append(Record{Stdout, []byte("a")}.Append(nil)))
 	f.Fuzz(func(t *testing.T, sent []byte) {
-		stream := newStream(newSession(newWire(io.Discard), mark{}, hostSide, 1, nil), 1, KindExec)
+		stream := newStream(newSession(newSendQueue(io.Discard), mark{}, hostSide, 1, nil), 1, KindExec)
 		defer stream.Close()
 		if stream.gotData(sent) != nil {
 			return

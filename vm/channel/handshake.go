@@ -15,7 +15,7 @@ import (
 // mark; the guest repeats both.
 const greeting = "\xffhutch-channel/1"
 
-// maxStale bounds what a guest may still send of its last session.
+// maxStale bounds the bytes of its previous session that a guest may still send before it answers a greeting.
 const maxStale = 4 << 20
 
 // ErrRestored fails the guest's streams from before a restore.
@@ -39,11 +39,11 @@ func AwaitBoot(ctx context.Context, conn net.Conn) error {
 func Connect(ctx context.Context, conn net.Conn, maxStreams int, handle func(*Stream)) (*Session, error) {
 	var m mark
 	_, _ = rand.Read(m[:])
-	m[markSize-1] |= 1 // so that the zeros cannot complete it
+	m[markSize-1] |= 1 // A mark never ends in zero, so the host's padding cannot complete a half-read frame.
 	hello := append([]byte(greeting), m[:]...)
 
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	// The guest may have to be read from before it reads.
+	// The write has its own goroutine, because the guest may not read until the host has read what it is sending.
 	go func() { _, _ = conn.Write(append(make([]byte, maxFrame), hello...)) }()
 	reader := bufio.NewReaderSize(conn, 2*maxFrame)
 	if err := skipPast(reader, hello, maxStale); err != nil {
@@ -54,7 +54,7 @@ func Connect(ctx context.Context, conn net.Conn, maxStreams int, handle func(*St
 		return nil, fmt.Errorf("no greeting from the guest: %w", err)
 	}
 
-	s := newSession(newWire(conn), m, hostSide, maxStreams, handle)
+	s := newSession(newSendQueue(conn), m, hostSide, maxStreams, handle)
 	context.AfterFunc(s.ctx, func() { conn.Close() })
 	go func() { s.cancel(fmt.Errorf("the guest %w", s.receive(reader))) }()
 	return s, nil
@@ -65,7 +65,7 @@ func Connect(ctx context.Context, conn net.Conn, maxStreams int, handle func(*St
 func Serve(port io.ReadWriter, begin func(*Session), handle func(*Stream)) error {
 	const maxStreams = 1024
 	reader := bufio.NewReaderSize(port, 2*maxFrame)
-	out := newWire(port)
+	out := newSendQueue(port)
 	if _, err := port.Write([]byte{0}); err != nil { // for AwaitBoot
 		return err
 	}
@@ -82,7 +82,7 @@ func Serve(port io.ReadWriter, begin func(*Session), handle func(*Stream)) error
 		}
 		s := newSession(out, m, guestSide, maxStreams, handle)
 		begin(s)
-		_ = s.receive(reader) // a failed port fails the next read too
+		_ = s.receive(reader) // If the port has failed, the next read reports that.
 		s.cancel(ErrRestored)
 	}
 }

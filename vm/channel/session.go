@@ -18,13 +18,13 @@ const (
 	guestSide = 2
 )
 
-// floodPatience is how long a peer may keep every handler busy and ask for more.
-var floodPatience = 10 * time.Second
+// floodTimeout is how long a peer's new stream may wait for a free handler before the peer is cut off.
+var floodTimeout = 10 * time.Second
 
-// Session is the life of a channel between two restores.
+// Session is one connection between host and guest. A restore of the VM ends it, and a new one begins.
 type Session struct {
 	// Set by newSession.
-	out      *wire
+	out      *sendQueue
 	mark     mark
 	side     uint32
 	handle   func(*Stream)
@@ -37,7 +37,7 @@ type Session struct {
 	nextID  uint32
 }
 
-func newSession(out *wire, m mark, side uint32, maxStreams int, handle func(*Stream)) *Session {
+func newSession(out *sendQueue, m mark, side uint32, maxStreams int, handle func(*Stream)) *Session {
 	s := &Session{
 		out: out, mark: m, side: side, nextID: side, handle: handle,
 		handlers: make(chan struct{}, maxStreams), streams: map[uint32]*Stream{},
@@ -65,7 +65,7 @@ func (s *Session) Open(ctx context.Context, kind Kind, message any) (*Stream, er
 	if err == nil {
 		err = stream.Send(message)
 	}
-	// If the peer has already answered and gone, reading tells what it said.
+	// If the peer has already answered and closed the stream, the caller can still read that answer.
 	if err != nil && !stream.closedByPeer() {
 		stream.Close()
 		return nil, err
@@ -105,7 +105,8 @@ func (s *Session) send(f frame) error {
 func (s *Session) receive(r *bufio.Reader) error {
 	for {
 		f, err := readFrame(r, s.mark)
-		if errors.Is(err, io.EOF) { // not wrapped: the streams that it cuts must not seem to have ended
+		// io.EOF is not wrapped, or a stream that was cut would seem to have ended cleanly.
+		if errors.Is(err, io.EOF) {
 			return errors.New("left the channel")
 		}
 		if err != nil && !errors.Is(err, errGarbage) {
@@ -131,7 +132,7 @@ func (s *Session) dispatch(f frame) error {
 		}
 		return s.accept(f.stream, Kind(f.payload))
 	case stream == nil:
-		return nil // it crossed our close
+		return nil // the peer sent it before it learnt that the stream was closed
 	case f.typ == frameData:
 		return stream.gotData(f.payload)
 	case f.typ == frameCredit:
@@ -154,7 +155,7 @@ func (s *Session) accept(id uint32, kind Kind) error {
 	default:
 		select {
 		case s.handlers <- struct{}{}:
-		case <-time.After(floodPatience):
+		case <-time.After(floodTimeout):
 			return fmt.Errorf("flooded the channel with more than %d streams", cap(s.handlers))
 		case <-s.ctx.Done():
 			return context.Cause(s.ctx)

@@ -19,7 +19,7 @@ const Window = 128 << 10
 
 const maxReason = 1024
 
-var errLetGo = errors.New("the other side closed the stream")
+var errPeerClosed = errors.New("the other side closed the stream")
 
 // Stream is a duplex flow of bytes. Read returns io.EOF only if the peer called
 // CloseWrite, so a cut flow is never taken for a whole one.
@@ -31,14 +31,14 @@ type Stream struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 
-	mu       sync.Mutex
-	changed  sync.Cond
-	unread   bytes.Buffer
-	owed     int   // read, and not yet returned to the peer as credit
-	credit   int64 // what we may still send
-	ended    bool  // the peer called CloseWrite
-	peerGone bool
-	released bool
+	mu             sync.Mutex
+	changed        sync.Cond
+	unread         bytes.Buffer
+	unacknowledged int   // read, and not yet returned to the peer as credit
+	credit         int64 // what we may still send
+	ended          bool  // the peer called CloseWrite
+	peerClosed     bool
+	released       bool
 }
 
 func newStream(s *Session, id uint32, kind Kind) *Stream {
@@ -68,14 +68,15 @@ func (st *Stream) Read(p []byte) (int, error) {
 		return 0, context.Cause(st.ctx)
 	}
 	n, _ := st.unread.Read(p)
-	repay := 0
-	if st.owed += n; st.owed >= Window/4 && !st.ended && !st.peerGone {
-		repay, st.owed = st.owed, 0
+	credit := 0
+	st.unacknowledged += n
+	if st.unacknowledged >= Window/4 && !st.ended && !st.peerClosed {
+		credit, st.unacknowledged = st.unacknowledged, 0
 	}
 	st.mu.Unlock()
-	if repay > 0 {
+	if credit > 0 {
 		// If this fails the session is over, and the next read says so.
-		_ = st.session.send(frame{frameCredit, st.id, binary.LittleEndian.AppendUint32(nil, uint32(repay))})
+		_ = st.session.send(frame{frameCredit, st.id, binary.LittleEndian.AppendUint32(nil, uint32(credit))})
 	}
 	return n, nil
 }
@@ -114,7 +115,7 @@ func (st *Stream) Send(message any) error {
 	return err
 }
 
-// Receive reads one JSON message. The host takes only small ones.
+// Receive reads one JSON message. The host accepts only small ones, since the guest is not trusted.
 func (st *Stream) Receive(message any) error {
 	limit := uint32(MaxRecord)
 	if st.session.side == guestSide {
@@ -156,7 +157,7 @@ func (st *Stream) Finish(err error) {
 	st.release(net.ErrClosed, reason)
 }
 
-// Close lets go of the stream. Without CloseWrite before it, the peer reads an error.
+// Close releases the stream. Unless CloseWrite came before it, the peer reads an error.
 func (st *Stream) Close() error {
 	st.release(net.ErrClosed, "")
 	return nil
@@ -164,12 +165,12 @@ func (st *Stream) Close() error {
 
 func (st *Stream) release(cause error, reason string) {
 	st.cancel(cause)
-	tell := false
+	notifyPeer := false
 	st.update(func() {
-		tell = !st.released && !st.peerGone
+		notifyPeer = !st.released && !st.peerClosed
 		st.released, st.unread = true, bytes.Buffer{}
 	})
-	if tell {
+	if notifyPeer {
 		st.session.remove(st.id)
 		_ = st.session.send(frame{frameClose, st.id, []byte(reason)})
 	}
@@ -185,14 +186,14 @@ func (st *Stream) update(change func()) {
 func (st *Stream) closedByPeer() bool {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	return st.peerGone
+	return st.peerClosed
 }
 
 func (st *Stream) gotData(p []byte) (err error) {
 	st.update(func() {
 		switch {
 		case st.released:
-		case st.ended || st.unread.Len()+st.owed+len(p) > Window:
+		case st.ended || st.unread.Len()+st.unacknowledged+len(p) > Window:
 			err = errors.New("flooded the channel with more data than it was asked for")
 		default:
 			st.unread.Write(p)
@@ -215,9 +216,9 @@ func (st *Stream) gotCredit(n int64) (err error) {
 func (st *Stream) gotEnd() { st.update(func() { st.ended = true }) }
 
 func (st *Stream) gotClose(reason []byte) {
-	st.update(func() { st.peerGone = true })
+	st.update(func() { st.peerClosed = true })
 	if len(reason) == 0 {
-		st.cancel(errLetGo)
+		st.cancel(errPeerClosed)
 		return
 	}
 	st.cancel(errors.New(text.Line(text.Clip(string(reason), maxReason))))

@@ -73,14 +73,14 @@ func openFile(path string) (*file, error) {
 		return nil, err
 	}
 	f := &file{File: opened}
-	if err := f.readFrame(); err != nil {
+	if err := f.readLayout(); err != nil {
 		f.Close()
 		return nil, err
 	}
 	return f, nil
 }
 
-func (f *file) readFrame() error {
+func (f *file) readLayout() error {
 	stat, err := f.Stat()
 	if err != nil {
 		return err

@@ -15,18 +15,18 @@ import (
 	"github.com/hutch/hutch/vm"
 )
 
-// Writer is the vm.Sink that makes one checkpoint. Nothing of it counts until Commit.
+// Writer is the vm.Sink that makes one checkpoint. The chain does not change until Commit.
 type Writer struct {
 	chain   Chain
 	file    *durable.File
 	out     *bufio.Writer
 	reserve func(bytes int64) error
 
-	size, elsewhere       int64
+	size, external        int64
 	table, devices, block []byte
 }
 
-// Begin starts a checkpoint. Each part is put to reserve before it is written, and an error ends it.
+// Begin starts a checkpoint. reserve is called with the size of each part before it is written, and its error fails the checkpoint.
 func (c Chain) Begin(reserve func(bytes int64) error) (*Writer, error) {
 	if err := durable.Mkdir(string(c)); err != nil {
 		return nil, err
@@ -58,10 +58,10 @@ func (w *Writer) Devices(state []byte) error {
 	return nil
 }
 
-// Charge counts state that the driver keeps. It becomes a hole in the file, so
-// that the file's size stands for all that the checkpoint costs, and takes no space.
+// Charge counts state that the driver stores outside the chain. That becomes a hole in the file, which takes no space but makes
+// the file's size stand for all that the checkpoint costs.
 func (w *Writer) Charge(bytes int64) error {
-	w.elsewhere += bytes
+	w.external += bytes
 	return w.reserve(bytes)
 }
 
@@ -72,8 +72,8 @@ func (w *Writer) Commit(info Info) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if w.elsewhere > 0 {
-		w.size += w.elsewhere
+	if w.external > 0 {
+		w.size += w.external
 		flushErr := w.out.Flush()
 		if _, err := w.file.Seek(w.size, io.SeekStart); flushErr != nil || err != nil {
 			return 0, errors.Join(flushErr, err)
@@ -99,9 +99,9 @@ func (w *Writer) Commit(info Info) (int64, error) {
 func (w *Writer) Discard() { w.file.Discard() }
 
 func (w *Writer) writeBlock(content []byte) error {
-	room := slices.Grow(w.block[:0], crc32.Size+s2.MaxEncodedLen(len(content)))
-	packed := s2.Encode(room[crc32.Size:cap(room)], content)
-	w.block = append(binary.LittleEndian.AppendUint32(room, crc32.Checksum(packed, castagnoli)), packed...)
+	buffer := slices.Grow(w.block[:0], crc32.Size+s2.MaxEncodedLen(len(content)))
+	packed := s2.Encode(buffer[crc32.Size:cap(buffer)], content)
+	w.block = append(binary.LittleEndian.AppendUint32(buffer, crc32.Checksum(packed, castagnoli)), packed...)
 	return w.write(w.block)
 }
 

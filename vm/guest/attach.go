@@ -2,7 +2,6 @@ package guest
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -15,7 +14,7 @@ import (
 	"github.com/hutch/hutch/vm/channel"
 )
 
-// attachCommand puts files before whoever decides on the task's next proposals.
+// attachCommand uploads files for the person who decides on the task's next proposals to see.
 func attachCommand(args []string) error {
 	flags := flag.NewFlagSet("attach", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
@@ -53,9 +52,7 @@ func attachFile(path, name string) (err error) {
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode != http.StatusOK {
-		refusal := struct{ Message string }{reply.Status}
-		_ = json.NewDecoder(reply.Body).Decode(&refusal)
-		return errors.New(refusal.Message)
+		return errors.New(refusalMessage(reply))
 	}
 	_, err = io.Copy(os.Stdout, reply.Body)
 	return err

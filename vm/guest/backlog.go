@@ -11,8 +11,8 @@ import (
 
 const (
 	maxUnsent = 2 * channel.MaxRecord
-	// keepSent covers what can be on its way, or in the host's hands but not yet
-	// in its log, at the instant of a checkpoint.
+	// keepSent is how much sent output is kept. It covers what can be in transit at the instant of a checkpoint, or with the host
+	// but not yet in its log.
 	keepSent = channel.Window + 2*channel.MaxRecord
 )
 
@@ -83,7 +83,7 @@ func (b *backlog) sendFrom(stream *channel.Stream, offset int64) error {
 	}
 }
 
-// next takes all before offset as sent, and returns what follows it: nothing at the end.
+// next marks the output before offset as sent, and waits for more. It returns nothing once the process has ended.
 func (b *backlog) next(ctx context.Context, offset int64) ([]byte, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

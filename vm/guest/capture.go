@@ -16,12 +16,12 @@ import (
 // captureAll returns a listener that gets every TCP connection to any address
 // and port beyond loopback. Each one's local address is the one that was dialled.
 func captureAll() (net.Listener, error) {
-	if err := claimEveryAddress(); err != nil {
+	if err := routeAllToLoopback(); err != nil {
 		return nil, fmt.Errorf("set up loopback: %w", err)
 	}
 	var plain net.ListenConfig
 	plain.SetMultipathTCP(false) // a socket map takes plain TCP only
-	plain.KeepAlive = -1         // an idle VM should stay idle
+	plain.KeepAlive = -1         // keep-alive probes would wake an idle VM
 	listener, err := plain.Listen(context.Background(), "tcp", ":0")
 	if err != nil {
 		return nil, err
@@ -36,8 +36,8 @@ func captureAll() (net.Listener, error) {
 	return listener, nil
 }
 
-// claimEveryAddress brings loopback up and routes everything to it.
-func claimEveryAddress() error {
+// routeAllToLoopback brings loopback up and routes everything to it.
+func routeAllToLoopback() error {
 	const loopback = 1
 	own := ipv4(ownAddress)
 	device := attribute(unix.RTA_OIF, binary.NativeEndian.AppendUint32(nil, loopback))
@@ -146,7 +146,7 @@ func lookupProgram(socketMap int32) []instruction {
 	return program
 }
 
-// steerTo attaches lookupProgram. Its descriptors stay open for the life of the VM.
+// steerTo attaches lookupProgram, so that connections go to the listener. Its descriptors stay open for the life of the VM.
 func steerTo(listener uintptr) error {
 	socketMap, err := bpf(unix.BPF_MAP_CREATE, &struct{ kind, keySize, valueSize, entries uint32 }{unix.BPF_MAP_TYPE_SOCKMAP, 4, 8, 1})
 	if err != nil {

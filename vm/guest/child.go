@@ -19,10 +19,10 @@ import (
 
 const runUsage = "usage, inside a task: hutch-guest run [flags] FILE | [flags] -- COMMAND [ARGUMENT...]"
 
-// hutchFailed is the exit code of a run that has none from its child.
+// hutchFailed is the exit code when hutch itself fails, and so the child has none.
 const hutchFailed exitCode = 125
 
-// childRequest is what the node is asked for. The node alone knows a task's keys, and checks them.
+// childRequest asks the node for a child task. Spec is untyped, since only the node knows a task's keys and checks them.
 type childRequest struct {
 	Spec    map[string]any `json:"spec"`
 	Inherit bool           `json:"inherit,omitempty"`
@@ -55,7 +55,7 @@ func runCommand(args []string) error {
 
 func parseRun(args []string) (*childRequest, error) {
 	r := &childRequest{Spec: map[string]any{}}
-	var changes []func() error // applied over the file, which comes last
+	var changes []func() error // flags override the file, but are parsed before it
 	flags := flag.NewFlagSet("run", flag.ContinueOnError)
 	add := func(name, usage string, apply func(value string) error) {
 		flags.Func(name, usage, func(value string) error {
@@ -124,13 +124,17 @@ func (r *childRequest) setVariable(entry string) error {
 	return nil
 }
 
-// readFile takes a task file, whose inputs are beside it.
+// readFile has the node parse a task file. The paths of its inputs are relative to that file.
 func (r *childRequest) readFile(name string) error {
 	content, err := os.ReadFile(name)
 	if err != nil {
 		return fmt.Errorf("%w (to run a command, write: hutch-guest run -- %s)", err, name)
 	}
-	if err := askSelf("POST", "/parse?name="+url.QueryEscape(name), func(w io.Writer) error { _, err := w.Write(content); return err }, decodeInto(&r.Spec)); err != nil {
+	send := func(w io.Writer) error {
+		_, err := w.Write(content)
+		return err
+	}
+	if err := callSelf("POST", "/parse?name="+url.QueryEscape(name), send, decodeInto(&r.Spec)); err != nil {
 		return err
 	}
 	inputs, _ := r.Spec["inputs"].([]any)
@@ -165,22 +169,23 @@ func (r *childRequest) run() error {
 	interrupted := make(chan os.Signal, 1)
 	signal.Notify(interrupted, os.Interrupt, syscall.SIGTERM)
 	var child childTask
-	if err := askSelf("POST", "/children", r.send, decodeInto(&child)); err != nil {
+	if err := callSelf("POST", "/children", r.send, decodeInto(&child)); err != nil {
 		return err
 	}
 	route := "/children/" + child.ID
 	go func() {
 		<-interrupted
-		signal.Stop(interrupted)                       // a second one ends this command at once
-		_ = askSelf("DELETE", route, nil, discardBody) // the wait below tells of it
+		signal.Stop(interrupted)                        // a second signal ends this command at once
+		_ = callSelf("DELETE", route, nil, discardBody) // the wait below reports the outcome
 	}()
-	child.Reason = "" // it was why the child was queued, and the next reply may have none
-	if err := askSelf("GET", route+"?wait", nil, decodeInto(&child)); err != nil {
+	// This was the reason that the child is queued. The next reply may have no reason to overwrite it with.
+	child.Reason = ""
+	if err := callSelf("GET", route+"?wait", nil, decodeInto(&child)); err != nil {
 		return err
 	}
-	err := errors.Join(askSelf("GET", route+"/stderr", nil, copyOnce(os.Stderr)), askSelf("GET", route+"/stdout", nil, copyOnce(os.Stdout)))
+	err := errors.Join(callSelf("GET", route+"/stderr", nil, copyOnce(os.Stderr)), callSelf("GET", route+"/stdout", nil, copyOnce(os.Stdout)))
 	if err == nil && r.out != "" {
-		err = askSelf("GET", route+"/outputs", nil, func(tar io.Reader) error { return archive.Unpack(tar, r.out, nil) })
+		err = callSelf("GET", route+"/outputs", nil, func(tar io.Reader) error { return archive.Unpack(tar, r.out, nil) })
 	}
 	if err != nil {
 		return err

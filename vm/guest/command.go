@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +12,7 @@ import (
 	"github.com/hutch/hutch/vm/channel"
 )
 
-// command serves a task that runs hutch-guest itself.
+// command runs hutch-guest as a program that a task has called.
 func command(args []string) error {
 	commands := map[string]func([]string) error{"attach": attachCommand, "checkpoint": checkpointCommand, "infer": inferCommand, "run": runCommand}
 	if len(args) == 0 || commands[args[0]] == nil {
@@ -20,13 +21,20 @@ func command(args []string) error {
 	return commands[args[0]](args[1:])
 }
 
-// exitCode ends a command that has said what there was to say.
+// exitCode is the error of a command that has already printed its message, and only needs to exit.
 type exitCode int
 
 func (e exitCode) Error() string { return fmt.Sprint("exit code ", int(e)) }
 
 // nodeClient reaches the names under .hutch. The task's proxy settings do not apply.
 var nodeClient = &http.Client{Transport: &http.Transport{}}
+
+// refusalMessage is the node's reason for an error reply, or else the reply's status.
+func refusalMessage(reply *http.Response) string {
+	refusal := struct{ Message string }{reply.Status}
+	_ = json.NewDecoder(reply.Body).Decode(&refusal)
+	return refusal.Message
+}
 
 func checkpointCommand(args []string) error {
 	if len(args) != 1 {

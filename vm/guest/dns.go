@@ -19,8 +19,8 @@ const (
 	maxNames   = 1<<17 - 3
 )
 
-// names answers every lookup with an address of its own invention, so no lookup leaves the VM.
-type names struct {
+// resolver gives every name a made-up address, so no lookup leaves the VM.
+type resolver struct {
 	mu        sync.Mutex
 	addresses map[string][4]byte
 	byAddress map[netip.Addr]string
@@ -31,41 +31,41 @@ func ipv4(n uint32) (address [4]byte) {
 	return address
 }
 
-func (n *names) address(name string) (address [4]byte, ok bool) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if address, ok = n.addresses[name]; ok || len(n.addresses) == maxNames {
+func (r *resolver) address(name string) (address [4]byte, ok bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if address, ok = r.addresses[name]; ok || len(r.addresses) == maxNames {
 		return address, ok
 	}
-	address = ipv4(ownAddress + 1 + uint32(len(n.addresses)))
-	n.addresses[name], n.byAddress[netip.AddrFrom4(address)] = address, name
+	address = ipv4(ownAddress + 1 + uint32(len(r.addresses)))
+	r.addresses[name], r.byAddress[netip.AddrFrom4(address)] = address, name
 	return address, true
 }
 
 // host is the name that was given this address, or else the address as the task wrote it.
-func (n *names) host(address netip.Addr) string {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if name, ok := n.byAddress[address.Unmap()]; ok {
+func (r *resolver) host(address netip.Addr) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if name, ok := r.byAddress[address.Unmap()]; ok {
 		return name
 	}
 	return address.Unmap().String()
 }
 
-func (n *names) serve(conn net.PacketConn) {
+func (r *resolver) serve(conn net.PacketConn) {
 	buffer := make([]byte, 1500)
 	for {
 		size, client, err := conn.ReadFrom(buffer)
 		if err != nil {
 			return
 		}
-		if answer, err := n.answer(buffer[:size]); err == nil {
+		if answer, err := r.answer(buffer[:size]); err == nil {
 			_, _ = conn.WriteTo(answer, client)
 		}
 	}
 }
 
-func (n *names) answer(query []byte) ([]byte, error) {
+func (r *resolver) answer(query []byte) ([]byte, error) {
 	var parser dnsmessage.Parser
 	header, err := parser.Start(query)
 	if err != nil {
@@ -78,7 +78,7 @@ func (n *names) answer(query []byte) ([]byte, error) {
 	header.Response, header.Authoritative, header.RecursionAvailable = true, true, true
 	reply := dnsmessage.Message{Header: header, Questions: []dnsmessage.Question{question}}
 	if question.Type == dnsmessage.TypeA {
-		address, ok := n.address(strings.ToLower(strings.TrimSuffix(question.Name.String(), ".")))
+		address, ok := r.address(strings.ToLower(strings.TrimSuffix(question.Name.String(), ".")))
 		if !ok {
 			reply.RCode = dnsmessage.RCodeServerFailure
 			return reply.Pack()

@@ -12,7 +12,7 @@ import (
 func FuzzDNS(f *testing.F) {
 	f.Add([]byte("\x12\x34\x01\x00\x00\x01\x00\x00\x00\x00\x00\x00\x01A\x04test\x00\x00\x01\x00\x01"))
 	f.Fuzz(func(t *testing.T, query []byte) {
-		n := &names{addresses: map[string][4]byte{}, byAddress: map[netip.Addr]string{}}
+		n := &resolver{addresses: map[string][4]byte{}, byAddress: map[netip.Addr]string{}}
 		packed, err := n.answer(query)
 		if err != nil {
 			return

@@ -30,7 +30,7 @@ func Main(args []string) int {
 }
 
 type guest struct {
-	link      link
+	host      hostLink
 	processes processes
 }
 
@@ -42,9 +42,9 @@ func serve() error {
 	if err != nil {
 		return err
 	}
-	g := &guest{link: link{changed: make(chan struct{})}}
+	g := &guest{host: hostLink{changed: make(chan struct{})}}
 	g.processes.reapForever()
-	return channel.Serve(port, g.link.begin, func(stream *channel.Stream) { stream.Finish(g.handle(stream)) })
+	return channel.Serve(port, g.host.begin, func(stream *channel.Stream) { stream.Finish(g.handle(stream)) })
 }
 
 func (g *guest) handle(stream *channel.Stream) error {
@@ -84,22 +84,22 @@ func (g *guest) boot(_ *channel.Stream, boot channel.Boot) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(furnish(), trust(ca.pem)); err != nil {
+	if err := errors.Join(createSystemFiles(), installCA(ca.pem)); err != nil {
 		return err
 	}
-	return errors.Join(startNetwork(&g.link, ca), serveVaccel(&g.link))
+	return errors.Join(startNetwork(&g.host, ca), serveVaccel(&g.host))
 }
 
 func (g *guest) wake(_ *channel.Stream, wake channel.Wake) error { return setClockAndSeed(wake) }
 
-// link is the guest's present session.
-type link struct {
+// hostLink holds the guest's session with the host, which each restore replaces.
+type hostLink struct {
 	mu      sync.Mutex
 	session *channel.Session
 	changed chan struct{} // closed and replaced with each session
 }
 
-func (l *link) begin(session *channel.Session) {
+func (l *hostLink) begin(session *channel.Session) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	close(l.changed)
@@ -107,7 +107,7 @@ func (l *link) begin(session *channel.Session) {
 }
 
 // open starts a stream, and waits out a restore that is under way.
-func (l *link) open(ctx context.Context, kind channel.Kind, message any) (*channel.Stream, error) {
+func (l *hostLink) open(ctx context.Context, kind channel.Kind, message any) (*channel.Stream, error) {
 	for {
 		l.mu.Lock()
 		session, changed := l.session, l.changed
@@ -125,7 +125,7 @@ func (l *link) open(ctx context.Context, kind channel.Kind, message any) (*chann
 }
 
 // ask opens a stream and reads its first answer, asking again after a restore.
-func (l *link) ask(ctx context.Context, kind channel.Kind, message, answer any) (*channel.Stream, error) {
+func (l *hostLink) ask(ctx context.Context, kind channel.Kind, message, answer any) (*channel.Stream, error) {
 	for {
 		stream, err := l.open(ctx, kind, message)
 		if err != nil {

@@ -19,10 +19,10 @@ import (
 )
 
 // serveHTTP passes each request to the host, under one absolute URL.
-func serveHTTP(listener net.Listener, link *link) {
+func serveHTTP(listener net.Listener, host *hostLink) {
 	quiet := log.New(io.Discard, "", 0)
 	proxy := &httputil.ReverseProxy{
-		Rewrite: address, Transport: &forwarder{link: link}, FlushInterval: -1, ErrorLog: quiet,
+		Rewrite: rewriteURL, Transport: &forwarder{host: host}, FlushInterval: -1, ErrorLog: quiet,
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(http.StatusBadGateway)
@@ -33,7 +33,7 @@ func serveHTTP(listener net.Listener, link *link) {
 		ErrorLog: quiet, DisableGeneralOptionsHandler: true,
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			_ = http.NewResponseController(w).EnableFullDuplex()
-			w.Header()["Content-Type"] = nil // no guessing where the upstream gave none
+			w.Header()["Content-Type"] = nil // or net/http would guess one where the upstream gave none
 			proxy.ServeHTTP(w, r)
 			// Closing on a client that is still sending would hide a refusal from it.
 			_, _ = io.Copy(io.Discard, r.Body)
@@ -42,8 +42,8 @@ func serveHTTP(listener net.Listener, link *link) {
 	_ = server.Serve(listener)
 }
 
-// address keeps the target exactly as the client wrote it: the host judges it.
-func address(r *httputil.ProxyRequest) {
+// rewriteURL makes the URL absolute. It keeps the path and query exactly as the client wrote them, since the host judges them.
+func rewriteURL(r *httputil.ProxyRequest) {
 	scheme := "http"
 	if r.In.TLS != nil {
 		scheme = "https"
@@ -61,14 +61,14 @@ func address(r *httputil.ProxyRequest) {
 
 // forwarder makes one stream per request.
 type forwarder struct {
-	link   *link
+	host   *hostLink
 	lastID atomic.Uint64
 }
 
 // RoundTrip asks again, by id, for an answer that a restore cut off.
 func (f *forwarder) RoundTrip(request *http.Request) (*http.Response, error) {
 	intro := channel.Request{ID: f.lastID.Add(1)}
-	body := &keptBody{source: request.Body}
+	body := &replayableBody{source: request.Body}
 	for {
 		attempt := *request
 		attempt.Body, intro.BodyLost = body.fromStart()
@@ -84,13 +84,13 @@ func (f *forwarder) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func (f *forwarder) exchange(request *http.Request, intro channel.Request) (*http.Response, error) {
-	stream, err := f.link.open(request.Context(), channel.KindHTTP, intro)
+	stream, err := f.host.open(request.Context(), channel.KindHTTP, intro)
 	if err != nil {
 		return nil, err
 	}
 	go func() {
 		// A stream that has failed by itself may still hold the host's answer.
-		if request.Write(inLargePieces{stream}) != nil && stream.Context().Err() == nil {
+		if request.Write(largeCopyWriter{stream}) != nil && stream.Context().Err() == nil {
 			stream.Close()
 		}
 	}()
@@ -108,10 +108,10 @@ func (f *forwarder) exchange(request *http.Request, intro channel.Request) (*htt
 	return reply, nil
 }
 
-// inLargePieces takes over a body from Request.Write, which would read it 4 KiB at a time.
-type inLargePieces struct{ io.Writer }
+// largeCopyWriter copies a request's body in large pieces. Request.Write would copy it 4 KiB at a time.
+type largeCopyWriter struct{ io.Writer }
 
-func (w inLargePieces) ReadFrom(body io.Reader) (int64, error) {
+func (w largeCopyWriter) ReadFrom(body io.Reader) (int64, error) {
 	return io.CopyBuffer(w.Writer, body, make([]byte, channel.Window/2))
 }
 
@@ -123,12 +123,12 @@ type replyBody struct {
 
 func (b replyBody) Read(p []byte) (int, error) { return b.content.Read(p) }
 
-// maxKeptBody is the largest body that can be sent again after a restore. A
+// maxReplayedBody is the largest body that can be sent again after a restore. A
 // larger one is safe once the host has stored it as a proposal.
-const maxKeptBody = 1 << 20
+const maxReplayedBody = 1 << 20
 
-// keptBody lets a request's body be read again from its start.
-type keptBody struct {
+// replayableBody lets a request's body be read again from its start.
+type replayableBody struct {
 	source io.Reader // nil if there is none
 
 	mu   sync.Mutex // held across reads: an old attempt may still be in one
@@ -136,7 +136,7 @@ type keptBody struct {
 	lost atomic.Bool
 }
 
-func (b *keptBody) fromStart() (body io.ReadCloser, lost bool) {
+func (b *replayableBody) fromStart() (body io.ReadCloser, lost bool) {
 	if b.source == nil || b.lost.Load() {
 		return nil, b.source != nil
 	}
@@ -144,9 +144,9 @@ func (b *keptBody) fromStart() (body io.ReadCloser, lost bool) {
 }
 
 type bodyReader struct {
-	body   *keptBody
-	offset int
-	alone  bool // it was this reader that read past what is kept
+	body          *replayableBody
+	offset        int
+	readPastLimit bool // this reader went past maxReplayedBody, so no other can go on
 }
 
 func (r *bodyReader) Read(p []byte) (n int, err error) {
@@ -154,7 +154,7 @@ func (r *bodyReader) Read(p []byte) (n int, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch {
-	case r.alone:
+	case r.readPastLimit:
 		return b.source.Read(p)
 	case b.lost.Load():
 		return 0, channel.ErrRestored
@@ -162,8 +162,8 @@ func (r *bodyReader) Read(p []byte) (n int, err error) {
 		n = copy(p, b.kept[r.offset:])
 	default:
 		n, err = b.source.Read(p)
-		if b.kept = append(b.kept, p[:n]...); len(b.kept) > maxKeptBody {
-			b.kept, r.alone = nil, true
+		if b.kept = append(b.kept, p[:n]...); len(b.kept) > maxReplayedBody {
+			b.kept, r.readPastLimit = nil, true
 			b.lost.Store(true)
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/hutch/hutch/accel/client"
 	"github.com/hutch/hutch/accel/relay"
@@ -59,9 +58,9 @@ func readInput(path string) ([]byte, error) {
 }
 
 // serveVaccel listens at $VACCEL_RPC_ADDRESS, for every user.
-func serveVaccel(link *link) error {
+func serveVaccel(host *hostLink) error {
 	path := strings.TrimPrefix(channel.VaccelAddress, "unix://")
-	if err := makeRoom(path); err != nil {
+	if err := clearPath(path); err != nil {
 		return err
 	}
 	listener, err := net.Listen("unix", path)
@@ -69,17 +68,8 @@ func serveVaccel(link *link) error {
 		return err
 	}
 	toNode := &relay.Relay{Restored: channel.ErrRestored, Open: func() (io.ReadWriteCloser, error) {
-		return link.open(context.Background(), channel.KindVaccel, struct{}{})
+		return host.open(context.Background(), channel.KindVaccel, struct{}{})
 	}}
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				time.Sleep(100 * time.Millisecond) // out of descriptors or memory, for now
-				continue
-			}
-			go toNode.Serve(conn)
-		}
-	}()
+	go acceptForever(listener, toNode.Serve)
 	return os.Chmod(path, 0o666)
 }

@@ -78,8 +78,8 @@ func (p port) Read(buffer []byte) (int, error) {
 	}
 }
 
-// setClockAndSeed makes a clone differ from its siblings. Writing to
-// /dev/urandom would not: only these two calls rekey the generator at once.
+// setClockAndSeed sets the clock and reseeds the random generator, so that clones of one template differ. A write to
+// /dev/urandom would not do: only these two ioctls rekey the generator at once.
 func setClockAndSeed(wake channel.Wake) error {
 	now := unix.NsecToTimespec(wake.UnixNano)
 	if err := unix.ClockSettime(unix.CLOCK_REALTIME, &now); err != nil {

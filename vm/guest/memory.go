@@ -15,7 +15,7 @@ import (
 // Files in RAM cannot be reclaimed. When they and the processes leave no room for the programs' code, the kernel
 // drops each page of it to read the next. It takes that for progress, and so may never kill anything.
 
-// memoryGuard ends such a standstill, and explains failures that come from a lack of room.
+// memoryGuard kills the task's processes when the VM thrashes like that, and explains failures that come from a lack of memory or space.
 type memoryGuard struct {
 	hasDisk atomic.Bool
 	killed  atomic.Bool
@@ -28,14 +28,14 @@ func (g *memoryGuard) watch() {
 		awaitPressure()
 		if keepsThrashing() {
 			g.killed.Store(true)
-			// All of them: the memory is mostly in files, so the end of the largest would free little.
+			// Every process is killed. Most of the memory is in files, so killing only the largest would free little.
 			_ = unix.Kill(-1, unix.SIGKILL)
 		}
 	}
 }
 
-// openPressure returns a wait for stalls on memory, so that an idle VM is never woken. On
-// a kernel that cannot report them, the wait returns at once and the counters are polled.
+// openPressure returns a function that waits for stalls on memory, so that an idle VM is never woken. If the kernel cannot
+// report stalls, the function returns at once, and watch polls the counters instead.
 func openPressure() (await func()) {
 	fd, err := unix.Open("/proc/pressure/memory", unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err == nil {
@@ -95,7 +95,8 @@ func (c memoryCounters) thrashedSince(before memoryCounters) bool {
 	return c.cache < tinyCache && turnedOver && c.majorFaults-before.majorFaults >= manyFaults
 }
 
-// explain names a lack of memory or space, which a program rarely can. Without one it returns reason.
+// explain returns a lack of memory or space as the reason for a failure, since a program rarely can. If there is no such lack,
+// it returns reason.
 func (g *memoryGuard) explain(reason string) string {
 	switch {
 	case g.killed.Load() || readMemory().kills > 0:

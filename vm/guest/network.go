@@ -18,64 +18,66 @@ import (
 // network is the whole world as a task sees it: every name resolves, every
 // address answers, and what is said there goes to the host.
 type network struct {
-	link  *link
-	names names
-	ca    *authority
-	tls   *tls.Config
-	http  handover
+	host     *hostLink
+	resolver resolver
+	ca       *certificateAuthority
+	tls      *tls.Config
+	http     connQueue
 }
 
-func startNetwork(link *link, ca *authority) error {
+func startNetwork(host *hostLink, ca *certificateAuthority) error {
 	listener, err := captureAll()
 	if err != nil {
 		return err
 	}
-	resolver, err := net.ListenPacket("udp", resolverAddress+":53")
+	queries, err := net.ListenPacket("udp", resolverAddress+":53")
 	if err != nil {
 		return err
 	}
 	n := &network{
-		link: link, ca: ca,
-		names: names{addresses: map[string][4]byte{}, byAddress: map[netip.Addr]string{}},
-		http:  handover{Listener: listener, conns: make(chan net.Conn)},
+		host: host, ca: ca,
+		resolver: resolver{addresses: map[string][4]byte{}, byAddress: map[netip.Addr]string{}},
+		http:     connQueue{Listener: listener, conns: make(chan net.Conn)},
 	}
 	n.tls = &tls.Config{
 		NextProtos: []string{"http/1.1"}, SessionTicketsDisabled: true,
-		CurvePreferences: []tls.CurveID{tls.X25519, tls.CurveP256, tls.CurveP384}, // cheap: nobody can listen in
+		CurvePreferences: []tls.CurveID{tls.X25519, tls.CurveP256, tls.CurveP384}, // the fast ones will do, as this TLS stays inside the VM
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			return n.ca.certificateFor(cmp.Or(hello.ServerName, n.dialled(hello.Conn).Host))
 		},
 	}
-	go n.names.serve(resolver)
-	go serveHTTP(n.http, link)
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				time.Sleep(100 * time.Millisecond) // out of descriptors or memory, for now
-				continue
-			}
-			go n.sort(conn.(*net.TCPConn))
-		}
-	}()
+	go n.resolver.serve(queries)
+	go serveHTTP(n.http, host)
+	go acceptForever(listener, n.route)
 	return nil
+}
+
+func acceptForever(listener net.Listener, serve func(net.Conn)) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			time.Sleep(100 * time.Millisecond) // out of descriptors or memory, for now
+			continue
+		}
+		go serve(conn)
+	}
 }
 
 func (n *network) dialled(conn net.Conn) channel.Endpoint {
 	address := conn.LocalAddr().(*net.TCPAddr).AddrPort()
-	return channel.Endpoint{Host: n.names.host(address.Addr()), Port: int(address.Port())}
+	return channel.Endpoint{Host: n.resolver.host(address.Addr()), Port: int(address.Port())}
 }
 
 var startsLikeHTTP = regexp.MustCompile(`^[A-Za-z-]+( [/*hH].*| ?$)`)
 
-// sort passes a connection on as HTTP where it is that, and else as raw bytes,
-// which the host refuses unless a tcp grant names the place.
-func (n *network) sort(tcp *net.TCPConn) {
+// route passes a connection to the host as HTTP if it looks like HTTP or TLS. Anything else goes as raw bytes, which the host
+// refuses unless a tcp grant names the endpoint.
+func (n *network) route(tcp net.Conn) {
 	const tlsHandshake = 0x16
-	conn := peekable{tcp, bufio.NewReaderSize(tcp, 64)}
+	conn := peekableConn{tcp.(*net.TCPConn), bufio.NewReaderSize(tcp, 64)}
 	endpoint := n.dialled(conn)
 	var route channel.Route
-	if stream, err := n.link.ask(context.Background(), channel.KindRoute, endpoint, &route); err == nil {
+	if stream, err := n.host.ask(context.Background(), channel.KindRoute, endpoint, &route); err == nil {
 		stream.Close()
 	}
 	if route.Raw {
@@ -99,8 +101,8 @@ func (n *network) sort(tcp *net.TCPConn) {
 	}
 }
 
-func (n *network) tunnel(conn peekable, endpoint channel.Endpoint) {
-	stream, err := n.link.ask(context.Background(), channel.KindTCP, endpoint, &struct{}{})
+func (n *network) tunnel(conn peekableConn, endpoint channel.Endpoint) {
+	stream, err := n.host.ask(context.Background(), channel.KindTCP, endpoint, &struct{}{})
 	if err != nil {
 		conn.reset()
 		return
@@ -108,8 +110,8 @@ func (n *network) tunnel(conn peekable, endpoint channel.Endpoint) {
 	channel.Splice(conn, resetOnError{stream, conn})
 }
 
-// peekable is a connection whose first bytes can be read twice.
-type peekable struct {
+// peekableConn is a connection whose first bytes can be read twice.
+type peekableConn struct {
 	tcpConn
 	ahead *bufio.Reader
 }
@@ -121,10 +123,10 @@ type tcpConn interface {
 	SetLinger(seconds int) error
 }
 
-func (c peekable) Read(p []byte) (int, error) { return c.ahead.Read(p) }
+func (c peekableConn) Read(p []byte) (int, error) { return c.ahead.Read(p) }
 
 // reset closes so that the client sees an error, not a clean end.
-func (c peekable) reset() {
+func (c peekableConn) reset() {
 	_ = c.SetLinger(0)
 	c.Close()
 }
@@ -132,7 +134,7 @@ func (c peekable) reset() {
 // resetOnError passes a stream's failure on to its client.
 type resetOnError struct {
 	*channel.Stream
-	client peekable
+	client peekableConn
 }
 
 func (r resetOnError) Read(p []byte) (int, error) {
@@ -143,10 +145,10 @@ func (r resetOnError) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// handover is a listener for connections that were accepted elsewhere.
-type handover struct {
+// connQueue is a listener for connections that were accepted elsewhere.
+type connQueue struct {
 	net.Listener
 	conns chan net.Conn
 }
 
-func (h handover) Accept() (net.Conn, error) { return <-h.conns, nil }
+func (h connQueue) Accept() (net.Conn, error) { return <-h.conns, nil }

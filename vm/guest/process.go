@@ -15,7 +15,7 @@ import (
 	"github.com/hutch/hutch/vm/channel"
 )
 
-// process is one command, with our ends of its standard files.
+// process is one command, with init's ends of its standard input and output.
 type process struct {
 	// Set by spawn.
 	pid      int
@@ -117,7 +117,7 @@ func withFD(file *os.File, use func(fd int)) {
 	}
 }
 
-func (p *process) takeInput(stream *channel.Stream) {
+func (p *process) copyInput(stream *channel.Stream) {
 	for {
 		record, err := channel.ReadRecord(stream)
 		switch {
@@ -142,7 +142,7 @@ func (p *process) watch(died <-chan syscall.WaitStatus, memory *memoryGuard) {
 	var drained sync.WaitGroup
 	for typ, file := range p.outputs {
 		drained.Add(1)
-		go p.pump(typ, file, drained.Done)
+		go p.copyOutput(typ, file, drained.Done)
 	}
 	status := <-died
 	p.ended.Store(true)
@@ -164,10 +164,10 @@ func (p *process) watch(died <-chan syscall.WaitStatus, memory *memoryGuard) {
 	p.output.finish(exit)
 }
 
-// pump copies one output. A step ends with its main process, so what is in the
+// copyOutput copies one output. A step ends with its main process, so what is in the
 // pipe by then is kept. Later output, from what it left in the background, is
 // read and dropped, so that those processes live on.
-func (p *process) pump(typ channel.RecordType, file *os.File, drained func()) {
+func (p *process) copyOutput(typ channel.RecordType, file *os.File, drained func()) {
 	defer file.Close()
 	buffer := make([]byte, channel.MaxRecord)
 	for {

@@ -29,7 +29,7 @@ type processes struct {
 
 func (ps *processes) reapForever() {
 	ps.waiting = map[int]chan<- syscall.WaitStatus{}
-	// Signals that tasks send to init are caught rather than ignored, which children would inherit.
+	// Signals that tasks send to init are caught, not ignored, because children would inherit an ignored signal.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT)
 	died := make(chan os.Signal, 1)
 	signal.Notify(died, unix.SIGCHLD)
@@ -68,12 +68,12 @@ func (ps *processes) exec(stream *channel.Stream, request channel.Exec) error {
 		defer p.abandon()
 	}
 	ps.mu.Unlock()
-	go p.takeInput(stream)
+	go p.copyInput(stream)
 	return p.output.sendFrom(stream, request.Offset)
 }
 
-// start must be called with mu held, so that the child is not reaped unseen. A
-// command that cannot start is a process that has failed, with a shell's codes.
+// start must be called with mu held, so that reap cannot collect the child before it is in waiting. A command that cannot start
+// is reported as a process that has failed, with the exit code that a shell would give.
 func (ps *processes) start(request channel.Exec) *process {
 	p := &process{output: newBacklog()}
 	err := p.spawn(request)

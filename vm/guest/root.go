@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// self is this program as tasks see it. /dev is the one folder that no image supplies.
+	// self is the path at which tasks see this program. /dev is the one folder that no image supplies.
 	self        = "/dev/.hutch-guest"
 	selfCommand = "/usr/local/bin/hutch-guest"
 )
@@ -25,7 +25,7 @@ func mountRoot(disk bool) error {
 	if disk {
 		err = mountDisk("scratch", "/changes", "ext4", unix.MS_NOATIME, "noinit_itable,nobarrier")
 	} else {
-		// Room is left for processes, so that a full overlay is an error and not a dead VM.
+		// Some memory is left for processes, so that a full overlay gives an error and does not kill the VM.
 		err = mount("tmpfs", "/changes", "tmpfs", 0, "size=70%,nr_inodes=0")
 	}
 	if err != nil {
@@ -67,8 +67,8 @@ func inOrder(steps ...func() error) error {
 	return nil
 }
 
-// furnish adds what programs expect of a system, whatever the image holds.
-func furnish() error {
+// createSystemFiles adds what programs expect of a system, whatever the image holds.
+func createSystemFiles() error {
 	errs := []error{
 		unix.Sethostname([]byte("hutch")),
 		replaceFile("/etc/hosts", []byte("127.0.0.1 localhost hutch\n::1 localhost\n")),
@@ -79,23 +79,24 @@ func furnish() error {
 		errs = append(errs, os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o777))
 	}
 	errs = append(errs, os.Chmod("/tmp", 0o777|os.ModeSticky))
-	for link, target := range map[string]string{
+	for currentSession, target := range map[string]string{
 		"/dev/fd": "/proc/self/fd", "/dev/stdin": "fd/0", "/dev/stdout": "fd/1", "/dev/stderr": "fd/2",
 		selfCommand: self,
 	} {
-		errs = append(errs, makeRoom(link), os.Symlink(target, link))
+		errs = append(errs, clearPath(currentSession), os.Symlink(target, currentSession))
 	}
 	return errors.Join(errs...)
 }
 
-// replaceFile does not follow a link: images link such files into a /run that is not there.
+// replaceFile writes a file in place of whatever is at path. It does not follow a symlink, since images link such files into a
+// /run that does not exist.
 func replaceFile(path string, content []byte) error {
-	if err := makeRoom(path); err != nil {
+	if err := clearPath(path); err != nil {
 		return err
 	}
 	return os.WriteFile(path, content, 0o644)
 }
 
-func makeRoom(path string) error {
+func clearPath(path string) error {
 	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.RemoveAll(path))
 }

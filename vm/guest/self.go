@@ -11,19 +11,19 @@ import (
 	"github.com/hutch/hutch/vm/channel"
 )
 
-// askSelf calls self.hutch, and calls again where a restore of the VM has cut the request or its answer off.
-func askSelf(method, route string, send func(io.Writer) error, receive func(io.Reader) error) (err error) {
+// callSelf calls self.hutch, and calls again where a restore of the VM has cut the request or its answer off.
+func callSelf(method, route string, send func(io.Writer) error, receive func(io.Reader) error) (err error) {
 	const tries = 3
 	for range tries {
 		var again bool
-		if again, err = askSelfOnce(method, route, send, receive); !again {
+		if again, err = callSelfOnce(method, route, send, receive); !again {
 			break
 		}
 	}
 	return err
 }
 
-func askSelfOnce(method, route string, send func(io.Writer) error, receive func(io.Reader) error) (again bool, err error) {
+func callSelfOnce(method, route string, send func(io.Writer) error, receive func(io.Reader) error) (again bool, err error) {
 	request, err := http.NewRequest(method, "http://"+channel.SelfHost+route, nil)
 	if err != nil {
 		return false, err
@@ -39,9 +39,7 @@ func askSelfOnce(method, route string, send func(io.Writer) error, receive func(
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode != http.StatusOK {
-		refusal := struct{ Message string }{reply.Status}
-		_ = json.NewDecoder(reply.Body).Decode(&refusal)
-		return reply.StatusCode == http.StatusBadGateway, errors.New(strings.TrimPrefix(refusal.Message, "hutch: "))
+		return reply.StatusCode == http.StatusBadGateway, errors.New(strings.TrimPrefix(refusalMessage(reply), "hutch: "))
 	}
 	err = receive(reply.Body)
 	return errors.Is(err, io.ErrUnexpectedEOF) && method == http.MethodGet, err
@@ -53,7 +51,7 @@ func decodeInto(value any) func(io.Reader) error {
 
 func discardBody(io.Reader) error { return nil }
 
-// copyOnce passes over what an earlier try has copied.
+// copyOnce copies a reply's body. When a call is repeated, it skips the bytes that an earlier try has copied.
 func copyOnce(to io.Writer) func(io.Reader) error {
 	var copied int64
 	return func(body io.Reader) error {

@@ -20,9 +20,9 @@ import (
 	"github.com/hutch/hutch/vm/channel"
 )
 
-// authority signs a certificate for any name. Its key is no secret: only VMs
+// certificateAuthority signs a certificate for any name. Its key is no secret: only VMs
 // of this template trust it, and none of them can reach another.
-type authority struct {
+type certificateAuthority struct {
 	// Set by newAuthority.
 	key, leafKey *ecdsa.PrivateKey
 	certificate  *x509.Certificate
@@ -32,8 +32,8 @@ type authority struct {
 	leaves map[string]*tls.Certificate
 }
 
-// timeless returns a certificate that holds at any date a board may believe in.
-func timeless(name string) *x509.Certificate {
+// newCertificateTemplate returns a certificate that is valid at any date that a board's clock may show.
+func newCertificateTemplate(name string) *x509.Certificate {
 	return &x509.Certificate{
 		Subject:   pkix.Name{CommonName: name},
 		NotBefore: time.Unix(0, 0), NotAfter: time.Date(2199, 1, 1, 0, 0, 0, 0, time.UTC),
@@ -41,33 +41,33 @@ func timeless(name string) *x509.Certificate {
 	}
 }
 
-func newAuthority() (*authority, error) {
+func newAuthority() (*certificateAuthority, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	leafKey, leafErr := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err := errors.Join(err, leafErr); err != nil {
 		return nil, err
 	}
-	template := timeless("hutch guest CA")
+	template := newCertificateTemplate("hutch guest CA")
 	template.IsCA, template.KeyUsage = true, x509.KeyUsageCertSign|x509.KeyUsageCRLSign
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		return nil, err
 	}
 	certificate, err := x509.ParseCertificate(der)
-	return &authority{
+	return &certificateAuthority{
 		key: key, leafKey: leafKey, certificate: certificate, leaves: map[string]*tls.Certificate{},
 		pem: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}),
 	}, err
 }
 
-func (a *authority) certificateFor(name string) (*tls.Certificate, error) {
+func (a *certificateAuthority) certificateFor(name string) (*tls.Certificate, error) {
 	const maxLeaves = 256
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if leaf := a.leaves[name]; leaf != nil {
 		return leaf, nil
 	}
-	template := timeless("hutch guest")
+	template := newCertificateTemplate("hutch guest")
 	template.KeyUsage, template.ExtKeyUsage = x509.KeyUsageDigitalSignature, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 	template.SubjectKeyId = []byte("hutch guest leaf key")
 	if ip := net.ParseIP(name); ip != nil {
@@ -96,8 +96,8 @@ var otherBundles = []string{
 	"/usr/local/lib/python3*/*-packages/pip/_vendor/certifi/cacert.pem",
 }
 
-// trust adds the CA to the image's trust stores.
-func trust(ca []byte) error {
+// installCA adds the CA to the image's trust stores.
+func installCA(ca []byte) error {
 	const label = "\n# hutch guest CA\n"
 	if err := errors.Join(replaceFile(channel.CAFile, ca), os.MkdirAll(filepath.Dir(systemBundle), 0o755)); err != nil {
 		return err
@@ -115,7 +115,7 @@ func trust(ca []byte) error {
 		}
 	}
 	const opensslDefault = "/usr/lib/ssl/cert.pem"
-	return errors.Join(makeRoom(opensslDefault), os.Symlink(systemBundle, opensslDefault),
+	return errors.Join(clearPath(opensslDefault), os.Symlink(systemBundle, opensslDefault),
 		// This keeps the CA trusted if the task runs update-ca-certificates.
 		replaceFile("/usr/local/share/ca-certificates/hutch-guest.crt", ca))
 }

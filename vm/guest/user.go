@@ -22,13 +22,13 @@ func findUser(spec string) (user, error) {
 	name, group, _ := strings.Cut(spec, ":")
 	found := user{home: "/tmp"}
 	var known bool
-	if found.uid, known = number(name); !known && name == "root" {
+	if found.uid, known = parseID(name); !known && name == "root" {
 		known = true
 	}
-	for _, row := range table("/etc/passwd", 6) {
+	for _, row := range readTable("/etc/passwd", 6) {
 		if row[0] == name || row[2] == name {
-			found.uid, _ = number(row[2])
-			found.gid, _ = number(row[3])
+			found.uid, _ = parseID(row[2])
+			found.gid, _ = parseID(row[3])
 			name, found.home, known = row[0], row[5], true
 			break
 		}
@@ -36,9 +36,9 @@ func findUser(spec string) (user, error) {
 	if !known {
 		return user{}, fmt.Errorf("the image has no user %q: give a numeric id, or set user: root", name)
 	}
-	gid, known := number(group)
-	for _, row := range table("/etc/group", 4) {
-		id, _ := number(row[2])
+	gid, known := parseID(group)
+	for _, row := range readTable("/etc/group", 4) {
+		id, _ := parseID(row[2])
 		if row[0] == group {
 			gid, known = id, true
 		}
@@ -54,12 +54,12 @@ func findUser(spec string) (user, error) {
 	return found, nil
 }
 
-func number(s string) (uint32, bool) {
+func parseID(s string) (uint32, bool) {
 	n, err := strconv.ParseUint(s, 10, 32)
 	return uint32(n), err == nil
 }
 
-func table(path string, columns int) (rows [][]string) {
+func readTable(path string, columns int) (rows [][]string) {
 	content, _ := os.ReadFile(path)
 	for line := range strings.Lines(string(content)) {
 		if row := strings.Split(strings.TrimSpace(line), ":"); len(row) >= columns {

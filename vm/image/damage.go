@@ -14,7 +14,7 @@ import (
 
 func (img Image) file() integrity.File { return integrity.File{Path: img.Path, Digest: img.Digest} }
 
-// explain adds the image's name to an error about its file, and the remedy to damage.
+// explain adds the image's name to an error about its file. For damage it also adds the remedy.
 func (img Image) explain(err error) error {
 	switch {
 	case err == nil:
@@ -27,12 +27,13 @@ func (img Image) explain(err error) error {
 	return fmt.Errorf("image %s: %w (import or push it again)", img.Name, err)
 }
 
-// Verify comes before each use of an image. It reads the file at its first use, and after a write to it.
+// Verify must be called before each use of an image. It reads the file only at its first use, and after the file has been written to.
 func (s *Store) Verify(ctx context.Context, img Image) error {
 	return img.explain(s.checker.Verify(ctx, img.file()))
 }
 
-// Recheck looks for damage that left no sign, unless it has lately. It returns what is known when that or ctx ends.
+// Recheck reads the file again, unless it has lately, to find damage that left the file's times unchanged. It returns what is
+// known once the read or ctx ends.
 func (s *Store) Recheck(ctx context.Context, img Image, pace integrity.Pace) error {
 	return img.explain(s.checker.Recheck(ctx, img.file(), pace))
 }
@@ -49,7 +50,7 @@ func (s *Store) Problem(name string) error {
 // DamageFound gets a value when a check has found some. It is for one receiver.
 func (s *Store) DamageFound() <-chan struct{} { return s.checker.Found() }
 
-// Record describes an imported image, even if its file is lost. It is zero if there is none that can be read.
+// Record describes an imported image, even if its file is lost. It returns the zero Image if the record is missing or unreadable.
 func (s *Store) Record(name string) Image {
 	img, _ := readRecord(recordPath(s.dir, name))
 	return img
@@ -61,7 +62,7 @@ func (s *Store) HasFile(digest string) bool {
 	return err == nil
 }
 
-// Inspect is List with each image's Problem, as far as is known, and with those whose record cannot be read.
+// Inspect is List with each image's Problem filled in, as far as is known. It includes the images whose record cannot be read.
 func (s *Store) Inspect() []Image {
 	images, unreadable := s.List()
 	if unreadable != nil {

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -52,15 +53,14 @@ func (s *Store) build(ctx context.Context, img *Image, limit int64, layers iter.
 	if img.Size, err = flatten(ctx, file.File, limit, layers); err != nil {
 		return err
 	}
-	sums, err := integrity.Measure(&meter{ctx, io.NewSectionReader(file, 0, img.Size), img.Size})
+	sums, err := integrity.Measure(&limitedReader{ctx, io.NewSectionReader(file, 0, img.Size), img.Size})
 	if err != nil {
 		return err
 	}
 	img.Digest = sums.Digest
 	img.Path = filePath(s.dir, img.Digest)
-	record, err := encodeRecord(*img)
-	if err != nil {
-		return err
+	if encoded, _ := json.Marshal(img); len(encoded) > maxRecord {
+		return fmt.Errorf("its configuration is larger than %d MiB", maxRecord>>20)
 	}
 	// This is the slow part of the commit, so it is done before the folder is locked.
 	if err := file.Sync(); err != nil {
@@ -82,20 +82,21 @@ func (s *Store) build(ctx context.Context, img *Image, limit int64, layers iter.
 		if err := s.checker.Note(img.file(), sums, nil); err != nil {
 			return err
 		}
-		return durable.WriteFile(recordPath(s.dir, img.Name), record)
+		return durable.JSONFile{Path: recordPath(s.dir, img.Name), Format: formatVersion}.Save(img)
 	})
 }
 
 func flatten(ctx context.Context, file *os.File, limit int64, layers iter.Seq2[io.Reader, error]) (int64, error) {
 	writer := erofs.NewWriter(file, limit)
-	input := &meter{ctx: ctx, left: limit}
+	input := &limitedReader{ctx: ctx, left: limit}
 	buffered := bufio.NewReaderSize(input, 64<<10)
 	count := 0
 	for layer, err := range layers {
 		if err != nil {
 			return 0, err
 		}
-		if count++; count > maxLayers {
+		count++
+		if count > maxLayers {
 			return 0, fmt.Errorf("too many layers: an image has at most %d", maxLayers)
 		}
 		input.reader = layer
@@ -113,19 +114,19 @@ func applyLayer(writer *erofs.Writer, layer io.Reader) error {
 	for {
 		header, err := archive.Next()
 		if err == io.EOF { // a failure that merely wraps EOF is no clean end
-			return drain(layer)
+			return checkPadding(layer)
 		}
 		if err != nil {
-			return nameDamage(err)
+			return explainTarError(err)
 		}
 		if err := writer.Add(header, archive); err != nil {
-			return fmt.Errorf("%.200q: %w", header.Name, nameDamage(err))
+			return fmt.Errorf("%.200q: %w", header.Name, explainTarError(err))
 		}
 	}
 }
 
-// drain reads what follows a tar's end mark. Anything but padding there would be files lost unseen.
-func drain(layer io.Reader) error {
+// checkPadding reads what follows a tar's end mark. Anything but zeros there would be files that are silently lost.
+func checkPadding(layer io.Reader) error {
 	buffer := make([]byte, 32<<10)
 	for {
 		n, err := layer.Read(buffer)
@@ -141,26 +142,27 @@ func drain(layer io.Reader) error {
 	}
 }
 
-func nameDamage(err error) error {
+func explainTarError(err error) error {
 	if errors.Is(err, tar.ErrHeader) || errors.Is(err, tar.ErrFieldTooLong) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return fmt.Errorf("damaged tar: %w", err)
 	}
 	return err
 }
 
-// A meter fails once its context ends or more than left bytes have been read.
-type meter struct {
+// A limitedReader fails once its context ends or more than left bytes have been read.
+type limitedReader struct {
 	ctx    context.Context
 	reader io.Reader
 	left   int64
 }
 
-func (m *meter) Read(p []byte) (int, error) {
-	if err := m.ctx.Err(); err != nil {
+func (r *limitedReader) Read(p []byte) (int, error) {
+	if err := r.ctx.Err(); err != nil {
 		return 0, err
 	}
-	n, err := m.reader.Read(p)
-	if m.left -= int64(n); m.left < 0 {
+	n, err := r.reader.Read(p)
+	r.left -= int64(n)
+	if r.left < 0 {
 		return 0, erofs.ErrTooLarge
 	}
 	return n, err

@@ -2,10 +2,8 @@ package image
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net/url"
 	"os"
@@ -13,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/integrity"
 )
 
@@ -26,11 +25,6 @@ const (
 
 var digestPattern = regexp.MustCompile(`^sha256:[0-9a-f]+$`)
 
-type record struct {
-	Format int `json:"format"`
-	Image
-}
-
 func recordPath(dir, name string) string {
 	base := url.PathEscape(name)
 	if len(base) > 200 {
@@ -43,30 +37,21 @@ func filePath(dir, digest string) string {
 	return filepath.Join(dir, strings.TrimPrefix(digest, "sha256:")+fileSuffix)
 }
 
-func encodeRecord(img Image) ([]byte, error) {
-	data, err := json.Marshal(record{formatVersion, img})
-	if len(data) > maxRecord {
-		return nil, fmt.Errorf("its configuration is larger than %d MiB", maxRecord>>20)
-	}
-	return data, err
-}
-
 func readRecord(path string) (Image, error) {
-	file, err := os.Open(path)
-	if err != nil {
+	var record struct {
+		Format int
+		Image
+	}
+	err := durable.JSONFile{Path: path, Format: formatVersion}.Load(&record)
+	pathErr, isPathErr := errors.AsType[*fs.PathError](err)
+	if isPathErr && pathErr.Op == "open" || errors.Is(err, durable.ErrNewerFormat) {
 		return Image{}, err
 	}
-	defer file.Close()
-	var r record
-	err = json.NewDecoder(io.LimitReader(file, maxRecord)).Decode(&r)
-	if r.Format > formatVersion {
-		return Image{}, fmt.Errorf("%s has format %d, and this hutch reads format %d (upgrade hutch)", path, r.Format, formatVersion)
-	}
-	if err != nil || r.Format != formatVersion || !digestPattern.MatchString(r.Digest) {
+	if err != nil || record.Format != formatVersion || !digestPattern.MatchString(record.Digest) {
 		return Image{}, fmt.Errorf("%s is %w (remove the image, or import it again)", path, integrity.ErrDamaged)
 	}
-	r.Path = filePath(filepath.Dir(path), r.Digest)
-	return r.Image, nil
+	record.Path = filePath(filepath.Dir(path), record.Digest)
+	return record.Image, nil
 }
 
 // readRecords returns the images in dir that can be read, and an error if there are others.

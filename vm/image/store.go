@@ -67,7 +67,7 @@ func (s *Store) List() ([]Image, error) {
 	return images, errors.Join(builtInErr, err)
 }
 
-// Remove takes a name away, and with it the file if no other name leads there.
+// Remove deletes an image's name, and its file too if no other name refers to that.
 func (s *Store) Remove(name string) error {
 	if err := checkName(name); err != nil {
 		return s.notFound(name)

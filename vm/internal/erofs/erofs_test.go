@@ -80,7 +80,9 @@ func write(t *testing.T, layers ...[]item) (path string, err error) {
 func build(t *testing.T, layers ...[]item) fs.FS {
 	t.Helper()
 	path := must(write(t, layers...))
-	if out, err := exec.Command("fsck.erofs", "--extract", path).CombinedOutput(); err != nil || len(out) > 0 {
+	if testing.Short() {
+		t.Log("only the Go reader checks the image under -short, since fsck.erofs may not be installed")
+	} else if out, err := exec.Command("fsck.erofs", "--extract", path).CombinedOutput(); err != nil || len(out) > 0 {
 		t.Fatalf("fsck.erofs (from erofs-utils): %v\n%s", err, out)
 	}
 	return must(reference.Open(bytes.NewReader(must(os.ReadFile(path)))))
@@ -159,7 +161,8 @@ func TestAttributes(t *testing.T) {
 			t.Errorf("%s has mode %v, want %v", name, got, want)
 		}
 	}
-	if su := stat(root, "su"); su.UID != 100_000 || su.GID != 7 || su.Mtime != 5_000_000_000 || su.MtimeNs != 123 || su.Nlink != 2 || su.Ino != stat(root, "again").Ino {
+	su := stat(root, "su")
+	if su.UID != 100_000 || su.GID != 7 || su.Mtime != 5_000_000_000 || su.MtimeNs != 123 || su.Nlink != 2 || su.Ino != stat(root, "again").Ino {
 		t.Errorf("su is %+v", su)
 	}
 	if device, links := stat(root, "block").Rdev, stat(root, ".").Nlink; device != 0x12310345 || links != 3 {

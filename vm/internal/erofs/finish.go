@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// placed is an inode that has its nid, with the folder in which it was first met.
-type placed struct {
+// placedInode is an inode that has its nid, with the folder in which it was first met.
+type placedInode struct {
 	*inode
 	parent *inode
 }
@@ -33,9 +33,9 @@ func (w *Writer) Finish() (int64, error) {
 
 // layOut gives each inode its nid. It goes breadth first, so that the root's nid fits the
 // superblock's 16 bits and the entries of one folder share blocks.
-func layOut(root *inode) (inodes []placed, tableSize int64) {
+func layOut(root *inode) (inodes []placedInode, tableSize int64) {
 	tableSize = inodeSize // a nid is also an inode number, and readdir skips number 0
-	place := func(node placed) {
+	place := func(node placedInode) {
 		if node.is(unix.S_IFDIR) {
 			node.size = int64(len(node.content()))
 		}
@@ -50,11 +50,11 @@ func layOut(root *inode) (inodes []placed, tableSize int64) {
 		tableSize += roundUp(size, slotSize)
 		inodes = append(inodes, node)
 	}
-	place(placed{root, root})
+	place(placedInode{root, root})
 	for i := 0; i < len(inodes); i++ {
 		for _, child := range inodes[i].listing() {
 			if child.node.nid == 0 {
-				place(placed{child.node, inodes[i].inode})
+				place(placedInode{child.node, inodes[i].inode})
 			}
 		}
 	}
@@ -62,7 +62,7 @@ func layOut(root *inode) (inodes []placed, tableSize int64) {
 }
 
 // listing returns a folder's entries in the byte order that the kernel's binary search needs.
-func (p placed) listing() []dirent {
+func (p placedInode) listing() []dirent {
 	if !p.is(unix.S_IFDIR) {
 		return nil
 	}
@@ -76,14 +76,14 @@ func (p placed) listing() []dirent {
 }
 
 // content returns the bytes of a folder or a symlink, and none for other kinds.
-func (p placed) content() []byte {
+func (p placedInode) content() []byte {
 	if p.is(unix.S_IFDIR) {
 		return encodeFolder(p.listing())
 	}
 	return []byte(p.target)
 }
 
-func (w *Writer) writeInode(node placed, table int64) error {
+func (w *Writer) writeInode(node placedInode, table int64) error {
 	content := node.content()
 	if len(content) > 0 && !node.inline() {
 		offset, err := w.allocate(node.size)

@@ -50,7 +50,7 @@ func (t *tree) countEntry() error {
 // folder finds dir, following symlinks as a process whose root is the image would. For writing, it
 // makes missing folders, and claims those on the way for this layer.
 func (t *tree) folder(dir string, writing bool) (*inode, error) {
-	trail := []*inode{t.root}
+	ancestors := []*inode{t.root}
 	for symlinks := 0; dir != ""; {
 		var name string
 		name, dir, _ = strings.Cut(dir, "/")
@@ -58,15 +58,15 @@ func (t *tree) folder(dir string, writing bool) (*inode, error) {
 			continue
 		}
 		if name == ".." {
-			trail = trail[:max(1, len(trail)-1)]
+			ancestors = ancestors[:max(1, len(ancestors)-1)]
 			continue
 		}
-		node, err := t.step(trail[len(trail)-1], name, writing)
+		node, err := t.step(ancestors[len(ancestors)-1], name, writing)
 		switch {
 		case err != nil:
 			return nil, err
 		case node.is(unix.S_IFDIR):
-			if trail = append(trail, node); len(trail) > maxDepth {
+			if ancestors = append(ancestors, node); len(ancestors) > maxDepth {
 				return nil, fmt.Errorf("folders nest deeper than %d", maxDepth)
 			}
 		case node.is(unix.S_IFLNK):
@@ -74,14 +74,14 @@ func (t *tree) folder(dir string, writing bool) (*inode, error) {
 				return nil, errors.New("the path runs through a loop of symlinks")
 			}
 			if strings.HasPrefix(node.target, "/") {
-				trail = trail[:1]
+				ancestors = ancestors[:1]
 			}
 			dir = node.target + "/" + dir
 		default:
 			return nil, errNotFolder
 		}
 	}
-	return trail[len(trail)-1], nil
+	return ancestors[len(ancestors)-1], nil
 }
 
 func (t *tree) step(parent *inode, name string, writing bool) (*inode, error) {
@@ -166,7 +166,7 @@ func (t *tree) find(path string) (*inode, error) {
 	return t.step(parent, name, false)
 }
 
-// release takes one name from node.
+// release drops one of node's names. When the last one goes, a folder's entries are released, and a file's data is due to be erased.
 func (t *tree) release(node *inode) {
 	if node.names--; node.names > 0 {
 		return
@@ -186,7 +186,7 @@ func (t *tree) whiteOut(dir, name string) error {
 	}
 	parent, err := t.folder(dir, false)
 	if err != nil {
-		return unlessAbsent(err)
+		return ignoreMissing(err)
 	}
 	t.removeLower(parent, name)
 	return nil
@@ -196,13 +196,13 @@ func (t *tree) whiteOut(dir, name string) error {
 func (t *tree) makeOpaque(dir string) error {
 	folder, err := t.folder(dir, false)
 	if err != nil {
-		return unlessAbsent(err)
+		return ignoreMissing(err)
 	}
 	t.purge(folder)
 	return nil
 }
 
-func unlessAbsent(err error) error {
+func ignoreMissing(err error) error {
 	if errors.Is(err, errMissing) || errors.Is(err, errNotFolder) {
 		return nil
 	}

@@ -78,7 +78,7 @@ func (w *Writer) Add(header *tar.Header, data io.Reader) error {
 	return w.erase()
 }
 
-// split cleans a path from a tar and parts its folder from its last name, which is "." for the root.
+// split cleans a path from a tar, and returns its folder and its last name, which is "." for the root.
 func split(name string) (dir, base string, err error) {
 	if len(name) > maxPath {
 		return "", "", fmt.Errorf("the path is longer than %d bytes", maxPath)
