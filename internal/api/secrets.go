@@ -5,14 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/text"
 )
 
 // MaxSecret bounds a secret's value, in bytes.
@@ -25,9 +24,7 @@ type SecretValue string
 func (SecretValue) Format(f fmt.State, _ rune) { _, _ = f.Write([]byte("[secret]")) }
 
 // CleanSecret drops what editors and shells put around a value.
-func CleanSecret(raw []byte) SecretValue {
-	return SecretValue(strings.TrimSpace(strings.TrimPrefix(string(raw), "\ufeff")))
-}
+func CleanSecret(raw []byte) SecretValue { return SecretValue(strings.TrimSpace(text.Decode(raw))) }
 
 // Secret is a value or a client certificate, and the hosts that may get it.
 type Secret struct {
@@ -78,7 +75,7 @@ func (b *Binding) Normalize() error {
 	if err != nil {
 		return err
 	}
-	b.Host = hostKey(host, port)
+	b.Host = grant.JoinHost(host, port)
 	switch {
 	case b.Header != "" && b.Basic != "":
 		return errors.New("give a header or a basic user, not both")
@@ -92,16 +89,9 @@ func (b *Binding) Normalize() error {
 	return nil
 }
 
-func hostKey(host string, port int) string {
-	if port == 0 {
-		return host
-	}
-	return net.JoinHostPort(host, strconv.Itoa(port))
-}
-
 // BindingFor returns how a host takes the secret, if it is bound to that host.
 func (s Secret) BindingFor(host string, port int) (Binding, bool) {
-	for _, key := range []string{hostKey(host, port), host} {
+	for _, key := range []string{grant.JoinHost(host, port), host} {
 		if at := slices.IndexFunc(s.Hosts, func(b Binding) bool { return b.Host == key }); at >= 0 {
 			return s.Hosts[at], true
 		}

@@ -2,7 +2,6 @@ package audit
 
 import (
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +14,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/text"
 )
 
 // keys sign checkpoints: C2SP notes of the log's name, size and root hash.
@@ -23,34 +23,27 @@ type keys struct {
 	public string
 }
 
-func loadKeys(dir, name string, mayCreate bool) (keys, error) {
-	path := filepath.Join(dir, "audit.key")
+func loadKeys(dir, name string, mayCreate bool) (k keys, err error) {
+	file := durable.JSONFile{Path: filepath.Join(dir, "audit.key"), Format: 1, Spare: true}
 	var stored struct {
-		Format  int    `json:"format"`
 		Private string `json:"private"`
 		Public  string `json:"public"`
 	}
-	encoded, err := durable.Mirrored(path).Read()
+	err = file.Load(&stored)
 	if errors.Is(err, fs.ErrNotExist) && mayCreate {
-		stored.Format = 1
 		origin := "hutch/" + strings.ReplaceAll(url.QueryEscape(name), "+", "-")
 		if stored.Private, stored.Public, err = note.GenerateKey(rand.Reader, origin); err == nil {
-			encoded, _ = json.Marshal(stored)
-			err = durable.Mirrored(path).Write(encoded)
+			err = file.Save(stored)
 		}
-	}
-	var k keys
-	if err == nil {
-		err = json.Unmarshal(encoded, &stored)
 	}
 	if err == nil {
 		k.public = stored.Public
 		k.signer, err = note.NewSigner(stored.Private)
 	}
-	if err != nil {
-		return k, fmt.Errorf("the audit log's key %s: %w (put it back, or move hutch.db aside with it to start a new log)", path, err)
+	if err != nil && !errors.Is(err, durable.ErrNewerFormat) {
+		err = fmt.Errorf("the audit log's key %s: %w (put it back, or move hutch.db aside with it to start a new log)", file.Path, err)
 	}
-	return k, nil
+	return k, err
 }
 
 func (k keys) sign(tree tlog.Tree) (string, error) {
@@ -63,7 +56,7 @@ func openCheckpoint(signed, publicKey string) (tlog.Tree, error) {
 	if err != nil {
 		return tlog.Tree{}, fmt.Errorf("the log's key: %w", err)
 	}
-	signed = strings.TrimSpace(strings.ReplaceAll(strings.TrimPrefix(signed, bom), "\r\n", "\n")) + "\n"
+	signed = strings.TrimSpace(strings.ReplaceAll(text.Decode([]byte(signed)), "\r\n", "\n")) + "\n"
 	opened, err := note.Open([]byte(signed), note.VerifierList(verifier))
 	if err != nil {
 		return tlog.Tree{}, fmt.Errorf("it is not signed by this log's key: %w", err)

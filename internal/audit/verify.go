@@ -10,13 +10,14 @@ import (
 	"slices"
 
 	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/hutch/hutch/internal/text"
 )
 
 const (
 	exportFormat = 1
 	sealKind     = "checkpoint"
 	maxLine      = 1 << 20
-	bom          = "\ufeff"
 )
 
 // Seal is the first line of an export. The records follow, one a line.
@@ -38,11 +39,11 @@ func SealOf(key, checkpoint string, pruned Edge, size int64) Seal {
 // Read gives visit each record of an export or a listing, with its exact bytes,
 // and seal the export's first line.
 func Read(lines io.Reader, seal func(Seal) error, visit func(r Record, leaf []byte) error) error {
-	scanner := bufio.NewScanner(lines)
+	scanner := bufio.NewScanner(text.NewReader(lines))
 	scanner.Buffer(nil, maxLine)
 	number := 1
 	for ; scanner.Scan(); number++ {
-		line := bytes.TrimSpace(bytes.TrimPrefix(scanner.Bytes(), []byte(bom)))
+		line := bytes.TrimSpace(scanner.Bytes())
 		if len(line) == 0 {
 			continue
 		}

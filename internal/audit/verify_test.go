@@ -51,6 +51,8 @@ func TestVerifyCatchesEveryEdit(t *testing.T) {
 	}
 }
 
+const bom = "\ufeff"
+
 func TestAnExportSurvivesAWindowsEditor(t *testing.T) {
 	l := openLog(t, t.TempDir())
 	check(l.Append(read(1)))

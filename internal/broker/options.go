@@ -10,6 +10,8 @@ import (
 	"net"
 	"net/url"
 	"strings"
+
+	"github.com/hutch/hutch/internal/text"
 )
 
 // Options say how to reach a broker.
@@ -65,7 +67,7 @@ func (o Options) Check() error {
 // TLS returns the settings for a connection to one server.
 func (o Options) TLS(server string) (*tls.Config, error) {
 	config := &tls.Config{ServerName: server, MinVersion: tls.VersionTLS12}
-	pem := func(text string) []byte { return []byte(strings.TrimPrefix(text, "\ufeff")) }
+	pem := func(file string) []byte { return []byte(text.Decode([]byte(file))) }
 	if o.CA != "" {
 		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem(o.CA)) {
 			return nil, errors.New("the broker's CA holds no certificate (give a PEM file)")

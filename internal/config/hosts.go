@@ -5,13 +5,12 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"net"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/internal/yamlfile"
 )
 
@@ -21,18 +20,11 @@ func (c *Config) Host(name string, port int) (api.HostSettings, bool) {
 	if err != nil {
 		return api.HostSettings{}, false
 	}
-	host, ok := c.Hosts[joinHost(name, port)]
+	host, ok := c.Hosts[grant.JoinHost(name, port)]
 	if !ok {
 		host, ok = c.Hosts[name]
 	}
 	return host, ok
-}
-
-func joinHost(name string, port int) string {
-	if port == 0 {
-		return name
-	}
-	return net.JoinHostPort(name, strconv.Itoa(port))
 }
 
 // canonicalHostPort gives host[:port] its one spelling.
@@ -41,7 +33,7 @@ func canonicalHostPort(s string) (string, error) {
 		return "", fmt.Errorf("%q is not a host (write one name or address and an optional :port, with no scheme, path or *)", clip(s))
 	}
 	name, port, err := grant.SplitHost(s)
-	return joinHost(name, port), err
+	return grant.JoinHost(name, port), err
 }
 
 func (c *Config) settleHosts(dir string, readCA func(string) ([]byte, error)) error {
@@ -103,7 +95,7 @@ func canonicalPin(pin string) (string, error) {
 // certificatesIn returns the certificates of a PEM file, without any key that lies beside them.
 func certificatesIn(data []byte) ([]byte, error) {
 	var kept []byte
-	rest := []byte(strings.TrimPrefix(string(data), "\ufeff"))
+	rest := []byte(text.Decode(data))
 	for {
 		var block *pem.Block
 		if block, rest = pem.Decode(rest); block == nil {

@@ -48,6 +48,14 @@ func SplitHost(hostPort string) (host string, port int, err error) {
 	return host, port, err
 }
 
+// JoinHost is the inverse of SplitHost.
+func JoinHost(host string, port int) string {
+	if port == 0 {
+		return host
+	}
+	return authority("", host, port)
+}
+
 // cutPort leaves an IPv6 address without brackets whole.
 func cutPort(s string) (host, port string) {
 	i := strings.LastIndexByte(s, ':')

@@ -41,7 +41,7 @@ func TestOneFileSavedInManyWays(t *testing.T) {
 	for _, file := range []string{
 		plain, "\ufeff" + plain, "---\n" + plain + "---\n",
 		strings.ReplaceAll(plain, "\n", "\r\n"), strings.ReplaceAll(plain, "\n", "\r"), strings.ReplaceAll(plain, ": ", ":\t"),
-		inUTF16("\ufeff"+plain, binary.LittleEndian), inUTF16("\ufeff"+plain, binary.BigEndian), inUTF16(plain, binary.LittleEndian),
+		inUTF16("\ufeff"+plain, binary.LittleEndian), inUTF16("\ufeff"+plain, binary.BigEndian),
 		strings.NewReplacer("name", "NAME", "dry_run: true", "Dry-Run: Yes", "[no]", "no", "t: 10", `t: "010"`).Replace(plain),
 		"<<: {name: other, count: 10}\n" + strings.Replace(plain, "count: 10\n", "", 1),
 		"{\n\t\"name\": \"é 1.10\", \"count\": 10,\n\t\"dryRun\": true, \"tags\": [\"no\"], \"env\": {\"A\": \"1.10\", \"a\": \"\"}\n}",
@@ -104,6 +104,20 @@ func TestFaultsHaveALineAndACause(t *testing.T) {
 	} {
 		if err := Decode("f", []byte(file), new(sample)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60q: got %v, want %q", file, err, want)
+		}
+	}
+}
+
+func TestUTF16NeedsItsMarkAndItsEnd(t *testing.T) {
+	const plain, unmarked = "name: é\ncount: 1", "f:1: this line holds the control character U+0000, as UTF-16 without a byte-order mark does"
+	marked := inUTF16("\ufeff"+plain, binary.LittleEndian)
+	for file, want := range map[string]string{
+		inUTF16(plain, binary.LittleEndian): unmarked,
+		inUTF16(plain, binary.BigEndian):    unmarked,
+		marked[:len(marked)-1]:              "f:2: this line is not UTF-8",
+	} {
+		if err := Decode("f", []byte(file), new(sample)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", file, err, want)
 		}
 	}
 }

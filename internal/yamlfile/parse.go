@@ -1,18 +1,17 @@
 package yamlfile
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"io"
 	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/hutch/hutch/internal/text"
 )
 
 const (
@@ -48,20 +47,18 @@ func parse(data []byte) (*yaml.Node, error) {
 	}
 }
 
-// toText undoes what editors add: byte-order marks, UTF-16 and other line endings.
+// toText returns the file as UTF-8 with line feeds, or says on which line it is not text.
 func toText(data []byte) (string, error) {
-	source := string(data)
-	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), len(data) > 1 && data[0] != 0 && data[1] == 0:
-		source = fromUTF16(data, binary.LittleEndian)
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), len(data) > 1 && data[0] == 0 && data[1] != 0:
-		source = fromUTF16(data, binary.BigEndian)
-	}
-	source = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimLeft(source, "\ufeff"))
+	source := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text.Decode(data))
 	number := 0
 	for line := range strings.Lines(source) {
 		number++
-		if !utf8.ValidString(line) {
+		if strings.Contains(line, "\x00") {
+			return "", errorAt(number, "this line holds the control character U+0000, as UTF-16 without a byte-order mark does (save the file as UTF-8)")
+		}
+		// Decode puts U+FFFD in place of half a character at the end of UTF-16.
+		cutShort := strings.HasSuffix(line, "\ufffd") && !utf8.Valid(data)
+		if cutShort || !utf8.ValidString(line) {
 			return "", errorAt(number, "this line is not UTF-8 text (save the file as UTF-8)")
 		}
 		for _, r := range line {
@@ -74,17 +71,6 @@ func toText(data []byte) (string, error) {
 		}
 	}
 	return source, nil
-}
-
-func fromUTF16(data []byte, order binary.ByteOrder) string {
-	units := make([]uint16, 0, len(data)/2)
-	for ; len(data) >= 2; data = data[2:] {
-		units = append(units, order.Uint16(data))
-	}
-	if len(data) > 0 {
-		units = append(units, 0) // cut short: let the check for control characters refuse it
-	}
-	return string(utf16.Decode(units))
 }
 
 var (

@@ -2,12 +2,13 @@ package preview
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // fieldNames covers the kinds that are never sent for a dry run, and so never come back as JSON.
@@ -43,7 +44,7 @@ func describeProtobuf(body []byte) (string, bool) {
 
 func listProtobuf(out *strings.Builder, kind, prefix string, message []protobufField) {
 	for _, field := range message {
-		path := prefix + strconv.FormatUint(field.number, 10)
+		path := prefix + strconv.Itoa(int(field.number))
 		name, known := fieldNames[kind+"."+path]
 		if !known {
 			name = "field " + path
@@ -66,7 +67,7 @@ func listProtobuf(out *strings.Builder, kind, prefix string, message []protobufF
 }
 
 type protobufField struct {
-	number  uint64
+	number  protowire.Number
 	integer uint64
 	hasData bool
 	data    []byte
@@ -74,24 +75,23 @@ type protobufField struct {
 
 // splitProtobuf knows the two wire types that Kubernetes uses.
 func splitProtobuf(message []byte) (fields []protobufField, ok bool) {
-	const varint, lengthDelimited, maxFields = 0, 2, 4096
+	const maxFields = 4096
 	for len(message) > 0 {
-		tag, tagSize := binary.Uvarint(message)
-		if tagSize <= 0 || len(fields) == maxFields {
+		number, kind, tagSize := protowire.ConsumeTag(message)
+		if tagSize < 0 || len(fields) == maxFields {
 			return nil, false
 		}
-		value, valueSize := binary.Uvarint(message[tagSize:])
-		if valueSize <= 0 {
+		field, valueSize := protobufField{number: number, hasData: kind == protowire.BytesType}, -1
+		switch kind {
+		case protowire.VarintType:
+			field.integer, valueSize = protowire.ConsumeVarint(message[tagSize:])
+		case protowire.BytesType:
+			field.data, valueSize = protowire.ConsumeBytes(message[tagSize:])
+		}
+		if valueSize < 0 {
 			return nil, false
 		}
-		message = message[tagSize+valueSize:]
-		field := protobufField{number: tag >> 3, integer: value, hasData: tag&7 == lengthDelimited}
-		if field.hasData && value <= uint64(len(message)) {
-			field.data, message = message[:value], message[value:]
-		} else if tag&7 != varint {
-			return nil, false
-		}
-		fields = append(fields, field)
+		fields, message = append(fields, field), message[tagSize+valueSize:]
 	}
 	return fields, true
 }

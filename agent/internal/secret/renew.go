@@ -1,7 +1,6 @@
 package secret
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"reflect"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -59,7 +59,7 @@ func (r *renewer) get(ctx context.Context, name string, source config.Secret) (a
 		return api.Secret{}, fmt.Errorf("get secret %s from its %s: %w", name, sourceKind(source), err)
 	}
 	secret := api.Secret{Name: name, Value: api.CleanSecret(raw), Hosts: bindings(source)}
-	if bytes.Contains(raw, []byte("-----BEGIN CERTIFICATE-----")) {
+	if strings.Contains(string(secret.Value), "-----BEGIN CERTIFICATE-----") {
 		secret.Value, secret.Certificate = "", secret.Value
 	}
 	if err := secret.Normalize(); err != nil {

@@ -2,7 +2,6 @@ package secret
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,12 +16,10 @@ import (
 	"github.com/hutch/hutch/internal/store"
 )
 
-const format = 1
-
 // Store has the stored secrets, those that hutch.yaml says how to get, and those lent to one task.
 // Stored ones are in a file of their own: a database would keep old values in its free pages.
 type Store struct {
-	path    string
+	file    durable.JSONFile
 	renewed renewer
 
 	mu     sync.Mutex
@@ -30,25 +27,22 @@ type Store struct {
 	lent   map[string]map[string]api.Secret // by task and name; never written to disk
 }
 
-type file struct {
-	Format  int                   `json:"format"`
+// fileContent is what secrets.json holds.
+type fileContent struct {
 	Secrets map[string]api.Secret `json:"secrets"`
 }
 
 // Open reads the secrets at path, if there are any.
 func Open(path string) (*Store, error) {
-	content := file{Format: format, Secrets: map[string]api.Secret{}}
-	encoded, err := durable.Mirrored(path).Read()
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-	case err != nil:
-		return nil, err
-	case json.Unmarshal(encoded, &content) != nil || content.Secrets == nil: // its error could quote a value
+	file := durable.JSONFile{Path: path, Format: 1, Spare: true}
+	content := fileContent{Secrets: map[string]api.Secret{}}
+	switch err := file.Load(&content); {
+	case errors.Is(err, durable.ErrBadJSON), err == nil && content.Secrets == nil:
 		return nil, fmt.Errorf("%s is damaged: move it aside and set the secrets again", path)
-	case content.Format != format:
-		return nil, fmt.Errorf("%s has format %d, and this hutch reads format %d: upgrade hutch", path, content.Format, format)
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return nil, err
 	}
-	return &Store{path: path, stored: content.Secrets, lent: map[string]map[string]api.Secret{}}, nil
+	return &Store{file: file, stored: content.Secrets, lent: map[string]map[string]api.Secret{}}, nil
 }
 
 // Set stores a normalized secret. Hosts that an earlier Set bound stay bound.
@@ -82,8 +76,7 @@ func (s *Store) change(edit func(map[string]api.Secret) error) error {
 	if err := edit(next); err != nil {
 		return err
 	}
-	encoded, _ := json.Marshal(file{format, next})
-	if err := durable.Mirrored(s.path).Write(encoded); err != nil {
+	if err := s.file.Save(fileContent{next}); err != nil {
 		return err
 	}
 	s.stored = next

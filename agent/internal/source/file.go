@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/retry"
 	"github.com/hutch/hutch/internal/units"
 )
 
@@ -28,7 +29,7 @@ func awaitFile(ctx context.Context, s config.Source, limit Limit) (*Copy, error)
 		c, err := unlessStuck(ctx, func() (*Copy, error) { return takeFile(ctx, s, limit) })
 		if errors.Is(err, errHalfWritten) {
 			fault = err
-			sleep(ctx, pause)
+			retry.Sleep(ctx, pause)
 		} else if err == nil || ctx.Err() == nil {
 			return c, err
 		}
@@ -59,13 +60,6 @@ func unlessStuck(ctx context.Context, take func() (*Copy, error)) (*Copy, error)
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}
-
 func takeFile(ctx context.Context, s config.Source, limit Limit) (_ *Copy, err error) {
 	path, flags := s.File, os.O_RDONLY|unix.O_NONBLOCK
 	if s.Newest != "" {
@@ -91,8 +85,7 @@ func takeFile(ctx context.Context, s config.Source, limit Limit) (_ *Copy, err e
 	if err := checkAge(age, s.MaxAge); err != nil {
 		return nil, fmt.Errorf("%s %w", path, err)
 	}
-	sleep(ctx, time.Duration(*s.Settle)-max(age, 0))
-	if ctx.Err() != nil {
+	if !retry.Sleep(ctx, time.Duration(*s.Settle)-max(age, 0)) {
 		return nil, context.Cause(ctx)
 	}
 	c, err := read(file, limit)

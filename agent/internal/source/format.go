@@ -8,6 +8,8 @@ import (
 	"io"
 	"path/filepath"
 	"strings"
+
+	"github.com/hutch/hutch/internal/text"
 )
 
 // maxJSON bounds the JSON that is checked, since that takes its size in heap.
@@ -69,11 +71,7 @@ func wholePNG(chunks *bufio.Reader) bool {
 
 // wholeJSON leaves every other fault for the task to find.
 func wholeJSON(content io.Reader) bool {
-	r := bufio.NewReader(content)
-	if mark, _ := r.Peek(3); string(mark) == "\ufeff" {
-		_, _ = r.Discard(len(mark))
-	}
-	for values := json.NewDecoder(r); ; {
+	for values := json.NewDecoder(text.NewReader(content)); ; {
 		if err := values.Decode(new(json.RawMessage)); err != nil {
 			return !errors.Is(err, io.ErrUnexpectedEOF)
 		}
