@@ -13,7 +13,8 @@ func TestLongOutputKeepsBothEnds(t *testing.T) {
 	}
 	o.add([]byte("last\xff"))
 	got := o.take()
-	if !strings.HasPrefix(got, "firstx") || !strings.HasSuffix(got, "xlast\ufffd") || !strings.Contains(got, "[967242 bytes are left out") || len(got) > 2*keptHalf+100 {
+	keepsEnds := strings.HasPrefix(got, "firstx") && strings.HasSuffix(got, "xlast\ufffd")
+	if !keepsEnds || !strings.Contains(got, "[967242 bytes are left out") || len(got) > 2*keptHalf+100 {
 		t.Errorf("got %d bytes: %.20q", len(got), got)
 	}
 	o.add([]byte("next"))

@@ -3,7 +3,8 @@ package config
 import "testing"
 
 func TestBrokers(t *testing.T) {
-	c, err := Load(home(t, "brokers: {farm: {url: SSL://Broker.test, user: u, secret: P, ca: ca.pem}, lab: {url: mqtt://lab.test, user: u, secret: P, plain_mqtt: true}}"))
+	c, err := Load(home(t, "brokers: {farm: {url: SSL://Broker.test, user: u, secret: P, ca: ca.pem}, "+
+		"lab: {url: mqtt://lab.test, user: u, secret: P, plain_mqtt: true}}"))
 	must(t, err)
 	if b, err := c.Broker("farm"); err != nil || b.Host != "broker.test" || b.Port != 8883 || b.Roots == "" {
 		t.Errorf("got %+v, %v", b, err)

@@ -95,7 +95,9 @@ limits: {log: 1m}
 }
 
 func TestAnEmptyPolicyIsStillACeiling(t *testing.T) {
-	for file, rules := range map[string]int{"policy:": 0, "policy: []": 0, "policy:\n# - read: https://a.test/": 0, "use:": 0, "use: pypi\npolicy: {read: 'https://a.test/'}": 3} {
+	for file, rules := range map[string]int{
+		"policy:": 0, "policy: []": 0, "policy:\n# - read: https://a.test/": 0, "use:": 0, "use: pypi\npolicy: {read: 'https://a.test/'}": 3,
+	} {
 		c, err := Load(home(t, file))
 		if err != nil || c.Ceiling() == nil || len(c.Ceiling().Rules()) != rules {
 			t.Errorf("%q: got %+v, %v", file, c, err)

@@ -14,7 +14,8 @@ const (
 
 func TestKubernetes(t *testing.T) {
 	const shop, spdy = "https://k.test/api/v1/namespaces/shop", "Upgrade: SPDY/3.1"
-	judgeRows(t, "write: PATCH,POST "+shop+"/** + api: kubernetes + secret: K | read: "+shop+"/secrets/db | read: https://k.test/api/v1/** | deny: https://k.test/version",
+	judgeRows(t, "write: PATCH,POST "+shop+"/** + api: kubernetes + secret: K | read: "+shop+"/secrets/db"+
+		" | read: https://k.test/api/v1/** | deny: https://k.test/version",
 		row{request: "GET " + shop + "/pods", want: "read K kubernetes"},
 		row{request: "PATCH " + shop + "/pods/a", want: "write 1 K kubernetes"},
 		row{request: "DELETE " + shop + "/pods/a", want: "deny", suggest: "write: DELETE " + shop + "/pods/a + api: kubernetes"},
@@ -35,7 +36,8 @@ func TestKubernetes(t *testing.T) {
 	)
 	judgeRows(t, "read: https://k.test/** | websocket: wss://k.test/**",
 		row{request: "GET " + shop + "/secrets", policy: "read: https://k.test/** + api: kubernetes", want: "deny policy"},
-		row{request: "GET " + shop + "/secrets", header: "Upgrade: websocket", policy: "read: https://k.test/** + api: kubernetes | websocket: wss://k.test/**", want: "deny policy"},
+		row{request: "GET " + shop + "/secrets", header: "Upgrade: websocket",
+			policy: "read: https://k.test/** + api: kubernetes | websocket: wss://k.test/**", want: "deny policy"},
 		row{request: "GET " + shop + "/pods/a/proxy", policy: "write: https://k.test/** + api: kubernetes", want: "write 1 kubernetes"},
 	)
 }
@@ -60,7 +62,8 @@ func TestGit(t *testing.T) {
 				row{request: "GET https://g.test/b/r/info/refs", want: "deny"},
 			)
 			for _, file := range []string{"/info/refs", "/info%2frefs", "/INFO/refs;x", "/HEAD", "/objects/ab/cd", "/.git/info/refs"} {
-				judgeRows(t, "read: https://g.test/** + api: git | deny: https://g.test/a/"+spelling, row{request: "GET " + repository + file, want: "deny", reason: "deny:"})
+				judgeRows(t, "read: https://g.test/** + api: git | deny: https://g.test/a/"+spelling,
+					row{request: "GET " + repository + file, want: "deny", reason: "deny:"})
 			}
 		}
 	}
@@ -75,7 +78,8 @@ func TestGit(t *testing.T) {
 		row{request: "GET https://g.test/o/info/refs?service=git-receive-pack", want: "deny", suggest: "write: https://g.test/o + api: git"},
 	)
 	const git = "https://g.test/** + api: git"
-	const policy = "write: " + git + " + branches: [bot/*] + approvers: 0 | write: " + git + " + branches: [main] + approvers: 2 | deny: " + git + " + branches: [bot/keep]"
+	const policy = "write: " + git + " + branches: [bot/*] + approvers: 0 | write: " + git + " + branches: [main] + approvers: 2" +
+		" | deny: " + git + " + branches: [bot/keep]"
 	judgeRows(t, "write: "+git,
 		row{request: receive, header: asPush, body: push("refs/heads/bot/a"), policy: policy, want: "write 0 git"},
 		row{request: receive, header: asPush, body: push("refs/heads/main"), policy: policy, want: "write 2 git"},

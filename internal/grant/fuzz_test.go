@@ -32,7 +32,8 @@ func FuzzCanonical(f *testing.F) {
 
 func FuzzRules(f *testing.F) {
 	f.Add("- read: https://*.a.test/x/*/**?a=*\n  secret: T\n  rate: 5/m\n- deny: POST https://b.a.test/**", "https://b.a.test/x/y?a=1")
-	f.Add("- {write: 'https://a.test/r.git', api: git, branches: [fix/*]}\n- tcp: a.test:5\n- infer: ocr\n- write: mqtt://home/a/*", "https://a.test/r.git/info/refs")
+	f.Add("- {write: 'https://a.test/r.git', api: git, branches: [fix/*]}\n- tcp: a.test:5\n- infer: ocr\n- write: mqtt://home/a/*",
+		"https://a.test/r.git/info/refs")
 	f.Fuzz(func(t *testing.T, list, target string) {
 		rules, err := parseRules(list)
 		if err != nil {

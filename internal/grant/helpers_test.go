@@ -98,7 +98,8 @@ func judgeRows(t *testing.T, grants string, rows ...row) {
 		}
 		v := Judge(task, policy, r)
 		if got := summary(v); got != row.want || v.Reason == "" || !strings.Contains(v.Reason+" / "+v.Rule, row.reason) {
-			t.Errorf("%s %.60q under %q, policy %q:\n got %s: %s / %s\nwant %s: %s", row.request, row.body, grants, row.policy, got, v.Reason, v.Rule, row.want, row.reason)
+			t.Errorf("%s %.60q under %q, policy %q:\n got %s: %s / %s\nwant %s: %s", row.request,
+				row.body, grants, row.policy, got, v.Reason, v.Rule, row.want, row.reason)
 		}
 		suggested := "none"
 		if v.Suggest != nil {

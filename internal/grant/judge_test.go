@@ -31,12 +31,15 @@ func TestPatterns(t *testing.T) {
 		{"**.a.test/", []string{"b.a.test/", "c.b.a.test/"}, []string{"a.test/"}},
 		{"*/", []string{"a.test/", "nas/"}, []string{"192.0.2.1/", "[2001:db8::1]/", "infer.hutch/", "localhost/"}},
 		{"[2001:db8::1]/", []string{"[2001:db8:0::1]/"}, []string{"[2001:db8::2]/"}},
-		{"a.test/a/**", []string{"a.test/a", "a.test/a/", "a.test/a/b/c", "a.test/a/@s%2fn", "a.test/a//b;c"}, []string{"a.test/ab", "a.test/A/b", "a.test/a%2fb", "a.test/a;x/b"}},
-		{"a.test/*/x", []string{"a.test/a/x", "a.test/a%20b/x"}, []string{"a.test/x", "a.test/a/b/x", "a.test/a%2fb/x", "a.test/a%252fb/x", "a.test/a%5cb/x", "a.test/;a/x", "a.test/a/x/"}},
+		{"a.test/a/**", []string{"a.test/a", "a.test/a/", "a.test/a/b/c", "a.test/a/@s%2fn", "a.test/a//b;c"},
+			[]string{"a.test/ab", "a.test/A/b", "a.test/a%2fb", "a.test/a;x/b"}},
+		{"a.test/*/x", []string{"a.test/a/x", "a.test/a%20b/x"},
+			[]string{"a.test/x", "a.test/a/b/x", "a.test/a%2fb/x", "a.test/a%252fb/x", "a.test/a%5cb/x", "a.test/;a/x", "a.test/a/x/"}},
 		{"a.test/**/*.json", []string{"a.test/a.json", "a.test/a/b.json"}, []string{"a.test/a.jsonx", "a.test/key;.json", "a.test/key%3f.json"}},
 		{"a.test/g%2Fp/*", []string{"a.test/g%2fp/1"}, []string{"a.test/g/p/1"}},
 		{"a.test/%2A", []string{"a.test/*"}, []string{"a.test/a"}},
-		{"a.test/?ns=a*&w", []string{"a.test/?w=1&ns=ab&x", "a.test/?ns=%61&ns=ac&w"}, []string{"a.test/?ns=a", "a.test/?w&ns=a&ns=b", "a.test/?w&ns=a&NS=b", "a.test/?w&ns=a;ns=b", "a.test/?w&x;ns=a", "a.test/?w&ns=a&ns[]=b"}},
+		{"a.test/?ns=a*&w", []string{"a.test/?w=1&ns=ab&x", "a.test/?ns=%61&ns=ac&w"},
+			[]string{"a.test/?ns=a", "a.test/?w&ns=a&ns=b", "a.test/?w&ns=a&NS=b", "a.test/?w&ns=a;ns=b", "a.test/?w&x;ns=a", "a.test/?w&ns=a&ns[]=b"}},
 	} {
 		for _, url := range c.allowed {
 			judgeRows(t, "read: https://"+c.pattern, row{request: "GET https://" + url, want: "read", reason: c.pattern})
@@ -156,8 +159,10 @@ func TestOpaqueConnectionsNeedTheirOwnLine(t *testing.T) {
 
 func TestEachMatchingRateIsReportedOnce(t *testing.T) {
 	const line = "read: https://a.test/** + rate: 10/m"
-	task, policy := setOf(t, line+" | "+line+" | read: https://a.test/y + rate: 1/s"), setOf(t, "read: https://a.test/** | read: https://a.test/X + rate: 5 per 2h")
-	want := []Rate{{"read: https://a.test/** (rate 10/m)", 10, time.Minute, Side{}}, {"read: https://a.test/X (rate 5 per 2h)", 5, 2 * time.Hour, Side{Policy: true}}}
+	task := setOf(t, line+" | "+line+" | read: https://a.test/y + rate: 1/s")
+	policy := setOf(t, "read: https://a.test/** | read: https://a.test/X + rate: 5 per 2h")
+	want := []Rate{{"read: https://a.test/** (rate 10/m)", 10, time.Minute, Side{}},
+		{"read: https://a.test/X (rate 5 per 2h)", 5, 2 * time.Hour, Side{Policy: true}}}
 	if v := Judge(task, policy, row{request: "GET https://a.test/x"}.build(t)); !slices.Equal(v.Rates, want) {
 		t.Errorf("got %+v", v.Rates)
 	}

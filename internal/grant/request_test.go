@@ -91,7 +91,8 @@ func TestAmbiguousMessagesAreRefused(t *testing.T) {
 
 func TestOnlyEndToEndHeadersAreKept(t *testing.T) {
 	in := headers{"accept": {" a/b "}, "Accept": {"c/d"}, "Connection": {"Upgrade, x-hop"}, "Upgrade": {"h2c, WebSocket"}}
-	for name := range strings.FieldsSeq("Host X-Hop Expect Content-Length X_Forwarded_Host X-Original-URL HTTP2-Settings Traceparent Kubectl-Session X-Stainless-Retry-Count") {
+	const dropped = "Host X-Hop Expect Content-Length X_Forwarded_Host X-Original-URL HTTP2-Settings Traceparent Kubectl-Session X-Stainless-Retry-Count"
+	for name := range strings.FieldsSeq(dropped) {
 		in[name] = []string{"b.test"}
 	}
 	r, err := Canonical("GET", "https://a.test/", in)

@@ -25,6 +25,9 @@ func check(err error) {
 
 // newRepository is one for a user with no settings of their own.
 func newRepository(t *testing.T) string {
+	if testing.Short() {
+		t.Skip("needs git")
+	}
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("XDG_CONFIG_HOME", "")
 	dir := must(filepath.EvalSymlinks(t.TempDir()))

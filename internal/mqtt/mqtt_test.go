@@ -152,6 +152,9 @@ func TestClientCertificates(t *testing.T) {
 }
 
 func TestPasswords(t *testing.T) {
+	if testing.Short() {
+		t.Skip("needs mosquitto")
+	}
 	passwords := file(t, "")
 	must(t, exec.Command("mosquitto_passwd", "-b", passwords, "pi-1", "open sésame").Run())
 	urls := []string{testpeer.Mosquitto(t, "allow_anonymous false", "password_file "+passwords).URL()}

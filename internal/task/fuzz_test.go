@@ -10,7 +10,8 @@ import (
 
 // A task reaches the node as JSON, and must mean the same there.
 func FuzzParse(f *testing.F) {
-	f.Add([]byte("name: a\nmemory: 1GiB\ntimeout: 90s\nenergy: 2Wh\nenv: {A: 1}\ngrants:\n  - &a {read: 'https://a.test/**'}\n  - *a\nsteps:\n  - run: [a, b]\n  - run: |\n      c\n"))
+	f.Add([]byte("name: a\nmemory: 1GiB\ntimeout: 90s\nenergy: 2Wh\nenv: {A: 1}\n" +
+		"grants:\n  - &a {read: 'https://a.test/**'}\n  - *a\nsteps:\n  - run: [a, b]\n  - run: |\n      c\n"))
 	f.Add([]byte(`{"every": "1h", "entrypoint": [], "steps": [{"run": "a"}]}`))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		spec, err := Parse("task.yaml", file)

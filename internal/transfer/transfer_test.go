@@ -58,6 +58,9 @@ func namesIn(packed io.Reader) string {
 
 // newRepository is also the home of a user with no settings of their own.
 func newRepository(t *testing.T) string {
+	if testing.Short() {
+		t.Skip("needs git")
+	}
 	dir := must(filepath.EvalSymlinks(t.TempDir()))
 	t.Setenv("HOME", dir)
 	t.Setenv("XDG_CONFIG_HOME", "")

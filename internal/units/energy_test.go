@@ -24,7 +24,8 @@ func TestMeasures(t *testing.T) {
 			"2W": "error: use Wh", "2000mAh": "error: not a unit of energy",
 		}},
 		{new(Percent), map[string]string{"20%": "20%", "20 %": "20%", "0.2": "error: has no unit"}},
-		{new(Temperature), map[string]string{"75C": "75C", "75 °C": "75C", "167F": "75C", "75": "error: did you mean 75C?", "32F": "error: not above 0C", "0f": "error: not above 0C"}},
+		{new(Temperature), map[string]string{"75C": "75C", "75 °C": "75C", "167F": "75C",
+			"75": "error: did you mean 75C?", "32F": "error: not above 0C", "0f": "error: not above 0C"}},
 	} {
 		for written, want := range c.cases {
 			err := c.into.Set(written)

@@ -91,6 +91,9 @@ func askDirectly(server, target string) (understood string) {
 }
 
 func TestGoReadsNoAllowedRequestAsOutsideItsGrant(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes several seconds")
+	}
 	n := newNode(t)
 	checkReadings(n, n.plain(tellUnderstood).address)
 }

@@ -17,7 +17,8 @@ func wantReadable(t *testing.T, img image.Image) {
 
 // receive also checks that a refusal leaves no file.
 func FuzzReceive(f *testing.F) {
-	f.Add(streamMagic + frame(frameMeta, `{"arch":"arm64"}`) + frame(frameLayer, "") + frame(frameData, files{"a/b": "c"}.tar()) + frame(frameVerified, "") + frame(frameEnd, ""))
+	layer := frame(frameLayer, "") + frame(frameData, files{"a/b": "c"}.tar()) + frame(frameVerified, "")
+	f.Add(streamMagic + frame(frameMeta, `{"arch":"arm64"}`) + layer + frame(frameEnd, ""))
 	f.Fuzz(func(t *testing.T, stream string) {
 		if img, err := receive(t, strings.NewReader(stream)); err == nil {
 			wantReadable(t, img)

@@ -18,7 +18,8 @@ func FuzzPreviews(f *testing.F) {
 	f.Add("", fmt.Sprintf("%04x%s0000PACK\x00\x00\x00\x02\x00\x00\x00\x00", len(line)+4, line), "0008NAK\n0000")
 	f.Fuzz(func(t *testing.T, mediaType, body, reply string) {
 		upstream := func(*http.Request) (*http.Response, error) {
-			return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(reply))}, nil
+			header := http.Header{"Content-Type": {"application/json"}}
+			return &http.Response{StatusCode: http.StatusOK, Header: header, Body: io.NopCloser(strings.NewReader(reply))}, nil
 		}
 		w := newWrite(t, "POST", "https://a.test/r/git-receive-pack", body, "Content-Type: "+mediaType)
 		previews := []Preview{Body(w), GraphQL(w), MCP(w), Publish(w, "a/b"), GitAgainst(t.Context(), upstream, w)}

@@ -31,13 +31,17 @@ type forge struct {
 }
 
 func newForge(t *testing.T, initFlags ...string) *forge {
+	if testing.Short() {
+		t.Skip("needs git")
+	}
 	f := &forge{T: t, root: t.TempDir(), work: t.TempDir()}
 	backend := testpeer.GitHandler(f.root, "token")
 	f.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var seen recorder
 		seen.keep("http://"+r.Host, r)
 		body, cut, _ := readUpTo(seen.take()[0].Body, 1<<20)
-		op := protocol.Classify("git", protocol.Request{Method: r.Method, Path: r.URL.EscapedPath(), Query: r.URL.RawQuery, Header: r.Header, Body: body, BodyCut: cut})
+		request := protocol.Request{Method: r.Method, Path: r.URL.EscapedPath(), Query: r.URL.RawQuery, Header: r.Header, Body: body, BodyCut: cut}
+		op := protocol.Classify("git", request)
 		if op.Problem != "" {
 			t.Error(op.Problem)
 		}
@@ -68,7 +72,8 @@ func priceList(formula string) string {
 }
 
 func (f *forge) try(args ...string) ([]byte, error) {
-	git := exec.Command("git", append([]string{"-c", "user.name=Ada", "-c", "user.email=ada@shop.test", "-c", "http.extraHeader=Authorization: Bearer token"}, args...)...)
+	settings := []string{"-c", "user.name=Ada", "-c", "user.email=ada@shop.test", "-c", "http.extraHeader=Authorization: Bearer token"}
+	git := exec.Command("git", append(settings, args...)...)
 	git.Dir, git.Env = f.work, []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"}
 	return git.CombinedOutput()
 }
@@ -150,7 +155,8 @@ func TestGitShowsEveryKindOfChange(t *testing.T) {
 	f.git("mv", "README", "MOVED")
 	must(t, os.Symlink("MOVED", filepath.Join(f.work, "link")))
 	must(t, os.Chmod(filepath.Join(f.work, "src/app/price.py"), 0o755))
-	f.commit("Tidy", "README/inner", "now a folder\n", "logo.png", noise(5000), "odd\nname", "x\n", "a-long", strings.Repeat("padding\n", 50_000), "blank", strings.Repeat("\n", 200_000), "z-last", "still seen\n")
+	f.commit("Tidy", "README/inner", "now a folder\n", "logo.png", noise(5000), "odd\nname", "x\n", "a-long",
+		strings.Repeat("padding\n", 50_000), "blank", strings.Repeat("\n", 200_000), "z-last", "still seen\n")
 	f.git("tag", "-a", "-m", "Release notes", "v1")
 	expect(t, f.preview(f.propose("main", ":old")), "2 refs, with 1 deletion", "delete refs/heads/old", "Leak", "1 file version in the pack but not in the patch",
 		"delete README\n", "add    README/inner", "+++ b/MOVED\n@@ -0,0 +1 @@\n+hello", "link (now: symbolic link)", "price.py (now: executable)",

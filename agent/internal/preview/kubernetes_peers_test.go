@@ -31,7 +31,8 @@ func startCluster(t *testing.T) *cluster {
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.Transport = c.Client.Transport
 	front := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		op := protocol.Classify("kubernetes", protocol.Request{Method: r.Method, Path: r.URL.EscapedPath(), Upgrade: strings.ToLower(r.Header.Get("Upgrade")), Header: r.Header})
+		upgrade := strings.ToLower(r.Header.Get("Upgrade"))
+		op := protocol.Classify("kubernetes", protocol.Request{Method: r.Method, Path: r.URL.EscapedPath(), Upgrade: upgrade, Header: r.Header})
 		if op.Problem != "" {
 			t.Error(op.Problem)
 		}
@@ -123,12 +124,16 @@ func (c *cluster) testKubectl(t *testing.T) {
 		`patch deploy web --type=json -p [{"op":"replace","path":"/spec/template/spec/containers/0/image","value":"web:2"}]`: {"", imageDiff},
 		`patch widget one --type=merge -p {"status":{"paid":true}}`:                                                          {"", []string{"+  paid: true"}},
 		`patch deploy web --subresource=status --type=merge -p {"status":{"replicas":7}}`:                                    {"", []string{"+  replicas: 7"}},
-		`patch deploy web -p {"spec":{"replicas":-1}}`:                                                                       {"", []string{"rejects", "422", "must be greater"}},
-		`patch deploy web -p {"spec":{"replicas":2}}`:                                                                        {"", []string{"Nothing would change"}},
-		`patch svc web -p {"spec":{"type":"NodePort"}}`:                                                                      {"", []string{"+  type: NodePort"}},
-		`patch secret db -p {"stringData":{"password":"hunter22"}}`:                                                          {"", []string{"+  password: (hidden, changed)", "   user: (hidden)"}},
-		`patch secret db -p {"type":7,"stringData":{"password":"hunter2"}}`:                                                  {"", []string{"rejects", "not shown"}},
-		`patch secret db --type=json -p [{"op":"copy","from":"/data/password","path":"/metadata/annotations/x"}]`:            {"", []string{"x: (hidden)"}},
+		`patch deploy web -p {"spec":{"replicas":-1}}`: {
+			"", []string{"rejects", "422", "must be greater"},
+		},
+		`patch deploy web -p {"spec":{"replicas":2}}`:   {"", []string{"Nothing would change"}},
+		`patch svc web -p {"spec":{"type":"NodePort"}}`: {"", []string{"+  type: NodePort"}},
+		`patch secret db -p {"stringData":{"password":"hunter22"}}`: {
+			"", []string{"+  password: (hidden, changed)", "   user: (hidden)"},
+		},
+		`patch secret db -p {"type":7,"stringData":{"password":"hunter2"}}`:                                       {"", []string{"rejects", "not shown"}},
+		`patch secret db --type=json -p [{"op":"copy","from":"/data/password","path":"/metadata/annotations/x"}]`: {"", []string{"x: (hidden)"}},
 
 		"scale deploy web --replicas=5":                       {"", []string{"deployments.apps/web/scale in namespace default", "-  replicas: 2\n+  replicas: 5"}},
 		"scale deploy web --replicas=5 --current-replicas=2":  {"", []string{"+  replicas: 5"}},

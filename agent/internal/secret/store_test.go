@@ -40,7 +40,8 @@ func token(value api.SecretValue, hosts ...api.Binding) api.Secret {
 
 func TestASecretDoesNotPrint(t *testing.T) {
 	credential := must(For(token(marker, api.Binding{Host: "a.test"}), "a.test", 443))
-	if printed := fmt.Sprintf("%v %+v %#v %s %q", credential, credential, credential.Secret, credential.Value, credential.Value); strings.Contains(printed, marker) {
+	printed := fmt.Sprintf("%v %+v %#v %s %q", credential, credential, credential.Secret, credential.Value, credential.Value)
+	if strings.Contains(printed, marker) {
 		t.Error(printed)
 	}
 }
