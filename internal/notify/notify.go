@@ -1,7 +1,10 @@
 // Package notify wakes whoever waits for something to change.
 package notify
 
-import "sync"
+import (
+	"context"
+	"sync"
+)
 
 // Signal is ready to use as it is. Take Next before looking at what it guards,
 // and no change is missed.
@@ -27,5 +30,15 @@ func (s *Signal) Raise() {
 	if s.next != nil {
 		close(s.next)
 		s.next = nil
+	}
+}
+
+// Wait returns nil once changed is closed, or the cause if ctx ends first.
+func Wait(ctx context.Context, changed <-chan struct{}) error {
+	select {
+	case <-changed:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
 }

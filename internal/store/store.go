@@ -140,6 +140,14 @@ func (b Bucket) Get(tx *bolt.Tx, key string, into any) error {
 	return json.Unmarshal(encoded, into)
 }
 
+// GetIfPresent is Get that leaves into as it is, with no error, if the key is missing.
+func (b Bucket) GetIfPresent(tx *bolt.Tx, key string, into any) error {
+	if err := b.Get(tx, key, into); !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
 // Index lists id under number, or takes it off the list.
 func (b Bucket) Index(tx *bolt.Tx, number uint64, id string, listed bool) error {
 	if listed {

@@ -26,33 +26,33 @@ type Limits struct {
 }
 
 // Add is AddWithin with a limit for the task alone.
-func (b *Store) Add(e *Entry, body *durable.File, life time.Duration, maxPending int) (*Entry, error) {
-	return b.AddWithin(e, body, life, Limits{Task: maxPending, Node: math.MaxInt})
+func (s *Store) Add(e *Entry, body *durable.File, life time.Duration, maxPending int) (*Entry, error) {
+	return s.AddWithin(e, body, life, Limits{Task: maxPending, Node: math.MaxInt})
 }
 
 // AddWithin stores a new proposal, or returns the one that the same write has made
 // meanwhile. A nil error means that it is on disk, and audited.
-func (b *Store) AddWithin(e *Entry, body *durable.File, life time.Duration, limits Limits) (*Entry, error) {
+func (s *Store) AddWithin(e *Entry, body *durable.File, life time.Duration, limits Limits) (*Entry, error) {
 	e.ID, e.State, e.Revision = store.NewID(), api.Pending, 1
-	e.Created, e.Born, e.Made = b.clock.now().UTC(), b.clock.running(), b.clock.moment(e.StrictExpiry)
+	e.Created, e.Born, e.Made = s.clock.now().UTC(), s.clock.running(), s.clock.moment(e.StrictExpiry)
 	e.Expires = e.Created.Add(life)
 	if e.Approvers == 0 {
 		e.State = api.Approved
 	}
 	// The body goes first: a crash in between leaves a file that nothing refers to.
 	if e.BodySize > 0 {
-		if err := body.Commit(b.bodyPath(e.ID)); err != nil {
+		if err := body.Commit(s.bodyPath(e.ID)); err != nil {
 			return nil, err
 		}
 	}
 	stored := e
-	err := b.log.Commit(func(tx *audit.Tx) (err error) {
+	err := s.db.Commit(func(tx *audit.Tx) (err error) {
 		key := writeKey(e.Task, e.Digest, e.Occurrence)
 		if id := store.Writes.In(tx.Tx).Get(key); id != nil {
 			stored, err = load(tx.Tx, string(id))
 			return err
 		}
-		if err := cmp.Or(checkRoom(tx.Tx, e, limits), b.spendRates(tx.Tx, limits.Rates)); err != nil {
+		if err := cmp.Or(checkRoom(tx.Tx, e, limits), s.rates.spend(tx.Tx, limits.Rates)); err != nil {
 			return err
 		}
 		files, err := attachedTo(tx.Tx, e.Task)
@@ -64,34 +64,33 @@ func (b *Store) AddWithin(e *Entry, body *durable.File, life time.Duration, limi
 		record := e.record(audit.Request)
 		record.Verdict, record.Rule, record.Secret, record.Preview = "write", e.Rule, e.Secret, e.PreviewHash
 		tx.Record(record)
-		return errors.Join(err, b.supersede(tx, e), store.Writes.In(tx.Tx).Put(key, []byte(e.ID)),
-			store.ProposalOrder.Index(tx.Tx, e.Number, e.ID, true), b.save(tx.Tx, e))
+		return errors.Join(err, s.supersede(tx, e), store.Writes.In(tx.Tx).Put(key, []byte(e.ID)),
+			store.ProposalOrder.Index(tx.Tx, e.Number, e.ID, true), s.save(tx.Tx, e))
 	})
-	if stored != e || err != nil && b.lacks(e.ID) {
-		_ = os.Remove(b.bodyPath(e.ID))
+	unused := stored != e
+	if err != nil { // a commit that failed may have reached the disk all the same
+		_, lookup := s.Get(e.ID)
+		unused = errors.Is(lookup, store.ErrNotFound)
 	}
-	b.changed.Raise()
+	if unused {
+		_ = os.Remove(s.bodyPath(e.ID))
+	}
+	s.changed.Raise()
 	return stored, err
 }
 
-// lacks is asked after a failed commit, which may have reached the disk all the same.
-func (b *Store) lacks(id string) bool {
-	_, err := b.Get(id)
-	return errors.Is(err, store.ErrNotFound)
-}
-
 // Room returns ErrTooMany or a *RateError if AddWithin would, so that no preview is made in vain.
-func (b *Store) Room(e *Entry, limits Limits) error {
-	return b.log.View(func(tx *bolt.Tx) error {
-		_, err := b.debtsAfter(tx, limits.Rates)
+func (s *Store) Room(e *Entry, limits Limits) error {
+	return s.db.View(func(tx *bolt.Tx) error {
+		_, err := s.rates.debtsAfter(tx, limits.Rates)
 		return cmp.Or(checkRoom(tx, e, limits), err)
 	})
 }
 
-// checkRoom does not count those that e supersedes: a full node must still take the newer word.
+// checkRoom does not count the proposals that e supersedes, so that a full node still takes the newer write.
 // Nor does it count unknown ones, or a bad link would block the writes that come after it.
 func checkRoom(tx *bolt.Tx, e *Entry, limits Limits) error {
-	leaving, err := rivals(tx, e)
+	leaving, err := superseded(tx, e)
 	if err != nil {
 		return err
 	}

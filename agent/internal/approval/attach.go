@@ -41,14 +41,12 @@ type attached struct {
 
 func attachedTo(tx *bolt.Tx, task string) (attached, error) {
 	files := attached{Kept: map[string]int64{}}
-	if err := attachments.Get(tx, task, &files); !errors.Is(err, store.ErrNotFound) {
-		return files, err
-	}
-	return files, nil
+	err := attachments.GetIfPresent(tx, task, &files)
+	return files, err
 }
 
-func (b *Store) attachmentPath(task, digest string) string {
-	return filepath.Join(b.dir, task+"."+digest+".attachment")
+func (s *Store) attachmentPath(task, digest string) string {
+	return filepath.Join(s.dir, task+"."+digest+".attachment")
 }
 
 // CheckAttachmentName refuses a name that is not safe to show, or to save a file under.
@@ -62,11 +60,11 @@ func CheckAttachmentName(name string) error {
 
 // Attach stores a file for a task's later proposals to list, in place of any of the same
 // name. All of the task's files together stay within limit. A nil error means that it is on disk.
-func (b *Store) Attach(task, name string, content io.Reader, limit units.Size) (api.Attachment, error) {
+func (s *Store) Attach(task, name string, content io.Reader, limit units.Size) (api.Attachment, error) {
 	if err := CheckAttachmentName(name); err != nil {
 		return api.Attachment{}, err
 	}
-	file, err := b.Spool()
+	file, err := s.Spool()
 	if err != nil {
 		return api.Attachment{}, err
 	}
@@ -74,13 +72,13 @@ func (b *Store) Attach(task, name string, content io.Reader, limit units.Size) (
 	hash := sha256.New()
 	size, err := io.Copy(io.MultiWriter(file, hash), io.LimitReader(content, int64(limit)+1))
 	if err == nil {
-		err = file.Sync() // here, and not while the database is held
+		err = file.Sync() // now, so that the commit below does not hold the database while it syncs
 	}
 	if err != nil {
 		return api.Attachment{}, fmt.Errorf("store the attachment: %w", err)
 	}
 	a := api.Attachment{Name: name, Size: size, Digest: fmt.Sprintf("%x", hash.Sum(nil)), From: "task"}
-	return a, b.log.Commit(func(tx *audit.Tx) error {
+	return a, s.db.Commit(func(tx *audit.Tx) error {
 		files, err := attachedTo(tx.Tx, task)
 		if err != nil {
 			return err
@@ -89,7 +87,7 @@ func (b *Store) Attach(task, name string, content io.Reader, limit units.Size) (
 			return err
 		}
 		tx.Record(audit.Record{Kind: audit.Attach, Task: task, Digest: a.Digest, Received: &size, Detail: name})
-		return errors.Join(attachments.Put(tx.Tx, task, files), file.Commit(b.attachmentPath(task, a.Digest)))
+		return errors.Join(attachments.Put(tx.Tx, task, files), file.Commit(s.attachmentPath(task, a.Digest)))
 	})
 }
 
@@ -110,16 +108,16 @@ func (files *attached) add(a api.Attachment, limit units.Size) error {
 }
 
 // Attachment opens one of the files that a proposal lists.
-func (b *Store) Attachment(e *Entry, name string) (*os.File, error) {
+func (s *Store) Attachment(e *Entry, name string) (*os.File, error) {
 	at := slices.IndexFunc(e.Attachments, func(a api.Attachment) bool { return a.Name == name })
 	if at < 0 {
 		return nil, fmt.Errorf("attachment %q of proposal %s: %w", text.Clip(name, maxName), e.ID, store.ErrNotFound)
 	}
-	return os.Open(b.attachmentPath(e.Task, e.Attachments[at].Digest))
+	return os.Open(s.attachmentPath(e.Task, e.Attachments[at].Digest))
 }
 
 // forgetAttachments removes those of the tasks that are gone, whether or not they proposed anything.
-func (b *Store) forgetAttachments(tx *audit.Tx) error {
+func (s *Store) forgetAttachments(tx *audit.Tx) error {
 	var gone []string
 	err := attachments.In(tx.Tx).ForEach(func(task, _ []byte) error {
 		if store.Tasks.In(tx.Tx).Get(task) == nil {
@@ -132,7 +130,7 @@ func (b *Store) forgetAttachments(tx *audit.Tx) error {
 		err = errors.Join(err, readErr, attachments.In(tx.Tx).Delete([]byte(task)))
 		tx.OnCommit(func() {
 			for digest := range files.Kept {
-				_ = os.Remove(b.attachmentPath(task, digest))
+				_ = os.Remove(s.attachmentPath(task, digest))
 			}
 		})
 	}

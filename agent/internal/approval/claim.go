@@ -8,15 +8,15 @@ import (
 	"github.com/hutch/hutch/internal/audit"
 )
 
-// Claim stores the intent to send an approved proposal, and succeeds once only.
-func (b *Store) Claim(approved *Entry) error {
-	_, err := b.update(approved.ID, func(e *Entry, tx *audit.Tx) error {
-		if e.State != api.Approved || e.Sending || e.Revision != approved.Revision || b.clock.left(e) <= 0 {
+// Claim stores the intent to send an approved proposal. It succeeds only once for each.
+func (s *Store) Claim(approved *Entry) error {
+	_, err := s.update(approved.ID, func(e *Entry, tx *audit.Tx) error {
+		if e.State != api.Approved || e.Sending || e.Revision != approved.Revision || s.clock.left(e) <= 0 {
 			return errOvertaken
 		}
 		e.Reason = ""
 		tx.Record(e.record(audit.Send))
-		// Nobody waits for a connection's reply to be recorded.
+		// An opaque connection has no reply to record, so it counts as sent at once.
 		e.Sending = !e.Opaque
 		if e.Opaque {
 			e.State = api.Sent
@@ -26,16 +26,26 @@ func (b *Store) Claim(approved *Entry) error {
 	if err != nil {
 		return err
 	}
-	if err := b.log.SyncHead(); err != nil {
-		return errors.Join(err, b.unclaim(approved.ID))
+	if err := s.db.SyncHead(); err != nil {
+		return errors.Join(err, s.unclaim(approved.ID))
 	}
 	return nil
 }
 
 // unclaim lets a write of which no byte has gone out wait for another try.
-func (b *Store) unclaim(id string) error {
-	_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
+func (s *Store) unclaim(id string) error {
+	_, err := s.update(id, func(e *Entry, tx *audit.Tx) error {
 		e.State, e.Sending, e.Reason = api.Approved, false, "not sent yet, since the disk failed"
+		tx.Record(e.record(audit.Proposal))
+		return nil
+	})
+	return err
+}
+
+// expireClaimed expires a proposal that was claimed, and of which no byte has gone out.
+func (s *Store) expireClaimed(id string) error {
+	_, err := s.update(id, func(e *Entry, tx *audit.Tx) error {
+		e.State, e.Sending, e.Reason = api.Expired, false, s.whyExpired(e)
 		tx.Record(e.record(audit.Proposal))
 		return nil
 	})
@@ -45,18 +55,9 @@ func (b *Store) unclaim(id string) error {
 // Overtaken reports whether Claim failed because the proposal is no longer there to be claimed.
 func Overtaken(err error) bool { return errors.Is(err, errOvertaken) }
 
-// relent expires a proposal that was claimed, and of which no byte has gone out.
-func (b *Store) relent(claimed *Entry) error {
-	_, err := b.update(claimed.ID, func(e *Entry, tx *audit.Tx) error {
-		e.State, e.Sending, e.Reason = api.Expired, false, b.whyExpired(e)
-		tx.Record(e.record(audit.Proposal))
-		return nil
-	})
-	return err
-}
-
-func (b *Store) lose(id, why string) error {
-	_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
+// markUnknown records that a claimed write may or may not have reached its upstream.
+func (s *Store) markUnknown(id, why string) error {
+	_, err := s.update(id, func(e *Entry, tx *audit.Tx) error {
 		e.State, e.Sending = api.Unknown, false
 		e.Reason = fmt.Sprintf("%s; find out whether it was done, then use hutch settle %s", why, id)
 		tx.Record(e.record(audit.Write))
@@ -66,8 +67,8 @@ func (b *Store) lose(id, why string) error {
 }
 
 // Reconsider takes back an approval.
-func (b *Store) Reconsider(id string, change *Reconsider) error {
-	_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
+func (s *Store) Reconsider(id string, change *Reconsider) error {
+	_, err := s.update(id, func(e *Entry, tx *audit.Tx) error {
 		if e.State != api.Approved || e.Sending {
 			return errOvertaken
 		}
@@ -85,4 +86,27 @@ func (b *Store) Reconsider(id string, change *Reconsider) error {
 		return nil
 	})
 	return err
+}
+
+// MarkAllUnknown turns every open proposal Unknown, in a database that has been put back to an earlier state.
+// It raises their revisions, so that no decision which was made before holds. It returns how many there are.
+// The cause says where they were found, as in "in the backup".
+func (s *Store) MarkAllUnknown(cause string) (int, error) {
+	open, err := s.Unsettled()
+	if err != nil {
+		return 0, err
+	}
+	for _, listed := range open {
+		if _, err := s.update(listed.ID, func(e *Entry, tx *audit.Tx) error {
+			e.Reason = fmt.Sprintf("it was %s %s; find out whether it was done, then use hutch settle %s", e.State, cause, e.ID)
+			e.State, e.Sending, e.Revision, e.Votes = api.Unknown, false, e.Revision+1, nil
+			record := e.record(audit.Proposal)
+			record.Revision = e.Revision
+			tx.Record(record)
+			return nil
+		}); err != nil {
+			return 0, err
+		}
+	}
+	return len(open), nil
 }

@@ -1,7 +1,8 @@
 package approval
 
 import (
-	"errors"
+	"os"
+	"strings"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -31,10 +32,7 @@ func sinceBoot() time.Duration {
 
 func (c *clock) start(tx *bolt.Tx, now func() time.Time) error {
 	c.now, c.synced, c.boot, c.started = now, clockIsSynced, bootID(), sinceBoot()
-	if err := store.Meta.Get(tx, runningTimeKey, &c.earlier); !errors.Is(err, store.ErrNotFound) {
-		return err
-	}
-	return nil
+	return store.Meta.GetIfPresent(tx, runningTimeKey, &c.earlier)
 }
 
 func (c *clock) running() time.Duration { return c.earlier + sinceBoot() - c.started }
@@ -44,9 +42,8 @@ func (c *clock) beforeStart(at time.Duration) bool { return at <= c.earlier }
 
 func (c *clock) save(tx *bolt.Tx) error { return store.Meta.Put(tx, runningTimeKey, c.running()) }
 
-// left is how long a proposal has until it expires. Only the date can tell how
-// long the node was off, so it is asked for that alone, and only if believable.
-// Under a grant's own expire, one whose age is not known has no time left.
+// left is how long a proposal has until it expires. Only the date can tell how long the node was off, so the date
+// is used for that alone, and only if it is believable. Under a grant's own expire, an unknown age leaves no time.
 func (c *clock) left(e *Entry) time.Duration {
 	const firstBelievableYear = 2025
 	left := e.Lifetime() - (c.running() - e.Born)
@@ -61,4 +58,46 @@ func (c *clock) left(e *Entry) time.Duration {
 		left = min(left, e.Expires.Sub(c.now()))
 	}
 	return left
+}
+
+// Moment is a time in terms that do not depend on the date being right: the boot, and how long after it.
+type Moment struct {
+	Boot   string        `json:"boot"`
+	Uptime time.Duration `json:"uptime"`
+	Synced bool          `json:"synced,omitempty"` // the clock was synchronised, so the date that is stored beside it is right
+}
+
+func bootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, every start counts as a new boot
+	return strings.TrimSpace(string(id))
+}
+
+// clockIsSynced asks the kernel. A date that only looks right may be the one that the board saved at shutdown.
+func clockIsSynced() bool {
+	state, err := unix.Adjtimex(&unix.Timex{})
+	return err == nil && state != unix.TIME_ERROR
+}
+
+func (c *clock) moment(byDate bool) Moment {
+	return Moment{Boot: c.boot, Uptime: sinceBoot(), Synced: byDate && c.synced()}
+}
+
+// age is the real time since a proposal was made, with the time that the node was off.
+func (c *clock) age(e *Entry) (age time.Duration, known bool) {
+	return c.since(e.Created, e.Born, e.Made)
+}
+
+// since is the real time since an event, given the date, the node's running time and the Moment of that event.
+func (c *clock) since(date time.Time, running time.Duration, at Moment) (age time.Duration, known bool) {
+	switch {
+	case !c.beforeStart(running):
+		age = c.running() - running
+	case c.boot != "" && c.boot == at.Boot:
+		age = sinceBoot() - at.Uptime
+	case at.Synced && c.synced():
+		age = c.now().Sub(date)
+	default:
+		return 0, false
+	}
+	return age, age >= 0
 }

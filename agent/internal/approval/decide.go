@@ -15,27 +15,27 @@ import (
 var ErrConflict = errors.New("cannot be decided")
 
 // Decide counts one principal's decision. A nil error means that it is on disk.
-func (b *Store) Decide(d api.Decision, principal string) (*Entry, error) {
-	return b.DecideWith(d, principal, func(*audit.Tx) error { return nil })
+func (s *Store) Decide(d api.Decision, principal string) (*Entry, error) {
+	return s.DecideWith(d, principal, func(*audit.Tx) error { return nil })
 }
 
-// DecideWith is Decide, and commits along in the same transaction. An error from along undoes
-// the decision, and a decision that is refused does not call it.
-func (b *Store) DecideWith(d api.Decision, principal string, along func(*audit.Tx) error) (*Entry, error) {
-	// Stored before anyone is told of it, so that no clock can bring it back.
-	if e, err := b.Get(d.Proposal); err == nil && e.State.Unsent() && b.clock.left(e) <= 0 {
-		if err := b.expire(e); err != nil {
+// DecideWith is Decide, and also runs alongside in the same transaction. An error from alongside undoes
+// the decision. It is not called for a decision that is refused.
+func (s *Store) DecideWith(d api.Decision, principal string, alongside func(*audit.Tx) error) (*Entry, error) {
+	// An expiry is stored before anyone is told of it, so that setting the clock back cannot undo it.
+	if e, err := s.Get(d.Proposal); err == nil && e.State.Unsent() && s.clock.left(e) <= 0 {
+		if err := s.expire(e); err != nil {
 			return nil, err
 		}
 	}
-	return b.update(d.Proposal, func(e *Entry, tx *audit.Tx) error {
+	return s.update(d.Proposal, func(e *Entry, tx *audit.Tx) error {
 		if why := apply(e, d, principal); why != "" {
 			return fmt.Errorf("proposal %s %w: %s", e.ID, ErrConflict, why)
 		}
 		record := e.record(audit.Decision)
 		record.Principal, record.Verdict, record.Revision, record.Preview = principal, string(d.Verdict), e.Revision, e.PreviewHash
 		tx.Record(record)
-		return along(tx)
+		return alongside(tx)
 	})
 }
 
@@ -70,13 +70,13 @@ func apply(e *Entry, d api.Decision, principal string) (whyNot string) {
 	case e.State == api.Unknown:
 		return "it may have been sent: find out, then use hutch settle " + e.ID
 	default:
-		return e.standing()
+		return e.whyTooLate()
 	}
 	return ""
 }
 
-// standing says what has become of a proposal, to one who comes too late.
-func (e *Entry) standing() string {
+// whyTooLate says what has become of a proposal that can no longer be decided.
+func (e *Entry) whyTooLate() string {
 	said := "it is " + string(e.State)
 	if e.State == api.Sent || e.State == api.Approved {
 		said += " already"
@@ -94,23 +94,23 @@ func (e *Entry) standing() string {
 }
 
 // Withdraw takes back a task's unsent proposals.
-func (b *Store) Withdraw(task, reason string) error {
-	rows, err := b.ListOpen()
+func (s *Store) Withdraw(task, reason string) error {
+	rows, err := s.ListOpen()
 	for _, row := range rows {
 		if row.Task == task && row.State.Unsent() {
-			err = errors.Join(err, b.close(row.ID, api.Withdrawn, reason))
+			err = errors.Join(err, s.endUnsent(row.ID, api.Withdrawn, reason))
 		}
 	}
 	return err
 }
 
-func (b *Store) expire(e *Entry) error { return b.close(e.ID, api.Expired, b.whyExpired(e)) }
+func (s *Store) expire(e *Entry) error { return s.endUnsent(e.ID, api.Expired, s.whyExpired(e)) }
 
-func (b *Store) whyExpired(e *Entry) string {
+func (s *Store) whyExpired(e *Entry) string {
 	if !e.StrictExpiry {
 		return "it was not sent within approvals.expire"
 	}
-	if _, known := b.clock.age(e); !known {
+	if _, known := s.clock.age(e); !known {
 		return "its age is not known, since the board has restarted and no time service vouches for the date"
 	}
 	return fmt.Sprintf("it was not sent within its grant's expire of %v", units.Duration(e.Lifetime()))
@@ -118,9 +118,9 @@ func (b *Store) whyExpired(e *Entry) string {
 
 var errOvertaken = errors.New("the proposal has moved on")
 
-// close ends a proposal unsent, unless it is too late for that.
-func (b *Store) close(id string, state api.ProposalState, reason string) error {
-	_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
+// endUnsent ends a proposal unsent, unless it is too late for that.
+func (s *Store) endUnsent(id string, state api.ProposalState, reason string) error {
+	_, err := s.update(id, func(e *Entry, tx *audit.Tx) error {
 		if !e.State.Unsent() || e.Sending {
 			return errOvertaken
 		}

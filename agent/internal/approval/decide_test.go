@@ -55,7 +55,7 @@ func TestADecisionNamesWhatWasSeen(t *testing.T) {
 
 func TestStaleClearsTheVotes(t *testing.T) {
 	f := newFixture(t, today)
-	c := &courier{prepare: func() error { return &Reconsider{State: api.Stale, Preview: "another preview"} }}
+	c := &fakeSender{prepare: func() error { return &Reconsider{State: api.Stale, Preview: "another preview"} }}
 	f.run(c)
 	e := f.propose("a", 2)
 	f.decide(e, api.Approve, "ada")
@@ -77,13 +77,13 @@ func TestWithoutADateExpiryCountsRunningTime(t *testing.T) {
 	f.decide(e, api.Approve, "ada")
 
 	f.runFor(23 * time.Hour)
-	f.run(&courier{})()
+	f.run(&fakeSender{})()
 	f.restart(today)
 	f.decide(e, api.Approve, "bob")
 
 	f.restart(time.Unix(0, 0))
 	f.runFor(time.Hour)
-	f.run(&courier{})
+	f.run(&fakeSender{})
 	f.await(e, is(api.Expired))
 }
 

@@ -16,7 +16,7 @@ import (
 func TestUnknownWritesHoldUpNoOthers(t *testing.T) {
 	f := newFixture(t, today)
 	for i := range 5 { // the fixture allows 3
-		must(t, f.lose(f.propose(fmt.Sprint(i), 0).ID, "no reply came"))
+		must(t, f.markUnknown(f.propose(fmt.Sprint(i), 0).ID, "no reply came"))
 	}
 	if rows, err := f.ListOpen(); err != nil || len(rows) != 5 || rows[4].State != api.Unknown || !rows[4].Ready {
 		t.Errorf("got %+v, %v", rows, err)
@@ -40,7 +40,7 @@ func TestTheBodyOfAWriteThatWillNeverGoIsRemoved(t *testing.T) {
 func TestRowsThatWereStoredWithoutStatesGainThem(t *testing.T) {
 	f := newFixture(t, today)
 	e := f.propose("a", 1)
-	must(t, f.log.Commit(func(tx *audit.Tx) error { return store.OpenProposals.Index(tx.Tx, e.Number, e.ID+"/task", true) }))
+	must(t, f.db.Commit(func(tx *audit.Tx) error { return store.OpenProposals.Index(tx.Tx, e.Number, e.ID+"/task", true) }))
 	f.restart(today)
 	if rows, err := f.ListOpen(); err != nil || !slices.Equal(rows, []Summary{{ID: e.ID, Task: "task", State: api.Pending}}) {
 		t.Errorf("got %+v, %v", rows, err)

@@ -9,6 +9,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/store"
 )
 
@@ -34,7 +35,7 @@ func (e *RateError) Error() string {
 	return fmt.Sprintf("the rate of %d in %v is used up for %s", e.Rate.Count, e.Rate.Per, e.Rate.Line)
 }
 
-// debt is how long a token bucket needed to be full again, and as of when.
+// debt is how long a token bucket needs to be full again, as of the time that its other fields give.
 type debt struct {
 	Owed    time.Duration `json:"owed"`
 	Date    time.Time     `json:"date"`
@@ -42,7 +43,13 @@ type debt struct {
 	At      Moment        `json:"at"`
 }
 
-// owed counts only time that has surely passed. Where that of a reboot is unknown, it is the time that the node has run.
+// rateBuckets keeps a token bucket in the database for each Rate that is in use.
+type rateBuckets struct {
+	clock *clock
+	swept time.Time // used only within a commit
+}
+
+// owed counts only time that has surely passed. If the length of a reboot is unknown, only the node's running time counts.
 func (c *clock) owed(d debt) time.Duration {
 	passed, known := c.since(d.Date, d.Running, d.At)
 	if !known {
@@ -52,14 +59,14 @@ func (c *clock) owed(d debt) time.Duration {
 }
 
 // debtsAfter returns, by key, what one more proposal would leave owed. If any rate is used up, the error is a *RateError.
-func (b *Store) debtsAfter(tx *bolt.Tx, limits []Rate) (map[string]time.Duration, error) {
+func (r *rateBuckets) debtsAfter(tx *bolt.Tx, limits []Rate) (map[string]time.Duration, error) {
 	debts, worst := map[string]time.Duration{}, RateError{}
 	for _, limit := range limits {
 		var stored debt
-		if err := rates.Get(tx, limit.key(), &stored); err != nil && !errors.Is(err, store.ErrNotFound) {
+		if err := rates.GetIfPresent(tx, limit.key(), &stored); err != nil {
 			return nil, err
 		}
-		owed := b.clock.owed(stored) + limit.Per/time.Duration(limit.Count)
+		owed := r.clock.owed(stored) + limit.Per/time.Duration(limit.Count)
 		if wait := owed - limit.Per; wait > worst.Wait {
 			worst = RateError{limit, wait}
 		}
@@ -71,25 +78,25 @@ func (b *Store) debtsAfter(tx *bolt.Tx, limits []Rate) (map[string]time.Duration
 	return debts, nil
 }
 
-func (b *Store) spendRates(tx *bolt.Tx, limits []Rate) error {
-	debts, err := b.debtsAfter(tx, limits)
+func (r *rateBuckets) spend(tx *bolt.Tx, limits []Rate) error {
+	debts, err := r.debtsAfter(tx, limits)
 	for key, owed := range debts {
-		err = errors.Join(err, rates.Put(tx, key, debt{owed, b.clock.now().UTC(), b.clock.running(), b.clock.moment(true)}))
+		err = errors.Join(err, rates.Put(tx, key, debt{owed, r.clock.now().UTC(), r.clock.running(), r.clock.moment(true)}))
 	}
-	if err != nil || time.Since(b.ratesSwept) < time.Minute {
+	if err != nil || time.Since(r.swept) < time.Minute {
 		return err
 	}
-	b.ratesSwept = time.Now()
-	return b.sweepRates(tx)
+	r.swept = time.Now()
+	return r.sweep(tx)
 }
 
-// sweepRates forgets the buckets that are full again.
-func (b *Store) sweepRates(tx *bolt.Tx) error {
+// sweep forgets the buckets that are full again.
+func (r *rateBuckets) sweep(tx *bolt.Tx) error {
 	var paid []string
 	err := rates.In(tx).ForEach(func(key, encoded []byte) error {
 		var d debt
 		err := json.Unmarshal(encoded, &d)
-		if err == nil && b.clock.owed(d) == 0 {
+		if err == nil && r.clock.owed(d) == 0 {
 			paid = append(paid, string(key))
 		}
 		return err
@@ -100,8 +107,8 @@ func (b *Store) sweepRates(tx *bolt.Tx) error {
 	return err
 }
 
-func (b *Store) hasRates() (some bool) {
-	_ = b.log.View(func(tx *bolt.Tx) error {
+func hasRates(db *audit.DB) (some bool) {
+	_ = db.View(func(tx *bolt.Tx) error {
 		key, _ := rates.In(tx).Cursor().First()
 		some = key != nil
 		return nil

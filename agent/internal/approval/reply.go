@@ -16,21 +16,21 @@ import (
 // smallReply is the size up to which a reply of known length is stored in one commit.
 const smallReply = 64 << 10
 
-// record stores a reply. A long or streamed one is marked Sent at its head, and
+// recordReply stores a reply. A long or streamed one is marked Sent at its head, and
 // clients read its file as that grows.
-func (b *Store) record(ctx context.Context, id string, reply *http.Response) {
+func (s *Store) recordReply(ctx context.Context, id string, reply *http.Response) {
 	grown := &notify.Signal{}
-	b.recording.Store(id, grown)
+	s.recording.Store(id, grown)
 	defer grown.Raise()
-	defer b.recording.Delete(id)
+	defer s.recording.Delete(id)
 
 	sum := durable.NewSummer()
-	note := func(whole bool, failure error) {
-		b.insist(ctx, func() error {
-			_, err := b.update(id, func(e *Entry, tx *audit.Tx) error {
+	save := func(whole bool, failure error) {
+		retryCommit(ctx, func() error {
+			_, err := s.update(id, func(e *Entry, tx *audit.Tx) error {
 				first := e.Sending
 				e.State, e.Sending, e.Status = api.Sent, false, reply.StatusCode
-				e.Reply = &Reply{Header: reply.Header, Trailer: reply.Trailer, Whole: whole, Noted: b.clock.running()}
+				e.Reply = &Reply{Header: reply.Header, Trailer: reply.Trailer, Whole: whole, Noted: s.clock.running()}
 				if whole {
 					e.Reply.Checksum = sum.Checksum()
 				}
@@ -47,31 +47,32 @@ func (b *Store) record(ctx context.Context, id string, reply *http.Response) {
 			return err
 		})
 	}
-	file, err := os.OpenFile(b.replyPath(id), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	file, err := os.OpenFile(s.replyPath(id), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err == nil {
 		if reply.ContentLength < 0 || reply.ContentLength > smallReply {
-			note(false, nil)
+			save(false, nil)
 		}
-		_, err = io.Copy(io.MultiWriter(signalling{file, grown}, sum), reply.Body)
-		err = errors.Join(err, file.Sync(), file.Close(), durable.Sync(b.dir))
+		_, err = io.Copy(io.MultiWriter(signallingWriter{file, grown}, sum), reply.Body)
+		err = errors.Join(err, file.Sync(), file.Close(), durable.Sync(s.dir))
 	}
-	note(err == nil, err)
+	save(err == nil, err)
 }
 
-type signalling struct {
+// signallingWriter wakes the readers of a reply each time that its file grows.
+type signallingWriter struct {
 	file  *os.File
 	grown *notify.Signal
 }
 
-func (s signalling) Write(p []byte) (int, error) {
+func (s signallingWriter) Write(p []byte) (int, error) {
 	defer s.grown.Raise()
 	return s.file.Write(p)
 }
 
 // Reply opens the recorded reply of a sent proposal. Its body fails, rather
 // than ends, where the upstream's did; its trailers are set at the end.
-func (b *Store) Reply(ctx context.Context, e *Entry) (*http.Response, error) {
-	file, err := e.Reply.Checksum.Open(b.replyPath(e.ID))
+func (s *Store) Reply(ctx context.Context, e *Entry) (*http.Response, error) {
+	file, err := e.Reply.Checksum.Open(s.replyPath(e.ID))
 	if err != nil {
 		return nil, err
 	}
@@ -79,13 +80,14 @@ func (b *Store) Reply(ctx context.Context, e *Entry) (*http.Response, error) {
 	if info, err := file.Stat(); err == nil && e.Reply.Whole && len(e.Reply.Trailer) == 0 {
 		reply.ContentLength = info.Size()
 	}
-	reply.Body = &growingBody{ctx: ctx, book: b, id: e.ID, file: file, reply: reply}
+	reply.Body = &growingBody{ctx: ctx, store: s, id: e.ID, file: file, reply: reply}
 	return reply, nil
 }
 
+// growingBody reads a reply's file while recordReply may still be writing it.
 type growingBody struct {
 	ctx   context.Context
-	book  *Store
+	store *Store
 	id    string
 	file  *os.File
 	reply *http.Response
@@ -94,9 +96,9 @@ type growingBody struct {
 func (g *growingBody) Read(p []byte) (int, error) {
 	for {
 		var grown <-chan struct{}
-		if signal, recording := g.book.recording.Load(g.id); recording {
+		if signal, recording := g.store.recording.Load(g.id); recording {
 			grown = signal.(*notify.Signal).Next()
-			if _, still := g.book.recording.Load(g.id); !still {
+			if _, still := g.store.recording.Load(g.id); !still {
 				continue // its last signal may have come before Next
 			}
 		}
@@ -106,16 +108,14 @@ func (g *growingBody) Read(p []byte) (int, error) {
 		if grown == nil {
 			return 0, g.end()
 		}
-		select {
-		case <-grown:
-		case <-g.ctx.Done():
-			return 0, context.Cause(g.ctx)
+		if err := notify.Wait(g.ctx, grown); err != nil {
+			return 0, err
 		}
 	}
 }
 
 func (g *growingBody) end() error {
-	e, err := g.book.Get(g.id)
+	e, err := g.store.Get(g.id)
 	if err != nil {
 		return err
 	}

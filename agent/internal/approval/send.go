@@ -12,9 +12,10 @@ import (
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/retry"
 )
 
-// Sender reaches upstreams for the book.
+// Sender reaches upstreams for the Store.
 type Sender interface {
 	// Prepare does all that can fail before a write's first byte, on a fresh
 	// connection. After any error but a *Reconsider, it is tried again later.
@@ -30,12 +31,12 @@ type Delivery interface {
 
 // Reconsider says that an approval no longer holds.
 type Reconsider struct {
-	State  api.ProposalState // Denied, Stale, Pending for more approvers, or Approved for a shorter life
+	State  api.ProposalState // Denied, Stale, Pending for more approvers, or Approved for an earlier expiry
 	Reason string
 
 	Approvers       int           // with Pending
 	Preview, Effect string        // with Stale
-	Expire          time.Duration // if set, its life from now on, counted from its creation
+	Expire          time.Duration // if set, its new lifetime, counted from its creation
 }
 
 func (r *Reconsider) Error() string { return r.Reason }
@@ -47,42 +48,23 @@ const (
 	sendGrace = 10 * time.Second
 )
 
+// sendLoop sends approved proposals and expires old ones. Each write that it is sending has a goroutine.
+type sendLoop struct {
+	store   *Store
+	sender  Sender
+	slots   *slots
+	workers sync.WaitGroup
+	busy    sync.Map // the ids that have a goroutine
+}
+
 // Run sends what is approved and expires what is old, until ctx ends.
-func (b *Store) Run(ctx context.Context, courier Sender) {
-	var senders sync.WaitGroup
-	defer senders.Wait()
-	var busy sync.Map // the ids that have a sender
-	slots := newSlots()
+func (s *Store) Run(ctx context.Context, sender Sender) {
+	loop := &sendLoop{store: s, sender: sender, slots: newSlots()}
+	defer loop.workers.Wait()
 	for ctx.Err() == nil {
-		changed := b.Changed()
-		open, err := b.unsent()
-		wake := time.Duration(0)
-		for _, e := range open {
-			if e.Sending {
-				continue
-			}
-			left := b.clock.left(e)
-			if left <= 0 {
-				err = errors.Join(err, b.expire(e))
-				continue
-			}
-			wake = min(cmp.Or(wake, lastRetry), left) // the date may jump meanwhile
-			if e.State != api.Approved || e.Opaque {
-				continue
-			}
-			if _, taken := busy.LoadOrStore(e.ID, true); !taken {
-				senders.Go(func() {
-					b.persist(ctx, courier, e.ID, e.URL, slots)
-					busy.Delete(e.ID)
-					b.changed.Raise() // it may have been approved anew since this sender last looked
-				})
-			}
-		}
-		if err != nil {
-			wake = firstRetry
-		}
+		changed := s.Changed()
 		var alarm <-chan time.Time
-		if wake > 0 {
+		if wake := loop.scan(ctx); wake > 0 {
 			alarm = time.After(wake)
 		}
 		select {
@@ -91,27 +73,59 @@ func (b *Store) Run(ctx context.Context, courier Sender) {
 		case <-ctx.Done():
 		}
 	}
-	if open, _ := b.unsent(); len(open) > 0 || b.hasRates() {
-		_ = b.log.Commit(func(tx *audit.Tx) error { return b.clock.save(tx.Tx) }) // else they age from the last change
+	// Without a stored running time, proposals and rates would age only as far as the last change.
+	if open, _ := s.unsent(); len(open) > 0 || hasRates(s.db) {
+		_ = s.db.Commit(func(tx *audit.Tx) error { return s.clock.save(tx.Tx) })
 	}
 }
 
 // Retry makes approved writes that could not be sent try again now.
-func (b *Store) Retry() { b.retry.Raise() }
+func (s *Store) Retry() { s.retry.Raise() }
 
-// persist tries a write until it has gone or is no longer approved.
-func (b *Store) persist(ctx context.Context, courier Sender, id, url string, slots *slots) {
-	for delay := firstRetry; ; delay = min(2*delay, lastRetry) {
-		retry := b.retry.Next()
-		release, taken := slots.take(ctx, url)
+// scan expires or starts each unsent proposal that is due. It returns when to scan again, or 0 if only a change calls for that.
+func (l *sendLoop) scan(ctx context.Context) (wake time.Duration) {
+	open, err := l.store.unsent()
+	for _, e := range open {
+		if e.Sending {
+			continue
+		}
+		left := l.store.clock.left(e)
+		if left <= 0 {
+			err = errors.Join(err, l.store.expire(e))
+			continue
+		}
+		wake = min(cmp.Or(wake, lastRetry), left) // never later than lastRetry, since the date may jump meanwhile
+		if e.State != api.Approved || e.Opaque {
+			continue
+		}
+		if _, taken := l.busy.LoadOrStore(e.ID, true); !taken {
+			l.workers.Go(func() {
+				l.sendWithRetry(ctx, e.ID, e.URL)
+				l.busy.Delete(e.ID)
+				l.store.changed.Raise() // it may have been approved anew since this goroutine last looked
+			})
+		}
+	}
+	if err != nil {
+		return firstRetry
+	}
+	return wake
+}
+
+// sendWithRetry tries a write until it has gone or is no longer approved.
+func (l *sendLoop) sendWithRetry(ctx context.Context, id, url string) {
+	backoff := retry.Backoff{Least: firstRetry, Most: lastRetry}
+	for {
+		retryNow := l.store.retry.Next()
+		release, taken := l.slots.take(ctx, url)
 		if !taken {
 			return
 		}
-		err := b.attempt(ctx, courier, id, release)
+		err := l.attempt(ctx, id, release)
 		if err == nil || errors.Is(err, errOvertaken) || ctx.Err() != nil {
 			return
 		}
-		_, _ = b.update(id, func(e *Entry, tx *audit.Tx) error {
+		_, _ = l.store.update(id, func(e *Entry, tx *audit.Tx) error {
 			reason := "not sent yet, and will be tried again: " + err.Error()
 			if e.State != api.Approved || e.Reason == reason {
 				return errOvertaken
@@ -121,8 +135,8 @@ func (b *Store) persist(ctx context.Context, courier Sender, id, url string, slo
 			return nil
 		})
 		select {
-		case <-time.After(delay):
-		case <-retry:
+		case <-time.After(backoff.Next()):
+		case <-retryNow:
 		case <-ctx.Done():
 			return
 		}
@@ -130,22 +144,23 @@ func (b *Store) persist(ctx context.Context, courier Sender, id, url string, slo
 }
 
 // attempt calls release once the upstream has answered, so that slow replies hold up no other write.
-func (b *Store) attempt(ctx context.Context, courier Sender, id string, release func()) error {
+func (l *sendLoop) attempt(ctx context.Context, id string, release func()) error {
 	defer release()
-	e, err := b.Get(id)
+	s := l.store
+	e, err := s.Get(id)
 	if err != nil || e.State != api.Approved || e.Sending {
 		return errOvertaken
 	}
-	if err := b.log.Admit(ctx); err != nil { // on a full disk its reply could not be kept
+	if err := s.db.Admit(ctx); err != nil { // on a full disk its reply could not be kept
 		return err
 	}
-	body, err := b.Body(e)
+	body, err := s.Body(e)
 	if err == nil {
 		defer body.Close()
 		err = e.check(body)
 	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errChanged) {
-		return b.close(id, api.Withdrawn, "its stored request is lost: "+err.Error())
+		return s.endUnsent(id, api.Withdrawn, "its stored request is lost: "+err.Error())
 	}
 	if err != nil {
 		return err
@@ -153,9 +168,9 @@ func (b *Store) attempt(ctx context.Context, courier Sender, id string, release 
 	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	stopPreparing := context.AfterFunc(ctx, cancel)
-	delivery, err := courier.Prepare(sending, e, io.NewSectionReader(body, 0, e.BodySize))
-	if changed := (*Reconsider)(nil); errors.As(err, &changed) {
-		return b.Reconsider(id, changed)
+	delivery, err := l.sender.Prepare(sending, e, io.NewSectionReader(body, 0, e.BodySize))
+	if changed, ok := errors.AsType[*Reconsider](err); ok {
+		return s.Reconsider(id, changed)
 	}
 	if err != nil {
 		return err
@@ -167,31 +182,26 @@ func (b *Store) attempt(ctx context.Context, courier Sender, id string, release 
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(sendGrace, cancel) })()
 
 	// From here on, a crash leaves Unknown and nothing is tried again.
-	if err := b.Claim(e); err != nil {
+	if err := s.Claim(e); err != nil {
 		return err
 	}
-	if b.clock.left(e) <= 0 { // a slow disk can take long over the intent
-		b.insist(ctx, func() error { return b.relent(e) })
+	if s.clock.left(e) <= 0 { // it may have expired while a slow disk stored the intent
+		retryCommit(ctx, func() error { return s.expireClaimed(id) })
 		return nil
 	}
 	reply, err := delivery.Send()
 	release()
 	if err != nil {
-		b.insist(ctx, func() error { return b.lose(id, "no reply came: "+err.Error()) })
+		retryCommit(ctx, func() error { return s.markUnknown(id, "no reply came: "+err.Error()) })
 		return nil
 	}
 	defer reply.Body.Close()
-	b.record(ctx, id, reply)
+	s.recordReply(ctx, id, reply)
 	return nil
 }
 
-// insist repeats the commit of something that has happened, until the disk takes it.
-func (b *Store) insist(ctx context.Context, commit func() error) {
-	for commit() != nil {
-		select {
-		case <-time.After(firstRetry):
-		case <-ctx.Done():
-			return
-		}
+// retryCommit repeats the commit of something that has already happened, until the disk takes it or ctx ends.
+func retryCommit(ctx context.Context, commit func() error) {
+	for commit() != nil && retry.Sleep(ctx, firstRetry) {
 	}
 }

@@ -29,7 +29,7 @@ func (f *fixture) replyBody(e *Entry) io.Reader {
 func TestAFailureBeforeTheFirstByteIsTriedAgain(t *testing.T) {
 	f := newFixture(t, today)
 	var reachable atomic.Bool
-	c := &courier{prepare: func() error {
+	c := &fakeSender{prepare: func() error {
 		if !reachable.Load() {
 			return errors.New("no route")
 		}
@@ -52,7 +52,7 @@ func TestAFailureBeforeTheFirstByteIsTriedAgain(t *testing.T) {
 
 func TestAFailureAfterTheFirstByteIsUnknown(t *testing.T) {
 	f := newFixture(t, today)
-	c := &courier{reply: func() (*http.Response, error) { return nil, io.ErrUnexpectedEOF }}
+	c := &fakeSender{reply: func() (*http.Response, error) { return nil, io.ErrUnexpectedEOF }}
 	stop := f.run(c)
 	e := f.propose("a", 0)
 	f.await(e, is(api.Unknown))
@@ -71,7 +71,7 @@ func TestOpenTurnsAnIntentIntoUnknown(t *testing.T) {
 		must(t, f.Withdraw(e.Task, "too late"))
 
 		f.restart(today.Add(30 * day))
-		f.run(&courier{})()
+		f.run(&fakeSender{})()
 		f.want(e, api.Unknown)
 		f.refuses(e.Decide(api.Approve, ""), "ada", "hutch settle")
 		f.decide(e, verdict, "ada")
@@ -84,7 +84,7 @@ func TestADamagedBodyIsNotSent(t *testing.T) {
 	changed, short, missing := f.propose("pay 10", 0), f.propose("pay 20", 0), f.propose("pay 30", 0)
 	must(t, os.WriteFile(f.bodyPath(changed.ID), []byte("pay 90"), 0o600))
 	must(t, errors.Join(os.Truncate(f.bodyPath(short.ID), 5), os.Remove(f.bodyPath(missing.ID))))
-	c := &courier{}
+	c := &fakeSender{}
 	f.run(c)
 	for _, e := range []*Entry{changed, short, missing} {
 		equal(t, "state", f.await(e, (*Entry).Ready).State, api.Withdrawn)
@@ -96,7 +96,7 @@ func TestAStreamedReplyIsReadAsItComesAndFailsWhereItWasCut(t *testing.T) {
 	f := newFixture(t, today)
 	received, upstream := io.Pipe()
 	defer upstream.Close()
-	f.run(&courier{reply: func() (*http.Response, error) {
+	f.run(&fakeSender{reply: func() (*http.Response, error) {
 		return &http.Response{StatusCode: http.StatusOK, ContentLength: -1, Body: received}, nil
 	}})
 	e := f.await(f.propose("a", 0), is(api.Sent))

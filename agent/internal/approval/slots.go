@@ -34,9 +34,7 @@ func (s *slots) take(ctx context.Context, url string) (release func(), taken boo
 		if s.claim(host) {
 			return sync.OnceFunc(func() { s.free(host) }), true
 		}
-		select {
-		case <-freed:
-		case <-ctx.Done():
+		if notify.Wait(ctx, freed) != nil {
 			return nil, false
 		}
 	}

@@ -68,8 +68,8 @@ func TestAWriteThatAgesWhileItConnectsIsNotSent(t *testing.T) {
 	f := newFixture(t, today)
 	e := f.proposeStrictly()
 	f.decide(e, api.Approve, "ada")
-	c := &courier{prepare: func() error { f.runFor(time.Hour); return nil }}
-	equal(t, "the try is given up", Overtaken(f.attempt(t.Context(), c, e.ID, func() {})), true)
+	c := &fakeSender{prepare: func() error { f.runFor(time.Hour); return nil }}
+	equal(t, "the try is given up", Overtaken((&sendLoop{store: f.Store, sender: c}).attempt(t.Context(), e.ID, func() {})), true)
 	f.run(c)
 	f.await(e, is(api.Expired))
 	equal(t, "writes", c.sent.Load(), 0)
@@ -77,7 +77,7 @@ func TestAWriteThatAgesWhileItConnectsIsNotSent(t *testing.T) {
 
 func TestDecidingTwiceSaysWhatHappened(t *testing.T) {
 	f := newFixture(t, today)
-	c := &courier{}
+	c := &fakeSender{}
 	f.run(c)
 	e := f.propose("a", 1)
 	f.decide(e, api.Approve, "ada")
@@ -110,8 +110,8 @@ func TestAWriteThatAgesWhileItsIntentIsStoredIsNotSent(t *testing.T) {
 		}
 		return today
 	}
-	c := &courier{}
-	must(t, f.attempt(t.Context(), c, e.ID, func() {}))
+	c := &fakeSender{}
+	must(t, (&sendLoop{store: f.Store, sender: c}).attempt(t.Context(), e.ID, func() {}))
 	equal(t, "still sending", f.want(e, api.Expired).Sending, false)
 	equal(t, "writes", c.sent.Load(), 0)
 }

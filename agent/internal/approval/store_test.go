@@ -22,7 +22,7 @@ const day = 24 * time.Hour
 
 var today = time.Date(2026, 6, 1, 0, 0, 0, 0, time.UTC)
 
-// fixture is a book on disk, with a date that the test sets.
+// fixture is a Store on disk, with a date that the test sets.
 type fixture struct {
 	*Store
 	t    *testing.T
@@ -36,7 +36,7 @@ func newFixture(t *testing.T, date time.Time) *fixture {
 	t.Cleanup(func() { db.Close() })
 	log, err := audit.Open(db, dir, "node.test")
 	must(t, err)
-	f := &fixture{t: t, Store: &Store{log: log, dir: filepath.Join(dir, "proposals")}}
+	f := &fixture{t: t, Store: &Store{db: log, dir: filepath.Join(dir, "proposals")}}
 	f.restart(date)
 	return f
 }
@@ -45,13 +45,13 @@ func (f *fixture) restart(date time.Time) {
 	f.t.Helper()
 	f.setDate(date)
 	var err error
-	f.Store, err = Open(f.log, f.dir, func() time.Time { return time.Unix(f.date.Load(), 0) })
+	f.Store, err = Open(f.db, f.dir, func() time.Time { return time.Unix(f.date.Load(), 0) })
 	must(f.t, err)
 }
 
 func (f *fixture) setDate(date time.Time) { f.date.Store(date.Unix()) }
 
-// runFor adds to the running time. The book must not be running.
+// runFor adds to the running time. The Store must not be running.
 func (f *fixture) runFor(d time.Duration) { f.clock.started -= d }
 
 func (f *fixture) add(body string, approvers int) (*Entry, error) {
@@ -113,21 +113,21 @@ func (f *fixture) refuses(d api.Decision, principal, why string) {
 	}
 }
 
-// courier counts what it sends. Without its functions, all goes well.
-type courier struct {
+// fakeSender counts what it sends. Without its functions, all goes well.
+type fakeSender struct {
 	prepare func() error
 	reply   func() (*http.Response, error)
 	sent    atomic.Int32
 }
 
-func (c *courier) Prepare(context.Context, *Entry, *io.SectionReader) (Delivery, error) {
+func (c *fakeSender) Prepare(context.Context, *Entry, *io.SectionReader) (Delivery, error) {
 	if c.prepare != nil {
 		return c, c.prepare()
 	}
 	return c, nil
 }
 
-func (c *courier) Send() (*http.Response, error) {
+func (c *fakeSender) Send() (*http.Response, error) {
 	c.sent.Add(1)
 	if c.reply != nil {
 		return c.reply()
@@ -135,13 +135,13 @@ func (c *courier) Send() (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusCreated, ContentLength: 4, Body: io.NopCloser(strings.NewReader("done"))}, nil
 }
 
-func (c *courier) Close() {}
+func (c *fakeSender) Close() {}
 
-func (f *fixture) run(c *courier) (stop func()) {
+func (f *fixture) run(c *fakeSender) (stop func()) {
 	ctx, cancel := context.WithCancel(f.t.Context())
 	var running sync.WaitGroup
-	book := f.Store
-	running.Go(func() { book.Run(ctx, c) })
+	proposals := f.Store
+	running.Go(func() { proposals.Run(ctx, c) })
 	stop = func() {
 		cancel()
 		running.Wait()

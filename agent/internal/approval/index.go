@@ -11,7 +11,7 @@ import (
 	"github.com/hutch/hutch/internal/store"
 )
 
-// Summary is an open proposal as its index has it. Listing rows decodes no proposal, so it is quick however many there are.
+// Summary is an open proposal as its index has it. Listing these decodes no proposal, so it is quick however many there are.
 type Summary struct {
 	ID, Task string
 	State    api.ProposalState
@@ -48,8 +48,8 @@ func openRows(tx *bolt.Tx) (rows []Summary) {
 }
 
 // ListOpen lists the proposals that are unsent or unknown, oldest first.
-func (b *Store) ListOpen() (rows []Summary, err error) {
-	err = b.log.View(func(tx *bolt.Tx) error {
+func (s *Store) ListOpen() (rows []Summary, err error) {
+	err = s.db.View(func(tx *bolt.Tx) error {
 		rows = openRows(tx)
 		return nil
 	})
@@ -57,13 +57,13 @@ func (b *Store) ListOpen() (rows []Summary, err error) {
 }
 
 // unsent is Unsettled without the unknown ones, of which a bad link can leave any number.
-func (b *Store) unsent() (entries []*Entry, err error) {
-	err = b.log.View(func(tx *bolt.Tx) error {
+func (s *Store) unsent() (entries []*Entry, err error) {
+	err = s.db.View(func(tx *bolt.Tx) error {
 		for _, row := range openRows(tx) {
 			if row.State == api.Unknown {
 				continue
 			}
-			e, err := loadBrief(tx, row.ID)
+			e, err := loadWithoutPreview(tx, row.ID)
 			if err != nil {
 				return err
 			}
@@ -75,8 +75,8 @@ func (b *Store) unsent() (entries []*Entry, err error) {
 }
 
 // addStatesToRows migrates an index that was stored without them.
-func (b *Store) addStatesToRows() error {
-	rows, err := b.ListOpen()
+func (s *Store) addStatesToRows() error {
+	rows, err := s.ListOpen()
 	var bare []string
 	for _, row := range rows {
 		if row.State == "" {
@@ -86,7 +86,7 @@ func (b *Store) addStatesToRows() error {
 	if err != nil || len(bare) == 0 {
 		return err
 	}
-	return b.log.Commit(func(tx *audit.Tx) error {
+	return s.db.Commit(func(tx *audit.Tx) error {
 		for _, id := range bare {
 			e, err := load(tx.Tx, id)
 			if err == nil {
@@ -106,7 +106,7 @@ var _ = store.Holds[Entry](store.Proposals)
 // It leaves out their supersede keys: none of them will be sent.
 func Reindex(tx *bolt.Tx) (tasks map[string]string, err error) {
 	last := store.ProposalOrder.In(tx).Sequence()
-	for _, index := range []store.Bucket{store.ProposalOrder, store.OpenProposals, store.Writes, slotHolders} {
+	for _, index := range []store.Bucket{store.ProposalOrder, store.OpenProposals, store.Writes, keyHolders} {
 		err = errors.Join(err, index.Empty(tx))
 	}
 	tasks = map[string]string{}

@@ -24,61 +24,61 @@ import (
 // Store holds the proposals: their entries in the database, their bodies and replies in files.
 type Store struct {
 	// Set by Open.
-	log   *audit.DB
+	db    *audit.DB
 	dir   string
 	clock clock
-
-	ratesSwept time.Time // within a commit
+	rates rateBuckets
 
 	changed   notify.Signal
 	retry     notify.Signal
 	recording sync.Map // id: *notify.Signal, while a reply's body is arriving
 }
 
-// Open finds the book as the last run left it. A write whose intent was stored
+// Open finds the proposals as the last run left them. A write whose intent was stored
 // and whose outcome was not may have gone out, so it becomes Unknown.
-func Open(log *audit.DB, dir string, now func() time.Time) (*Store, error) {
-	b := &Store{log: log, dir: dir}
-	if err := errors.Join(durable.Mkdir(dir), os.MkdirAll(b.spoolDir(), 0o700)); err != nil {
+func Open(db *audit.DB, dir string, now func() time.Time) (*Store, error) {
+	s := &Store{db: db, dir: dir}
+	s.rates.clock = &s.clock
+	if err := errors.Join(durable.Mkdir(dir), os.MkdirAll(s.spoolDir(), 0o700)); err != nil {
 		return nil, err
 	}
-	durable.Sweep(b.spoolDir())
-	if err := log.View(func(tx *bolt.Tx) error { return b.clock.start(tx, now) }); err != nil {
+	durable.Sweep(s.spoolDir())
+	if err := db.View(func(tx *bolt.Tx) error { return s.clock.start(tx, now) }); err != nil {
 		return nil, err
 	}
-	if err := b.addStatesToRows(); err != nil {
+	if err := s.addStatesToRows(); err != nil {
 		return nil, err
 	}
-	open, err := b.unsent()
+	open, err := s.unsent()
 	for _, e := range open {
 		if e.Sending {
-			err = errors.Join(err, b.lose(e.ID, "the node stopped while it was being sent"))
+			err = errors.Join(err, s.markUnknown(e.ID, "the node stopped while it was being sent"))
 		}
 	}
-	return b, err
+	return s, err
 }
 
 // Changed is closed at the next change to any proposal.
-func (b *Store) Changed() <-chan struct{} { return b.changed.Next() }
+func (s *Store) Changed() <-chan struct{} { return s.changed.Next() }
 
 // Spool starts the file for a write's body.
-func (b *Store) Spool() (*durable.File, error) { return durable.Create(b.spoolDir()) }
+func (s *Store) Spool() (*durable.File, error) { return durable.Create(s.spoolDir()) }
 
-// spoolDir is apart from the bodies, or each start would list them all to sweep it.
-func (b *Store) spoolDir() string { return filepath.Join(b.dir, "spool") }
+// spoolDir is apart from the bodies, so that a start can sweep it without listing them all.
+func (s *Store) spoolDir() string { return filepath.Join(s.dir, "spool") }
 
-func (b *Store) bodyPath(id string) string  { return filepath.Join(b.dir, id+".body") }
-func (b *Store) replyPath(id string) string { return filepath.Join(b.dir, id+".reply") }
+func (s *Store) bodyPath(id string) string  { return filepath.Join(s.dir, id+".body") }
+func (s *Store) replyPath(id string) string { return filepath.Join(s.dir, id+".reply") }
 
 // Body opens the stored body of a proposal.
-func (b *Store) Body(e *Entry) (*os.File, error) {
+func (s *Store) Body(e *Entry) (*os.File, error) {
 	if e.BodySize == 0 {
 		return os.Open(os.DevNull)
 	}
 	if e.State.Abandoned() {
 		return nil, fmt.Errorf("the body of proposal %s: %w (it was removed when the proposal was %s)", e.ID, store.ErrNotFound, e.State)
 	}
-	return os.Open(b.bodyPath(e.ID))
+	return os.Open(s.bodyPath(e.ID))
 }
 
 func writeKey(task, digest string, occurrence int) []byte {
@@ -94,8 +94,8 @@ func load(tx *bolt.Tx, id string) (*Entry, error) {
 	return e, nil
 }
 
-// loadBrief leaves out the preview and the reply, which can be large.
-func loadBrief(tx *bolt.Tx, id string) (*Entry, error) {
+// loadWithoutPreview also leaves out the headers and the reply, since all of these can be large.
+func loadWithoutPreview(tx *bolt.Tx, id string) (*Entry, error) {
 	e, err := load(tx, id)
 	if err == nil {
 		e.Preview, e.Header, e.Reply, e.AlreadySent = "", nil, nil, nil
@@ -103,38 +103,38 @@ func loadBrief(tx *bolt.Tx, id string) (*Entry, error) {
 	return e, err
 }
 
-func (b *Store) save(tx *bolt.Tx, e *Entry) error {
+func (s *Store) save(tx *bolt.Tx, e *Entry) error {
 	if !e.State.Unsent() {
-		if err := vacate(tx, e); err != nil {
+		if err := releaseKeys(tx, e); err != nil {
 			return err
 		}
 	}
 	if e.State.Abandoned() {
-		tx.OnCommit(func() { _ = os.Remove(b.bodyPath(e.ID)) })
+		tx.OnCommit(func() { _ = os.Remove(s.bodyPath(e.ID)) })
 	}
-	return errors.Join(store.Proposals.Put(tx, e.ID, e), b.clock.save(tx), indexOpen(tx, e))
+	return errors.Join(store.Proposals.Put(tx, e.ID, e), s.clock.save(tx), indexOpen(tx, e))
 }
 
 // update changes one proposal. An error from change undoes it.
-func (b *Store) update(id string, change func(*Entry, *audit.Tx) error) (e *Entry, err error) {
-	err = b.log.Commit(func(tx *audit.Tx) error {
+func (s *Store) update(id string, change func(*Entry, *audit.Tx) error) (e *Entry, err error) {
+	err = s.db.Commit(func(tx *audit.Tx) error {
 		if e, err = load(tx.Tx, id); err != nil {
 			return err
 		}
 		if err := change(e, tx); err != nil {
 			return err
 		}
-		return b.save(tx.Tx, e)
+		return s.save(tx.Tx, e)
 	})
 	if err == nil {
-		b.changed.Raise()
+		s.changed.Raise()
 	}
 	return e, err
 }
 
 // Get finds a proposal by its id, or the start of it.
-func (b *Store) Get(prefix string) (e *Entry, err error) {
-	err = b.log.View(func(tx *bolt.Tx) error {
+func (s *Store) Get(prefix string) (e *Entry, err error) {
+	err = s.db.View(func(tx *bolt.Tx) error {
 		id, err := store.Proposals.Complete(tx, prefix)
 		if err != nil {
 			return fmt.Errorf("proposal %s: %w", prefix, err)
@@ -142,15 +142,15 @@ func (b *Store) Get(prefix string) (e *Entry, err error) {
 		e, err = load(tx, id)
 		return err
 	})
-	if err == nil && e.Reply != nil && !e.Reply.Whole && b.clock.beforeStart(e.Reply.Noted) {
+	if err == nil && e.Reply != nil && !e.Reply.Whole && s.clock.beforeStart(e.Reply.Noted) {
 		e.Reason = cmp.Or(e.Reason, "its reply was cut off: the node stopped")
 	}
 	return e, err
 }
 
 // Find returns the proposal that a task's write has made, or nil.
-func (b *Store) Find(task, digest string, occurrence int) (e *Entry, err error) {
-	err = b.log.View(func(tx *bolt.Tx) error {
+func (s *Store) Find(task, digest string, occurrence int) (e *Entry, err error) {
+	err = s.db.View(func(tx *bolt.Tx) error {
 		if id := store.Writes.In(tx).Get(writeKey(task, digest, occurrence)); id != nil {
 			e, err = load(tx, string(id))
 		}
@@ -160,26 +160,26 @@ func (b *Store) Find(task, digest string, occurrence int) (e *Entry, err error) 
 }
 
 // Unsettled returns those that are unsent or unknown, oldest first.
-func (b *Store) Unsettled() ([]*Entry, error) { return b.list(store.OpenProposals, "", math.MaxInt) }
+func (s *Store) Unsettled() ([]*Entry, error) { return s.list(store.OpenProposals, "", math.MaxInt) }
 
 // Latest returns up to limit proposals in any state, oldest first.
-func (b *Store) Latest(limit int) ([]*Entry, error) { return b.list(store.ProposalOrder, "", limit) }
+func (s *Store) Latest(limit int) ([]*Entry, error) { return s.list(store.ProposalOrder, "", limit) }
 
 // OfTask returns all of a task's proposals, oldest first.
-func (b *Store) OfTask(task string) ([]*Entry, error) {
-	return b.list(store.Writes, task+"/", math.MaxInt)
+func (s *Store) OfTask(task string) ([]*Entry, error) {
+	return s.list(store.Writes, task+"/", math.MaxInt)
 }
 
 // list leaves out the previews and replies. Get has them.
-func (b *Store) list(index store.Bucket, prefix string, limit int) (entries []*Entry, err error) {
-	err = b.log.View(func(tx *bolt.Tx) error {
+func (s *Store) list(index store.Bucket, prefix string, limit int) (entries []*Entry, err error) {
+	err = s.db.View(func(tx *bolt.Tx) error {
 		cursor := index.In(tx).Cursor()
 		first, next := cursor.Last, cursor.Prev
 		if prefix != "" {
 			first, next = func() ([]byte, []byte) { return cursor.Seek([]byte(prefix)) }, cursor.Next
 		}
 		for key, row := first(); key != nil && bytes.HasPrefix(key, []byte(prefix)) && len(entries) < limit; key, row = next() {
-			e, err := loadBrief(tx, parseRow(row).ID)
+			e, err := loadWithoutPreview(tx, parseRow(row).ID)
 			if err != nil {
 				return err
 			}
@@ -192,28 +192,25 @@ func (b *Store) list(index store.Bucket, prefix string, limit int) (entries []*E
 }
 
 // Await returns a proposal once it satisfies done.
-func (b *Store) Await(ctx context.Context, id string, done func(*Entry) bool) (*Entry, error) {
+func (s *Store) Await(ctx context.Context, id string, done func(*Entry) bool) (*Entry, error) {
 	for {
-		changed := b.Changed()
-		e, err := b.Get(id)
+		changed := s.Changed()
+		e, err := s.Get(id)
 		if err != nil || done(e) {
 			return e, err
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return e, context.Cause(ctx)
+		if err := notify.Wait(ctx, changed); err != nil {
+			return e, err
 		}
 	}
 }
 
-// Forget removes a task's proposals within tx, which has removed the task, and its attachments with
-// them. Its audit records stay.
-func (b *Store) Forget(tx *audit.Tx, entries []*Entry) (err error) {
+// Forget removes the proposals of tasks that tx has removed, and those tasks' attachments. Their audit records stay.
+func (s *Store) Forget(tx *audit.Tx, entries []*Entry) (err error) {
 	for _, e := range entries {
 		err = errors.Join(err, store.Proposals.In(tx.Tx).Delete([]byte(e.ID)), store.ProposalOrder.Index(tx.Tx, e.Number, "", false),
-			store.Writes.In(tx.Tx).Delete(writeKey(e.Task, e.Digest, e.Occurrence)), vacate(tx.Tx, e))
-		tx.OnCommit(func() { b.removeFiles(e.ID) })
+			store.Writes.In(tx.Tx).Delete(writeKey(e.Task, e.Digest, e.Occurrence)), releaseKeys(tx.Tx, e))
+		tx.OnCommit(func() { s.removeFiles(e.ID) })
 	}
-	return errors.Join(err, b.forgetAttachments(tx))
+	return errors.Join(err, s.forgetAttachments(tx))
 }

@@ -12,12 +12,11 @@ import (
 )
 
 // SpaceOf adds up the bodies, replies and attachments of a task's proposals, as far as they can be read.
-func (b *Store) SpaceOf(task string) (total int64) {
+func (s *Store) SpaceOf(task string) (total int64) {
 	var paths []string
-	_ = b.log.View(func(tx *bolt.Tx) error {
-		cursor, prefix := store.Writes.In(tx).Cursor(), []byte(task+"/")
-		for key, id := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, id = cursor.Next() {
-			paths = append(paths, b.bodyPath(string(id)), b.replyPath(string(id)))
+	_ = s.db.View(func(tx *bolt.Tx) error {
+		for _, id := range proposalIDs(tx, task) {
+			paths = append(paths, s.bodyPath(id), s.replyPath(id))
 		}
 		files, err := attachedTo(tx, task)
 		for _, size := range files.Kept {
@@ -34,26 +33,32 @@ func (b *Store) SpaceOf(task string) (total int64) {
 }
 
 // DropFiles removes the bodies and replies of a task's proposals, which must all be over, once tx is committed.
-func (b *Store) DropFiles(tx *bolt.Tx, task string) {
-	cursor, prefix := store.Writes.In(tx).Cursor(), []byte(task+"/")
-	for key, row := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, row = cursor.Next() {
-		id := string(row)
-		tx.OnCommit(func() { b.removeFiles(id) })
+func (s *Store) DropFiles(tx *bolt.Tx, task string) {
+	for _, id := range proposalIDs(tx, task) {
+		tx.OnCommit(func() { s.removeFiles(id) })
 	}
 }
 
-func (b *Store) removeFiles(id string) {
-	_ = os.Remove(b.bodyPath(id))
-	_ = os.Remove(b.replyPath(id))
+func proposalIDs(tx *bolt.Tx, task string) (ids []string) {
+	cursor, prefix := store.Writes.In(tx).Cursor(), []byte(task+"/")
+	for key, id := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, id = cursor.Next() {
+		ids = append(ids, string(id))
+	}
+	return ids
+}
+
+func (s *Store) removeFiles(id string) {
+	_ = os.Remove(s.bodyPath(id))
+	_ = os.Remove(s.replyPath(id))
 }
 
 // Strays returns the files that no proposal or task refers to, as a crash can leave them. Nothing may be proposed meanwhile.
-func (b *Store) Strays() (paths []string, err error) {
-	files, err := os.ReadDir(b.dir)
+func (s *Store) Strays() (paths []string, err error) {
+	files, err := os.ReadDir(s.dir)
 	if err != nil {
 		return nil, err
 	}
-	err = b.log.View(func(tx *bolt.Tx) error {
+	err = s.db.View(func(tx *bolt.Tx) error {
 		for _, file := range files {
 			id, kind, _ := strings.Cut(file.Name(), ".")
 			owners := store.Proposals
@@ -61,7 +66,7 @@ func (b *Store) Strays() (paths []string, err error) {
 				owners = attachments
 			}
 			if !file.IsDir() && owners.In(tx).Get([]byte(id)) == nil {
-				paths = append(paths, filepath.Join(b.dir, file.Name()))
+				paths = append(paths, filepath.Join(s.dir, file.Name()))
 			}
 			store.LimitMappedPages(tx)
 		}
