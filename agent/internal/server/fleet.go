@@ -14,15 +14,18 @@ type Fleet interface {
 	Leave(principal string) error
 }
 
-func fleetRoutes() []route {
+// fleetHandlers join a fleet and leave it.
+type fleetHandlers struct{ fleet Fleet }
+
+func (h fleetHandlers) routes() []route {
 	return []route{
-		{"PUT /v1/fleet", roleAdmin, with((*call).join)},
-		{"DELETE /v1/fleet", roleAdmin, func(c *call) (any, error) { return nil, c.Fleet.Leave(c.Name) }},
+		{"PUT /v1/fleet", roleAdmin, withJSON(h.join)},
+		{"DELETE /v1/fleet", roleAdmin, func(c *call) (any, error) { return nil, h.fleet.Leave(c.Name) }},
 	}
 }
 
-func (c *call) join(request api.Join) (any, error) {
-	ctx, cancel := context.WithTimeout(c.ctx(), time.Duration(request.Wait))
+func (h fleetHandlers) join(c *call, request api.Join) (any, error) {
+	ctx, cancel := context.WithTimeout(c.Context(), time.Duration(request.Wait))
 	defer cancel()
-	return c.Fleet.Join(ctx, request)
+	return h.fleet.Join(ctx, request)
 }

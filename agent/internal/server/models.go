@@ -1,24 +1,28 @@
 package server
 
 import (
+	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/config"
 )
 
-func modelRoutes() []route {
+// modelHandlers manage models, and run one for an admin.
+type modelHandlers struct{ node *node.Node }
+
+func (h modelHandlers) routes() []route {
 	return []route{
-		{"GET /v1/models", anyRole, (*call).listModels},
-		{"PUT /v1/models/{name}", roleAdmin, (*call).addModel},
-		{"DELETE /v1/models/{name}", roleAdmin, (*call).removeModel},
-		{"POST /v1/models/{name}/run", roleAdmin, (*call).runModel},
+		{"GET /v1/models", anyRole, h.list},
+		{"PUT /v1/models/{name}", roleAdmin, h.add},
+		{"DELETE /v1/models/{name}", roleAdmin, h.remove},
+		{"POST /v1/models/{name}/run", roleAdmin, h.run},
 	}
 }
 
-func (c *call) listModels() (any, error) {
-	return c.configured(func(*config.Config) (any, error) {
+func (h modelHandlers) list(c *call) (any, error) {
+	return withConfig(h.node, func(*config.Config) (any, error) {
 		models := []api.Model{}
-		for _, name := range c.Node.Models() {
-			described, err := c.Node.Model(name)
+		for _, name := range h.node.Models() {
+			described, err := h.node.Model(name)
 			if err != nil {
 				described = api.Model{Name: name, Problem: err.Error()}
 			}
@@ -28,21 +32,21 @@ func (c *call) listModels() (any, error) {
 	})
 }
 
-func (c *call) addModel() (any, error) {
+func (h modelHandlers) add(c *call) (any, error) {
 	var given api.NewModel
 	if err := c.decode(&given, api.MaxNewModel); err != nil {
 		return nil, err
 	}
-	content, stored := c.Node.Store(c.body)
+	content, stored := h.node.Store(c.body)
 	defer stored()
-	return c.Node.AddModel(c.ctx(), c.Principal, c.r.PathValue("name"), given, content)
+	return h.node.AddModel(c.Context(), c.Principal, c.Path("name"), given, content)
 }
 
-func (c *call) removeModel() (any, error) {
-	name := c.r.PathValue("name")
-	return c.change(func() error { return c.Node.RemoveModel(name) }, "remove model %s", name)
+func (h modelHandlers) remove(c *call) (any, error) {
+	name := c.Path("name")
+	return auditedChange(h.node, c, func() error { return h.node.RemoveModel(name) }, "remove model %s", name)
 }
 
-func (c *call) runModel() (any, error) {
-	return c.Node.RunModel(c.ctx(), c.Principal, c.r.PathValue("name"), c.body)
+func (h modelHandlers) run(c *call) (any, error) {
+	return h.node.RunModel(c.Context(), c.Principal, c.Path("name"), c.body)
 }

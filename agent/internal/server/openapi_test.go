@@ -66,7 +66,7 @@ func TestOpenAPIHasEveryRoute(t *testing.T) {
 		t.Fatal(err)
 	}
 	described := map[string]bool{}
-	for _, route := range allRoutes() {
+	for _, route := range new(Server).routes() {
 		method, path, _ := strings.Cut(route.pattern, " ")
 		operation := document.Paths[path][strings.ToLower(method)]
 		if operation.OperationID == "" || described[operation.OperationID] || operation.Summary == "" || operation.Responses["200"] == nil {

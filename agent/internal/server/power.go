@@ -1,23 +1,29 @@
 package server
 
-import "github.com/hutch/hutch/internal/api"
+import (
+	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/internal/api"
+)
 
-func powerRoutes() []route {
+// powerHandlers show what the board draws, and set its budget.
+type powerHandlers struct{ node *node.Node }
+
+func (h powerHandlers) routes() []route {
 	return []route{
-		{"GET /v1/power", anyRole, (*call).power},
-		{"POST /v1/power", roleAdmin, with((*call).setPower)},
+		{"GET /v1/power", anyRole, h.show},
+		{"POST /v1/power", roleAdmin, withJSON(h.set)},
 	}
 }
 
-func (c *call) power() (any, error) {
-	power := c.Node.Power()
-	power.Tasks = c.Node.PowerTasks(c.sees)
+func (h powerHandlers) show(c *call) (any, error) {
+	power := h.node.Power()
+	power.Tasks = h.node.PowerTasks(c.sees)
 	return power, nil
 }
 
-func (c *call) setPower(change api.PowerChange) (any, error) {
-	if err := c.Node.SetPower(c.Name, change, nil); err != nil {
+func (h powerHandlers) set(c *call, change api.PowerChange) (any, error) {
+	if err := h.node.SetPower(c.Name, change, nil); err != nil {
 		return nil, err
 	}
-	return c.power()
+	return h.show(c)
 }

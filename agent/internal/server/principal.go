@@ -4,20 +4,16 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net"
-	"os/user"
+	"net/http"
 	"slices"
-	"strconv"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch/agent/internal/node"
-	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/httpapi"
 )
 
 type role string
 
-// The roles are apart: admin does not include the other two.
+// The roles are independent: admin does not include the other two.
 const (
 	anyRole     role = ""
 	roleRun     role = "run"
@@ -39,59 +35,22 @@ func (c caller) has(r role) bool { return slices.Contains(c.roles, string(r)) }
 func (c caller) sees(owner uint32) bool { return owner == c.UID || c.Admin || c.has(roleApprove) }
 
 // identify asks the kernel who is on the socket. The node's owner, and root, have every role.
-func (c *call) identify(needs role) error {
-	uid, err := c.peer(c.ctx().Value(connKey{}).(*net.UnixConn))
+func (s *Server) identify(r *http.Request, needs role) (c caller, err error) {
+	c.UID, err = s.peer(r)
 	if err != nil {
-		return err
+		return caller{}, err
 	}
-	id := strconv.FormatUint(uint64(uid), 10)
-	c.UID, c.Name = uid, "uid "+id
-	if account, err := user.LookupId(id); err == nil {
-		c.Name = account.Username
-	}
-	c.roles = c.Roles(uid, c.Name)
+	c.Name = httpapi.UserName(c.UID)
+	c.roles = s.Roles(c.UID, c.Name)
 	c.Admin = c.has(roleAdmin)
 	if c.has(needs) || needs == anyRole && len(c.roles) > 0 {
-		return nil
+		return c, nil
 	}
-	return fmt.Errorf("%w: %s lacks the role %s (users: in the node's hutch.yaml)", errForbidden, c.Name, cmp.Or(needs, roleRun))
+	return caller{}, fmt.Errorf("%w: %s lacks the role %s (users: in the node's hutch.yaml)", errForbidden, c.Name, cmp.Or(needs, roleRun))
 }
 
-func peerUID(conn *net.UnixConn) (uint32, error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return 0, err
-	}
-	var peer *unix.Ucred
-	controlErr := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
-	if err := errors.Join(controlErr, err); err != nil {
-		return 0, err
-	}
-	return peer.Uid, nil
-}
-
-// seen gives a handler the route's task, if the caller may see it.
-func seen(h func(*call, api.Task) (any, error)) handler { return onTask(false, h) }
-
-// owned gives a handler the route's task, if the caller may act in it.
-func owned(h func(*call, api.Task) (any, error)) handler { return onTask(true, h) }
-
-func onTask(act bool, h func(*call, api.Task) (any, error)) handler {
-	return func(c *call) (any, error) {
-		task, owner, err := c.Node.Find(c.r.PathValue("task"), c.sees)
-		if err != nil {
-			return nil, err
-		}
-		if act && !c.Admin && (owner != c.UID || !c.has(roleRun)) {
-			return nil, fmt.Errorf("%w: task %s is %s's", errForbidden, task.ID, task.Owner)
-		}
-		return h(c, task)
-	}
-}
-
-// and gives a task's handler the request's JSON too.
-func and[Request any](h func(*call, api.Task, Request) (any, error)) func(*call, api.Task) (any, error) {
-	return func(c *call, task api.Task) (any, error) {
-		return with(func(c *call, request Request) (any, error) { return h(c, task, request) })(c)
-	}
+// Roles are those that a user has now.
+func (s *Server) Roles(uid uint32, name string) []string {
+	cfg, _ := s.Node.Config.Current() // while it is broken, only the owner has any
+	return cfg.Roles(uid, name)
 }

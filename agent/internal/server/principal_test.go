@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net"
 	"net/http"
 	"os"
 	"runtime"
@@ -18,6 +17,7 @@ import (
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/home"
+	"github.com/hutch/hutch/internal/httpapi"
 	"github.com/hutch/hutch/internal/task"
 )
 
@@ -39,8 +39,8 @@ func TestRoles(t *testing.T) {
 	listener, err := dir.Listen()
 	must(t, err)
 	var pretend atomic.Uint32
-	s := &Server{Node: n, peer: func(conn *net.UnixConn) (uint32, error) {
-		uid, err := peerUID(conn)
+	s := &Server{Node: n, peer: func(r *http.Request) (uint32, error) {
+		uid, err := httpapi.PeerUID(r)
 		if int(uid) != os.Getuid() {
 			t.Errorf("the kernel says uid %d", uid)
 		}

@@ -15,37 +15,40 @@ import (
 	"github.com/hutch/hutch/internal/store"
 )
 
-func approvalRoutes() []route {
+// proposalHandlers show proposals, and take decisions on them.
+type proposalHandlers struct{ node *node.Node }
+
+func (h proposalHandlers) routes() []route {
 	return []route{
-		{"GET /v1/proposals", anyRole, (*call).listProposals},
-		{"GET /v1/proposals/{proposal}", anyRole, (*call).showProposal},
-		{"GET /v1/proposals/{proposal}/body", anyRole, (*call).proposalBody},
-		{"GET /v1/proposals/{proposal}/attachments/{name}", anyRole, (*call).proposalAttachment},
-		{"POST /v1/decisions", roleApprove, with((*call).decide)},
+		{"GET /v1/proposals", anyRole, h.list},
+		{"GET /v1/proposals/{proposal}", anyRole, h.show},
+		{"GET /v1/proposals/{proposal}/body", anyRole, h.body},
+		{"GET /v1/proposals/{proposal}/attachments/{name}", anyRole, h.attachment},
+		{"POST /v1/decisions", roleApprove, withJSON(h.decide)},
 	}
 }
 
-func (c *call) seesTask(id string) bool {
-	_, _, err := c.Node.Find(id, c.sees)
+func (h proposalHandlers) seesTask(c *call, id string) bool {
+	_, _, err := h.node.Find(id, c.sees)
 	return err == nil
 }
 
-// listProposals lists those that wait for a person or to be sent or, with last, the latest in any state.
-func (c *call) listProposals() (any, error) {
-	list := c.Node.Proposals.Unsettled
+// list sends the proposals that wait for a person or to be sent or, with last, the latest in any state.
+func (h proposalHandlers) list(c *call) (any, error) {
+	list := h.node.Proposals.Unsettled
 	if c.last() > 0 {
-		list = func() ([]*approval.Entry, error) { return c.Node.Proposals.Latest(c.last()) }
+		list = func() ([]*approval.Entry, error) { return h.node.Proposals.Latest(c.last()) }
 	}
 	entries, err := list()
 	if err != nil {
 		return nil, err
 	}
 	// One at a time, since each may have a large preview.
-	c.w.Header().Set("Content-Type", "application/json")
+	c.SetType("application/json")
 	out, separator := bufio.NewWriter(c), ""
 	_, _ = out.WriteString("[")
 	for _, e := range entries {
-		if whole, err := c.Node.Proposals.Get(e.ID); err == nil && c.seesTask(e.Task) {
+		if whole, err := h.node.Proposals.Get(e.ID); err == nil && h.seesTask(c, e.Task) {
 			_, _ = out.WriteString(separator)
 			if err := json.NewEncoder(out).Encode(whole.Proposal); err != nil {
 				return nil, err
@@ -57,67 +60,67 @@ func (c *call) listProposals() (any, error) {
 	return nil, out.Flush()
 }
 
-func (c *call) proposal() (*approval.Entry, error) {
-	id := c.r.PathValue("proposal")
-	e, err := c.Node.Proposals.Get(id)
-	if err == nil && !c.seesTask(e.Task) {
+func (h proposalHandlers) find(c *call) (*approval.Entry, error) {
+	id := c.Path("proposal")
+	e, err := h.node.Proposals.Get(id)
+	if err == nil && !h.seesTask(c, e.Task) {
 		err = fmt.Errorf("proposal %s: %w", id, store.ErrNotFound)
 	}
 	return e, err
 }
 
-func (c *call) showProposal() (any, error) {
-	e, err := c.proposal()
+func (h proposalHandlers) show(c *call) (any, error) {
+	e, err := h.find(c)
 	if err != nil {
 		return nil, err
 	}
 	return e.Proposal, nil
 }
 
-func (c *call) proposalBody() (any, error) {
-	e, err := c.proposal()
+func (h proposalHandlers) body(c *call) (any, error) {
+	e, err := h.find(c)
 	if err != nil {
 		return nil, err
 	}
-	return c.sendTaskFile(c.Node.Proposals.Body(e))
+	return c.sendFile(h.node.Proposals.Body(e))
 }
 
-func (c *call) proposalAttachment() (any, error) {
-	e, err := c.proposal()
+func (h proposalHandlers) attachment(c *call) (any, error) {
+	e, err := h.find(c)
 	if err != nil {
 		return nil, err
 	}
-	return c.sendTaskFile(c.Node.Proposals.Attachment(e, c.r.PathValue("name")))
-}
-
-// sendTaskFile answers with a file that a task wrote, unless it could not be opened.
-func (c *call) sendTaskFile(body *os.File, err error) (any, error) {
-	if err != nil {
-		return nil, err
-	}
-	defer body.Close()
-	c.w.Header().Set("Content-Type", "application/octet-stream")
-	c.started = true
-	_, err = io.Copy(c, body)
-	return nil, err
+	return c.sendFile(h.node.Proposals.Attachment(e, c.Path("name")))
 }
 
 // decide answers, after the last approval, with what came of the first try to send.
-func (c *call) decide(decision api.Decision) (any, error) {
-	const maxReason, patience = 2048, 15 * time.Second
+func (h proposalHandlers) decide(c *call, decision api.Decision) (any, error) {
+	const maxReason, sendTimeout = 2048, 15 * time.Second
 	if len(decision.Reason) > maxReason {
 		return nil, node.Invalid(fmt.Errorf("the reason is longer than %d bytes", maxReason))
 	}
-	decided, err := c.Node.Proposals.Decide(decision, c.Name)
+	decided, err := h.node.Proposals.Decide(decision, c.Name)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(c.ctx(), patience)
+	ctx, cancel := context.WithTimeout(c.Context(), sendTimeout)
 	defer cancel()
-	if e, _ := c.Node.Proposals.Await(ctx, decided.ID, func(e *approval.Entry) bool {
-		return e.State != api.Approved || e.Opaque || e.Reason != "" || c.r.URL.Query().Get("wait") == "0"
+	if e, _ := h.node.Proposals.Await(ctx, decided.ID, func(e *approval.Entry) bool {
+		return e.State != api.Approved || e.Opaque || e.Reason != "" || c.Query("wait") == "0"
 	}); e != nil {
 		decided = e
 	}
 	return decided.Proposal, nil
+}
+
+// sendFile answers with a file that a task wrote, unless it could not be opened.
+func (c *call) sendFile(body *os.File, err error) (any, error) {
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	c.SetType("application/octet-stream")
+	c.Streaming = true
+	_, err = io.Copy(c, body)
+	return nil, err
 }

@@ -1,15 +1,22 @@
 package server
 
-func scheduleRoutes() []route {
+import (
+	"github.com/hutch/hutch/agent/internal/node"
+)
+
+// scheduleHandlers list and remove repeating tasks.
+type scheduleHandlers struct{ node *node.Node }
+
+func (h scheduleHandlers) routes() []route {
 	return []route{
-		{"GET /v1/schedules", anyRole, (*call).listSchedules},
-		{"DELETE /v1/schedules/{name}", anyRole, (*call).removeSchedule},
+		{"GET /v1/schedules", anyRole, h.list},
+		{"DELETE /v1/schedules/{name}", anyRole, h.remove},
 	}
 }
 
-func (c *call) listSchedules() (any, error) { return c.Node.Schedules(c.sees) }
+func (h scheduleHandlers) list(c *call) (any, error) { return h.node.Schedules(c.sees) }
 
-// removeSchedule is for the schedule's owner and for admins, as cancel is.
-func (c *call) removeSchedule() (any, error) {
-	return nil, c.Node.RemoveSchedule(c.Principal, c.r.PathValue("name"), nil)
+// remove is for the schedule's owner and for admins, as cancel is.
+func (h scheduleHandlers) remove(c *call) (any, error) {
+	return nil, h.node.RemoveSchedule(c.Principal, c.Path("name"), nil)
 }

@@ -1,19 +1,78 @@
 package server
 
 import (
-	"bufio"
-	"encoding/json"
+	"fmt"
 	"io"
-	"iter"
-	"strconv"
 
 	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/transfer"
 )
 
-func (c *call) submit() (any, error) {
-	cfg, err := c.Node.Config.Current()
+// taskHandlers start, show and steer tasks.
+type taskHandlers struct{ node *node.Node }
+
+func (h taskHandlers) routes() []route {
+	return []route{
+		{"POST /v1/tasks", roleRun, h.submit},
+		{"GET /v1/tasks", anyRole, h.list},
+		{"GET /v1/tasks/{task}", anyRole, h.seen(func(_ *call, task api.Task) (any, error) { return task, nil })},
+		{"GET /v1/tasks/{task}/events", anyRole, h.seen(h.events)},
+		{"GET /v1/tasks/{task}/outputs", anyRole, h.seen(h.outputs)},
+		{"GET /v1/tasks/{task}/checkpoints", anyRole, h.seen(h.checkpoints)},
+		{"POST /v1/tasks/{task}/cancel", anyRole, h.owned(h.cancel)},
+		{"POST /v1/tasks/{task}/rewind", roleRun, h.owned(andJSON(h.rewind))},
+		{"POST /v1/tasks/{task}/fork", roleRun, h.owned(andJSON(h.fork))},
+		{"POST /v1/tasks/{task}/exec", roleRun, h.owned(andJSON(h.exec))},
+		{"POST /v1/tasks/{task}/input", roleRun, h.owned(h.input)},
+		{"GET /v1/tasks/{task}/files", roleRun, h.owned(h.copyFrom)},
+		{"PUT /v1/tasks/{task}/files", roleRun, h.owned(h.copyTo)},
+		{"POST /v1/tasks/{task}/secrets", roleRun, h.owned(andJSON(h.lend))},
+		{"POST /v1/tasks/{task}/grants", roleAdmin, h.owned(andJSON(h.grant))},
+		{"POST /v1/tasks/{task}/commit", roleAdmin, h.owned(h.commitImage)},
+		{"POST /v1/prune", roleAdmin, withJSON(h.prune)},
+
+		// These are for programs that drive a sandbox from outside.
+		{"GET /v1/tasks/{task}/children", anyRole, h.seen(h.children)},
+		{"GET /v1/tasks/{task}/proposals", anyRole, h.seen(h.proposals)},
+		{"POST /v1/tasks/{task}/checkpoints", roleRun, h.owned(h.takeCheckpoint)},
+		{"POST /v1/tasks/{task}/end", roleRun, h.owned(h.dismiss)},
+		{"POST /v1/tasks/{task}/tether", roleRun, h.owned(h.tether)},
+	}
+}
+
+// taskHandler is a handler that is given the task which its route names.
+type taskHandler func(*call, api.Task) (any, error)
+
+// seen finds the route's task, if the caller may see it.
+func (h taskHandlers) seen(next taskHandler) handler { return h.onTask(false, next) }
+
+// owned finds the route's task, if the caller may act in it.
+func (h taskHandlers) owned(next taskHandler) handler { return h.onTask(true, next) }
+
+func (h taskHandlers) onTask(acts bool, next taskHandler) handler {
+	return func(c *call) (any, error) {
+		task, owner, err := h.node.Find(c.Path("task"), c.sees)
+		if err != nil {
+			return nil, err
+		}
+		mayAct := c.Admin || owner == c.UID && c.has(roleRun)
+		if acts && !mayAct {
+			return nil, fmt.Errorf("%w: task %s is %s's", errForbidden, task.ID, task.Owner)
+		}
+		return next(c, task)
+	}
+}
+
+// andJSON gives a task's handler the request's JSON too.
+func andJSON[Request any](next func(*call, api.Task, Request) (any, error)) taskHandler {
+	return func(c *call, task api.Task) (any, error) {
+		return withJSON(func(c *call, request Request) (any, error) { return next(c, task, request) })(c)
+	}
+}
+
+func (h taskHandlers) submit(c *call) (any, error) {
+	cfg, err := h.node.Config.Current()
 	if err != nil {
 		return nil, err
 	}
@@ -21,79 +80,92 @@ func (c *call) submit() (any, error) {
 	if err := c.decode(&submission, 2*int64(cfg.Limits.TaskFile)+maxMessage); err != nil {
 		return nil, err
 	}
-	return c.Node.Submit(c.ctx(), c.Principal, submission, c.body)
+	return h.node.Submit(c.Context(), c.Principal, submission, c.body)
 }
 
-// last is how many ended things a listing is to have.
-func (c *call) last() int {
-	const maxListed = 10_000
-	n, _ := strconv.Atoi(c.r.URL.Query().Get("last"))
-	return min(n, maxListed)
+func (h taskHandlers) list(c *call) (any, error) { return h.node.List(c.sees, c.last()) }
+
+func (h taskHandlers) events(c *call, task api.Task) (any, error) {
+	// An attached client can make the task wait for it, so only the owner may attach.
+	watch := node.Watch{Log: c.Flag("log"), Follow: c.Flag("follow"), Attached: c.Flag("attach") && task.Owner == c.Name}
+	return nil, h.node.Events(c.Context(), task.ID, watch, c.emit)
 }
 
-func (c *call) listTasks() (any, error) { return c.Node.List(c.sees, c.last()) }
-
-func (c *call) events(task api.Task) (any, error) {
-	// Only its owner may hold a task up.
-	watch := node.Watch{Log: c.flag("log"), Follow: c.flag("follow"), Attached: c.flag("attach") && task.Owner == c.Name}
-	return nil, c.Node.Events(c.ctx(), task.ID, watch, c.emit)
+func (h taskHandlers) checkpoints(c *call, task api.Task) (any, error) {
+	return h.node.Checkpoints(task.ID)
 }
 
-func (c *call) checkpoints(task api.Task) (any, error) { return c.Node.Checkpoints(task.ID) }
-func (c *call) cancel(task api.Task) (any, error)      { return c.Node.Cancel(c.Principal, task.ID) }
-func (c *call) prune(request api.Prune) (any, error)   { return c.Node.Prune(c.Principal, request) }
-
-func (c *call) rewind(task api.Task, request api.Restore) (any, error) {
-	return c.Node.Rewind(c.Principal, task.ID, request, nil)
+func (h taskHandlers) cancel(c *call, task api.Task) (any, error) {
+	return h.node.Cancel(c.Principal, task.ID)
 }
 
-func (c *call) fork(task api.Task, request api.Restore) (any, error) {
-	return c.Node.Fork(c.Principal, task.ID, request)
+func (h taskHandlers) prune(c *call, request api.Prune) (any, error) {
+	return h.node.Prune(c.Principal, request)
 }
 
-func (c *call) exec(task api.Task, request api.Exec) (any, error) {
-	return nil, c.Node.Exec(c.ctx(), c.Principal, task.ID, request, c.inputs(), c.emit)
+func (h taskHandlers) rewind(c *call, task api.Task, request api.Restore) (any, error) {
+	return h.node.Rewind(c.Principal, task.ID, request, nil)
 }
 
-func (c *call) input(task api.Task) (any, error) {
-	return nil, c.Node.Input(c.ctx(), task.ID, c.inputs())
+func (h taskHandlers) fork(c *call, task api.Task, request api.Restore) (any, error) {
+	return h.node.Fork(c.Principal, task.ID, request)
 }
 
-// inputs end with the body, or at its first line that is not one.
-func (c *call) inputs() iter.Seq[api.Input] {
-	return func(yield func(api.Input) bool) {
-		for lines := bufio.NewScanner(c.body); lines.Scan(); {
-			var input api.Input
-			if json.Unmarshal(lines.Bytes(), &input) != nil || !yield(input) {
-				return
-			}
-		}
-	}
+func (h taskHandlers) exec(c *call, task api.Task, request api.Exec) (any, error) {
+	return nil, h.node.Exec(c.Context(), c.Principal, task.ID, request, c.inputs(), c.emit)
 }
 
-func (c *call) outputs(task api.Task) (any, error) {
-	return nil, transfer.Send(c, "", func(w io.Writer, _ transfer.Dropped) error { return c.Node.Outputs(task.ID, w) })
+func (h taskHandlers) input(c *call, task api.Task) (any, error) {
+	return nil, h.node.Input(c.Context(), task.ID, c.inputs())
 }
 
-func (c *call) copyFrom(task api.Task) (any, error) {
-	source := c.r.URL.Query().Get("path")
+func (h taskHandlers) outputs(c *call, task api.Task) (any, error) {
+	return nil, transfer.Send(c, "", func(w io.Writer, _ transfer.Dropped) error { return h.node.Outputs(task.ID, w) })
+}
+
+func (h taskHandlers) copyFrom(c *call, task api.Task) (any, error) {
+	source := c.Query("path")
 	return nil, transfer.Send(c, source, func(w io.Writer, dropped transfer.Dropped) error {
-		return c.Node.CopyFrom(c.ctx(), c.Principal, task.ID, source, w, dropped)
+		return h.node.CopyFrom(c.Context(), c.Principal, task.ID, source, w, dropped)
 	})
 }
 
-func (c *call) copyTo(task api.Task) (any, error) {
-	return nil, c.Node.CopyTo(c.ctx(), c.Principal, task.ID, c.r.URL.Query().Get("path"), c.flag("rename"), c.body)
+func (h taskHandlers) copyTo(c *call, task api.Task) (any, error) {
+	return nil, h.node.CopyTo(c.Context(), c.Principal, task.ID, c.Query("path"), c.Flag("rename"), c.body)
 }
 
-func (c *call) lend(task api.Task, secrets []api.Secret) (any, error) {
-	return nil, c.Node.Lend(task.ID, secrets)
+func (h taskHandlers) lend(c *call, task api.Task, secrets []api.Secret) (any, error) {
+	return nil, h.node.Lend(task.ID, secrets)
 }
 
-func (c *call) grant(task api.Task, request api.AddedGrant) (any, error) {
-	return nil, c.Node.Grant(c.Principal, task.ID, request)
+func (h taskHandlers) grant(c *call, task api.Task, request api.AddedGrant) (any, error) {
+	return nil, h.node.Grant(c.Principal, task.ID, request)
 }
 
-func (c *call) commitImage(task api.Task) (any, error) {
-	return c.Node.CommitImage(c.ctx(), c.Principal, task.ID, c.r.URL.Query().Get("name"))
+func (h taskHandlers) commitImage(c *call, task api.Task) (any, error) {
+	return h.node.CommitImage(c.Context(), c.Principal, task.ID, c.Query("name"))
+}
+
+func (h taskHandlers) children(c *call, task api.Task) (any, error) {
+	return h.node.Descendants(task.ID)
+}
+
+func (h taskHandlers) proposals(c *call, task api.Task) (any, error) {
+	return h.node.ProposalsUnder(task.ID)
+}
+
+func (h taskHandlers) dismiss(c *call, task api.Task) (any, error) {
+	return h.node.Dismiss(c.Principal, task.ID)
+}
+
+func (h taskHandlers) takeCheckpoint(c *call, task api.Task) (any, error) {
+	return nil, h.node.Checkpoint(c.Context(), c.Principal, task.ID, c.Query("name"))
+}
+
+// tether keeps a task ready for commands, and ends it when the caller goes, however that happens.
+func (h taskHandlers) tether(c *call, task api.Task) (any, error) {
+	if _, err := c.Write([]byte("{}\n")); err == nil {
+		h.node.Attend(c.Context(), task.ID)
+	}
+	return h.dismiss(c, task)
 }
