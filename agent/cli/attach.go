@@ -13,8 +13,8 @@ import (
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/internal/transfer"
-	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/view"
 )
 
 // attach follows a task that this command started, asks about its writes, and exits as it does.
@@ -51,7 +51,7 @@ func attach(ctx context.Context, node *api.Client, id string, terminal api.Termi
 		switch task := event.Task; {
 		case event.Proposal != nil:
 			q.tell(ctx, event.Proposal)
-		case task != nil && task.State == api.Queued && task.Reason != "" && task.Reason != hub.WaitsForNode && task.Parent == "":
+		case task != nil && task.State == api.Queued && task.Reason != "" && task.Reason != view.WaitsForNode && task.Parent == "":
 			c.say("%s", task.Reason)
 		case task != nil && task.State == api.Running && task.Reason != "":
 			c.say("%s", task.Reason)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/signal"
@@ -14,13 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/server"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/backup"
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/home"
-	"github.com/hutch/hutch/internal/text"
-	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/operator"
 )
 
@@ -94,18 +90,4 @@ func writePrivately(ctx context.Context, path string, write func(context.Context
 		return err
 	}
 	return file.Commit(path)
-}
-
-// hubBackup is for the hub's Unix socket alone, since no operator's key is worth the hub's own.
-func hubBackup(h *hub.Hub) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if _, _, ok := server.Owner(r.Context().Value(connKey{}).(*net.UnixConn)); !ok {
-			http.Error(w, `{"error": "only the user who runs the hub, or root, may back it up"}`, http.StatusForbidden)
-			return
-		}
-		w.Header().Set("Trailer", api.ErrorTrailer)
-		if err := (backup.Source{Kind: backup.Hub, Dir: h.Dir(), View: h.View}).Write(w); err != nil {
-			w.Header().Set(api.ErrorTrailer, text.Line(err.Error()))
-		}
-	}
 }

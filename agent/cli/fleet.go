@@ -15,8 +15,8 @@ import (
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/units"
-	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/operator"
+	"github.com/hutch/hutch/sync/view"
 )
 
 type fleetKey struct{}
@@ -100,7 +100,7 @@ func commandsCommand() *cobra.Command {
 }
 
 func fleetStatusCommand() *cobra.Command {
-	return showing("status", "Show the hub", 0, "/status", func(s hub.Status) {
+	return showing("status", "Show the hub", 0, "/status", func(s view.Status) {
 		table([]string{"Fleet", s.Fleet}, []string{"Broker", cmp.Or(s.Broker, "down: "+s.Problem)},
 			[]string{"Nodes", fmt.Sprintf("%d, %d online, %d with an alarm", s.Nodes, s.Online, s.Alarms)},
 			[]string{"Records", fmt.Sprint(s.Records)}, []string{"Ignored", cmp.Or(counted(s.Ignored), "no messages")})

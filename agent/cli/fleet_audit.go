@@ -17,8 +17,8 @@ import (
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/text"
-	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/operator"
+	"github.com/hutch/hutch/sync/view"
 )
 
 func fleetAuditCommand() *cobra.Command {
@@ -26,10 +26,10 @@ func fleetAuditCommand() *cobra.Command {
 	var node, task, kind string
 	var last int
 	cmd := fleetAction("audit", "Print the nodes' audit logs, as the hub holds them", 0, 0, func(ctx context.Context, c *operator.Client, _ []string) error {
-		if found, err := operator.Get[hub.Task](ctx, c, api.Path("/tasks/%s", task)); task != "" && err == nil {
+		if found, err := operator.Get[view.Task](ctx, c, api.Path("/tasks/%s", task)); task != "" && err == nil {
 			task, node = found.ID, cmp.Or(node, found.Address)
 		}
-		records, err := operator.List[hub.Record](ctx, c, "/audit", url.Values{"node": {node}, "task": {task}, "kind": {kind}}, last)
+		records, err := operator.List[view.Record](ctx, c, "/audit", url.Values{"node": {node}, "task": {task}, "kind": {kind}}, last)
 		w := bufio.NewWriter(os.Stdout)
 		for _, r := range slices.Backward(records) {
 			if encoded, _ := json.Marshal(r); out.json {

@@ -14,9 +14,9 @@ import (
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/text"
-	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/operator"
+	"github.com/hutch/hutch/sync/view"
 )
 
 func nodesCommand() *cobra.Command {
@@ -27,7 +27,7 @@ func nodesCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		nodes, err := operator.Get[[]hub.Node](ctx, c, fmt.Sprintf("/nodes?all=%t&%s", choice.All, query))
+		nodes, err := operator.Get[[]view.Node](ctx, c, fmt.Sprintf("/nodes?all=%t&%s", choice.All, query))
 		if err != nil {
 			return err
 		}
@@ -40,7 +40,7 @@ func nodesCommand() *cobra.Command {
 	return out.flag(cmd)
 }
 
-func nodeRow(n hub.Node) []string {
+func nodeRow(n view.Node) []string {
 	var labels []string
 	for _, key := range slices.Sorted(maps.Keys(n.Labels)) {
 		labels = append(labels, key+"="+n.Labels[key])
@@ -55,7 +55,7 @@ func nodeRow(n hub.Node) []string {
 	if n.Alarm != "" {
 		problem = "ALARM: " + n.Alarm
 	}
-	if n.State == hub.Replaced {
+	if n.State == view.Replaced {
 		n.Name = n.Address
 	}
 	return []string{

@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hutch/hutch/internal/units"
-	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/operator"
 	"github.com/hutch/hutch/sync/report"
+	"github.com/hutch/hutch/sync/view"
 )
 
 // choiceFlags pick nodes.
@@ -55,14 +55,14 @@ func (o *orders) add(cmd *cobra.Command, wait units.Duration) *cobra.Command {
 
 // give fails if any node refuses. One that is away gets its command later.
 func (o *orders) give(ctx context.Context, c *operator.Client, nodes []operator.Node, kind message.Kind, write func(operator.Node) (any, operator.Data, error)) error {
-	sent := make([]hub.Command, len(nodes))
+	sent := make([]view.Command, len(nodes))
 	for i, n := range nodes {
 		body, data, err := write(n)
 		if err == nil {
 			sent[i], err = c.Send(ctx, n.Address, kind, body, data)
 		}
 		if err != nil {
-			sent[i] = hub.Command{Node: n.Name, Answer: report.Answer{Kind: kind, State: report.Refused, Reason: err.Error()}}
+			sent[i] = view.Command{Node: n.Name, Answer: report.Answer{Kind: kind, State: report.Refused, Reason: err.Error()}}
 		}
 	}
 	deadline, failed := time.Now().Add(time.Duration(o.wait)), 0
@@ -78,7 +78,7 @@ func (o *orders) give(ctx context.Context, c *operator.Client, nodes []operator.
 		}
 	}
 	err := o.print(sent, func() { listCommands(sent) })
-	if slices.ContainsFunc(sent, func(c hub.Command) bool { return !c.State.Final() }) {
+	if slices.ContainsFunc(sent, func(c view.Command) bool { return !c.State.Final() }) {
 		say("some nodes have yet to answer (see hutch fleet commands)")
 	}
 	if failed > 0 {
@@ -92,6 +92,6 @@ func same(body any, data operator.Data) func(operator.Node) (any, operator.Data,
 	return func(operator.Node) (any, operator.Data, error) { return body, data, nil }
 }
 
-var listCommands = listing("ID NODE KIND STATE REASON", func(c hub.Command) []string {
+var listCommands = listing("ID NODE KIND STATE REASON", func(c view.Command) []string {
 	return []string{cmp.Or(c.ID, "-"), c.Node, string(c.Kind), string(c.State), c.Reason}
 })

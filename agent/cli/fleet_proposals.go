@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/api"
-	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/operator"
 	"github.com/hutch/hutch/sync/report"
+	"github.com/hutch/hutch/sync/view"
 )
 
 // hubInbox shows only what nodes have signed.
@@ -25,7 +25,7 @@ type hubInbox struct {
 	addresses map[string]string // of those that were shown, by node and id
 }
 
-func (h *hubInbox) genuine(listed hub.Proposal) (api.Proposal, error) {
+func (h *hubInbox) genuine(listed view.Proposal) (api.Proposal, error) {
 	p, err := h.Genuine(listed)
 	if h.addresses == nil {
 		h.addresses = map[string]string{}
@@ -35,7 +35,7 @@ func (h *hubInbox) genuine(listed hub.Proposal) (api.Proposal, error) {
 }
 
 func (h *hubInbox) list(ctx context.Context, which allFlags) ([]api.Proposal, error) {
-	listed, err := listPages[hub.Proposal](ctx, h.Client, "/proposals", pageFlags{allFlags: which})
+	listed, err := listPages[view.Proposal](ctx, h.Client, "/proposals", pageFlags{allFlags: which})
 	proposals := make([]api.Proposal, len(listed))
 	for i := 0; i < len(listed) && err == nil; i++ {
 		proposals[len(listed)-1-i], err = h.genuine(listed[i])
@@ -44,7 +44,7 @@ func (h *hubInbox) list(ctx context.Context, which allFlags) ([]api.Proposal, er
 }
 
 func (h *hubInbox) get(ctx context.Context, id string) (*api.Proposal, error) {
-	listed, err := operator.Get[hub.Proposal](ctx, h.Client, api.Path("/proposals/%s", id))
+	listed, err := operator.Get[view.Proposal](ctx, h.Client, api.Path("/proposals/%s", id))
 	if err == nil && !strings.HasPrefix(listed.ID+"/"+listed.Address, id) {
 		err = fmt.Errorf("do not trust this hub: asked for proposal %s, it gives %.40q", id, listed.ID)
 	}

@@ -19,10 +19,10 @@ import (
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/internal/transfer"
 	"github.com/hutch/hutch/internal/units"
-	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/operator"
 	"github.com/hutch/hutch/sync/report"
+	"github.com/hutch/hutch/sync/view"
 )
 
 func fleetRunCommand() *cobra.Command {
@@ -64,7 +64,7 @@ func fleetRunCommand() *cobra.Command {
 		if spec.Every > 0 && !detach {
 			return o.give(ctx, c, nodes, message.KindDispatch, same(body, data))
 		}
-		var sent []hub.Command
+		var sent []view.Command
 		for _, n := range nodes {
 			command, err := c.Send(ctx, n.Address, message.KindDispatch, body, data)
 			if err != nil {
@@ -133,7 +133,7 @@ func stageTask(ctx context.Context, c *operator.Client, spec *task.Spec) (messag
 }
 
 // gatherRuns shows each task's output in turn, and exits with the highest of their codes.
-func gatherRuns(ctx context.Context, c *operator.Client, sent []hub.Command, out string) error {
+func gatherRuns(ctx context.Context, c *operator.Client, sent []view.Command, out string) error {
 	screen := openConsole(api.Terminal{})
 	defer screen.close()
 	var worst exit
@@ -161,20 +161,20 @@ func gatherRuns(ctx context.Context, c *operator.Client, sent []hub.Command, out
 }
 
 func fleetPsCommand() *cobra.Command {
-	return listingPages("ps", "List the tasks that are queued, running or parked", "/tasks", listing("ID NODE NAME STATE EXIT AGE REASON", func(t hub.Task) []string {
+	return listingPages("ps", "List the tasks that are queued, running or parked", "/tasks", listing("ID NODE NAME STATE EXIT AGE REASON", func(t view.Task) []string {
 		return []string{t.ID, t.Node, cmp.Or(t.Name, "-"), string(t.State), exitCode(t.ExitCode), age(t.Created), text.Clip(t.Reason, 80)}
 	}))
 }
 
 // steer sends a command about a task to its node.
 func steer(ctx context.Context, c *operator.Client, kind message.Kind, target message.Target) error {
-	t, err := operator.Get[hub.Task](ctx, c, api.Path("/tasks/%s", target.Task))
+	t, err := operator.Get[view.Task](ctx, c, api.Path("/tasks/%s", target.Task))
 	if err != nil {
 		return err
 	}
 	target.Task = t.ID
 	_, err = order(ctx, c, t.Address, kind, target)
-	if now, _ := operator.Get[hub.Task](ctx, c, api.Path("/tasks/%s", t.ID)); kind == message.KindCancel && now.State == api.Cancelled {
+	if now, _ := operator.Get[view.Task](ctx, c, api.Path("/tasks/%s", t.ID)); kind == message.KindCancel && now.State == api.Cancelled {
 		return nil // it never reached its node
 	}
 	return err
@@ -228,13 +228,13 @@ func fleetScheduleCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		schedules, err := operator.Get[[]hub.Schedule](ctx, c, "/schedules?"+query)
+		schedules, err := operator.Get[[]view.Schedule](ctx, c, "/schedules?"+query)
 		if err != nil {
 			return err
 		}
-		schedules = slices.DeleteFunc(schedules, func(s hub.Schedule) bool { return choice.Names != nil && !slices.Contains(choice.Names, s.Node) })
+		schedules = slices.DeleteFunc(schedules, func(s view.Schedule) bool { return choice.Names != nil && !slices.Contains(choice.Names, s.Node) })
 		return out.print(schedules, func() {
-			listing("NODE "+scheduleHeading, func(s hub.Schedule) []string {
+			listing("NODE "+scheduleHeading, func(s view.Schedule) []string {
 				s.LastError = strings.Replace(s.LastError, "(hutch logs ", "(hutch fleet logs ", 1)
 				return append([]string{s.Node}, scheduleRow(s.Schedule)...)
 			})(schedules)

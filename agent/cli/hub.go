@@ -15,10 +15,11 @@ import (
 	"github.com/hutch/hutch/internal/broker"
 	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/units"
-	"github.com/hutch/hutch/sync/hub"
+	"github.com/hutch/hutch/sync/bootstrap"
 	"github.com/hutch/hutch/sync/link"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/operator"
+	"github.com/hutch/hutch/sync/view"
 )
 
 func hubCommand() *cobra.Command {
@@ -84,7 +85,7 @@ func hubInitCommand() *cobra.Command {
 			return fmt.Errorf("%s holds a fleet's key already (use another HUTCH_HOME for another fleet)", dir)
 		}
 		admin := operator.New(dir, operator.Profile{Name: message.Admin, Broker: broker.Options{URLs: options.URLs, CA: options.CA}})
-		if err := hub.Init(operator.HubDir(dir), admin.Signer, options); err != nil {
+		if err := bootstrap.InitHub(operator.HubDir(dir), admin.Signer, options); err != nil {
 			return err
 		}
 		if err := admin.Save(); err != nil {
@@ -134,4 +135,22 @@ func inviteCommand() *cobra.Command {
 	cmd.Flags().IntVar(&count, "count", 0, "let this many nodes enrol, each as NAME-SOMETHING")
 	cmd.Flags().Var(&life, "expire", "how long the token holds")
 	return reach.add(cmd, "the node's")
+}
+
+func hubServeCommand() *cobra.Command {
+	var listen, cert, key string
+	keep := units.Duration(90 * 24 * time.Hour)
+	cmd := command("serve", "Run the hub; it never reads the admin's key", 0, 0, func(context.Context, *api.Client, []string) error {
+		own, err := home.Own()
+		if err != nil {
+			return err
+		}
+		return becomeHelper(hubProgram, "serve", string(operator.HubDir(own)),
+			"-listen="+listen, "-tls-cert="+cert, "-tls-key="+key, "-keep="+time.Duration(keep).String())
+	})
+	cmd.Flags().StringVar(&listen, "listen", "", "HOST:PORT for the API; beyond loopback it needs TLS (default "+view.DefaultAddress+")")
+	cmd.Flags().StringVar(&cert, "tls-cert", "", "a PEM file with the hub's certificate")
+	cmd.Flags().StringVar(&key, "tls-key", "", "a PEM file with its key")
+	cmd.Flags().Var(&keep, "keep", "how long tasks and proposals stay after their end; audit logs stay for ever")
+	return cmd
 }

@@ -5,13 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,7 +17,6 @@ import (
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/grant"
-	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/task"
 	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/internal/yamlfile"
@@ -109,10 +106,9 @@ func (f *mcpFlags) sandbox(files []string) (spec *task.Spec, err error) {
 
 // becomeMCPServer replaces this process with the helper. The settings can hold secrets, so they go in memory.
 func becomeMCPServer(settings api.Sandboxes) error {
-	assets, assetsErr := home.Assets()
 	self, selfErr := os.Executable()
 	fd, err := unix.MemfdCreate("settings", 0)
-	if err := cmp.Or(assetsErr, selfErr, err); err != nil {
+	if err := cmp.Or(selfErr, err); err != nil {
 		return err
 	}
 	file := os.NewFile(uintptr(fd), "settings")
@@ -124,6 +120,5 @@ func becomeMCPServer(settings api.Sandboxes) error {
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
-	helper := filepath.Join(assets, "hutch-mcp")
-	return fmt.Errorf("start %s: %w (install hutch again, or run make build)", helper, syscall.Exec(helper, []string{helper, strconv.Itoa(fd)}, os.Environ()))
+	return becomeHelper(mcpProgram, strconv.Itoa(fd))
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/backup"
 	"github.com/hutch/hutch/internal/home"
-	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/link"
 )
 
@@ -89,7 +88,7 @@ func (f restoreFlags) newNodeEpoch(dir home.Dir, taken time.Time) ([][]string, e
 }
 
 func newHubEpoch(dir home.Dir) ([][]string, error) {
-	dropped, err := hub.NewEpoch(dir)
+	dropped, err := askHelper(hubProgram, "new-epoch", string(dir))
 	return [][]string{
 		{"Commands", fmt.Sprint(dropped, " were waiting, and are dropped (see hutch fleet commands --all)")},
 		{"Next", "hutch hub serve; the nodes refill it. Revoke again any node that was revoked after the backup"},

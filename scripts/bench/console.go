@@ -29,7 +29,7 @@ func (b *bench) console() error {
 	}
 	defer silent.Close()
 	defer os.RemoveAll(hub.Dir)
-	if _, err := rig.Output(exec.Command("go", "run", "./agent/internal/console/internal/fillhub",
+	if _, err := rig.Output(exec.Command("go", "run", "./sync/hub/internal/fillhub",
 		"-home", hub.Home()+"/hub", "-broker", "mqtt://"+silent.Addr().String(), "-nodes", "1000", "-records", "1000000")); err != nil {
 		return err
 	}

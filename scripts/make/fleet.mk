@@ -1,5 +1,11 @@
 .PHONY: demo-fleet packages-broker packages-curl
 
+build: hub-$(ARCH)
+
+hub-%:
+	@echo "==> Building hutch-hub for $*"
+	@GOARCH=$* $(BUILD) -o lib/hutch/$*/hutch-hub ./cmd/hutch-hub
+
 demo-fleet: all packages-broker
 	@$(GO) run ./scripts/demo-fleet bin/hutch
 

@@ -27,7 +27,7 @@ tarball-%: contents-% images-%
 	@scripts/package/build.sh tar $* $(DIST)/hutch-%-linux-$*.tar.gz $(IMAGES)
 
 # This machine's own hutch prints the man page and the completions.
-contents-%: hutch-$(ARCH) hutch-% guest-% infer-% mcp-%
+contents-%: hutch-$(ARCH) hutch-% guest-% infer-% mcp-% hub-%
 	@$(MAKE) -s lib/hutch/$*/kernel lib/hutch/$*/libonnxruntime.so.1
 
 images-%:

@@ -17,26 +17,38 @@ import (
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
-	"github.com/hutch/hutch/internal/store"
-	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/internal/httpapi"
 	"github.com/hutch/hutch/internal/transfer"
 	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/view"
 )
-
-// CallLife is how long the signature of a call holds, and so how far the clocks may differ.
-const CallLife = 5 * time.Minute
 
 var (
-	errUnknown   = errors.New("the hub does not know who calls")
-	errForbidden = errors.New("forbidden")
+	errUnknown   = httpapi.Errorf(http.StatusUnauthorized, "the hub does not know who calls")
+	errForbidden = httpapi.Errorf(http.StatusForbidden, "forbidden")
 )
+
+var frame = httpapi.Frame{Explain: explain, Empty: json.RawMessage("null")}
+
+func explain(err error) (int, api.Error) {
+	if errors.Is(err, ErrInvalid) {
+		return http.StatusBadRequest, api.Error{Message: err.Error()}
+	}
+	return httpapi.StatusOf(err), api.Error{Message: err.Error()}
+}
 
 // call is one request, from an operator.
 type call struct {
 	*Hub
-	w       http.ResponseWriter
-	r       *http.Request
-	started bool
+	*httpapi.Call
+}
+
+// Write streams bytes of any kind.
+func (c *call) Write(p []byte) (int, error) {
+	if !c.Streaming {
+		c.SetType("application/octet-stream")
+	}
+	return c.Call.Write(p)
 }
 
 type route struct {
@@ -51,8 +63,8 @@ var routes = []route{
 	{"PUT /v1/keys", message.RoleAdmin, (*call).setKeys},
 	{"GET /v1/nodes", "", func(c *call) (any, error) { return c.Nodes(c.selector()), nil }},
 	{"GET /v1/placement", "", func(c *call) (any, error) { return c.Place(c.selector()) }},
-	{"GET /v1/nodes/{node}", "", func(c *call) (any, error) { return c.Node(c.r.PathValue("node")) }},
-	{"DELETE /v1/nodes/{node}", message.RoleAdmin, func(c *call) (any, error) { return nil, c.Revoke(c.r.PathValue("node")) }},
+	{"GET /v1/nodes/{node}", "", func(c *call) (any, error) { return c.Node(c.Path("node")) }},
+	{"DELETE /v1/nodes/{node}", message.RoleAdmin, func(c *call) (any, error) { return nil, c.Revoke(c.Path("node")) }},
 	{"GET /v1/nodes/{node}/audit", "", (*call).export},
 	{"GET /v1/audit", "", (*call).audit},
 	{"GET /v1/schedules", "", func(c *call) (any, error) { return c.Schedules(c.Nodes(c.selector())), nil }},
@@ -64,16 +76,16 @@ var routes = []route{
 		c.dropIfSpoiled(c.blob())
 		return c.BlobHeld(c.blob()), nil
 	}},
-	{"PUT /v1/blobs/{sha256}", message.RoleDispatch, func(c *call) (any, error) { return nil, c.Upload(c.blob(), c.number("offset"), c.r.Body) }},
+	{"PUT /v1/blobs/{sha256}", message.RoleDispatch, func(c *call) (any, error) { return nil, c.Upload(c.blob(), c.Number("offset"), c.Request.Body) }},
 
 	{"GET /v1/tasks", "", func(c *call) (any, error) { return c.Tasks(c.filter()) }},
-	{"GET /v1/tasks/{id}", "", func(c *call) (any, error) { return c.Task(c.r.PathValue("id")) }},
-	{"GET /v1/tasks/{id}/events", "", streaming((*Hub).Task, func(c *call, t Task) error { return c.Events(c.r.Context(), t, c.flag("log"), c.flag("follow"), c) })},
+	{"GET /v1/tasks/{id}", "", func(c *call) (any, error) { return c.Task(c.Path("id")) }},
+	{"GET /v1/tasks/{id}/events", "", streaming((*Hub).Task, func(c *call, t view.Task) error { return c.Events(c.Context(), t, c.Flag("log"), c.Flag("follow"), c) })},
 	{"GET /v1/tasks/{id}/outputs", "", streaming((*Hub).Task, (*call).outputs)},
 
 	{"GET /v1/proposals", "", func(c *call) (any, error) { return c.Proposals(c.filter()) }},
-	{"GET /v1/proposals/{id}", "", func(c *call) (any, error) { return c.Proposal(c.r.PathValue("id")) }},
-	{"GET /v1/proposals/{id}/body", "", streaming((*Hub).Proposal, func(c *call, p Proposal) error { return c.Body(p, c) })},
+	{"GET /v1/proposals/{id}", "", func(c *call) (any, error) { return c.Proposal(c.Path("id")) }},
+	{"GET /v1/proposals/{id}/body", "", streaming((*Hub).Proposal, func(c *call, p view.Proposal) error { return c.Body(p, c) })},
 	{"GET /v1/proposals/{id}/attachments/{index}", "", streaming((*Hub).Proposal, (*call).attachment)},
 }
 
@@ -82,30 +94,29 @@ func (h *Hub) API() http.Handler {
 	mux := http.NewServeMux()
 	for _, route := range routes {
 		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {
-			c := &call{Hub: h, w: w, r: r}
-			var answer any
-			err := c.authenticate(route.needs)
-			if err == nil {
-				answer, err = route.serve(c)
+			c := &call{h, frame.Begin(w, r)}
+			if err := c.authenticate(route.needs); err != nil {
+				c.Finish(nil, err)
+				return
 			}
-			c.finish(answer, err)
+			c.Finish(route.serve(c))
 		})
 	}
 	return mux
 }
 
 func (c *call) authenticate(needs message.Role) error {
-	signed, _ := strings.CutPrefix(c.r.Header.Get("Authorization"), "Bearer ")
+	signed, _ := strings.CutPrefix(c.Request.Header.Get("Authorization"), "Bearer ")
 	roster := c.Roster()
 	o, err := message.Open([]byte(signed), c.fleet, message.Hub, roster.KeyOf)
 	var target string
 	switch now := time.Now(); {
 	case err != nil:
 		return fmt.Errorf("%w: %w (ask the admin to add your key: hutch fleet keys)", errUnknown, err)
-	case o.Kind != message.KindCall || !decodes(o.Body, &target) || target != c.r.Method+" "+c.r.RequestURI:
+	case o.Kind != message.KindCall || !decodes(o.Body, &target) || target != c.Request.Method+" "+c.Request.RequestURI:
 		return fmt.Errorf("%w: the signature is for another call", errUnknown)
-	case o.Expires < now.Unix() || o.Expires > now.Add(2*CallLife).Unix():
-		return fmt.Errorf("%w: your clock and the hub's, which says %s, differ by more than %v", errUnknown, now.UTC().Format(time.RFC3339), CallLife)
+	case o.Expires < now.Unix() || o.Expires > now.Add(2*view.CallLife).Unix():
+		return fmt.Errorf("%w: your clock and the hub's, which says %s, differ by more than %v", errUnknown, now.UTC().Format(time.RFC3339), view.CallLife)
 	}
 	if operator := roster.Operator(o.Signer); operator.Browser || needs != "" && !slices.Contains(operator.Roles, needs) {
 		return fmt.Errorf("%w: this takes a key with the role %s, outside a browser", errForbidden, cmp.Or(needs, "dispatch or approve"))
@@ -113,73 +124,28 @@ func (c *call) authenticate(needs message.Role) error {
 	return nil
 }
 
-func (c *call) finish(answer any, err error) {
-	if c.started {
-		if err != nil {
-			c.w.Header().Set(http.TrailerPrefix+api.ErrorTrailer, text.Line(err.Error()))
-		}
-		return
-	}
-	status := http.StatusOK
-	if err != nil {
-		answer, status = &api.Error{Message: err.Error()}, http.StatusServiceUnavailable
-		for kind, code := range map[error]int{
-			errUnknown: http.StatusUnauthorized, errForbidden: http.StatusForbidden, store.ErrNotFound: http.StatusNotFound, ErrInvalid: http.StatusBadRequest,
-		} {
-			if errors.Is(err, kind) {
-				status = code
-			}
-		}
-	}
-	c.w.Header().Set("Content-Type", "application/json")
-	c.w.WriteHeader(status)
-	_ = json.NewEncoder(c.w).Encode(answer)
-}
-
-// Write streams an answer, each piece at once.
-func (c *call) Write(p []byte) (int, error) {
-	if !c.started {
-		c.w.Header().Set("Content-Type", "application/octet-stream")
-		c.started = true
-	}
-	n, err := c.w.Write(p)
-	return n, errors.Join(err, http.NewResponseController(c.w).Flush())
-}
-
 func streaming[T any](find func(*Hub, string) (T, error), write func(*call, T) error) func(*call) (any, error) {
 	return func(c *call) (any, error) {
-		found, err := find(c.Hub, c.r.PathValue("id"))
+		found, err := find(c.Hub, c.Path("id"))
 		if err == nil {
 			err = write(c, found)
 		}
-		c.started = c.started || err == nil // an empty answer is one too
+		c.Streaming = c.Streaming || err == nil // an empty answer is one too
 		return nil, err
 	}
 }
 
-func (c *call) outputs(t Task) error {
+func (c *call) outputs(t view.Task) error {
 	return transfer.Send(c, "", func(w io.Writer, _ transfer.Dropped) error { return c.Outputs(t, w) })
 }
 
-func (c *call) query(name string) string { return c.r.URL.Query().Get(name) }
-
-func (c *call) flag(name string) bool {
-	set, _ := strconv.ParseBool(c.query(name))
-	return set
-}
-
-func (c *call) number(name string) int64 {
-	n, _ := strconv.ParseInt(c.query(name), 10, 64)
-	return max(n, 0)
-}
-
 func (c *call) filter() Filter {
-	return Filter{Node: c.query("node"), All: c.flag("all"), Before: uint64(c.number("before")), Limit: int(c.number("limit"))}
+	return Filter{Node: c.Query("node"), All: c.Flag("all"), Before: uint64(c.Number("before")), Limit: int(c.Number("limit"))}
 }
 
 func (c *call) selector() Selector {
-	s := Selector{Labels: map[string]string{}, Models: c.r.URL.Query()["model"], Retired: c.flag("all"), After: c.query("after"), Limit: int(c.number("limit"))}
-	for _, label := range c.r.URL.Query()["label"] {
+	s := Selector{Labels: map[string]string{}, Models: c.Request.URL.Query()["model"], Retired: c.Flag("all"), After: c.Query("after"), Limit: int(c.Number("limit"))}
+	for _, label := range c.Request.URL.Query()["label"] {
 		key, value, _ := strings.Cut(label, "=")
 		s.Labels[key] = value
 	}
@@ -187,11 +153,11 @@ func (c *call) selector() Selector {
 }
 
 func (c *call) blob() message.Blob {
-	return message.Blob{SHA256: c.r.PathValue("sha256"), Size: c.number("size")}
+	return message.Blob{SHA256: c.Path("sha256"), Size: c.Number("size")}
 }
 
 func (c *call) signedBody() ([]byte, error) {
-	return io.ReadAll(io.LimitReader(c.r.Body, message.MaxSize+1))
+	return io.ReadAll(io.LimitReader(c.Request.Body, message.MaxSize+1))
 }
 
 func (c *call) setKeys() (any, error) {
@@ -212,13 +178,13 @@ func (c *call) post() (any, error) {
 
 func (c *call) await() (any, error) {
 	const longest = 3600
-	ctx, cancel := context.WithTimeout(c.r.Context(), time.Duration(min(c.number("wait"), longest))*time.Second)
+	ctx, cancel := context.WithTimeout(c.Context(), time.Duration(min(c.Number("wait"), longest))*time.Second)
 	defer cancel()
-	return c.Await(ctx, c.r.PathValue("id"))
+	return c.Await(ctx, c.Path("id"))
 }
 
-func (c *call) attachment(p Proposal) error {
-	index, err := strconv.Atoi(c.r.PathValue("index"))
+func (c *call) attachment(p view.Proposal) error {
+	index, err := strconv.Atoi(c.Path("index"))
 	if err != nil {
 		return invalid("give an attachment's place in the list, from 0")
 	}
@@ -226,7 +192,7 @@ func (c *call) attachment(p Proposal) error {
 }
 
 func (c *call) export() (any, error) {
-	n, err := c.Node(c.r.PathValue("node"))
+	n, err := c.Node(c.Path("node"))
 	if err != nil {
 		return nil, err
 	}
@@ -235,12 +201,12 @@ func (c *call) export() (any, error) {
 }
 
 func (c *call) audit() (_ any, err error) {
-	var n Node
-	if name := c.query("node"); name != "" {
+	var n view.Node
+	if name := c.Query("node"); name != "" {
 		if n, err = c.Node(name); err != nil {
 			return nil, err
 		}
 	}
 	f := c.filter()
-	return c.Audit(n.Address, audit.Query{Task: c.query("task"), Kind: c.query("kind"), Verdict: c.query("verdict"), Text: c.query("text"), Before: f.Before, Limit: f.Limit})
+	return c.Audit(n.Address, audit.Query{Task: c.Query("task"), Kind: c.Query("kind"), Verdict: c.Query("verdict"), Text: c.Query("text"), Before: f.Before, Limit: f.Limit})
 }

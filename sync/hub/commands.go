@@ -11,26 +11,18 @@ import (
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/report"
+	"github.com/hutch/hutch/sync/view"
 )
 
-var commands = table[Command]{"command"}
+var commands = table[view.Command]{"command"}
 
 // maxWaiting bounds the commands that wait for one node.
 const maxWaiting = 10_000
 
-// Command is what has come of an operator's message.
-type Command struct {
-	ID   string `json:"id"`
-	Node string `json:"node"`
-	report.Answer
-	Expires time.Time   `json:"expires,omitzero"`
-	Key     message.Key `json:"key,omitempty"` // that signed it
-}
-
 // Post keeps a signed command for the node that it names. Posting one again changes nothing.
-func (h *Hub) Post(signed []byte) (Command, error) {
+func (h *Hub) Post(signed []byte) (view.Command, error) {
 	if len(signed) > message.MaxSize {
-		return Command{}, invalid("%v: it may have %d bytes", message.Oversized, message.MaxSize)
+		return view.Command{}, invalid("%v: it may have %d bytes", message.Oversized, message.MaxSize)
 	}
 	roster, address := h.Roster(), message.Receiver(signed)
 	o, err := message.Open(signed, h.fleet, address, roster.KeyOf)
@@ -41,22 +33,25 @@ func (h *Hub) Post(signed []byte) (Command, error) {
 		err = roster.Operator(o.Signer).May(o.Kind)
 	}
 	if err != nil {
-		return Command{}, invalid("%v", err)
+		return view.Command{}, invalid("%v", err)
 	}
 	n, err := h.Node(address)
 	switch {
 	case err != nil:
-		return Command{}, err
-	case n.Address != address || n.State == Revoked || n.State == Replaced:
-		return Command{}, invalid("%s is not the address of a node in the fleet (see hutch fleet nodes)", address)
+		return view.Command{}, err
+	case n.Address != address || n.State == view.Revoked || n.State == view.Replaced:
+		return view.Command{}, invalid("%s is not the address of a node in the fleet (see hutch fleet nodes)", address)
 	case n.Waiting >= maxWaiting:
-		return Command{}, invalid("%d commands wait for %s already", n.Waiting, n.Name)
+		return view.Command{}, invalid("%d commands wait for %s already", n.Waiting, n.Name)
 	}
-	c := Command{o.ID, n.Name, report.Answer{Kind: o.Kind, Signer: o.Signer, State: report.Waiting}, time.Unix(o.Expires, 0).UTC(), roster.KeyOf(o.Signer)}
+	c := view.Command{
+		ID: o.ID, Node: n.Name, Expires: time.Unix(o.Expires, 0).UTC(), Key: roster.KeyOf(o.Signer),
+		Answer: report.Answer{Kind: o.Kind, Signer: o.Signer, State: report.Waiting},
+	}
 	isPush := o.Kind == message.KindPush
 	if isPush && len(o.Bytes) > 0 { // a node that needs it again will ask for it as for any other data
 		if err := durable.WriteFile(h.blobPath(o.Data.SHA256), o.Bytes); err != nil {
-			return Command{}, err
+			return view.Command{}, err
 		}
 	}
 	if o.Data != nil && (isPush || len(o.Bytes) == 0) {
@@ -79,7 +74,7 @@ func (h *Hub) Post(signed []byte) (Command, error) {
 }
 
 // foresee shows what a command is going to do.
-func (h *Hub) foresee(tx *bolt.Tx, r *row[Command], o *message.Opened) error {
+func (h *Hub) foresee(tx *bolt.Tx, r *row[view.Command], o *message.Opened) error {
 	var dispatch message.Dispatch
 	var target message.Target
 	switch {
@@ -99,7 +94,7 @@ func (h *Hub) foresee(tx *bolt.Tx, r *row[Command], o *message.Opened) error {
 }
 
 // settle takes a command out of its node's queue.
-func (h *Hub) settle(tx *bolt.Tx, r *row[Command], state report.State, reason string) (err error) {
+func (h *Hub) settle(tx *bolt.Tx, r *row[view.Command], state report.State, reason string) (err error) {
 	address := addressIn(r.Key)
 	if queued := numbered(address, r.Number); queues.In(tx).Get(queued) != nil {
 		err = queues.In(tx).Delete(queued)
@@ -124,7 +119,7 @@ func (h *Hub) takeAnswer(tx *bolt.Tx, m *member, part report.Part, content []byt
 }
 
 // dropCommands settles those that wait for a node, where judge gives them a state.
-func (h *Hub) dropCommands(tx *bolt.Tx, address string, judge func(*row[Command]) (report.State, string)) error {
+func (h *Hub) dropCommands(tx *bolt.Tx, address string, judge func(*row[view.Command]) (report.State, string)) error {
 	var keys []string
 	cursor, prefix := queues.In(tx).Cursor(), []byte(address+"\n")
 	for key, _ := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, _ = cursor.Next() {
@@ -143,12 +138,12 @@ func (h *Hub) dropCommands(tx *bolt.Tx, address string, judge func(*row[Command]
 }
 
 // Commands lists those that have no final answer, or all.
-func (h *Hub) Commands(f Filter) (Page[Command], error) {
-	return list(h.db, commands, f, func(r *row[Command]) (Command, bool) { return r.Value, true })
+func (h *Hub) Commands(f Filter) (view.Page[view.Command], error) {
+	return list(h.db, commands, f, func(r *row[view.Command]) (view.Command, bool) { return r.Value, true })
 }
 
 // Await returns a command once it has a final answer, or as it stands when ctx ends.
-func (h *Hub) Await(ctx context.Context, id string) (c Command, err error) {
+func (h *Hub) Await(ctx context.Context, id string) (c view.Command, err error) {
 	for {
 		changed := h.Changed()
 		if err := h.db.View(func(tx *bolt.Tx) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/report"
+	"github.com/hutch/hutch/sync/view"
 )
 
 const epochKey = "epoch"
@@ -25,7 +26,7 @@ func NewEpoch(dir home.Dir) (dropped int, err error) {
 	err = h.commit(func(tx *bolt.Tx) error {
 		err := store.Meta.Put(tx, epochKey, message.NewID())
 		for _, address := range h.withMail(func(*mailbox) bool { return true }) {
-			err = errors.Join(err, h.dropCommands(tx, address, func(*row[Command]) (report.State, string) {
+			err = errors.Join(err, h.dropCommands(tx, address, func(*row[view.Command]) (report.State, string) {
 				dropped++
 				return report.Refused, "it was waiting in the backup that the hub was restored from; if the node has carried it out, it will say so"
 			}))
@@ -60,7 +61,7 @@ func successionRefusal(m, latest *member) string {
 	const remedy = " (join again with a new token and --replace)"
 	switch {
 	case latest.Origin() != m.Origin() || slices.Contains(latest.After, m.Key.Fingerprint()):
-		return standing{Retired: Replaced}.refusal()
+		return standing{Retired: view.Replaced}.refusal()
 	case latest.Retired != "":
 		return latest.refusal()
 	case latest.Alarm != "":

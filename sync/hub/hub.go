@@ -5,10 +5,8 @@ package hub
 import (
 	"context"
 	"crypto/ed25519"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"sync"
@@ -16,12 +14,13 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/internal/broker"
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/notify"
 	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/sync/bootstrap"
 	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/view"
 )
 
 // The buckets of hub.db beside store.Meta, with their keys and values. A key of a task,
@@ -40,36 +39,6 @@ const (
 	proposed  store.Bucket = "proposed"   // task's key and number: proposal's key
 )
 
-const (
-	settingsFile   = "hub.json"
-	settingsFormat = 1
-	rosterKey      = "roster"
-)
-
-// settings is hub.json.
-type settings struct {
-	Format int            `json:"format"`
-	Admin  message.Key    `json:"admin"`
-	Seed   []byte         `json:"seed"`
-	Broker broker.Options `json:"broker"`
-	Roster string         `json:"roster"` // the first; later ones are in the database
-}
-
-// Init makes a new fleet's hub in dir, which can then be moved to another machine.
-func Init(dir home.Dir, admin message.Signer, reach broker.Options) error {
-	if _, err := os.Stat(dir.Path(settingsFile)); err == nil {
-		return fmt.Errorf("%s holds a hub already (use another HUTCH_HOME for another fleet)", dir)
-	}
-	public, private, _ := ed25519.GenerateKey(nil)
-	roster, err := admin.Sign(message.Message{Fleet: admin.Public().Fingerprint(), To: message.Anyone, Kind: message.KindKeys},
-		message.Roster{Version: 1, Hub: message.Key(public)}, nil)
-	if err := errors.Join(err, reach.Check()); err != nil {
-		return err
-	}
-	encoded, _ := json.MarshalIndent(settings{settingsFormat, admin.Public(), private.Seed(), reach, string(roster)}, "", "  ")
-	return errors.Join(dir.Make(), durable.WriteFile(dir.Path(settingsFile), encoded))
-}
-
 // Hub is safe for concurrent use.
 type Hub struct {
 	// Keep is how long tasks, proposals and commands stay after their end; 0 is for ever. Set it before Run.
@@ -77,7 +46,7 @@ type Hub struct {
 
 	// Set by Open.
 	dir      home.Dir
-	settings settings
+	settings bootstrap.Hub
 	fleet    string
 	epoch    string // empty until it is restored from a backup
 	signer   message.Signer
@@ -109,18 +78,9 @@ func Open(dir home.Dir) (*Hub, error) {
 	if err := dir.CheckRestored(); err != nil {
 		return nil, err
 	}
-	encoded, err := os.ReadFile(dir.Path(settingsFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("there is no hub in %s (make one with hutch hub init, or move that folder here)", dir)
-	}
-	if err == nil {
-		err = json.Unmarshal(encoded, &h.settings)
-	}
-	if err == nil && (h.settings.Format != settingsFormat || len(h.settings.Seed) != ed25519.SeedSize) {
-		err = fmt.Errorf("it is damaged, or newer than format %d, which this hutch reads", settingsFormat)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", dir.Path(settingsFile), err)
+	var err error
+	if h.settings, err = bootstrap.LoadHub(dir); err != nil {
+		return nil, err
 	}
 	h.fleet, h.signer = h.settings.Admin.Fingerprint(), message.Signer{Name: message.Hub, Key: ed25519.NewKeyFromSeed(h.settings.Seed)}
 	buckets := []store.Bucket{store.Meta, members, invites, draws, schedules, copies, batches, batchesOf, files, chunks, queues, proposed}
@@ -169,21 +129,9 @@ func (h *Hub) Admin() message.Key { return h.settings.Admin }
 // Dir is the hub's folder.
 func (h *Hub) Dir() home.Dir { return h.dir }
 
-// Status describes a hub.
-type Status struct {
-	Fleet   string                  `json:"fleet"`
-	Broker  string                  `json:"broker,omitempty"` // while it is connected
-	Problem string                  `json:"problem,omitempty"`
-	Nodes   int                     `json:"nodes"`
-	Online  int                     `json:"online"`
-	Alarms  int                     `json:"alarms"`
-	Records uint64                  `json:"records"`
-	Ignored map[message.Fault]int64 `json:"ignored"` // messages since it started
-}
-
 // Status is cheap enough for a health check.
-func (h *Hub) Status() Status {
-	status := Status{Fleet: h.fleet}
+func (h *Hub) Status() view.Status {
+	status := view.Status{Fleet: h.fleet}
 	_ = h.db.View(func(tx *bolt.Tx) error {
 		status.Records = batches.In(tx).Sequence()
 		return nil

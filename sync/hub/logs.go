@@ -18,6 +18,7 @@ import (
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/sync/report"
+	"github.com/hutch/hutch/sync/view"
 )
 
 // logCopy is where the hub's copy of a node's log stands.
@@ -95,15 +96,9 @@ func (h *Hub) Export(address string, to io.Writer) error {
 	return err
 }
 
-// Record is an audit record with its node.
-type Record struct {
-	audit.Record
-	Node string `json:"node"`
-}
-
 // Audit returns a page of one node's log or, with no address, of all records in the order of their arrival.
-func (h *Hub) Audit(address string, q audit.Query) (Page[Record], error) {
-	page, matches, before := Page[Record]{Items: []Record{}}, q.Matcher(), cmp.Or(q.Before, math.MaxUint64)
+func (h *Hub) Audit(address string, q audit.Query) (view.Page[view.Record], error) {
+	page, matches, before := view.Page[view.Record]{Items: []view.Record{}}, q.Matcher(), cmp.Or(q.Before, math.MaxUint64)
 	err := h.db.View(func(tx *bolt.Tx) error {
 		cursor, prefix := batches.In(tx).Cursor(), []byte(nil)
 		if address != "" {
@@ -129,7 +124,7 @@ func (h *Hub) Audit(address string, q audit.Query) (Page[Record], error) {
 }
 
 // addMatches adds a batch's records from its last, and sets Next if the page has no room for them all.
-func addMatches(page *Page[Record], batch []byte, first, before uint64, most int, matches func([]byte) bool) {
+func addMatches(page *view.Page[view.Record], batch []byte, first, before uint64, most int, matches func([]byte) bool) {
 	address, lines, _ := bytes.Cut(batch, []byte("\n"))
 	if !matches(lines) {
 		return
@@ -141,7 +136,7 @@ func addMatches(page *Page[Record], batch []byte, first, before uint64, most int
 			page.Next = at + 1
 			return
 		default:
-			r := Record{Node: nameIn(string(address))}
+			r := view.Record{Node: nameIn(string(address))}
 			if err := json.Unmarshal(line, &r.Record); err != nil {
 				r.Record = audit.Record{Kind: "unreadable", Detail: err.Error()}
 			}

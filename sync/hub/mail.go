@@ -11,6 +11,7 @@ import (
 
 	"github.com/hutch/hutch/internal/retry"
 	"github.com/hutch/hutch/sync/report"
+	"github.com/hutch/hutch/sync/view"
 )
 
 // inFlight is how many of a node's commands are sent before the first is answered.
@@ -134,7 +135,7 @@ func (h *Hub) remind(ctx context.Context) {
 func (h *Hub) dropExpired(address string, now time.Time) error {
 	found := false
 	_ = h.db.View(func(tx *bolt.Tx) error {
-		return h.dropCommands(tx, address, func(r *row[Command]) (report.State, string) {
+		return h.dropCommands(tx, address, func(r *row[view.Command]) (report.State, string) {
 			found = found || now.After(r.Value.Expires)
 			return "", ""
 		})
@@ -143,7 +144,7 @@ func (h *Hub) dropExpired(address string, now time.Time) error {
 		return nil
 	}
 	return h.commit(func(tx *bolt.Tx) error {
-		return h.dropCommands(tx, address, func(r *row[Command]) (report.State, string) {
+		return h.dropCommands(tx, address, func(r *row[view.Command]) (report.State, string) {
 			if now.After(r.Value.Expires) {
 				return report.Expired, "it expired before the node had answered"
 			}

@@ -14,6 +14,7 @@ import (
 	"github.com/hutch/hutch/internal/mqtt"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/report"
+	"github.com/hutch/hutch/sync/view"
 )
 
 // member is one enrolment of a node.
@@ -37,14 +38,6 @@ type standing struct {
 	Seen    time.Time     `json:"seen"`
 }
 
-// The states of a node.
-const (
-	Online   = "online"
-	Offline  = "offline"
-	Revoked  = "revoked"
-	Replaced = "replaced" // a board has enrolled under its name since
-)
-
 func (h *Hub) loadMembers(tx *bolt.Tx) error {
 	return members.In(tx).ForEach(func(address, encoded []byte) error {
 		m := &member{}
@@ -60,7 +53,7 @@ func (h *Hub) loadMembers(tx *bolt.Tx) error {
 
 func (h *Hub) index(m *member) {
 	h.byAddress[m.Address()] = m
-	if m.Retired != Replaced {
+	if m.Retired != view.Replaced {
 		h.byName[m.Name] = m
 	}
 }
@@ -113,7 +106,7 @@ func (h *Hub) welcome(tx *bolt.Tx, m *member, invite message.Invite, expires int
 			return other.refusal(), nil
 		}
 		related = related || other.Origin() == m.Origin()
-		if other.Retired != Replaced {
+		if other.Retired != view.Replaced {
 			namesake = other
 		}
 	}
@@ -127,7 +120,7 @@ func (h *Hub) welcome(tx *bolt.Tx, m *member, invite message.Invite, expires int
 		tx.OnCommit(func() {
 			slog.Warn("a node was restored from a backup, or has repaired its database", "node", m.Address(), "was", namesake.Address())
 		})
-		err = h.retire(tx, namesake.Address(), Replaced)
+		err = h.retire(tx, namesake.Address(), view.Replaced)
 	case uses >= max(invite.Count, 1):
 		return "the token has been used (get another with hutch hub invite)", nil
 	case expires < time.Now().Unix():
@@ -135,7 +128,7 @@ func (h *Hub) welcome(tx *bolt.Tx, m *member, invite message.Invite, expires int
 	case invite.Count > 0 && namesake.Name != "" && namesake.Retired == "":
 		return fmt.Sprintf("there is a node %s already (choose another name, or get a token for it with hutch hub invite %[1]s)", m.Name), nil
 	case namesake.Name != "":
-		err = h.retire(tx, namesake.Address(), Replaced)
+		err = h.retire(tx, namesake.Address(), view.Replaced)
 	}
 	tx.OnCommit(func() {
 		h.mu.Lock()
@@ -161,19 +154,19 @@ func (s standing) refusal() string {
 func (h *Hub) retire(tx *bolt.Tx, address, how string) error {
 	why := "its node has been " + how
 	err := errors.Join(h.change(tx, address, func(s *standing) { s.Retired = how }),
-		h.dropCommands(tx, address, func(*row[Command]) (report.State, string) { return report.Refused, why }))
+		h.dropCommands(tx, address, func(*row[view.Command]) (report.State, string) { return report.Refused, why }))
 	return errors.Join(err, tasks.closeAll(tx, address, func(t *report.Task) { endTask(t, api.Failed, api.ExitHutch, why) }),
-		proposals.closeAll(tx, address, func(*signedProposal) {}),
-		commands.closeAll(tx, address, func(c *Command) { c.State, c.Reason = report.Refused, why }))
+		proposals.closeAll(tx, address, func(*view.SignedProposal) {}),
+		commands.closeAll(tx, address, func(c *view.Command) { c.State, c.Reason = report.Refused, why }))
 }
 
 // Revoke has the hub ignore a node from now on.
 func (h *Hub) Revoke(name string) error {
 	n, err := h.Node(name)
-	if err != nil || n.State == Replaced {
+	if err != nil || n.State == view.Replaced {
 		return err
 	}
-	return h.commit(func(tx *bolt.Tx) error { return h.retire(tx, n.Address, Revoked) })
+	return h.commit(func(tx *bolt.Tx) error { return h.retire(tx, n.Address, view.Revoked) })
 }
 
 func (h *Hub) takeStatus(m *member, o *message.Opened, retained bool) (job, error) {

@@ -6,40 +6,23 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/text"
-	"github.com/hutch/hutch/sync/report"
+	"github.com/hutch/hutch/sync/view"
 )
 
-// Node is a member as operators see it.
-type Node struct {
-	Name     string `json:"name"`
-	Address  string `json:"address"`
-	State    string `json:"state"`
-	Restores int    `json:"restores,omitempty"` // from backups, since it was invited
-	report.Status
-	Joined      time.Time `json:"joined"`
-	LastContact time.Time `json:"last_contact,omitzero"`
-	Records     int64     `json:"records"` // that the hub has verified
-	Backlog     int64     `json:"backlog"` // that it lacked at the last contact
-	Waiting     int       `json:"waiting"` // commands
-	Alarm       string    `json:"alarm,omitempty"`
-	Enrolment   string    `json:"enrolment"` // signed, so that a client need not take the hub's word for the node's keys
-}
-
 // describe is called with mu held.
-func (h *Hub) describe(m *member) Node {
-	n := Node{
-		Name: m.Name, Address: m.Address(), State: cmp.Or(m.Retired, Offline), Status: m.Status,
+func (h *Hub) describe(m *member) view.Node {
+	n := view.Node{
+		Name: m.Name, Address: m.Address(), State: cmp.Or(m.Retired, view.Offline), Status: m.Status,
 		Joined: m.Joined, LastContact: m.Seen, Backlog: m.backlog, Alarm: m.Alarm, Enrolment: m.Signed, Restores: len(m.After),
 	}
 	if n.Online = m.online && m.Retired == ""; n.Online {
-		n.State = Online
+		n.State = view.Online
 	}
 	if box := h.mail[n.Address]; box != nil {
 		n.Waiting = box.waiting
@@ -47,7 +30,7 @@ func (h *Hub) describe(m *member) Node {
 	return n
 }
 
-func (h *Hub) countRecords(nodes []Node) []Node {
+func (h *Hub) countRecords(nodes []view.Node) []view.Node {
 	_ = h.db.View(func(tx *bolt.Tx) error {
 		for i := range nodes {
 			var log logCopy
@@ -60,7 +43,7 @@ func (h *Hub) countRecords(nodes []Node) []Node {
 }
 
 // Node finds one by its name or, as is needed for one that was replaced, its address.
-func (h *Hub) Node(name string) (Node, error) {
+func (h *Hub) Node(name string) (view.Node, error) {
 	h.mu.Lock()
 	m := cmp.Or(h.byAddress[name], h.byName[strings.ToLower(name)])
 	if m == nil {
@@ -69,11 +52,11 @@ func (h *Hub) Node(name string) (Node, error) {
 		if nearest := text.Nearest(name, slices.Collect(maps.Keys(h.byName))); nearest != "" {
 			hint = "did you mean " + nearest + "?"
 		}
-		return Node{}, fmt.Errorf("node %s: %w (%s)", text.Clip(name, 100), store.ErrNotFound, hint)
+		return view.Node{}, fmt.Errorf("node %s: %w (%s)", text.Clip(name, 100), store.ErrNotFound, hint)
 	}
 	n := h.describe(m)
 	h.mu.Unlock()
-	return h.countRecords([]Node{n})[0], nil
+	return h.countRecords([]view.Node{n})[0], nil
 }
 
 // Selector picks nodes. An empty field matches all.
@@ -95,8 +78,8 @@ func (s Selector) matches(m *member) bool {
 }
 
 // Nodes lists by address.
-func (h *Hub) Nodes(s Selector) []Node {
-	nodes := []Node{}
+func (h *Hub) Nodes(s Selector) []view.Node {
+	nodes := []view.Node{}
 	h.mu.Lock()
 	for _, address := range slices.Sorted(maps.Keys(h.byAddress)) {
 		if m := h.byAddress[address]; address > s.After && s.matches(m) && (s.Limit <= 0 || len(nodes) < s.Limit) {
@@ -108,10 +91,10 @@ func (h *Hub) Nodes(s Selector) []Node {
 }
 
 // Place suggests the best of the nodes that match: online, then with power to spare, then least busy, then with the most headroom.
-func (h *Hub) Place(s Selector) (Node, error) {
+func (h *Hub) Place(s Selector) (view.Node, error) {
 	nodes := h.Nodes(s)
 	if len(nodes) == 0 {
-		return Node{}, fmt.Errorf("a node with the labels %v and the models %v: %w (see hutch fleet nodes)", s.Labels, s.Models, store.ErrNotFound)
+		return view.Node{}, fmt.Errorf("a node with the labels %v and the models %v: %w (see hutch fleet nodes)", s.Labels, s.Models, store.ErrNotFound)
 	}
 	// A status is up to a minute old, and misses what was placed since.
 	live := map[string]int{}
@@ -121,7 +104,7 @@ func (h *Hub) Place(s Selector) (Node, error) {
 			return nil
 		})
 	})
-	rank := func(n Node) []float64 {
+	rank := func(n view.Node) []float64 {
 		const unbounded = 1e9
 		headroom, offline, starved := float64(unbounded), 1.0, 0.0
 		if n.Headroom != nil {
@@ -135,7 +118,7 @@ func (h *Hub) Place(s Selector) (Node, error) {
 		}
 		return []float64{offline, starved, float64(live[n.Address]), -headroom}
 	}
-	return slices.MinFunc(nodes, func(a, b Node) int { return slices.Compare(rank(a), rank(b)) }), err
+	return slices.MinFunc(nodes, func(a, b view.Node) int { return slices.Compare(rank(a), rank(b)) }), err
 }
 
 // Draw returns the watts of a node's latest statuses, oldest first.
@@ -144,21 +127,15 @@ func (h *Hub) Draw(address string) (samples []api.PowerSample) {
 	return samples
 }
 
-// Schedule is one of a node's, as it last reported them.
-type Schedule struct {
-	api.Schedule
-	Node string `json:"node"`
-}
-
 // Schedules lists those of some nodes.
-func (h *Hub) Schedules(nodes []Node) []Schedule {
-	all := []Schedule{}
+func (h *Hub) Schedules(nodes []view.Node) []view.Schedule {
+	all := []view.Schedule{}
 	_ = h.db.View(func(tx *bolt.Tx) error {
 		for _, n := range nodes {
 			var stored row[[]api.Schedule]
 			_ = schedules.Get(tx, n.Address, &stored)
 			for _, s := range stored.Value {
-				all = append(all, Schedule{s, n.Name})
+				all = append(all, view.Schedule{Schedule: s, Node: n.Name})
 			}
 		}
 		return nil

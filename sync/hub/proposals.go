@@ -11,27 +11,16 @@ import (
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/report"
+	"github.com/hutch/hutch/sync/view"
 )
 
-var proposals = table[signedProposal]{"proposal"}
+var proposals = table[view.SignedProposal]{"proposal"}
 
-type signedProposal struct {
-	api.Proposal
-	Signed string `json:"signed"` // by its node; whoever decides should read this, and not the hub's copy
-}
-
-// Proposal is one as its node last reported it.
-type Proposal struct {
-	signedProposal
-	Address   string `json:"address"`
-	Enrolment string `json:"enrolment"` // traces the node's key to the admin's
-}
-
-func (h *Hub) showProposal(r *row[signedProposal]) (Proposal, bool) {
+func (h *Hub) showProposal(r *row[view.SignedProposal]) (view.Proposal, bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	address := addressIn(r.Key)
-	return Proposal{r.Value, address, h.byAddress[address].Signed}, true
+	return view.Proposal{SignedProposal: r.Value, Address: address, Enrolment: h.byAddress[address].Signed}, true
 }
 
 func (h *Hub) takeProposal(tx *bolt.Tx, m *member, part report.Part, signed []byte) error {
@@ -40,18 +29,18 @@ func (h *Hub) takeProposal(tx *bolt.Tx, m *member, part report.Part, signed []by
 	if genuine := forged == nil && p.ID == part.ID && p.Node == m.Name && partID.MatchString(p.Task); err != nil || !genuine || part.Seq < r.Seq {
 		return err
 	}
-	r.Value, r.Seq, r.Open = signedProposal{p, string(signed)}, part.Seq, p.State.Unsent() || p.State == api.Unknown
+	r.Value, r.Seq, r.Open = view.SignedProposal{Proposal: p, Signed: string(signed)}, part.Seq, p.State.Unsent() || p.State == api.Unknown
 	err = proposals.put(tx, r)
 	return errors.Join(err, proposed.In(tx).Put(numbered(keyOf(p.Task, m.Address()), r.Number), []byte(r.Key)))
 }
 
 // Proposals lists those that wait for a person or to be sent, or all.
-func (h *Hub) Proposals(f Filter) (Page[Proposal], error) {
+func (h *Hub) Proposals(f Filter) (view.Page[view.Proposal], error) {
 	return list(h.db, proposals, f, h.showProposal)
 }
 
 // Proposal finds one by its id, or the start of that.
-func (h *Hub) Proposal(id string) (p Proposal, err error) {
+func (h *Hub) Proposal(id string) (p view.Proposal, err error) {
 	err = h.db.View(func(tx *bolt.Tx) error {
 		r, err := proposals.find(tx, id)
 		if err == nil {
@@ -63,9 +52,9 @@ func (h *Hub) Proposal(id string) (p Proposal, err error) {
 }
 
 // ProposalsOf returns a task's first thousand, oldest first.
-func (h *Hub) ProposalsOf(task Task) (made []Proposal, err error) {
+func (h *Hub) ProposalsOf(task view.Task) (made []view.Proposal, err error) {
 	err = h.db.View(func(tx *bolt.Tx) error {
-		cursor, prefix := proposed.In(tx).Cursor(), []byte(task.key()+"\n")
+		cursor, prefix := proposed.In(tx).Cursor(), []byte(taskKey(task)+"\n")
 		for at, key := cursor.Seek(prefix); bytes.HasPrefix(at, prefix) && len(made) < maxPage; at, key = cursor.Next() {
 			r, err := proposals.get(tx, string(key))
 			if err != nil {
@@ -82,10 +71,10 @@ func (h *Hub) ProposalsOf(task Task) (made []Proposal, err error) {
 }
 
 // Body writes a proposal's body, once all of it has arrived.
-func (h *Hub) Body(p Proposal, to io.Writer) error { return h.section(p, 0, p.BodySize, to) }
+func (h *Hub) Body(p view.Proposal, to io.Writer) error { return h.section(p, 0, p.BodySize, to) }
 
 // Attachment writes one of a proposal's, by its place in the list.
-func (h *Hub) Attachment(p Proposal, index int, to io.Writer) error {
+func (h *Hub) Attachment(p view.Proposal, index int, to io.Writer) error {
 	if index < 0 || index >= len(p.Attachments) {
 		return invalid("proposal %s has %d attachments", p.ID, len(p.Attachments))
 	}
@@ -99,7 +88,7 @@ func (h *Hub) Attachment(p Proposal, index int, to io.Writer) error {
 	return h.section(p, offset, p.Attachments[index].Size, to)
 }
 
-func (h *Hub) section(p Proposal, offset, size int64, to io.Writer) error {
+func (h *Hub) section(p view.Proposal, offset, size int64, to io.Writer) error {
 	name := fileName(report.KindBody, keyOf(p.ID, p.Address))
 	switch {
 	case size == 0:

@@ -9,6 +9,7 @@ import (
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/report"
+	"github.com/hutch/hutch/sync/view"
 )
 
 // These buckets are made at the first push.
@@ -42,7 +43,7 @@ func notePush(tx *bolt.Tx, key string, o *message.Opened) error {
 }
 
 // settlePush keeps a push that is done, in place of the node's last one of that name.
-func settlePush(tx *bolt.Tx, r *row[Command]) error {
+func settlePush(tx *bolt.Tx, r *row[view.Command]) error {
 	if !r.Value.State.Final() || openPushes.In(tx) == nil || openPushes.In(tx).Get([]byte(r.Key)) == nil {
 		return nil
 	}
@@ -79,7 +80,7 @@ func (h *Hub) pushedBlobs() (map[string]bool, error) {
 	})
 	needed := map[string]bool{}
 	for name, done := range byNode {
-		if n, err := h.Node(name); err != nil || n.State == Revoked {
+		if n, err := h.Node(name); err != nil || n.State == view.Revoked {
 			continue
 		}
 		for _, p := range done {

@@ -10,7 +10,10 @@ import (
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/report"
+	"github.com/hutch/hutch/sync/view"
 )
+
+const rosterKey = "roster"
 
 // Roster is the present list of keys.
 func (h *Hub) Roster() message.Roster {
@@ -40,7 +43,7 @@ func (h *Hub) SetRoster(signed []byte) error {
 	if err := h.commit(func(tx *bolt.Tx) error {
 		err := store.Meta.Put(tx, rosterKey, string(signed))
 		for _, address := range h.withMail(func(*mailbox) bool { return true }) {
-			err = errors.Join(err, h.dropCommands(tx, address, func(r *row[Command]) (report.State, string) {
+			err = errors.Join(err, h.dropCommands(tx, address, func(r *row[view.Command]) (report.State, string) {
 				if c := r.Value; !bytes.Equal(c.Key, roster.KeyOf(c.Signer)) {
 					return report.Refused, fmt.Sprintf("the key of %s was revoked before the node had answered", c.Signer)
 				}

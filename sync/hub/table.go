@@ -15,6 +15,7 @@ import (
 
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/sync/view"
 )
 
 // tableName names three buckets: rows by key, and the keys of all rows and of the open ones by number.
@@ -95,20 +96,14 @@ type Filter struct {
 	Limit  int    // 0 is 100
 }
 
-// Page is some items, newest first. It may be short, or empty, and still have a Next.
-type Page[T any] struct {
-	Items []T    `json:"items"`
-	Next  uint64 `json:"next,omitempty"`
-}
-
 const (
 	maxPage = 1000
 	maxScan = 250_000
 )
 
 // list shows the rows that show accepts.
-func list[T, Shown any](db *bolt.DB, t table[T], f Filter, show func(*row[T]) (Shown, bool)) (Page[Shown], error) {
-	page, index, limit := Page[Shown]{Items: []Shown{}}, t.open(), min(cmp.Or(max(f.Limit, 0), 100), maxPage)
+func list[T, Shown any](db *bolt.DB, t table[T], f Filter, show func(*row[T]) (Shown, bool)) (view.Page[Shown], error) {
+	page, index, limit := view.Page[Shown]{Items: []Shown{}}, t.open(), min(cmp.Or(max(f.Limit, 0), 100), maxPage)
 	if f.All {
 		index = t.order()
 	}

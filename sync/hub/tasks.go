@@ -15,23 +15,17 @@ import (
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/sync/report"
+	"github.com/hutch/hutch/sync/view"
 )
 
 // A task whose Seq is 0 stands in for a dispatch that its node has not yet reported.
 var tasks = table[report.Task]{"task"}
 
-// WaitsForNode is the reason of a task whose dispatch has no answer yet.
-const WaitsForNode = "waits for its node"
+func taskKey(t view.Task) string { return keyOf(t.ID, t.Address) }
 
-// Task is one as its node last reported it.
-type Task struct {
-	report.Task
-	Address string `json:"address"` // of its node
+func showTask(r *row[report.Task]) (view.Task, bool) {
+	return view.Task{Task: r.Value, Address: addressIn(r.Key)}, true
 }
-
-func (t Task) key() string { return keyOf(t.ID, t.Address) }
-
-func showTask(r *row[report.Task]) (Task, bool) { return Task{r.Value, addressIn(r.Key)}, true }
 
 func takeTask(tx *bolt.Tx, m *member, part report.Part, content []byte) error {
 	var task report.Task
@@ -49,7 +43,7 @@ func endTask(t *report.Task, state api.State, code int, reason string) {
 }
 
 // standIn shows a dispatch as a task until the node reports the real one.
-func standIn(tx *bolt.Tx, key string, c Command, spec json.RawMessage) error {
+func standIn(tx *bolt.Tx, key string, c view.Command, spec json.RawMessage) error {
 	r, err := tasks.get(tx, key)
 	if err != nil || r.Seq != 0 {
 		return err
@@ -61,7 +55,7 @@ func standIn(tx *bolt.Tx, key string, c Command, spec json.RawMessage) error {
 	}
 	switch t := &r.Value; c.State {
 	case report.Waiting:
-		t.State, t.Reason = api.Queued, WaitsForNode
+		t.State, t.Reason = api.Queued, view.WaitsForNode
 	case report.Accepted:
 		t.State, t.Reason = api.Queued, "its node is fetching the inputs"
 	case report.Done:
@@ -76,10 +70,10 @@ func standIn(tx *bolt.Tx, key string, c Command, spec json.RawMessage) error {
 }
 
 // Tasks lists the live ones, or all.
-func (h *Hub) Tasks(f Filter) (Page[Task], error) { return list(h.db, tasks, f, showTask) }
+func (h *Hub) Tasks(f Filter) (view.Page[view.Task], error) { return list(h.db, tasks, f, showTask) }
 
 // Task finds one by its id, the start of that, or the name of the latest.
-func (h *Hub) Task(name string) (task Task, err error) {
+func (h *Hub) Task(name string) (task view.Task, err error) {
 	err = h.db.View(func(tx *bolt.Tx) error {
 		r, err := tasks.find(tx, name)
 		if err == nil {
@@ -87,11 +81,11 @@ func (h *Hub) Task(name string) (task Task, err error) {
 		}
 		return err
 	})
-	if task.ID == name || task.key() == name {
+	if task.ID == name || taskKey(task) == name {
 		return task, nil
 	}
 	// A name wins over the start of an id.
-	named, _ := list(h.db, tasks, Filter{All: true, Limit: 1}, func(r *row[report.Task]) (Task, bool) {
+	named, _ := list(h.db, tasks, Filter{All: true, Limit: 1}, func(r *row[report.Task]) (view.Task, bool) {
 		task, _ := showTask(r)
 		return task, task.Name == name
 	})
@@ -106,12 +100,12 @@ func (h *Hub) Task(name string) (task Task, err error) {
 
 // Events writes a task's states and, if asked, its log: api.Events, one a line. The last is
 // the task. With follow, that comes once it has ended and its log and outputs are here.
-func (h *Hub) Events(ctx context.Context, task Task, log, follow bool, to io.Writer) (err error) {
+func (h *Hub) Events(ctx context.Context, task view.Task, log, follow bool, to io.Writer) (err error) {
 	emit := json.NewEncoder(to).Encode
-	logName, told, version, offset := fileName(report.KindLog, task.key()), map[string]bool{}, task.Version, int64(0)
+	logName, told, version, offset := fileName(report.KindLog, taskKey(task)), map[string]bool{}, task.Version, int64(0)
 	for state := ""; ; {
 		changed := h.Changed()
-		if task, err = h.Task(task.key()); err != nil {
+		if task, err = h.Task(taskKey(task)); err != nil {
 			return err
 		}
 		if task.Version != version {
@@ -123,7 +117,7 @@ func (h *Hub) Events(ctx context.Context, task Task, log, follow bool, to io.Wri
 				return err
 			}
 		}
-		whole := logHeld >= task.LogEnd && h.held(fileName(report.KindOutputs, task.key()), version) >= task.OutputsSize
+		whole := logHeld >= task.LogEnd && h.held(fileName(report.KindOutputs, taskKey(task)), version) >= task.OutputsSize
 		if now := string(task.State) + task.Reason; now != state && (whole || !task.State.Ended() || !follow) {
 			state, err = now, emit(api.Event{Task: &task.Task.Task})
 			if err != nil {
@@ -146,7 +140,7 @@ func (h *Hub) Events(ctx context.Context, task Task, log, follow bool, to io.Wri
 	}
 }
 
-func (h *Hub) tellProposals(task Task, told map[string]bool, emit func(any) error) error {
+func (h *Hub) tellProposals(task view.Task, told map[string]bool, emit func(any) error) error {
 	made, err := h.ProposalsOf(task)
 	for _, p := range made {
 		if p.State.Asks() && !told[p.ID] && err == nil {
@@ -158,14 +152,14 @@ func (h *Hub) tellProposals(task Task, told map[string]bool, emit func(any) erro
 }
 
 // Outputs writes a tar of what was in a task's /out. The node wrote it, so unpack it with care.
-func (h *Hub) Outputs(task Task, to io.Writer) error {
+func (h *Hub) Outputs(task view.Task, to io.Writer) error {
 	if task.Dropped {
 		return fmt.Errorf("the outputs of task %s: %w (%s)", task.ID, store.ErrNotFound, api.DroppedNote)
 	}
 	if task.OutputsSize == 0 {
 		return tar.NewWriter(to).Close()
 	}
-	name := fileName(report.KindOutputs, task.key())
+	name := fileName(report.KindOutputs, taskKey(task))
 	if held := h.held(name, task.Version); held < task.OutputsSize {
 		return fmt.Errorf("only %d of the outputs' %d bytes have arrived from %s (hutch fleet wait waits for the rest)", held, task.OutputsSize, task.Node)
 	}

@@ -21,11 +21,11 @@ import (
 	"github.com/hutch/hutch/internal/broker"
 	"github.com/hutch/hutch/internal/mqtt"
 	"github.com/hutch/hutch/internal/store"
-	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/link"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/operator"
 	"github.com/hutch/hutch/sync/report"
+	"github.com/hutch/hutch/sync/view"
 )
 
 func stranger(name string) message.Signer {
@@ -176,7 +176,7 @@ func TestReplayedReportsRaiseNoAlarmAndAForkDoes(t *testing.T) {
 func TestAnOperatorCatchesAHubThatLies(t *testing.T) {
 	w := newWorld(t).online()
 	must(t, w.log.Append(audit.Record{Kind: audit.Request, Proposal: "0123456789ab"}))
-	var p hub.Proposal
+	var p view.Proposal
 	w.eventually("the proposal arrives", func() bool {
 		p, _ = w.hub.Proposal("0123456789ab")
 		return p.ID != ""
@@ -198,7 +198,7 @@ func TestAnOperatorCatchesAHubThatLies(t *testing.T) {
 	_, underOldKey := c.Genuine(p)
 	p.Enrolment, p.Address = fake.Enrolment, fake.Signer().Name
 	_, underNewKey := c.Genuine(p)
-	_, asNode := c.Check(hub.Node{Name: "pi", Address: p.Address, Enrolment: p.Enrolment})
+	_, asNode := c.Check(view.Node{Name: "pi", Address: p.Address, Enrolment: p.Enrolment})
 	if underOldKey == nil || underNewKey == nil || asNode == nil {
 		t.Errorf("a forgery passed: %v; %v; %v", underOldKey, underNewKey, asNode)
 	}

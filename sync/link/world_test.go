@@ -16,11 +16,13 @@ import (
 	"github.com/hutch/hutch/internal/mqtt"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/testpeer"
+	"github.com/hutch/hutch/sync/bootstrap"
 	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/link"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/operator"
 	"github.com/hutch/hutch/sync/report"
+	"github.com/hutch/hutch/sync/view"
 )
 
 // world is a real broker, hub, log and link. Only the node behind the link is a stand-in, which counts what it is told to do.
@@ -67,7 +69,7 @@ func newWorld(t *testing.T, brokerSettings ...string) *world {
 	db.NoSync = true // no test here cuts the power
 	w.log, err = audit.Open(db, w.dir, "pi")
 	must(t, err)
-	must(t, hub.Init(w.hubDir, w.admin, broker.Options{URLs: []string{w.broker.URL()}}))
+	must(t, bootstrap.InitHub(w.hubDir, w.admin, broker.Options{URLs: []string{w.broker.URL()}}))
 	w.startHub()
 	w.invite()
 	t.Cleanup(func() {
@@ -178,10 +180,10 @@ func (w *world) post(m message.Message) string {
 	return m.ID
 }
 
-func (w *world) answer(id string) hub.Command {
+func (w *world) answer(id string) view.Command {
 	ctx, cancel := context.WithTimeout(w.t.Context(), patience)
 	defer cancel()
-	var c hub.Command
+	var c view.Command
 	w.eventually("the hub knows of "+id, func() bool {
 		var err error
 		c, err = w.hub.Await(ctx, id)

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/api"
-	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/view"
 )
 
 // Client calls a hub as an operator.
@@ -65,7 +65,7 @@ func (id *Identity) Connect(address, ca string) (*Client, error) {
 
 // RoundTrip signs a call, and sends it to the hub.
 func (c *Client) RoundTrip(r *http.Request) (*http.Response, error) {
-	expires := time.Now().Add(hub.CallLife).Unix()
+	expires := time.Now().Add(view.CallLife).Unix()
 	signed, err := c.Signer.Sign(message.Message{Fleet: c.Fleet(), To: message.Hub, Kind: message.KindCall, Expires: expires}, r.Method+" "+r.URL.RequestURI(), nil)
 	if err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func List[Item any](ctx context.Context, c *Client, path string, query url.Value
 	items := []Item{}
 	for len(items) < most {
 		query.Set("limit", fmt.Sprint(min(most-len(items), 1000)))
-		page, err := Get[hub.Page[Item]](ctx, c, path+"?"+query.Encode())
+		page, err := Get[view.Page[Item]](ctx, c, path+"?"+query.Encode())
 		items = append(items, page.Items...)
 		if err != nil || page.Next == 0 {
 			return items, err

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/api"
-	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/view"
 )
 
 // maxInline is the most data that rides along with its command.
@@ -61,7 +61,7 @@ func (c *Client) Stage(ctx context.Context, write func(io.Writer) error) (Data, 
 }
 
 // Send signs a command for the node at an address. A nil error means that the hub has it on disk.
-func (c *Client) Send(ctx context.Context, address string, kind message.Kind, body any, data Data) (sent hub.Command, err error) {
+func (c *Client) Send(ctx context.Context, address string, kind message.Kind, body any, data Data) (sent view.Command, err error) {
 	signed, err := c.Signer.Sign(message.Message{Fleet: c.Fleet(), To: address, Kind: kind, Expires: time.Now().Add(c.Life).Unix(), Data: data.Blob}, body, data.inline)
 	if err == nil {
 		err = c.put(ctx, http.MethodPost, "/commands", signed, &sent)
@@ -80,10 +80,10 @@ func (c *Client) put(ctx context.Context, method, path string, signed []byte, an
 }
 
 // Await returns a command once it has its final answer, or as it stands at the deadline.
-func (c *Client) Await(ctx context.Context, sent hub.Command, deadline time.Time) (hub.Command, error) {
+func (c *Client) Await(ctx context.Context, sent view.Command, deadline time.Time) (view.Command, error) {
 	for {
 		wait := max(0, min(time.Until(deadline).Round(time.Second), time.Minute))
-		now, err := Get[hub.Command](ctx, c, api.Path("/commands/%s?wait=%s", sent.ID+"/"+sent.Node+"/", fmt.Sprint(wait.Seconds())))
+		now, err := Get[view.Command](ctx, c, api.Path("/commands/%s?wait=%s", sent.ID+"/"+sent.Node+"/", fmt.Sprint(wait.Seconds())))
 		if err != nil || now.State.Final() || wait < time.Minute {
 			return now, err
 		}

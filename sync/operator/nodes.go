@@ -8,18 +8,18 @@ import (
 	"strings"
 
 	"github.com/hutch/hutch/internal/api"
-	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/view"
 )
 
 // Node is one whose keys lead back to the admin's.
 type Node struct {
-	hub.Node
+	view.Node
 	Keys message.Enrolment
 }
 
 // Check refuses a node whose enrolment the admin did not invite.
-func (c *Client) Check(n hub.Node) (Node, error) {
+func (c *Client) Check(n view.Node) (Node, error) {
 	keys, _, _, err := message.ReadEnrolment([]byte(n.Enrolment), c.Admin)
 	if err != nil || keys.Address() != n.Address || keys.Name != n.Name {
 		return Node{}, fmt.Errorf("do not trust this hub: the keys that it gives for %.80q were not invited by the admin", n.Address)
@@ -29,7 +29,7 @@ func (c *Client) Check(n hub.Node) (Node, error) {
 
 // Node finds one by its name or address.
 func (c *Client) Node(ctx context.Context, name string) (Node, error) {
-	n, err := Get[hub.Node](ctx, c, api.Path("/nodes/%s", name))
+	n, err := Get[view.Node](ctx, c, api.Path("/nodes/%s", name))
 	if err == nil && n.Address != name && n.Name != strings.ToLower(name) {
 		err = fmt.Errorf("do not trust this hub: asked for %s, it gives %.80q", name, n.Address)
 	}
@@ -76,11 +76,11 @@ func (c *Client) Choose(ctx context.Context, choice Choice) (chosen []Node, err 
 	if err != nil || len(chosen) > 0 {
 		return chosen, err
 	}
-	matches := make([]hub.Node, 1)
+	matches := make([]view.Node, 1)
 	if choice.All {
-		matches, err = Get[[]hub.Node](ctx, c, "/nodes?"+query)
+		matches, err = Get[[]view.Node](ctx, c, "/nodes?"+query)
 	} else {
-		matches[0], err = Get[hub.Node](ctx, c, "/placement?"+query)
+		matches[0], err = Get[view.Node](ctx, c, "/placement?"+query)
 	}
 	if err == nil && len(matches) == 0 {
 		err = errors.New("no node matches (see hutch fleet nodes)")
@@ -94,7 +94,7 @@ func (c *Client) Choose(ctx context.Context, choice Choice) (chosen []Node, err 
 }
 
 // Genuine returns a proposal as its node signed it, whatever the hub says around that.
-func (c *Client) Genuine(p hub.Proposal) (api.Proposal, error) {
+func (c *Client) Genuine(p view.Proposal) (api.Proposal, error) {
 	keys, _, _, err := message.ReadEnrolment([]byte(p.Enrolment), c.Admin)
 	var signed api.Proposal
 	if err == nil {

@@ -18,9 +18,9 @@ import (
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/internal/yamlfile"
-	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/seal"
+	"github.com/hutch/hutch/sync/view"
 )
 
 // Plan is a file for hutch fleet apply.
@@ -134,7 +134,7 @@ func (c *Client) TakeVersion(ctx context.Context, wanted int64) (int64, error) {
 	}
 	highest, _ := strconv.ParseInt(strings.TrimSpace(string(stored)), 10, 64) // the nodes know it too
 	if wanted == 0 {
-		nodes, err := Get[[]hub.Node](ctx, c, "/nodes")
+		nodes, err := Get[[]view.Node](ctx, c, "/nodes")
 		if err != nil {
 			return 0, err
 		}

@@ -1,0 +1,172 @@
+// Package nodeconsole puts the web console in front of a lone node.
+package nodeconsole
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/console"
+	"github.com/hutch/hutch/internal/httpapi"
+	"github.com/hutch/hutch/internal/metrics"
+	"github.com/hutch/hutch/internal/store"
+)
+
+// Start serves a node's console until ctx ends. For roles and hold, see console.Host.
+func Start(ctx context.Context, n *node.Node, version string, roles func(uint32, string) []string, hold func() func()) *console.Service {
+	return console.Start(ctx, console.Host{
+		Backend: &backend{node: n, version: version, verifier: verifier{log: n.DB}},
+		Dir:     n.Home(), Config: n.Config, Roles: roles, Hold: hold,
+		Audit: func(principal, detail string) error {
+			return n.DB.Append(audit.Record{Kind: audit.Config, Principal: principal, Detail: detail})
+		},
+	})
+}
+
+// backend implements console.Backend.
+type backend struct {
+	node     *node.Node
+	version  string
+	verifier verifier
+}
+
+func (b *backend) settings() *config.Config {
+	if cfg, err := b.node.Config.Current(); err == nil {
+		return cfg
+	}
+	return config.Default()
+}
+
+func (b *backend) Place() console.Place { return console.Place{Name: b.settings().Name} }
+
+func (b *backend) Changed() (proposals, tasks <-chan struct{}) {
+	return b.node.Proposals.Changed(), b.node.Changed()
+}
+
+func (b *backend) StatusOf(err error) int { return node.StatusOf(err) }
+
+// Health fails while the node refuses all requests.
+func (b *backend) Health() error {
+	_, err := b.node.Config.Current()
+	return errors.Join(err, b.node.DB.Err())
+}
+
+func (b *backend) Measure(ctx context.Context, page *metrics.Page) error {
+	self, err := b.Node(ctx, "")
+	if err != nil {
+		return err
+	}
+	console.MeasureNodes(page, []console.Node{self})
+	page.Gauge("hutch_info", "The version, and how VMs run.").Set(1, "node", self.Name, "version", self.Version, "accel", self.Accel)
+	return b.node.DB.View(func(tx *bolt.Tx) error {
+		page.Counter("hutch_audit_records_total", "Records in the audit log.").Set(float64(audit.Size(tx)), "node", self.Name)
+		page.Counter("hutch_tasks_total", "Tasks that were submitted.").Set(float64(store.TaskOrder.In(tx).Sequence()), "node", self.Name)
+		page.Counter("hutch_proposals_total", "Writes that were proposed.").Set(float64(store.ProposalOrder.In(tx).Sequence()), "node", self.Name)
+		return nil
+	})
+}
+
+func (b *backend) Nodes(ctx context.Context, _ console.Filter) (console.Page[console.Node], error) {
+	self, err := b.Node(ctx, "")
+	return console.Page[console.Node]{Items: []console.Node{self}}, err
+}
+
+func (b *backend) Node(ctx context.Context, _ string) (console.Node, error) {
+	status, err := b.node.Status(ctx)
+	return console.Node{
+		Name: status.Node, Labels: b.settings().Labels, State: "online", LastContact: time.Now(), Version: b.version, Accel: status.Accel,
+		Tasks: status.Tasks, Proposals: status.Proposals, Problems: status.Problems, Power: b.node.Power(),
+	}, err
+}
+
+func (b *backend) Proposal(ref console.Ref) (console.SignedProposal, error) {
+	e, err := b.node.Proposals.Get(ref.ID)
+	if err != nil {
+		return console.SignedProposal{}, err
+	}
+	return console.SignedProposal{Proposal: e.Proposal}, nil
+}
+
+func (b *backend) Body(ref console.Ref, attachment string) (io.ReadCloser, error) {
+	e, err := b.node.Proposals.Get(ref.ID)
+	switch {
+	case err != nil:
+		return nil, err
+	case attachment != "":
+		return b.node.Proposals.Attachment(e, attachment)
+	}
+	return b.node.Proposals.Body(e)
+}
+
+// find sees every task, as an approver does.
+func (b *backend) find(id string) (api.Task, error) {
+	task, _, err := b.node.Find(id, func(uint32) bool { return true })
+	return task, err
+}
+
+func (b *backend) Task(ref console.Ref) (console.Task, error) {
+	task, err := b.find(ref.ID)
+	if err != nil {
+		return console.Task{}, err
+	}
+	checkpoints, err := b.node.Checkpoints(task.ID)
+	return console.Task{Task: task, Checkpoints: checkpoints}, err
+}
+
+func (b *backend) Log(ctx context.Context, ref console.Ref, follow bool, emit func(api.Event) error) error {
+	task, err := b.find(ref.ID)
+	if err != nil {
+		return err
+	}
+	return b.node.Events(ctx, task.ID, node.Watch{Log: true, Follow: follow}, emit)
+}
+
+func (b *backend) Outputs(ref console.Ref) (io.ReadCloser, error) {
+	task, err := b.find(ref.ID)
+	if err != nil {
+		return nil, err
+	}
+	return b.node.OpenOutputs(task.ID)
+}
+
+func (b *backend) Act(ctx context.Context, by console.Person, action console.Action) (any, error) {
+	if action.Kind == "decide" {
+		return b.decide(ctx, by, action.Decision)
+	}
+	task, err := b.find(action.Task)
+	if err != nil {
+		return nil, err
+	}
+	principal := node.Principal{UID: by.UID, Name: by.Person, Admin: by.IsAdmin()}
+	switch {
+	case !by.MaySteer(task):
+		return nil, httpapi.Errorf(http.StatusForbidden, "task %s is %s's", task.ID, task.Owner)
+	case action.Kind == "rewind":
+		return b.node.Rewind(principal, task.ID, api.Restore{Checkpoint: action.Checkpoint, Skip: action.Skip}, nil)
+	case action.Kind == "cancel":
+		return b.node.Cancel(principal, task.ID)
+	}
+	return nil, httpapi.Errorf(http.StatusBadRequest, "there is no action %q", action.Kind)
+}
+
+// decide waits a little for what comes of an approval. The page hears of the rest.
+func (b *backend) decide(ctx context.Context, by console.Person, decision api.Decision) (any, error) {
+	decided, err := b.node.Proposals.Decide(decision, by.Person)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	later, _ := b.node.Proposals.Await(ctx, decided.ID, func(e *approval.Entry) bool { return e.State != api.Approved || e.Opaque })
+	return cmp.Or(later, decided).Proposal, nil
+}

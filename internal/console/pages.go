@@ -1,0 +1,125 @@
+package console
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/httpapi"
+	"github.com/hutch/hutch/internal/text"
+)
+
+// changes answers once something has changed since a version. Unlike a stream, that passes every proxy.
+func (c *call) changes() (any, error) {
+	const longestPoll = 25 * time.Second
+	advanced := c.advanced.Next()
+	if c.param("after") == fmt.Sprint(c.version.Load()) {
+		select {
+		case <-advanced:
+		case <-time.After(longestPoll):
+		case <-c.Context().Done():
+		}
+	}
+	if err := c.identify(roleApprove); err != nil {
+		return nil, err
+	}
+	version := fmt.Sprint(c.version.Load())
+	open, err := c.Backend.Proposals(Filter{})
+	waiting := slices.DeleteFunc(open.Items, func(p api.Proposal) bool { return !NeedsPerson(p) })
+	return map[string]any{"version": version, "waiting": len(waiting), "more": open.Next != "", "now": time.Now()}, err
+}
+
+func (c *call) act() (any, error) {
+	const maxReason = 2048
+	var action Action
+	if err := c.decode(&action); err != nil {
+		return nil, err
+	}
+	if len(action.Decision.Reason) > maxReason {
+		return nil, httpapi.Errorf(http.StatusBadRequest, "the reason is longer than %d bytes", maxReason)
+	}
+	return c.Backend.Act(c.Context(), c.person, action)
+}
+
+func (c *call) proposals() (any, error) {
+	page, err := c.Backend.Proposals(c.filter())
+	for i := range page.Items {
+		p := &page.Items[i]
+		p.URL, p.Preview, p.Header, p.AlreadySent = text.Clip(p.URL, 300), "", nil, nil
+	}
+	return page, err
+}
+
+// Evidence is all that a person needs to decide.
+type Evidence struct {
+	SignedProposal
+	Owner    string `json:"owner"`
+	Verbatim bool   `json:"verbatim"` // the preview is the body, byte for byte
+	// Reads and Sent are newest first. With a Next there are more.
+	Reads Page[Record]           `json:"reads"`
+	Sent  Page[api.EarlierWrite] `json:"sent"`
+}
+
+func (c *call) proposal() (any, error) {
+	signed, err := c.Backend.Proposal(c.ref())
+	if err != nil {
+		return nil, err
+	}
+	p, shown := signed.Proposal, Evidence{SignedProposal: signed}
+	sum := sha256.Sum256([]byte(p.Preview))
+	shown.Verbatim = api.WriteDigest(p.Method, p.URL, p.Header, p.Secret, sum[:]) == p.Digest
+	if task, err := c.Backend.Task(Ref{p.Node, p.Task}); err == nil {
+		shown.Owner = task.Task.Owner
+	}
+	if shown.Reads, err = c.readsBefore(p); err != nil {
+		return nil, err
+	}
+	shown.Sent, err = c.sentBesides(p)
+	return shown, err
+}
+
+// readsBefore has the refused requests too, which may say more than those that passed.
+func (c *call) readsBefore(p api.Proposal) (Page[Record], error) {
+	made, err := c.Backend.Audit(p.Node, audit.Query{Task: p.Task, Kind: string(audit.Request), Text: `"proposal":"` + p.ID + `"`, Limit: 1})
+	if err != nil || len(made.Items) == 0 {
+		return Page[Record]{Items: []Record{}, Next: "unknown"}, err
+	}
+	page, err := c.Backend.Audit(p.Node, audit.Query{Task: p.Task, Before: made.Items[0].Seq, Limit: PageSize})
+	page.Items = slices.DeleteFunc(page.Items, func(r Record) bool { return r.Kind != audit.Request || r.Proposal != "" })
+	return page, err
+}
+
+func (c *call) sentBesides(p api.Proposal) (Page[api.EarlierWrite], error) {
+	others, err := c.Backend.Proposals(Filter{Node: p.Node, Task: p.Task, All: true})
+	sent := Page[api.EarlierWrite]{Items: []api.EarlierWrite{}, Next: others.Next}
+	for _, other := range others.Items {
+		wentOut := other.State == api.Sent || other.State == api.Unknown || other.State == api.Approved
+		if wentOut && other.ID != p.ID {
+			sent.Items = append(sent.Items, api.EarlierWrite{ID: other.ID, Method: other.Method, URL: other.URL, State: other.State, Status: other.Status})
+		}
+	}
+	return sent, err
+}
+
+func (c *call) task() (any, error) {
+	task, err := c.Backend.Task(c.ref())
+	if err != nil {
+		return nil, err
+	}
+	before, err := ParsePosition(c.param("after"))
+	if err != nil {
+		return nil, err
+	}
+	records, err := c.Backend.Audit(task.Task.Node, audit.Query{Task: task.Task.ID, Before: before, Limit: PageSize})
+	steerable := task.Enrolment == "" || strings.HasPrefix(task.Task.Owner, "fleet:") // a node keeps its owner's tasks from the fleet
+	return struct {
+		Task
+		Records Page[Record] `json:"records"`
+		MayAct  bool         `json:"may_act"`
+	}{task, records, steerable && c.person.MaySteer(task.Task)}, err
+}

@@ -1,0 +1,102 @@
+// Package view has what the hub's API shows to operators. Clients use it without linking the hub.
+package view
+
+import (
+	"time"
+
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/report"
+)
+
+// DefaultAddress is where the hub listens unless it is told otherwise.
+const DefaultAddress = "127.0.0.1:7440"
+
+// CallLife is how long the signature of a call holds, and so how far the clocks may differ.
+const CallLife = 5 * time.Minute
+
+// Page is some items, newest first. It may be short, or empty, and still have a Next.
+type Page[T any] struct {
+	Items []T    `json:"items"`
+	Next  uint64 `json:"next,omitempty"`
+}
+
+// Status describes a hub.
+type Status struct {
+	Fleet   string                  `json:"fleet"`
+	Broker  string                  `json:"broker,omitempty"` // while it is connected
+	Problem string                  `json:"problem,omitempty"`
+	Nodes   int                     `json:"nodes"`
+	Online  int                     `json:"online"`
+	Alarms  int                     `json:"alarms"`
+	Records uint64                  `json:"records"`
+	Ignored map[message.Fault]int64 `json:"ignored"` // messages since it started
+}
+
+// The states of a node.
+const (
+	Online   = "online"
+	Offline  = "offline"
+	Revoked  = "revoked"
+	Replaced = "replaced" // a board has enrolled under its name since
+)
+
+// Node is a member as operators see it.
+type Node struct {
+	Name     string `json:"name"`
+	Address  string `json:"address"`
+	State    string `json:"state"`
+	Restores int    `json:"restores,omitempty"` // from backups, since it was invited
+	report.Status
+	Joined      time.Time `json:"joined"`
+	LastContact time.Time `json:"last_contact,omitzero"`
+	Records     int64     `json:"records"` // that the hub has verified
+	Backlog     int64     `json:"backlog"` // that it lacked at the last contact
+	Waiting     int       `json:"waiting"` // commands
+	Alarm       string    `json:"alarm,omitempty"`
+	Enrolment   string    `json:"enrolment"` // signed, so that a client need not take the hub's word for the node's keys
+}
+
+// Schedule is a repeating task, as its node last reported it.
+type Schedule struct {
+	api.Schedule
+	Node string `json:"node"`
+}
+
+// WaitsForNode is the reason of a task whose dispatch has no answer yet.
+const WaitsForNode = "waits for its node"
+
+// Task is a task as its node last reported it.
+type Task struct {
+	report.Task
+	Address string `json:"address"` // of its node
+}
+
+// SignedProposal is a proposal with the message that it came in.
+type SignedProposal struct {
+	api.Proposal
+	Signed string `json:"signed"` // by its node; whoever decides should read this, and not the hub's copy
+}
+
+// Proposal is a proposal as its node last reported it.
+type Proposal struct {
+	SignedProposal
+	Address   string `json:"address"`
+	Enrolment string `json:"enrolment"` // traces the node's key to the admin's
+}
+
+// Command is what has come of an operator's message.
+type Command struct {
+	ID   string `json:"id"`
+	Node string `json:"node"`
+	report.Answer
+	Expires time.Time   `json:"expires,omitzero"`
+	Key     message.Key `json:"key,omitempty"` // that signed it
+}
+
+// Record is an audit record with its node.
+type Record struct {
+	audit.Record
+	Node string `json:"node"`
+}
