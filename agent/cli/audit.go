@@ -48,7 +48,7 @@ func auditCommand() *cobra.Command {
 			return withExport(ctx, node, nil, printExport)
 		}),
 		showing("checkpoint", "Print the log's signed head; kept elsewhere, it shows a later cut or rewrite", 0, "/audit?head=1", func(seal audit.Seal) {
-			fmt.Print(seal.Checkpoint)
+			fmt.Print(seal.SignedHead)
 		}))
 	return out.flag(cmd)
 }

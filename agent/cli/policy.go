@@ -38,14 +38,14 @@ func policyCommand() *cobra.Command {
 		if len(f.secrets) > 0 {
 			return errors.New("--secret has no effect here (put secret: on a line of a task file, and give that with --task)")
 		}
-		bench, err := f.bench(ctx, node)
+		checker, err := f.checker(ctx, node)
 		if err != nil {
 			return err
 		}
 		if f.replay != "" {
-			return withExport(ctx, node, []string{f.replay}, func(export io.Reader) error { return f.printReplay(bench, export) })
+			return withExport(ctx, node, []string{f.replay}, func(export io.Reader) error { return f.printReplay(checker, export) })
 		}
-		return f.judgeOne(bench, args)
+		return f.judgeOne(checker, args)
 	})
 	test.Long = test.Short + ".\n\nWithout --task or grant flags, the policy alone is asked. The exit code is 1 for a refusal, or if any verdict differs."
 	flags := test.Flags()
@@ -59,27 +59,27 @@ func policyCommand() *cobra.Command {
 	return group("policy", "Try a policy before it matters", f.flag(test))
 }
 
-func (f *policyFlags) bench(ctx context.Context, node *api.Client) (bench replay.Bench, err error) {
+func (f *policyFlags) checker(ctx context.Context, node *api.Client) (checker replay.Checker, err error) {
 	var rules []grant.Rule
 	if f.task != "" {
 		spec, err := readTask(f.task)
 		if err != nil {
-			return bench, err
+			return checker, err
 		}
 		if rules, err = spec.Rules(); err != nil {
-			return bench, err
+			return checker, err
 		}
 	}
 	if rules, err = f.rules(rules); err == nil && (f.task != "" || len(rules) > 0) {
-		bench.Task, err = grant.Compile(rules)
+		checker.Task, err = grant.Compile(rules)
 	}
 	if err == nil {
-		bench.Policy, err = f.policy(ctx, node)
+		checker.Policy, err = f.policy(ctx, node)
 	}
-	if err == nil && bench.Task == nil && bench.Policy == nil {
+	if err == nil && checker.Task == nil && checker.Policy == nil {
 		err = errors.New("there is no policy to ask: add one to hutch.yaml, or give --config, --task or grant flags")
 	}
-	return bench, err
+	return checker, err
 }
 
 func (f *policyFlags) policy(ctx context.Context, node *api.Client) (*grant.Set, error) {
@@ -98,7 +98,7 @@ func (f *policyFlags) policy(ctx context.Context, node *api.Client) (*grant.Set,
 	return grant.Compile(rules)
 }
 
-func (f *policyFlags) judgeOne(bench replay.Bench, args []string) (err error) {
+func (f *policyFlags) judgeOne(checker replay.Checker, args []string) (err error) {
 	words := strings.Fields(strings.Join(args, " "))
 	if len(words) == 1 && strings.HasPrefix(strings.ToLower(words[0]), grant.MQTT+"://") {
 		words = []string{http.MethodPost, words[0]}
@@ -118,7 +118,7 @@ func (f *policyFlags) judgeOne(bench replay.Bench, args []string) (err error) {
 			return err
 		}
 	}
-	result := bench.Judge(request)
+	result := checker.Judge(request)
 	if err := f.print(result, func() {
 		rows := [][]string{{"Verdict", result.Verdict}, {"Rule", result.Rule}, {"Reason", result.Reason}, {"Secret", result.Secret}}
 		if result.Approvers != nil {
@@ -134,8 +134,8 @@ func (f *policyFlags) judgeOne(bench replay.Bench, args []string) (err error) {
 	return exit(1)
 }
 
-func (f *policyFlags) printReplay(bench replay.Bench, export io.Reader) error {
-	report, err := bench.Replay(export)
+func (f *policyFlags) printReplay(checker replay.Checker, export io.Reader) error {
+	report, err := checker.Replay(export)
 	if err != nil {
 		return err
 	}

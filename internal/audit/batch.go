@@ -16,7 +16,7 @@ type Batch struct {
 	From       Edge   // where it starts; its roots are only given if the records before are pruned
 	Lines      []byte // each record's JSON, and a line feed
 	To         int64
-	Checkpoint string
+	SignedHead string
 }
 
 // Key verifies the log's checkpoints.
@@ -43,7 +43,7 @@ func (l *DB) Batch(after int64, fill int) (b Batch, err error) {
 		}
 		root, err := tlog.TreeHash(b.To, hashesIn(tx))
 		if err == nil {
-			b.Checkpoint, err = l.keys.sign(tlog.Tree{N: b.To, Hash: root})
+			b.SignedHead, err = l.keys.sign(tlog.Tree{N: b.To, Hash: root})
 		}
 		return err
 	})
@@ -55,7 +55,7 @@ var ErrDiverged = errors.New("does not extend the copy")
 
 // Extend checks a batch that starts at the edge of a copy, and returns the copy's edge with it.
 func (e Edge) Extend(b Batch, key string) (Edge, error) {
-	head, err := openCheckpoint(b.Checkpoint, key)
+	head, err := openSignedHead(b.SignedHead, key)
 	if err != nil {
 		return e, fmt.Errorf("the checkpoint: %w", err)
 	}

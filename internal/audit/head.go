@@ -26,7 +26,7 @@ func CheckCurrent(db *bolt.DB, path string) error {
 	dir := filepath.Dir(path)
 	signed, _ := os.ReadFile(filepath.Join(dir, HeadFile))
 	k, keyErr := loadKeys(dir, "", false)
-	head, err := openCheckpoint(string(signed), k.public)
+	head, err := openSignedHead(string(signed), k.public)
 	if keyErr != nil || err != nil {
 		if !store.HasBothMetaPages(path) {
 			return fmt.Errorf("%s %w, or may be: a meta page is damaged, and so is %s", path, ErrOutdated, HeadFile)
@@ -48,7 +48,7 @@ func CheckCurrent(db *bolt.DB, path string) error {
 
 func reaches(tx *bolt.Tx, head tlog.Tree, signed string) bool {
 	var own string
-	_ = store.Meta.Get(tx, checkpointKey, &own) // without it the hashes decide
+	_ = store.Meta.Get(tx, signedHeadKey, &own) // without it the hashes decide
 	if own == signed || head.N <= prunedEdge(tx).Size {
 		return true
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/hutch/hutch/internal/store"
 )
 
-const checkpointKey = "checkpoint"
+const signedHeadKey = "checkpoint"
 
 func size(tx *bolt.Tx) int64 { return int64(store.Records.In(tx).Sequence()) }
 
@@ -62,7 +62,7 @@ func (l *DB) extend(tx *bolt.Tx, added []Record) error {
 	if err != nil {
 		return err
 	}
-	return store.Meta.Put(tx, checkpointKey, signed)
+	return store.Meta.Put(tx, signedHeadKey, signed)
 }
 
 // putHashes adds a record to the tree, which has all before it.
@@ -91,7 +91,7 @@ func (l *DB) Seal() (Seal, error) {
 	seal := Seal{Kind: sealKind, Format: exportFormat, Key: l.keys.public}
 	err := l.View(func(tx *bolt.Tx) error {
 		seal.Size, seal.Pruned = size(tx), prunedEdge(tx)
-		return store.Meta.Get(tx, checkpointKey, &seal.Checkpoint)
+		return store.Meta.Get(tx, signedHeadKey, &seal.SignedHead)
 	})
 	return seal, err
 }

@@ -26,14 +26,14 @@ type Seal struct {
 	Format     int    `json:"format"`
 	Size       int64  `json:"size"`
 	Key        string `json:"key"`
-	Checkpoint string `json:"checkpoint"`
+	SignedHead string `json:"checkpoint"`
 	Kept       string `json:"kept,omitempty"`  // an earlier checkpoint, which some exports have
 	Pruned     Edge   `json:"pruned,omitzero"` // stands for the records before the first
 }
 
 // SealOf starts the export of a copy of a log.
 func SealOf(key, checkpoint string, pruned Edge, size int64) Seal {
-	return Seal{Kind: sealKind, Format: exportFormat, Size: size, Key: key, Checkpoint: checkpoint, Pruned: pruned}
+	return Seal{Kind: sealKind, Format: exportFormat, Size: size, Key: key, SignedHead: checkpoint, Pruned: pruned}
 }
 
 // Read gives visit each record of an export or a listing, with its exact bytes,
@@ -89,12 +89,12 @@ func Verify(export io.Reader, key string, kept ...string) (Seal, error) {
 			return errors.New("what stands for the pruned records is damaged")
 		}
 		seal, tree = s, Edge{s.Pruned.Size, slices.Clone(s.Pruned.Roots)}
-		kept = append([]string{s.Checkpoint}, kept...)
+		kept = append([]string{s.SignedHead}, kept...)
 		if s.Kept != "" {
 			kept = append(kept, s.Kept)
 		}
 		for _, signed := range kept {
-			head, err := openCheckpoint(signed, s.Key)
+			head, err := openSignedHead(signed, s.Key)
 			if err != nil {
 				return fmt.Errorf("a checkpoint does not hold: %w", err)
 			}

@@ -16,7 +16,7 @@ func TestVerifyCatchesEveryEdit(t *testing.T) {
 	earlier := export(l)
 	check(l.Append(read(5), read(6), read(7)))
 	lines, seal := export(l), must(l.Seal())
-	check(verify(lines, seal.Key, seal.Checkpoint))
+	check(verify(lines, seal.Key, seal.SignedHead))
 
 	for i := 1; i < len(lines); i++ {
 		changed := slices.Clone(lines)
@@ -32,11 +32,11 @@ func TestVerifyCatchesEveryEdit(t *testing.T) {
 	}
 
 	check(verify(earlier, "")) // whole by itself, so only a kept checkpoint tells
-	wantError(t, verify(earlier, "", seal.Checkpoint), "it ends at record 4, and a signed checkpoint covers 7")
+	wantError(t, verify(earlier, "", seal.SignedHead), "it ends at record 4, and a signed checkpoint covers 7")
 
 	other := openLog(t, t.TempDir())
 	wantError(t, verify(export(other), seal.Key), "not by the key given")
-	wantError(t, verify(lines, "", must(other.Seal()).Checkpoint), "not signed by this log's key")
+	wantError(t, verify(lines, "", must(other.Seal()).SignedHead), "not signed by this log's key")
 	for want, edited := range map[string][]string{
 		"record 8 is not signed": append(slices.Clone(lines), `{"seq":8}`),
 		"a second export":        slices.Concat(lines, lines),
@@ -57,13 +57,13 @@ func TestAnExportSurvivesAWindowsEditor(t *testing.T) {
 	l := openLog(t, t.TempDir())
 	check(l.Append(read(1)))
 	edited := func(s string) string { return bom + strings.ReplaceAll(s+"\n\n", "\n", "\r\n") }
-	seal, err := Verify(strings.NewReader(edited(strings.Join(export(l), "\n"))), "", edited(must(l.Seal()).Checkpoint))
+	seal, err := Verify(strings.NewReader(edited(strings.Join(export(l), "\n"))), "", edited(must(l.Seal()).SignedHead))
 	if err != nil || seal.Size != 2 {
 		t.Errorf("verified %d records: %v", seal.Size, err)
 	}
 }
 
-func TestCheckpointsAreStandardNotes(t *testing.T) {
+func TestSignedHeadsAreStandardNotes(t *testing.T) {
 	l := openLog(t, t.TempDir())
 	var hashes []tlog.Hash
 	stored := tlog.HashReaderFunc(func(indexes []int64) (found []tlog.Hash, _ error) {
@@ -75,7 +75,7 @@ func TestCheckpointsAreStandardNotes(t *testing.T) {
 	for n := int64(1); n < 20; n++ {
 		lines, seal := export(l), must(l.Seal())
 		hashes = append(hashes, must(tlog.StoredHashes(n-1, []byte(lines[n]), stored))...)
-		opened := must(note.Open([]byte(seal.Checkpoint), note.VerifierList(must(note.NewVerifier(seal.Key)))))
+		opened := must(note.Open([]byte(seal.SignedHead), note.VerifierList(must(note.NewVerifier(seal.Key)))))
 		if want := fmt.Sprintf("hutch/a-node\n%d\n%s\n", n, must(tlog.TreeHash(n, stored))); opened.Text != want {
 			t.Errorf("got %q, want %q", opened.Text, want)
 		}

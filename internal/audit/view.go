@@ -23,7 +23,7 @@ func (l *DB) update(change func(*bolt.Tx) error) (err, headErr error) {
 			if err := change(tx); err != nil {
 				return err
 			}
-			return store.Meta.Get(tx, checkpointKey, &head)
+			return store.Meta.Get(tx, signedHeadKey, &head)
 		})
 	})
 	if err != nil {

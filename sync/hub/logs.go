@@ -49,7 +49,7 @@ func (h *Hub) extend(tx *bolt.Tx, m *member, log *logCopy, part report.Part, lin
 	}
 	edge := from
 	if err == nil {
-		edge, err = from.Extend(audit.Batch{Lines: lines, Checkpoint: part.Checkpoint}, m.LogKey)
+		edge, err = from.Extend(audit.Batch{Lines: lines, SignedHead: part.Checkpoint}, m.LogKey)
 	}
 	if err != nil {
 		alarm := err.Error()

@@ -129,7 +129,7 @@ func (s *session) addRecords(d *draft, held, size int64) int64 {
 			slog.Error("read the audit log for the hub", "error", err)
 			break
 		}
-		part := report.Part{Kind: report.KindAudit, Offset: batch.From.Size, Next: batch.To, Checkpoint: batch.Checkpoint}
+		part := report.Part{Kind: report.KindAudit, Offset: batch.From.Size, Next: batch.To, Checkpoint: batch.SignedHead}
 		if batch.From.Size != held {
 			part.Pruned = batch.From
 		}

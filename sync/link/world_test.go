@@ -229,7 +229,7 @@ func (w *world) awaitSync() int64 {
 	})
 	var export bytes.Buffer
 	must(w.t, w.hub.Export(w.address(), &export))
-	verified, err := audit.Verify(&export, w.log.Key(), seal.Checkpoint)
+	verified, err := audit.Verify(&export, w.log.Key(), seal.SignedHead)
 	must(w.t, err)
 	return verified.Size
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"time"
 
@@ -25,16 +24,11 @@ type Limits struct {
 	Rates      []Rate
 }
 
-// Add is AddWithin with a limit for the task alone.
-func (s *Store) Add(e *Entry, body *durable.File, life time.Duration, maxPending int) (*Entry, error) {
-	return s.AddWithin(e, body, life, Limits{Task: maxPending, Node: math.MaxInt})
-}
-
-// AddWithin stores a new proposal, or returns the one that the same write has made
+// Add stores a new proposal, or returns the one that the same write has made
 // meanwhile. A nil error means that it is on disk, and audited.
-func (s *Store) AddWithin(e *Entry, body *durable.File, life time.Duration, limits Limits) (*Entry, error) {
+func (s *Store) Add(e *Entry, body *durable.File, life time.Duration, limits Limits) (*Entry, error) {
 	e.ID, e.State, e.Revision = store.NewID(), api.Pending, 1
-	e.Created, e.Born, e.Made = s.clock.now().UTC(), s.clock.running(), s.clock.moment(e.StrictExpiry)
+	e.Created, e.CreatedRunning, e.CreatedMoment = s.clock.now().UTC(), s.clock.running(), s.clock.moment(e.StrictExpiry)
 	e.Expires = e.Created.Add(life)
 	if e.Approvers == 0 {
 		e.State = api.Approved
@@ -52,7 +46,7 @@ func (s *Store) AddWithin(e *Entry, body *durable.File, life time.Duration, limi
 			stored, err = load(tx.Tx, string(id))
 			return err
 		}
-		if err := cmp.Or(checkRoom(tx.Tx, e, limits), s.rates.spend(tx.Tx, limits.Rates)); err != nil {
+		if err := cmp.Or(checkCounts(tx.Tx, e, limits), s.rates.spend(tx.Tx, limits.Rates)); err != nil {
 			return err
 		}
 		files, err := attachedTo(tx.Tx, e.Task)
@@ -79,17 +73,17 @@ func (s *Store) AddWithin(e *Entry, body *durable.File, life time.Duration, limi
 	return stored, err
 }
 
-// Room returns ErrTooMany or a *RateError if AddWithin would, so that no preview is made in vain.
-func (s *Store) Room(e *Entry, limits Limits) error {
+// CheckLimits returns ErrTooMany or a *RateError if Add would, so that no preview is made in vain.
+func (s *Store) CheckLimits(e *Entry, limits Limits) error {
 	return s.db.View(func(tx *bolt.Tx) error {
 		_, err := s.rates.debtsAfter(tx, limits.Rates)
-		return cmp.Or(checkRoom(tx, e, limits), err)
+		return cmp.Or(checkCounts(tx, e, limits), err)
 	})
 }
 
-// checkRoom does not count the proposals that e supersedes, so that a full node still takes the newer write.
+// checkCounts does not count the proposals that e supersedes, so that a full node still takes the newer write.
 // Nor does it count unknown ones, or a bad link would block the writes that come after it.
-func checkRoom(tx *bolt.Tx, e *Entry, limits Limits) error {
+func checkCounts(tx *bolt.Tx, e *Entry, limits Limits) error {
 	leaving, err := superseded(tx, e)
 	if err != nil {
 		return err

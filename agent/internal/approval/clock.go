@@ -46,7 +46,7 @@ func (c *clock) save(tx *bolt.Tx) error { return store.Meta.Put(tx, runningTimeK
 // is used for that alone, and only if it is believable. Under a grant's own expire, an unknown age leaves no time.
 func (c *clock) left(e *Entry) time.Duration {
 	const firstBelievableYear = 2025
-	left := e.Lifetime() - (c.running() - e.Born)
+	left := e.Lifetime() - (c.running() - e.CreatedRunning)
 	if e.StrictExpiry {
 		age, known := c.age(e)
 		if !known {
@@ -54,7 +54,7 @@ func (c *clock) left(e *Entry) time.Duration {
 		}
 		return min(left, e.Lifetime()-age)
 	}
-	if c.beforeStart(e.Born) && e.Created.Year() >= firstBelievableYear {
+	if c.beforeStart(e.CreatedRunning) && e.Created.Year() >= firstBelievableYear {
 		left = min(left, e.Expires.Sub(c.now()))
 	}
 	return left
@@ -84,7 +84,7 @@ func (c *clock) moment(byDate bool) Moment {
 
 // age is the real time since a proposal was made, with the time that the node was off.
 func (c *clock) age(e *Entry) (age time.Duration, known bool) {
-	return c.since(e.Created, e.Born, e.Made)
+	return c.since(e.Created, e.CreatedRunning, e.CreatedMoment)
 }
 
 // since is the real time since an event, given the date, the node's running time and the Moment of that event.

@@ -14,7 +14,7 @@ import (
 func (f *fixture) proposeStrictly() *Entry {
 	e := &Entry{Proposal: api.Proposal{Task: "task", Approvers: 1, StrictExpiry: true}}
 	e.Digest = api.WriteDigest("", "", nil, "", sha256.New().Sum(nil))
-	e, err := f.Add(e, nil, time.Hour, 3)
+	e, err := f.Add(e, nil, time.Hour, Limits{Task: 3, Node: 1000})
 	must(f.t, err)
 	return e
 }
@@ -57,7 +57,7 @@ func TestTimeThatTheNodeWasDownCountsWithinABoot(t *testing.T) {
 	f := newFixture(t, today)
 	f.clock.boot = "first"
 	e := f.proposeStrictly()
-	_, err := f.update(e.ID, func(e *Entry, _ *audit.Tx) error { e.Made.Uptime -= time.Hour; return nil })
+	_, err := f.update(e.ID, func(e *Entry, _ *audit.Tx) error { e.CreatedMoment.Uptime -= time.Hour; return nil })
 	must(t, err)
 	f.restart(today)
 	f.clock.boot = "first"

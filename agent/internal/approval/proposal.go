@@ -21,11 +21,11 @@ type Entry struct {
 	Occurrence int    `json:"occurrence"` // how many identical writes of the task had been answered before it
 	Attempt    int    `json:"life"`       // how often the task had been taken back to an earlier state
 	Effect     string `json:"effect,omitempty"`
-	// Born is the node's running time at its creation.
-	Born time.Duration `json:"born"`
-	Made Moment        `json:"made,omitzero"`
-	// Slots are its supersede keys, each prefixed with the scope of the tasks that share it. One unsent proposal holds each.
-	Slots []string `json:"slots,omitempty"`
+	// CreatedRunning is the node's running time at its creation.
+	CreatedRunning time.Duration `json:"born"`
+	CreatedMoment  Moment        `json:"made,omitzero"`
+	// ScopedKeys are its supersede keys, each prefixed with the scope of the tasks that share it. One unsent proposal holds each.
+	ScopedKeys []string `json:"slots,omitempty"`
 	// Sending is the intent to send. Found after a restart, it means Unknown.
 	Sending bool   `json:"sending,omitempty"`
 	Reply   *Reply `json:"reply,omitempty"`

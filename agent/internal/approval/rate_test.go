@@ -27,7 +27,7 @@ func TestARateOutlastsRestartsAndWrongDates(t *testing.T) {
 			propose := func() error {
 				made++
 				limits := Limits{Task: 10, Node: 10, Rates: []Rate{{Line: "a line", Count: 2, Per: time.Hour}}}
-				_, err := f.AddWithin(&Entry{Proposal: api.Proposal{Task: "task", Digest: fmt.Sprint(made)}}, nil, day, limits)
+				_, err := f.Add(&Entry{Proposal: api.Proposal{Task: "task", Digest: fmt.Sprint(made)}}, nil, day, limits)
 				return err
 			}
 			f.clock.boot, f.clock.synced = "first", func() bool { return c.synced }

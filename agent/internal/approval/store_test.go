@@ -66,7 +66,7 @@ func (f *fixture) add(body string, approvers int) (*Entry, error) {
 	sum := sha256.Sum256([]byte(body))
 	e.Digest = api.WriteDigest(e.Method, e.URL, e.Header, "", sum[:])
 	e.SetPreview("a preview", "an effect")
-	return f.Add(e, file, day, 3)
+	return f.Add(e, file, day, Limits{Task: 3, Node: 1000})
 }
 
 func (f *fixture) propose(body string, approvers int) *Entry {

@@ -66,12 +66,12 @@ func TestMayNamesTheLineThatIsMissing(t *testing.T) {
 	n := newNode(t)
 	cfg, ocr := n.cfg.Load(), grant.Rule{Infer: "ocr"}
 	granted := n.task("infer: o*")
-	check(granted.May(cfg, ocr))
+	check(granted.CheckNamed(cfg, ocr))
 	untrusted := *granted
 	untrusted.Trusted = false
 	for task, place := range map[*Task]string{n.task(): "grants", &untrusted: "policy in hutch.yaml", n.child(n.task(), "infer: ocr"): "that task's grants"} {
 		var refusal *NotGranted
-		if !errors.As(task.May(cfg, ocr), &refusal) {
+		if !errors.As(task.CheckNamed(cfg, ocr), &refusal) {
 			t.Fatalf("%s: it was not refused", place)
 		}
 		contains(t, refusal.Error(), `add "infer: ocr" to `+place)

@@ -28,7 +28,7 @@ func (g *Gate) Prepare(ctx context.Context, e *approval.Entry, body *io.SectionR
 	if err != nil {
 		return nil, err
 	}
-	task, err := g.Proposer(e.Task)
+	task, err := g.LookupTask(e.Task)
 	if err != nil {
 		return nil, err
 	}

@@ -28,8 +28,8 @@ func (t *Task) claimSlots(e *approval.Entry, keys []grant.Supersede) {
 		if t.Owner != "" && (key.Policy || key.Generation == root) {
 			scope = "owner " + t.Owner
 		}
-		if slot := fmt.Sprintf("%q %s", scope, key.Key); !slices.Contains(e.Slots, slot) {
-			e.Slots = append(e.Slots, slot)
+		if slot := fmt.Sprintf("%q %s", scope, key.Key); !slices.Contains(e.ScopedKeys, slot) {
+			e.ScopedKeys = append(e.ScopedKeys, slot)
 		}
 		if !slices.Contains(e.Supersede, key.Key) {
 			e.Supersede = append(e.Supersede, key.Key)

@@ -22,8 +22,8 @@ type Gate struct {
 	DB        *audit.DB
 	Proposals *approval.Store
 	Secrets   *secret.Store
-	// Proposer returns a task, running or not, with every grant that it has had.
-	Proposer func(id string) (*Task, error)
+	// LookupTask returns a task, running or not, with every grant that it has had.
+	LookupTask func(id string) (*Task, error)
 
 	upstreams upstreams
 	rates     rates

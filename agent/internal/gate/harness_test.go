@@ -70,7 +70,7 @@ func newNode(t *testing.T) *node {
 			}
 			return nil, errors.New("broken")
 		},
-		Proposer: func(id string) (*Task, error) {
+		LookupTask: func(id string) (*Task, error) {
 			task, _ := n.tasks.Load(id)
 			return task.(*Task), nil
 		},

@@ -8,9 +8,9 @@ import (
 	"github.com/hutch/hutch/internal/grant"
 )
 
-// May says why the task may not have what an infer or source line names, or returns nil.
+// CheckNamed says why the task may not have what an infer or source line names, or returns nil.
 // The error is a *NotGranted.
-func (t *Task) May(cfg *config.Config, want grant.Rule) error {
+func (t *Task) CheckNamed(cfg *config.Config, want grant.Rule) error {
 	v := grant.JudgeNamed(t.Grants, t.Ceiling(cfg), want, t.Ancestors...)
 	if v.Class != grant.Deny {
 		return nil

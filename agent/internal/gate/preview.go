@@ -50,7 +50,7 @@ func (g *Gate) preview(ctx context.Context, a *access, v grant.Verdict, e *appro
 	case v.API == "kubernetes":
 		return preview.Kubernetes(ctx, do, w)
 	case v.API == "git":
-		return preview.GitAgainst(ctx, do, w), nil
+		return preview.Git(ctx, do, w), nil
 	case v.DryRun != nil:
 		return preview.Declared(ctx, do, w, v.DryRun.Query, v.DryRun.Header)
 	case v.API == "graphql":

@@ -77,12 +77,12 @@ func (s *Session) Serve(stream *channel.Stream) {
 	stream.Finish(err)
 }
 
-// Shut leaves every new stream unanswered.
-func (s *Session) Shut() { s.update(func() { s.closed = true }) }
+// RejectNewStreams leaves every new stream unanswered.
+func (s *Session) RejectNewStreams() { s.update(func() { s.closed = true }) }
 
 // Close waits for the streams of a VM that is gone. After it, nothing more is proposed or audited.
 func (s *Session) Close() {
-	s.Shut()
+	s.RejectNewStreams()
 	defer s.gate.DB.EndReads(s.host.Task().ID)
 	for {
 		s.mu.Lock()

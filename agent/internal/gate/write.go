@@ -131,7 +131,7 @@ func (c *call) propose(e *approval.Entry, body *durable.File) (*approval.Entry, 
 
 func (c *call) proposeAnew(e *approval.Entry, body *durable.File) (*approval.Entry, *http.Response) {
 	limits := approval.Limits{Task: c.cfg.Limits.Proposals, Node: c.cfg.Limits.Pending, Rates: c.rates()}
-	if err := c.gate.Proposals.Room(e, limits); err != nil {
+	if err := c.gate.Proposals.CheckLimits(e, limits); err != nil {
 		return nil, c.notProposed(err)
 	}
 	// Nobody is asked about a write that its secret could never go with.
@@ -152,7 +152,7 @@ func (c *call) proposeAnew(e *approval.Entry, body *durable.File) (*approval.Ent
 	if err := c.gate.firstPreview(c.ctx, a, err, c.verdict, e, content); err != nil {
 		return nil, c.refuse(http.StatusBadGateway, fmt.Errorf("the write cannot be previewed, so it was not proposed: %w", err))
 	}
-	stored, err := c.gate.Proposals.AddWithin(e, body, c.life(), limits)
+	stored, err := c.gate.Proposals.Add(e, body, c.life(), limits)
 	if err != nil {
 		return nil, c.notProposed(err)
 	}

@@ -23,7 +23,7 @@ func (r *run) allowChildImage(cfg *config.Config, parent *record, child task.Spe
 	child.SetDefaults()
 	name := child.Image
 	found, missing := r.node.image(name)
-	refusal := r.Task().May(cfg, grant.Rule{Image: name})
+	refusal := r.Task().CheckNamed(cfg, grant.Rule{Image: name})
 	own := imagePin(parent.ImageDigest, parent.ImageConfig)
 	switch {
 	case refusal == nil && missing != nil: // the store's own error would list the node's images

@@ -58,7 +58,7 @@ func (u *modelUser) Granted() []string {
 		return nil
 	}
 	task := u.Task()
-	return slices.DeleteFunc(u.node.inference.models.Names(cfg.Models), func(name string) bool { return task.May(cfg, grant.Rule{Infer: name}) != nil })
+	return slices.DeleteFunc(u.node.inference.models.Names(cfg.Models), func(name string) bool { return task.CheckNamed(cfg, grant.Rule{Infer: name}) != nil })
 }
 
 func (u *modelUser) Check(ctx context.Context, reference string) error {
@@ -106,7 +106,7 @@ func (u *modelUser) find(ctx context.Context, op, reference string) (cfg *config
 	if err := model.CheckName(reference); err != nil {
 		return nil, nil, errno.Invalid("%w", err)
 	}
-	if err := u.Task().May(cfg, grant.Rule{Infer: reference}); err != nil {
+	if err := u.Task().CheckNamed(cfg, grant.Rule{Infer: reference}); err != nil {
 		return nil, nil, errno.New(syscall.EACCES, "model %s: %w", reference, err)
 	}
 	m, err = models.Get(cfg.Models, reference)

@@ -115,7 +115,7 @@ func open(dir home.Dir, file *config.File, driver vm.Driver, builtInImages strin
 	if n.Proposals, err = approval.Open(n.DB, dir.Path("proposals"), time.Now); err != nil {
 		return nil, err
 	}
-	n.gate = &gate.Gate{Config: n.Config.Current, DB: n.DB, Proposals: n.Proposals, Secrets: n.Secrets, Proposer: n.proposer}
+	n.gate = &gate.Gate{Config: n.Config.Current, DB: n.DB, Proposals: n.Proposals, Secrets: n.Secrets, LookupTask: n.proposer}
 	for _, step := range []func() error{
 		n.indexOlderTasks, n.openSpace, n.finishRepair, n.sweepStrays, n.openInference, n.openGovernor, n.recover, n.openTimetable,
 	} {

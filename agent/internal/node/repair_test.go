@@ -28,7 +28,7 @@ func (n standstill) propose(task, path string) *approval.Entry {
 	n.t.Helper()
 	e := &approval.Entry{Proposal: api.Proposal{Task: task, Method: "POST", URL: "https://a.test/" + path, Digest: path, Approvers: 1}}
 	e.SetPreview(strings.Repeat("a line of the preview\n", 500), "") // it spans pages
-	stored, err := n.Proposals.Add(e, nil, time.Hour, 100)
+	stored, err := n.Proposals.Add(e, nil, time.Hour, approval.Limits{Task: 100, Node: 1000})
 	n.must(err)
 	return stored
 }

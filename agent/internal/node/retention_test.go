@@ -80,7 +80,7 @@ func TestAnOpenProposalKeepsItsTaskAndAChildGoesWithItsParent(t *testing.T) {
 	n := newStandstill(t, "retention: {tasks: 3}")
 	n.queue("parent", 0)
 	n.queue("child", 0, "parent")
-	e, err := n.Proposals.Add(&approval.Entry{Proposal: api.Proposal{Task: "child", Approvers: 1}}, nil, time.Hour, 1)
+	e, err := n.Proposals.Add(&approval.Entry{Proposal: api.Proposal{Task: "child", Approvers: 1}}, nil, time.Hour, approval.Limits{Task: 1, Node: 1000})
 	n.must(err)
 	n.finish("child", "parent", "a", "b")
 	n.keeps("b", "child", "parent")

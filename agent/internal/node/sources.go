@@ -72,7 +72,7 @@ func (r *run) grantedSources(stored *record) (granted []string, err error) {
 		}
 		names, err := matching(rule.Source, "source", slices.Sorted(maps.Keys(r.cfg.Sources)))
 		names = slices.DeleteFunc(names, func(name string) bool {
-			err = may.May(r.cfg, grant.Rule{Source: name})
+			err = may.CheckNamed(r.cfg, grant.Rule{Source: name})
 			return err != nil
 		})
 		if len(names) == 0 {

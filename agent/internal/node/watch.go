@@ -124,7 +124,7 @@ func (r *run) park(name string, why parked) error {
 func (r *run) cutShort(why error, cause, name string) {
 	defer r.stop(why)
 	r.cutting.Store(true)
-	r.gate.Shut()
+	r.gate.RejectNewStreams()
 	r.unthrottle(true)
 	if r.node.snapshot(r.job).InspectOnly {
 		return

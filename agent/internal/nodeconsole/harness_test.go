@@ -60,7 +60,7 @@ func (r *rig) propose(url, body string, life time.Duration) api.Proposal {
 		Task: "t1", Node: "pi", Method: "POST", URL: url, BodySize: int64(len(body)), Approvers: 1, Digest: api.WriteDigest("POST", url, nil, "", sum[:]),
 	}}
 	e.SetPreview(strings.ToUpper(body[:min(len(body), 100)]), "")
-	e, err = r.node.Proposals.Add(e, file, life, 1000)
+	e, err = r.node.Proposals.Add(e, file, life, approval.Limits{Task: 1000, Node: 1000})
 	must(r.t, err)
 	return e.Proposal
 }

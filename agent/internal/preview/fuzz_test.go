@@ -22,7 +22,7 @@ func FuzzPreviews(f *testing.F) {
 			return &http.Response{StatusCode: http.StatusOK, Header: header, Body: io.NopCloser(strings.NewReader(reply))}, nil
 		}
 		w := newWrite(t, "POST", "https://a.test/r/git-receive-pack", body, "Content-Type: "+mediaType)
-		previews := []Preview{Body(w), GraphQL(w), MCP(w), Publish(w, "a/b"), GitAgainst(t.Context(), upstream, w)}
+		previews := []Preview{Body(w), GraphQL(w), MCP(w), Publish(w, "a/b"), Git(t.Context(), upstream, w)}
 		if p, err := Declared(t.Context(), upstream, w, "dry_run=true", ""); err == nil {
 			previews = append(previews, p)
 		}

@@ -21,14 +21,10 @@ const (
 	maxUnzippedPush = 8 << 20
 )
 
-// Git shows a push from its own pack, and sends nothing. A pack seldom holds the
-// old side of a diff: GitAgainst reads that from the server.
-func Git(w Write) Preview { return GitAgainst(context.Background(), nil, w) }
-
-// GitAgainst is Git with the objects that the push builds on, which it reads
-// through git-upload-pack. It says what it could not show. Any write other than
-// a push is shown as by Body.
-func GitAgainst(ctx context.Context, do Doer, w Write) Preview {
+// Git shows a push. A pack seldom holds the old side of a diff, so Git reads that
+// through git-upload-pack, unless do is nil. It says what it could not show. Any
+// write other than a push is shown as by Body.
+func Git(ctx context.Context, do Doer, w Write) Preview {
 	repository, isPush := strings.CutSuffix(w.URL.EscapedPath(), "/git-receive-pack")
 	if !isPush {
 		return Body(w)

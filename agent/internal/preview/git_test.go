@@ -116,7 +116,7 @@ func (f *forge) propose(args ...string) Write {
 func (f *forge) preview(w Write) Preview {
 	f.holding.Store(true)
 	defer f.holding.Store(false)
-	p := GitAgainst(f.Context(), func(r *http.Request) (*http.Response, error) {
+	p := Git(f.Context(), func(r *http.Request) (*http.Response, error) {
 		r.SetBasicAuth("git", "token")
 		return f.server.Client().Do(r)
 	}, w)
@@ -141,7 +141,7 @@ func TestGitShowsAFixAsADiff(t *testing.T) {
 			w := f.propose("main", "-o", "ci.skip")
 			expect(t, f.preview(w), "update refs/heads/main", "(fast-forward)", "Push option: ci.skip", "by Ada <ada@shop.test>", "    It was too low.",
 				"  change src/app/price.py\n", "--- a/src/app/price.py", "-price = cost * 2\n+price = cost * 3\n", "!item_5 ", "!README", "![")
-			expect(t, Git(w), "(fast-forward)", "Fix the price", "[not shown: 1 delta")
+			expect(t, Git(t.Context(), nil, w), "(fast-forward)", "Fix the price", "[not shown: 1 delta")
 			expect(t, f.preview(f.propose("main:refs/heads/fix")), "create refs/heads/fix", "+price = cost * 3", "!Start", "![")
 		})
 	}
@@ -166,7 +166,7 @@ func TestGitShowsEveryKindOfChange(t *testing.T) {
 
 	f.git("checkout", "--orphan", "fresh")
 	f.commit("Begin again")
-	expect(t, Git(f.propose("fresh")), "in a history of its own", "+still seen")
+	expect(t, Git(t.Context(), nil, f.propose("fresh")), "in a history of its own", "+still seen")
 	expect(t, f.preview(f.propose("+fresh:main")), "FORCED")
 }
 
@@ -183,11 +183,11 @@ func TestGitTellsForcedFromFastForward(t *testing.T) {
 	f.commit("Rewrite", "README", "other\n")
 	w := f.propose("+main")
 	expect(t, f.preview(w), "FORCED", "Rewrite", "!Step", "-step 4\n+other")
-	expect(t, Git(w), "not known to be a fast-forward", "old version not shown", "+other")
+	expect(t, Git(t.Context(), nil, w), "not known to be a fast-forward", "old version not shown", "+other")
 
 	refusing, _ := recordingServer(t, 403, "")
 	w.URL.Host = refusing.Listener.Addr().String()
-	expect(t, GitAgainst(t.Context(), refusing.Client().Do, w), "403 Forbidden", "Rewrite", "+other")
+	expect(t, Git(t.Context(), refusing.Client().Do, w), "403 Forbidden", "Rewrite", "+other")
 }
 
 func TestGitWithMoreThanItReads(t *testing.T) {
@@ -220,16 +220,16 @@ func TestGitSurvivesDamage(t *testing.T) {
 	w := f.propose("main")
 	body, err := io.ReadAll(w.Body)
 	must(t, err)
-	expect(t, Git(newWrite(t, "POST", w.URL.String(), zipped(string(body)), "Content-Encoding: gzip")), "+price = 2")
-	expect(t, Git(newWrite(t, "POST", w.URL.String(), string(body[:len(body)-100]))), "a part of the pack is not shown")
-	expect(t, Git(newWrite(t, "POST", w.URL.String(), "nonsense")), "cannot be read", "nonsense")
+	expect(t, Git(t.Context(), nil, newWrite(t, "POST", w.URL.String(), zipped(string(body)), "Content-Encoding: gzip")), "+price = 2")
+	expect(t, Git(t.Context(), nil, newWrite(t, "POST", w.URL.String(), string(body[:len(body)-100]))), "a part of the pack is not shown")
+	expect(t, Git(t.Context(), nil, newWrite(t, "POST", w.URL.String(), "nonsense")), "cannot be read", "nonsense")
 
 	start := strings.Index(string(body), "PACK")
 	rapid.Check(t, func(rt *rapid.T) {
 		damaged := []byte(string(body))
 		damaged[rapid.IntRange(start, len(body)-1).Draw(rt, "at")] = rapid.Byte().Draw(rt, "to")
 		w.Body = inMemory(damaged)
-		if text := Git(w).Text; !strings.Contains(text, "update refs/heads/main") || !strings.Contains(text, "not shown") {
+		if text := Git(t.Context(), nil, w).Text; !strings.Contains(text, "update refs/heads/main") || !strings.Contains(text, "not shown") {
 			rt.Fatalf("got %s", text)
 		}
 	})

@@ -59,7 +59,8 @@ func TestRoles(t *testing.T) {
 	submission := api.Submission{Spec: task.Spec{Steps: []task.Step{{Run: task.Command{Script: "true"}}}}}
 	var mine api.Task
 	must(t, call(agent, "POST /tasks", submission, &mine))
-	p, err := n.Proposals.Add(&approval.Entry{Proposal: api.Proposal{Task: mine.ID, Method: http.MethodPost, Approvers: 1}}, nil, time.Hour, 1)
+	write := &approval.Entry{Proposal: api.Proposal{Task: mine.ID, Method: http.MethodPost, Approvers: 1}}
+	p, err := n.Proposals.Add(write, nil, time.Hour, approval.Limits{Task: 1, Node: 1000})
 	must(t, err)
 	approve := p.Decide(api.Approve, "")
 

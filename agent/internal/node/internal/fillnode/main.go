@@ -59,7 +59,7 @@ func addTask(n *node.Node, number int) error {
 	}
 	write := &approval.Entry{Proposal: api.Proposal{Task: added.ID, TaskName: spec.Name, Method: "POST", URL: "https://a.test/items", Approvers: 1}}
 	write.SetPreview(strings.Repeat("a line of the preview\n", 10), "")
-	_, err = n.Proposals.Add(write, nil, 24*time.Hour, 1)
+	_, err = n.Proposals.Add(write, nil, 24*time.Hour, approval.Limits{Task: 1, Node: 1000})
 	end := n.Cancel
 	if number < leftOpen {
 		end = n.Dismiss

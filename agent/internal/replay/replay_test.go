@@ -28,29 +28,29 @@ func policy(t *testing.T) *grant.Set {
 func TestJudge(t *testing.T) {
 	node, task := policy(t), compile(t, grant.Rule{Read: "https://a.test/**"})
 	for _, row := range []struct {
-		bench               Bench
+		checker             Checker
 		request, body, want string
 	}{
-		{Bench{Policy: node}, "GET https://A.test:443/pub/x", "", `"url":"https://a.test/pub/x","verdict":"read"`},
-		{Bench{Policy: node}, "GET https://a.test/pub/x", "", `"secret":"TOKEN"`},
-		{Bench{Policy: node}, "POST https://a.test/orders", "", `"approvers":2`},
-		{Bench{Policy: node}, "GET https://a.test/x", "", `"grant":"- read: https://a.test/x`},
-		{Bench{Policy: node}, "GET a.test/pub/x", "", `"verdict":"deny","reason":"\"a.test/pub/x\" is not an absolute URL`},
-		{Bench{Policy: node}, "POST https://g.test/gql", `{"query":"{a}"}`, `"verdict":"read"`},
-		{Bench{Policy: node}, "POST https://g.test/gql", `{"query":"mutation{a}"}`, `"verdict":"write"`},
-		{Bench{Policy: node}, "POST https://g.test/gql", `{"query":"{a}"}` + strings.Repeat(" ", grant.InspectLimit), `"verdict":"deny"`},
-		{Bench{Policy: node}, "GET tcp://db.test:5432", "", `"approvers":0`},
-		{Bench{Policy: node}, "GET tcp://db.test", "", "not a port"},
-		{Bench{Policy: node}, "GET wss://a.test/live", "", `"verdict":"write"`},
-		{Bench{Policy: node}, "GET wss://a.test/pub/x", "", `"verdict":"deny"`},
-		{Bench{Policy: node}, "GET https://a.test/x", "", `"reason":"not allowed by the node's policy"`},
-		{Bench{Policy: node}, "infer ocr", "", `"reason":"not allowed by the node's policy"`},
-		{Bench{Policy: node}, "POST https://a.test/orders", "", `"reason":"a write under the node's policy"`},
-		{Bench{Task: task}, "GET https://a.test/x", "", `"verdict":"read"`},
-		{Bench{task, node}, "GET https://a.test/x", "", "not allowed by the node's policy"},
+		{Checker{Policy: node}, "GET https://A.test:443/pub/x", "", `"url":"https://a.test/pub/x","verdict":"read"`},
+		{Checker{Policy: node}, "GET https://a.test/pub/x", "", `"secret":"TOKEN"`},
+		{Checker{Policy: node}, "POST https://a.test/orders", "", `"approvers":2`},
+		{Checker{Policy: node}, "GET https://a.test/x", "", `"grant":"- read: https://a.test/x`},
+		{Checker{Policy: node}, "GET a.test/pub/x", "", `"verdict":"deny","reason":"\"a.test/pub/x\" is not an absolute URL`},
+		{Checker{Policy: node}, "POST https://g.test/gql", `{"query":"{a}"}`, `"verdict":"read"`},
+		{Checker{Policy: node}, "POST https://g.test/gql", `{"query":"mutation{a}"}`, `"verdict":"write"`},
+		{Checker{Policy: node}, "POST https://g.test/gql", `{"query":"{a}"}` + strings.Repeat(" ", grant.InspectLimit), `"verdict":"deny"`},
+		{Checker{Policy: node}, "GET tcp://db.test:5432", "", `"approvers":0`},
+		{Checker{Policy: node}, "GET tcp://db.test", "", "not a port"},
+		{Checker{Policy: node}, "GET wss://a.test/live", "", `"verdict":"write"`},
+		{Checker{Policy: node}, "GET wss://a.test/pub/x", "", `"verdict":"deny"`},
+		{Checker{Policy: node}, "GET https://a.test/x", "", `"reason":"not allowed by the node's policy"`},
+		{Checker{Policy: node}, "infer ocr", "", `"reason":"not allowed by the node's policy"`},
+		{Checker{Policy: node}, "POST https://a.test/orders", "", `"reason":"a write under the node's policy"`},
+		{Checker{Task: task}, "GET https://a.test/x", "", `"verdict":"read"`},
+		{Checker{task, node}, "GET https://a.test/x", "", "not allowed by the node's policy"},
 	} {
 		method, url, _ := strings.Cut(row.request, " ")
-		got, _ := json.Marshal(row.bench.Judge(Request{method, url, http.Header{"Content-Type": {"application/json"}}, []byte(row.body)}))
+		got, _ := json.Marshal(row.checker.Judge(Request{method, url, http.Header{"Content-Type": {"application/json"}}, []byte(row.body)}))
 		if !strings.Contains(string(got), row.want) {
 			t.Errorf("%s: got %s, want %s", row.request, got, row.want)
 		}
@@ -76,11 +76,11 @@ func TestReplayListsTheVerdictsThatDiffer(t *testing.T) {
 		_ = json.NewEncoder(&export).Encode(r)
 	}
 	node := policy(t)
-	for bench, want := range map[Bench]string{
+	for checker, want := range map[Checker]string{
 		{Policy: node}: "6 judged, 1 skipped; 2: read to deny; 3: deny to write",
 		{node, node}:   "6 judged, 1 skipped; 2: read to deny; 3: deny to write; 4: deny to read",
 	} {
-		report, err := bench.Replay(strings.NewReader(export.String()))
+		report, err := checker.Replay(strings.NewReader(export.String()))
 		got := fmt.Sprintf("%d judged, %d skipped", report.Judged, report.Skipped)
 		for _, change := range report.Changes {
 			got += fmt.Sprintf("; %d: %s to %s", change.Seq, change.Was, change.Verdict)
@@ -89,7 +89,7 @@ func TestReplayListsTheVerdictsThatDiffer(t *testing.T) {
 			t.Errorf("got %s (%v), want %s", got, err, want)
 		}
 	}
-	if _, err := (Bench{Policy: node}).Replay(strings.NewReader("\njunk")); !strings.Contains(fmt.Sprint(err), "line 2") {
+	if _, err := (Checker{Policy: node}).Replay(strings.NewReader("\njunk")); !strings.Contains(fmt.Sprint(err), "line 2") {
 		t.Errorf("junk gave %v", err)
 	}
 }

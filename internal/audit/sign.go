@@ -51,7 +51,7 @@ func (k keys) sign(tree tlog.Tree) (string, error) {
 	return string(signed), err
 }
 
-func openCheckpoint(signed, publicKey string) (tlog.Tree, error) {
+func openSignedHead(signed, publicKey string) (tlog.Tree, error) {
 	verifier, err := note.NewVerifier(publicKey)
 	if err != nil {
 		return tlog.Tree{}, fmt.Errorf("the log's key: %w", err)

@@ -14,8 +14,8 @@ import (
 	"github.com/hutch/hutch/internal/grant"
 )
 
-// Bench is what requests are judged by. One of the two may be nil.
-type Bench struct{ Task, Policy *grant.Set }
+// Checker is what requests are judged by. One of the two may be nil.
+type Checker struct{ Task, Policy *grant.Set }
 
 // Request may also have a ws, wss, tcp or mqtt URL, or be infer, source or image with a name in place of the URL.
 type Request struct {
@@ -58,28 +58,28 @@ func (r Request) canonical() (*grant.Request, error) {
 }
 
 // sides asks a policy alone by giving the task every grant that it has.
-func (b Bench) sides() (task, policy *grant.Set) { return cmp.Or(b.Task, b.Policy), b.Policy }
+func (c Checker) sides() (task, policy *grant.Set) { return cmp.Or(c.Task, c.Policy), c.Policy }
 
 // Judge gives the gate's verdict.
-func (b Bench) Judge(r Request) Result {
-	task, policy := b.sides()
+func (c Checker) Judge(r Request) Result {
+	task, policy := c.sides()
 	switch key := strings.ToLower(strings.TrimSuffix(r.Method, ":")); key {
 	case "infer":
-		return b.resultOf(key, r.URL, grant.JudgeNamed(task, policy, grant.Rule{Infer: r.URL}))
+		return c.resultOf(key, r.URL, grant.JudgeNamed(task, policy, grant.Rule{Infer: r.URL}))
 	case "source":
-		return b.resultOf(key, r.URL, grant.JudgeNamed(task, policy, grant.Rule{Source: r.URL}))
+		return c.resultOf(key, r.URL, grant.JudgeNamed(task, policy, grant.Rule{Source: r.URL}))
 	case "image":
-		return b.resultOf(key, r.URL, grant.JudgeNamed(task, policy, grant.Rule{Image: r.URL}))
+		return c.resultOf(key, r.URL, grant.JudgeNamed(task, policy, grant.Rule{Image: r.URL}))
 	}
 	canonical, err := r.canonical()
 	if err != nil {
 		return Result{Method: r.Method, URL: r.URL, Verdict: string(grant.Deny), Reason: err.Error()}
 	}
-	return b.resultOf(canonical.Method, canonical.URL(), grant.Judge(task, policy, canonical))
+	return c.resultOf(canonical.Method, canonical.URL(), grant.Judge(task, policy, canonical))
 }
 
-func (b Bench) resultOf(method, url string, v grant.Verdict) Result {
-	if b.Task == nil {
+func (c Checker) resultOf(method, url string, v grant.Verdict) Result {
+	if c.Task == nil {
 		v = v.OfPolicyAlone()
 	}
 	result := Result{Method: method, URL: url, Verdict: string(v.Class), Rule: v.Rule, Reason: v.Reason, Secret: v.Secret}
@@ -110,7 +110,7 @@ type Report struct {
 const maxChanges = 100_000
 
 // Replay judges again the requests of an audit export.
-func (b Bench) Replay(export io.Reader) (Report, error) {
+func (c Checker) Replay(export io.Reader) (Report, error) {
 	report := Report{Changes: []Change{}}
 	err := audit.Read(export, func(audit.Seal) error { return nil }, func(r audit.Record, _ []byte) error {
 		if r.Kind != audit.Request || r.Verdict == string(grant.Deny) && r.RefusedBy == "" {
@@ -121,15 +121,15 @@ func (b Bench) Replay(export io.Reader) (Report, error) {
 		if r.Upgrade != "" {
 			request.Header["Connection"], request.Header["Upgrade"] = []string{"Upgrade"}, []string{r.Upgrade}
 		}
-		result := b.Judge(request)
-		if task, policy := b.sides(); result.Verdict != r.Verdict {
+		result := c.Judge(request)
+		if task, policy := c.sides(); result.Verdict != r.Verdict {
 			if canonical, err := request.canonical(); err == nil && grant.NeedsBody(task, policy, canonical) {
 				report.Skipped++
 				return nil
 			}
 		}
 		report.Judged++
-		if b.differs(r, result) {
+		if c.differs(r, result) {
 			report.Changes = append(report.Changes, Change{r.Seq, r.Task, r.Verdict, result})
 		}
 		if len(report.Changes) > maxChanges {
@@ -142,6 +142,6 @@ func (b Bench) Replay(export io.Reader) (Report, error) {
 
 // differs leaves out, where the policy alone is asked, what the task's own grants
 // refused: no policy changes that.
-func (b Bench) differs(r audit.Record, now Result) bool {
-	return now.Verdict != r.Verdict && (b.Task != nil || r.RefusedBy != audit.ByGrants)
+func (c Checker) differs(r audit.Record, now Result) bool {
+	return now.Verdict != r.Verdict && (c.Task != nil || r.RefusedBy != audit.ByGrants)
 }
