@@ -39,7 +39,7 @@ func explain(err error) (int, api.Error) {
 
 // call is one request, from an operator.
 type call struct {
-	*Hub
+	hub *Hub
 	*httpapi.Call
 }
 
@@ -58,35 +58,37 @@ type route struct {
 }
 
 var routes = []route{
-	{"GET /v1/status", "", func(c *call) (any, error) { return c.Status(), nil }},
-	{"GET /v1/keys", "", func(c *call) (any, error) { return string(c.SignedRoster()), nil }},
+	{"GET /v1/status", "", func(c *call) (any, error) { return c.hub.Status(), nil }},
+	{"GET /v1/keys", "", func(c *call) (any, error) { return string(c.hub.Keys.Signed()), nil }},
 	{"PUT /v1/keys", message.RoleAdmin, (*call).setKeys},
-	{"GET /v1/nodes", "", func(c *call) (any, error) { return c.Nodes(c.selector()), nil }},
-	{"GET /v1/placement", "", func(c *call) (any, error) { return c.Place(c.selector()) }},
-	{"GET /v1/nodes/{node}", "", func(c *call) (any, error) { return c.Node(c.Path("node")) }},
-	{"DELETE /v1/nodes/{node}", message.RoleAdmin, func(c *call) (any, error) { return nil, c.Revoke(c.Path("node")) }},
+	{"GET /v1/nodes", "", func(c *call) (any, error) { return c.hub.Nodes.List(c.selector()), nil }},
+	{"GET /v1/placement", "", func(c *call) (any, error) { return c.hub.Nodes.Place(c.selector()) }},
+	{"GET /v1/nodes/{node}", "", func(c *call) (any, error) { return c.hub.Nodes.Find(c.Path("node")) }},
+	{"DELETE /v1/nodes/{node}", message.RoleAdmin, func(c *call) (any, error) { return nil, c.hub.Membership.Revoke(c.Path("node")) }},
 	{"GET /v1/nodes/{node}/audit", "", (*call).export},
 	{"GET /v1/audit", "", (*call).audit},
-	{"GET /v1/schedules", "", func(c *call) (any, error) { return c.Schedules(c.Nodes(c.selector())), nil }},
+	{"GET /v1/schedules", "", func(c *call) (any, error) { return c.hub.Nodes.Schedules(c.selector()), nil }},
 
 	{"POST /v1/commands", "", (*call).post},
-	{"GET /v1/commands", "", func(c *call) (any, error) { return c.Commands(c.filter()) }},
+	{"GET /v1/commands", "", func(c *call) (any, error) { return c.hub.Commands.List(c.filter()) }},
 	{"GET /v1/commands/{id}", "", (*call).await},
 	{"GET /v1/blobs/{sha256}", message.RoleDispatch, func(c *call) (any, error) {
-		c.dropIfSpoiled(c.blob())
-		return c.BlobHeld(c.blob()), nil
+		c.hub.Blobs.dropIfDamaged(c.blob())
+		return c.hub.Blobs.Held(c.blob()), nil
 	}},
-	{"PUT /v1/blobs/{sha256}", message.RoleDispatch, func(c *call) (any, error) { return nil, c.Upload(c.blob(), c.Number("offset"), c.Request.Body) }},
+	{"PUT /v1/blobs/{sha256}", message.RoleDispatch, func(c *call) (any, error) {
+		return nil, c.hub.Blobs.Upload(c.blob(), c.Number("offset"), c.Request.Body)
+	}},
 
-	{"GET /v1/tasks", "", func(c *call) (any, error) { return c.Tasks(c.filter()) }},
-	{"GET /v1/tasks/{id}", "", func(c *call) (any, error) { return c.Task(c.Path("id")) }},
-	{"GET /v1/tasks/{id}/events", "", streaming((*Hub).Task, func(c *call, t view.Task) error { return c.Events(c.Context(), t, c.Flag("log"), c.Flag("follow"), c) })},
-	{"GET /v1/tasks/{id}/outputs", "", streaming((*Hub).Task, (*call).outputs)},
+	{"GET /v1/tasks", "", func(c *call) (any, error) { return c.hub.Tasks.List(c.filter()) }},
+	{"GET /v1/tasks/{id}", "", func(c *call) (any, error) { return c.hub.Tasks.Find(c.Path("id")) }},
+	{"GET /v1/tasks/{id}/events", "", streaming(ofTask, (*call).events)},
+	{"GET /v1/tasks/{id}/outputs", "", streaming(ofTask, (*call).outputs)},
 
-	{"GET /v1/proposals", "", func(c *call) (any, error) { return c.Proposals(c.filter()) }},
-	{"GET /v1/proposals/{id}", "", func(c *call) (any, error) { return c.Proposal(c.Path("id")) }},
-	{"GET /v1/proposals/{id}/body", "", streaming((*Hub).Proposal, func(c *call, p view.Proposal) error { return c.Body(p, c) })},
-	{"GET /v1/proposals/{id}/attachments/{index}", "", streaming((*Hub).Proposal, (*call).attachment)},
+	{"GET /v1/proposals", "", func(c *call) (any, error) { return c.hub.Proposals.List(c.filter()) }},
+	{"GET /v1/proposals/{id}", "", func(c *call) (any, error) { return c.hub.Proposals.Find(c.Path("id")) }},
+	{"GET /v1/proposals/{id}/body", "", streaming(ofProposal, func(c *call, p view.Proposal) error { return c.hub.Proposals.Body(p, c) })},
+	{"GET /v1/proposals/{id}/attachments/{index}", "", streaming(ofProposal, (*call).attachment)},
 }
 
 // API serves operators. Each call carries a signature of its method and path.
@@ -107,8 +109,8 @@ func (h *Hub) API() http.Handler {
 
 func (c *call) authenticate(needs message.Role) error {
 	signed, _ := strings.CutPrefix(c.Request.Header.Get("Authorization"), "Bearer ")
-	roster := c.Roster()
-	o, err := message.Open([]byte(signed), c.fleet, message.Hub, roster.KeyOf)
+	roster := c.hub.Keys.Roster()
+	o, err := message.Open([]byte(signed), c.hub.Keys.fleet, message.Hub, roster.KeyOf)
 	var target string
 	switch now := time.Now(); {
 	case err != nil:
@@ -124,9 +126,13 @@ func (c *call) authenticate(needs message.Role) error {
 	return nil
 }
 
-func streaming[T any](find func(*Hub, string) (T, error), write func(*call, T) error) func(*call) (any, error) {
+func ofTask(c *call) (view.Task, error)         { return c.hub.Tasks.Find(c.Path("id")) }
+func ofProposal(c *call) (view.Proposal, error) { return c.hub.Proposals.Find(c.Path("id")) }
+
+// streaming makes a handler that finds something, and writes its answer itself.
+func streaming[T any](find func(*call) (T, error), write func(*call, T) error) func(*call) (any, error) {
 	return func(c *call) (any, error) {
-		found, err := find(c.Hub, c.Path("id"))
+		found, err := find(c)
 		if err == nil {
 			err = write(c, found)
 		}
@@ -135,8 +141,12 @@ func streaming[T any](find func(*Hub, string) (T, error), write func(*call, T) e
 	}
 }
 
+func (c *call) events(t view.Task) error {
+	return c.hub.Tasks.Events(c.Context(), t, c.Flag("log"), c.Flag("follow"), c)
+}
+
 func (c *call) outputs(t view.Task) error {
-	return transfer.Send(c, "", func(w io.Writer, _ transfer.Dropped) error { return c.Outputs(t, w) })
+	return transfer.Send(c, "", func(w io.Writer, _ transfer.Dropped) error { return c.hub.Tasks.Outputs(t, w) })
 }
 
 func (c *call) filter() Filter {
@@ -144,8 +154,9 @@ func (c *call) filter() Filter {
 }
 
 func (c *call) selector() Selector {
-	s := Selector{Labels: map[string]string{}, Models: c.Request.URL.Query()["model"], Retired: c.Flag("all"), After: c.Query("after"), Limit: int(c.Number("limit"))}
-	for _, label := range c.Request.URL.Query()["label"] {
+	query := c.Request.URL.Query()
+	s := Selector{Labels: map[string]string{}, Models: query["model"], Retired: c.Flag("all"), After: c.Query("after"), Limit: int(c.Number("limit"))}
+	for _, label := range query["label"] {
 		key, value, _ := strings.Cut(label, "=")
 		s.Labels[key] = value
 	}
@@ -165,7 +176,7 @@ func (c *call) setKeys() (any, error) {
 	if err != nil || len(signed) > message.MaxSize {
 		return nil, cmp.Or(err, invalid("%v", message.Oversized))
 	}
-	return nil, c.SetRoster(bytes.TrimSpace(signed))
+	return nil, c.hub.Membership.SetRoster(bytes.TrimSpace(signed))
 }
 
 func (c *call) post() (any, error) {
@@ -173,14 +184,14 @@ func (c *call) post() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.Post(signed)
+	return c.hub.Commands.Post(signed)
 }
 
 func (c *call) await() (any, error) {
 	const longest = 3600
 	ctx, cancel := context.WithTimeout(c.Context(), time.Duration(min(c.Number("wait"), longest))*time.Second)
 	defer cancel()
-	return c.Await(ctx, c.Path("id"))
+	return c.hub.Commands.Await(ctx, c.Path("id"))
 }
 
 func (c *call) attachment(p view.Proposal) error {
@@ -188,25 +199,21 @@ func (c *call) attachment(p view.Proposal) error {
 	if err != nil {
 		return invalid("give an attachment's place in the list, from 0")
 	}
-	return c.Attachment(p, index, c)
+	return c.hub.Proposals.Attachment(p, index, c)
 }
 
 func (c *call) export() (any, error) {
-	n, err := c.Node(c.Path("node"))
+	n, err := c.hub.Nodes.Find(c.Path("node"))
 	if err != nil {
 		return nil, err
 	}
 	out := bufio.NewWriterSize(c, 32<<10)
-	return nil, errors.Join(c.Export(n.Address, out), out.Flush())
+	return nil, errors.Join(c.hub.Logs.Export(n.Address, out), out.Flush())
 }
 
-func (c *call) audit() (_ any, err error) {
-	var n view.Node
-	if name := c.Query("node"); name != "" {
-		if n, err = c.Node(name); err != nil {
-			return nil, err
-		}
-	}
+func (c *call) audit() (any, error) {
 	f := c.filter()
-	return c.Audit(n.Address, audit.Query{Task: c.Query("task"), Kind: c.Query("kind"), Verdict: c.Query("verdict"), Text: c.Query("text"), Before: f.Before, Limit: f.Limit})
+	return c.hub.Logs.Page(f.Node, audit.Query{
+		Task: c.Query("task"), Kind: c.Query("kind"), Verdict: c.Query("verdict"), Text: c.Query("text"), Before: f.Before, Limit: f.Limit,
+	})
 }

@@ -72,10 +72,10 @@ var errReplaced = errors.New("it was replaced while it was being read: try again
 
 // copyFile writes what has arrived of a version from an offset on. It reads a little
 // at a time, so that a slow client holds up no commit.
-func (h *Hub) copyFile(name, version string, offset int64, to io.Writer) (int64, error) {
+func (db *database) copyFile(name, version string, offset int64, to io.Writer) (int64, error) {
 	for more := true; more; {
 		var piece bytes.Buffer
-		if err := h.db.View(func(tx *bolt.Tx) error {
+		if err := db.View(func(tx *bolt.Tx) error {
 			if fileOf(tx, name).Version != version {
 				return errReplaced
 			}
@@ -94,12 +94,9 @@ func (h *Hub) copyFile(name, version string, offset int64, to io.Writer) (int64,
 }
 
 // held is how much has arrived of a version.
-func (h *Hub) held(name, version string) (held int64) {
-	_ = h.db.View(func(tx *bolt.Tx) error {
-		if f := fileOf(tx, name); f.Version == version {
-			held = f.Held
-		}
-		return nil
-	})
-	return held
+func (db *database) held(name, version string) int64 {
+	if f := get[file](db, files, name); f.Version == version {
+		return f.Held
+	}
+	return 0
 }

@@ -1,5 +1,7 @@
 // Package hub keeps what a fleet's nodes report, and holds operators' commands
 // until their nodes have them. It has no key that a node obeys.
+//
+// Each part has a lock of its own, if it needs one. Unless its comment says otherwise, no lock is held while a transaction begins.
 package hub
 
 import (
@@ -7,7 +9,6 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"sync"
 	"time"
@@ -16,7 +17,6 @@ import (
 
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/home"
-	"github.com/hutch/hutch/internal/notify"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/sync/bootstrap"
 	"github.com/hutch/hutch/sync/message"
@@ -26,130 +26,113 @@ import (
 // The buckets of hub.db beside store.Meta, with their keys and values. A key of a task,
 // a proposal or a command is its id, a slash, and its node's address.
 const (
-	members   store.Bucket = "members"    // address: member
-	invites   store.Bucket = "invites"    // key: how many have used it
-	draws     store.Bucket = "draws"      // address: samples of its power
-	schedules store.Bucket = "schedules"  // address: its list
-	copies    store.Bucket = "copies"     // address: logCopy
-	batches   store.Bucket = "batches"    // number of the first record among all nodes': address, a line feed, and records
-	batchesOf store.Bucket = "batches-of" // address and first seq: key in batches
-	files     store.Bucket = "files"      // kind and key: file
-	chunks    store.Bucket = "chunks"     // that, and an offset: bytes
-	queues    store.Bucket = "queues"     // address and number: signed command
-	proposed  store.Bucket = "proposed"   // task's key and number: proposal's key
+	members      store.Bucket = "members"    // address: member
+	invites      store.Bucket = "invites"    // key: how many have used it
+	powerSamples store.Bucket = "draws"      // address: samples of its power
+	schedules    store.Bucket = "schedules"  // address: its list
+	logCopies    store.Bucket = "copies"     // address: logCopy
+	batches      store.Bucket = "batches"    // number of the first record among all nodes': address, a line feed, and records
+	batchesOf    store.Bucket = "batches-of" // address and first seq: key in batches
+	files        store.Bucket = "files"      // kind and key: file
+	chunks       store.Bucket = "chunks"     // that, and an offset: bytes
+	queues       store.Bucket = "queues"     // address and number: signed command
+	proposed     store.Bucket = "proposed"   // task's key and number: proposal's key
 )
 
-// Hub is safe for concurrent use.
+// Hub opens the parts, and runs them. It and they are safe for concurrent use.
 type Hub struct {
 	// Keep is how long tasks, proposals and commands stay after their end; 0 is for ever. Set it before Run.
 	Keep time.Duration
 
-	// Set by Open.
-	dir      home.Dir
-	settings bootstrap.Hub
-	fleet    string
-	epoch    string // empty until it is restored from a backup
-	signer   message.Signer
-	db       *bolt.DB
-	jobs     chan job
-	letters  chan letter
-	changed  notify.Signal
-	uploads  sync.Map // digests that are being uploaded
+	Keys       *Keys
+	Nodes      *Nodes
+	Membership *Membership
+	Commands   *Commands
+	Blobs      *Blobs
+	Tasks      *Tasks
+	Proposals  *Proposals
+	Logs       *Logs
+	Receiver   *Receiver
 
-	rostering sync.Mutex // one new list of keys at a time
-
-	mu           sync.Mutex // never held while a transaction begins
-	roster       message.Roster
-	signedRoster []byte
-	byAddress    map[string]*member
-	byName       map[string]*member // the latest of each name
-	mail         map[string]*mailbox
-	broker       string
-	problem      string
-	ignored      map[message.Fault]int64
+	dir home.Dir
+	db  *database
 }
 
 // Open takes up the hub in dir, whose lock the caller holds.
 func Open(dir home.Dir) (*Hub, error) {
-	h := &Hub{
-		dir: dir, jobs: make(chan job, maxGroup), letters: make(chan letter, 8192),
-		byAddress: map[string]*member{}, byName: map[string]*member{}, mail: map[string]*mailbox{}, ignored: map[message.Fault]int64{},
-	}
 	if err := dir.CheckRestored(); err != nil {
 		return nil, err
 	}
-	var err error
-	if h.settings, err = bootstrap.LoadHub(dir); err != nil {
+	settings, err := bootstrap.LoadHub(dir)
+	if err != nil {
 		return nil, err
 	}
-	h.fleet, h.signer = h.settings.Admin.Fingerprint(), message.Signer{Name: message.Hub, Key: ed25519.NewKeyFromSeed(h.settings.Seed)}
-	buckets := []store.Bucket{store.Meta, members, invites, draws, schedules, copies, batches, batchesOf, files, chunks, queues, proposed}
-	for _, t := range []tableName{tasks.tableName, proposals.tableName, commands.tableName} {
+	buckets := []store.Bucket{store.Meta, members, invites, powerSamples, schedules, logCopies, batches, batchesOf, files, chunks, queues, proposed}
+	for _, t := range []tableName{taskTable.tableName, proposalTable.tableName, commandTable.tableName} {
 		buckets = append(buckets, t.rows(), t.order(), t.open())
 	}
-	if h.db, err = store.OpenWith(dir.Path("hub.db"), buckets); err != nil {
+	db := &database{}
+	if db.DB, err = store.OpenWith(dir.Path("hub.db"), buckets); err != nil {
 		return nil, err
 	}
 	durable.Sweep(string(dir))
-	h.db.AllocSize = 16 << 20
-	if err := store.Guard(h.db.Path(), func() error { return h.db.View(h.load) }); err != nil {
+	db.AllocSize = 16 << 20
+
+	keys := &Keys{admin: settings.Admin, fleet: settings.Admin.Fingerprint(), signed: []byte(settings.Roster)}
+	out := &sender{fleet: keys.fleet, key: ed25519.NewKeyFromSeed(settings.Seed), queue: make(chan outgoing, maxOutgoing)}
+	pending := &deliveries{db: db, keys: keys, out: out, byAddress: map[string]*delivery{}}
+	nodes := &Nodes{db: db, deliveries: pending, byAddress: map[string]*member{}, byName: map[string]*member{}}
+	h := &Hub{dir: dir, db: db, Keys: keys, Nodes: nodes, Blobs: &Blobs{dir: dir.Path("blobs")}, Logs: &Logs{db, nodes}}
+	h.Commands = &Commands{db, keys, nodes, h.Blobs, pending}
+	h.Proposals = &Proposals{db, keys.fleet, nodes}
+	h.Tasks = &Tasks{db, h.Proposals}
+	h.Membership = &Membership{db: db, keys: keys, nodes: nodes, commands: h.Commands, deliveries: pending, out: out}
+	h.Receiver = &Receiver{
+		db: db, fleet: keys.fleet, options: settings.Broker, nodes: nodes, membership: h.Membership, out: out,
+		reports: &reports{db, keys, nodes, h.Commands, h.Proposals, h.Logs, h.Blobs, pending, out},
+		jobs:    make(chan job, maxGroup), ignored: map[message.Fault]int64{},
+	}
+	load := func(tx *bolt.Tx) error {
+		_ = store.Meta.Get(tx, epochKey, &out.epoch)
+		return errors.Join(keys.load(tx), nodes.load(tx), pending.load(tx))
+	}
+	if err := store.Guard(db.Path(), func() error { return db.View(load) }); err != nil {
 		return nil, err
 	}
-	return h, os.MkdirAll(dir.Path("blobs"), 0o700)
-}
-
-func (h *Hub) load(tx *bolt.Tx) (err error) {
-	signed := h.settings.Roster
-	_ = store.Meta.Get(tx, rosterKey, &signed)
-	_ = store.Meta.Get(tx, epochKey, &h.epoch)
-	h.signedRoster = []byte(signed)
-	h.roster, err = message.ReadRoster(h.signedRoster, h.settings.Admin)
-	return errors.Join(err, h.loadMembers(tx), h.loadMail(tx))
+	return h, os.MkdirAll(h.Blobs.dir, 0o700)
 }
 
 // Run works until ctx ends.
 func (h *Hub) Run(ctx context.Context) {
 	var work sync.WaitGroup
 	defer work.Wait()
-	work.Go(func() { h.commitJobs(ctx) })
-	work.Go(func() { h.remind(ctx) })
+	work.Go(func() { h.Receiver.commitJobs(ctx) })
+	work.Go(func() { h.Commands.resend(ctx) })
 	work.Go(func() { h.expire(ctx) })
-	h.stayConnected(ctx)
+	h.Receiver.stayConnected(ctx)
 }
 
 // Close is for after Run, and after the last call.
 func (h *Hub) Close() error { return h.db.Close() }
 
 // Changed is closed at the next change to a node, a task, a proposal or a command.
-func (h *Hub) Changed() <-chan struct{} { return h.changed.Next() }
+func (h *Hub) Changed() <-chan struct{} { return h.db.changed.Next() }
 
-// Admin is the key that made the fleet. Its fingerprint is the fleet's id.
-func (h *Hub) Admin() message.Key { return h.settings.Admin }
+// View reads the database, for a backup.
+func (h *Hub) View(read func(*bolt.Tx) error) error { return h.db.View(read) }
 
 // Dir is the hub's folder.
 func (h *Hub) Dir() home.Dir { return h.dir }
 
 // Status is cheap enough for a health check.
 func (h *Hub) Status() view.Status {
-	status := view.Status{Fleet: h.fleet}
+	status := h.Receiver.status()
+	status.Fleet = h.Keys.fleet
+	status.Nodes, status.Online, status.Alarms = h.Nodes.count()
 	_ = h.db.View(func(tx *bolt.Tx) error {
 		status.Records = batches.In(tx).Sequence()
 		return nil
 	})
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	status.Broker, status.Problem, status.Ignored = h.broker, h.problem, maps.Clone(h.ignored)
-	for _, m := range h.byName {
-		if m.Retired == "" {
-			status.Nodes++
-			if m.online {
-				status.Online++
-			}
-			if m.Alarm != "" {
-				status.Alarms++
-			}
-		}
-	}
 	return status
 }
 

@@ -21,6 +21,12 @@ import (
 	"github.com/hutch/hutch/sync/view"
 )
 
+// Logs keeps a verified copy of each node's audit log.
+type Logs struct {
+	db    *database
+	nodes *Nodes
+}
+
 // logCopy is where the hub's copy of a node's log stands.
 type logCopy struct {
 	Start      audit.Edge `json:"start,omitzero"` // what the node had pruned when it enrolled
@@ -34,7 +40,7 @@ type logCopy struct {
 
 // extend adds a batch that starts where the copy ends. An honest node never signs one that starts
 // there and does not fit, so no replay can raise an alarm.
-func (h *Hub) extend(tx *bolt.Tx, m *member, log *logCopy, part report.Part, lines []byte) error {
+func (ls *Logs) extend(tx *bolt.Tx, m *member, log *logCopy, part report.Part, lines []byte) error {
 	from := log.Edge
 	var err error
 	switch skips := part.Pruned.Size == part.Offset && part.Offset > from.Size && part.Pruned.Whole(); {
@@ -43,7 +49,8 @@ func (h *Hub) extend(tx *bolt.Tx, m *member, log *logCopy, part report.Part, lin
 	case skips && from.Size == 0:
 		from, log.Start = part.Pruned, part.Pruned
 	case skips:
-		err = fmt.Errorf("records %d to %d are neither at the hub nor on the node (to go on from there, join again with a new token and --replace)", from.Size+1, part.Offset)
+		err = fmt.Errorf("records %d to %d are neither at the hub nor on the node (to go on from there, join again with a new token and --replace)",
+			from.Size+1, part.Offset)
 	case part.Offset != from.Size:
 		return nil
 	}
@@ -55,7 +62,7 @@ func (h *Hub) extend(tx *bolt.Tx, m *member, log *logCopy, part report.Part, lin
 		alarm := err.Error()
 		log.Alarm, log.Evidence = alarm, part.Checkpoint
 		slog.Error("ALARM: a node's audit log has been tampered with, or put back without hutch restore", "node", m.Address(), "error", err)
-		return h.change(tx, m.Address(), func(s *standing) { s.Alarm = alarm })
+		return ls.nodes.change(tx, m.Address(), func(s *memberState) { s.Alarm = alarm })
 	}
 	if edge.Size == from.Size {
 		return nil
@@ -69,18 +76,15 @@ func (h *Hub) extend(tx *bolt.Tx, m *member, log *logCopy, part report.Part, lin
 }
 
 // Export writes the copy of a node's log as the node itself would.
-func (h *Hub) Export(address string, to io.Writer) error {
-	h.mu.Lock()
-	m := h.byAddress[address]
-	h.mu.Unlock()
-	var log logCopy
-	if err := h.db.View(func(tx *bolt.Tx) error { return copies.Get(tx, address, &log) }); err != nil || m == nil || log.Checkpoint == "" {
+func (ls *Logs) Export(address string, to io.Writer) error {
+	m, log := ls.nodes.at(address), get[logCopy](ls.db, logCopies, address)
+	if m == nil || log.Checkpoint == "" {
 		return fmt.Errorf("the log of %s: %w (none of it has arrived)", address, store.ErrNotFound)
 	}
 	err := json.NewEncoder(to).Encode(audit.SealOf(m.LogKey, log.Checkpoint, log.Start, log.Edge.Size))
 	for next := log.Start.Size + 1; next <= log.Edge.Size && err == nil; {
 		var lines []byte
-		_ = h.db.View(func(tx *bolt.Tx) error {
+		_ = ls.db.View(func(tx *bolt.Tx) error {
 			if first := batchesOf.In(tx).Get(numbered(address, uint64(next))); first != nil {
 				_, stored, _ := bytes.Cut(batches.In(tx).Get(first), []byte("\n"))
 				lines = bytes.Clone(stored)
@@ -96,10 +100,18 @@ func (h *Hub) Export(address string, to io.Writer) error {
 	return err
 }
 
-// Audit returns a page of one node's log or, with no address, of all records in the order of their arrival.
-func (h *Hub) Audit(address string, q audit.Query) (view.Page[view.Record], error) {
+// Page returns some of one node's log or, with no node, of all records in the order of their arrival.
+func (ls *Logs) Page(node string, q audit.Query) (view.Page[view.Record], error) {
+	address := ""
+	if node != "" {
+		n, err := ls.nodes.Find(node)
+		if err != nil {
+			return view.Page[view.Record]{}, err
+		}
+		address = n.Address
+	}
 	page, matches, before := view.Page[view.Record]{Items: []view.Record{}}, q.Matcher(), cmp.Or(q.Before, math.MaxUint64)
-	err := h.db.View(func(tx *bolt.Tx) error {
+	err := ls.db.View(func(tx *bolt.Tx) error {
 		cursor, prefix := batches.In(tx).Cursor(), []byte(nil)
 		if address != "" {
 			cursor, prefix = batchesOf.In(tx).Cursor(), []byte(address+"\n")
@@ -111,7 +123,8 @@ func (h *Hub) Audit(address string, q audit.Query) (view.Page[view.Record], erro
 			}
 			first := binary.BigEndian.Uint64(key[len(prefix):])
 			addMatches(&page, value, first, before, q.Size(), matches)
-			if scanned += bytes.Count(value, []byte("\n")); scanned > audit.MaxScan || len(page.Items) == q.Size() {
+			scanned += bytes.Count(value, []byte("\n"))
+			if scanned > audit.MaxScan || len(page.Items) == q.Size() {
 				page.Next = cmp.Or(page.Next, first)
 			}
 		}

@@ -6,98 +6,56 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
+	"sync"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/mqtt"
+	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/report"
 	"github.com/hutch/hutch/sync/view"
 )
 
-// member is one enrolment of a node.
-type member struct {
-	// These never change.
-	message.Enrolment
-	Signed string    `json:"signed"`
-	Joined time.Time `json:"joined"`
+// Membership decides who belongs to the fleet: it enrols and revokes nodes, and takes new lists of operators' keys.
+type Membership struct {
+	db         *database
+	keys       *Keys
+	nodes      *Nodes
+	commands   *Commands
+	deliveries *deliveries
+	out        *sender
 
-	// Under Hub.mu. What is stored of them changes only after it is on disk.
-	standing
-	online  bool
-	session string // of its latest status
-	backlog int64
+	settingRoster sync.Mutex // one new list of keys at a time; the only lock that is held around a transaction
 }
 
-type standing struct {
-	Retired string        `json:"retired,omitempty"` // Revoked or Replaced
-	Alarm   string        `json:"alarm,omitempty"`
-	Status  report.Status `json:"status"`
-	Seen    time.Time     `json:"seen"`
-}
-
-func (h *Hub) loadMembers(tx *bolt.Tx) error {
-	return members.In(tx).ForEach(func(address, encoded []byte) error {
-		m := &member{}
-		var log logCopy
-		err := json.Unmarshal(encoded, m)
-		if copies.Get(tx, string(address), &log) == nil && log.Seen.After(m.Seen) {
-			m.Seen = log.Seen
-		}
-		h.index(m)
-		return err
-	})
-}
-
-func (h *Hub) index(m *member) {
-	h.byAddress[m.Address()] = m
-	if m.Retired != view.Replaced {
-		h.byName[m.Name] = m
-	}
-}
-
-// change stores a change to a member's standing.
-func (h *Hub) change(tx *bolt.Tx, address string, edit func(*standing)) error {
-	var stored member
-	if err := members.Get(tx, address, &stored); err != nil {
-		return err
-	}
-	edit(&stored.standing)
-	tx.OnCommit(func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		edit(&h.byAddress[address].standing)
-		h.changed.Raise()
-	})
-	return members.Put(tx, address, &stored)
-}
-
-func (h *Hub) enrol(m mqtt.Message) (job, error) {
-	e, invite, expires, err := message.ReadEnrolment(m.Payload, h.settings.Admin)
+func (ms *Membership) enrol(m mqtt.Message) (job, error) {
+	e, invite, expires, err := message.ReadEnrolment(m.Payload, ms.keys.admin)
 	if err != nil {
 		return nil, err
 	}
-	if m.Topic != message.Topic(h.fleet, e.Name, message.TopicUp) {
+	if m.Topic != message.Topic(ms.keys.fleet, e.Name, message.TopicUp) {
 		return nil, message.Misaddressed
 	}
 	return func(tx *bolt.Tx) error {
-		refusal, err := h.welcome(tx, &member{Enrolment: e, Signed: string(m.Payload), Joined: time.Now().UTC()}, invite, expires)
+		refusal, err := ms.admit(tx, &member{Enrolment: e, Signed: string(m.Payload), Joined: time.Now().UTC()}, invite, expires)
 		tx.OnCommit(func() {
-			h.send(e.Name, func() [][]byte {
-				return [][]byte{h.SignedRoster(), h.ack(e.Address(), report.Ack{Re: e.Key.Fingerprint(), Refused: refusal}, nil)}
+			ms.out.send(e.Name, func() [][]byte {
+				return [][]byte{ms.keys.Signed(), ms.out.ack(e.Address(), report.Ack{Re: e.Key.Fingerprint(), Refused: refusal}, nil)}
 			})
 		})
 		return err
 	}, nil
 }
 
-func (h *Hub) welcome(tx *bolt.Tx, m *member, invite message.Invite, expires int64) (refusal string, err error) {
+// admit stores an enrolment, or says why it is refused.
+func (ms *Membership) admit(tx *bolt.Tx, m *member, invite message.Invite, expires int64) (refusal string, err error) {
 	var namesake member
 	var related bool // the hub knows another epoch of this node
-	cursor := members.In(tx).Cursor()
-	for key, encoded := cursor.Seek([]byte(m.Name + "/")); bytes.HasPrefix(key, []byte(m.Name+"/")); key, encoded = cursor.Next() {
+	for _, encoded := range withPrefix(tx, members, m.Name+"/") {
 		var other member
 		if err := json.Unmarshal(encoded, &other); err != nil {
 			return "", err
@@ -120,7 +78,7 @@ func (h *Hub) welcome(tx *bolt.Tx, m *member, invite message.Invite, expires int
 		tx.OnCommit(func() {
 			slog.Warn("a node was restored from a backup, or has repaired its database", "node", m.Address(), "was", namesake.Address())
 		})
-		err = h.retire(tx, namesake.Address(), view.Replaced)
+		err = ms.retire(tx, namesake.Address(), view.Replaced)
 	case uses >= max(invite.Count, 1):
 		return "the token has been used (get another with hutch hub invite)", nil
 	case expires < time.Now().Unix():
@@ -128,13 +86,10 @@ func (h *Hub) welcome(tx *bolt.Tx, m *member, invite message.Invite, expires int
 	case invite.Count > 0 && namesake.Name != "" && namesake.Retired == "":
 		return fmt.Sprintf("there is a node %s already (choose another name, or get a token for it with hutch hub invite %[1]s)", m.Name), nil
 	case namesake.Name != "":
-		err = h.retire(tx, namesake.Address(), view.Replaced)
+		err = ms.retire(tx, namesake.Address(), view.Replaced)
 	}
 	tx.OnCommit(func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		h.index(m)
-		h.changed.Raise()
+		ms.nodes.add(m)
 		slog.Info("a node has enrolled", "node", m.Address())
 	})
 	if !related {
@@ -143,69 +98,72 @@ func (h *Hub) welcome(tx *bolt.Tx, m *member, invite message.Invite, expires int
 	return "", errors.Join(err, members.Put(tx, m.Address(), m))
 }
 
-func (s standing) refusal() string {
-	if s.Retired == "" {
-		return ""
-	}
-	return "this node has been " + s.Retired + " (join again with a new token and --replace)"
-}
-
 // retire keeps a node's log, and ends all else that waits for it.
-func (h *Hub) retire(tx *bolt.Tx, address, how string) error {
+func (ms *Membership) retire(tx *bolt.Tx, address, how string) error {
 	why := "its node has been " + how
-	err := errors.Join(h.change(tx, address, func(s *standing) { s.Retired = how }),
-		h.dropCommands(tx, address, func(*row[view.Command]) (report.State, string) { return report.Refused, why }))
-	return errors.Join(err, tasks.closeAll(tx, address, func(t *report.Task) { endTask(t, api.Failed, api.ExitHutch, why) }),
-		proposals.closeAll(tx, address, func(*view.SignedProposal) {}),
-		commands.closeAll(tx, address, func(c *view.Command) { c.State, c.Reason = report.Refused, why }))
+	err := errors.Join(ms.nodes.change(tx, address, func(s *memberState) { s.Retired = how }),
+		ms.commands.settleWaiting(tx, address, report.Refused, func(view.Command) string { return why }))
+	return errors.Join(err, taskTable.closeAll(tx, address, func(t *report.Task) { endTask(t, api.Failed, api.ExitHutch, why) }),
+		proposalTable.closeAll(tx, address, func(*view.SignedProposal) {}),
+		commandTable.closeAll(tx, address, func(c *view.Command) { c.State, c.Reason = report.Refused, why }))
 }
 
 // Revoke has the hub ignore a node from now on.
-func (h *Hub) Revoke(name string) error {
-	n, err := h.Node(name)
+func (ms *Membership) Revoke(name string) error {
+	n, err := ms.nodes.Find(name)
 	if err != nil || n.State == view.Replaced {
 		return err
 	}
-	return h.commit(func(tx *bolt.Tx) error { return h.retire(tx, n.Address, view.Revoked) })
+	return ms.db.commit(func(tx *bolt.Tx) error { return ms.retire(tx, n.Address, view.Revoked) })
 }
 
-func (h *Hub) takeStatus(m *member, o *message.Opened, retained bool) (job, error) {
-	var status report.Status
-	if json.Unmarshal(o.Body, &status) != nil {
-		return nil, message.Malformed
-	}
-	now := time.Now().UTC()
-	h.mu.Lock()
-	defer h.mu.Unlock()
+// successionRefusal says why a node that was restored from a backup cannot take the place of the latest of its name, or returns "".
+func successionRefusal(m, latest *member) string {
+	const remedy = " (join again with a new token and --replace)"
 	switch {
-	case m.Retired != "":
-		return nil, nil
-	case !status.Online:
-		m.online = m.online && status.Session != m.session
-		h.changed.Raise()
-		return nil, nil
-	case status.Seq < m.Status.Seq && m.Alarm == "":
-		return nil, message.Replayed
+	case latest.Origin() != m.Origin() || slices.Contains(latest.After, m.Key.Fingerprint()):
+		return memberState{Retired: view.Replaced}.refusal()
+	case latest.Retired != "":
+		return latest.refusal()
+	case latest.Alarm != "":
+		return "this node's audit log has raised an alarm, which a restore does not clear" + remedy
 	}
-	m.online, m.session = true, status.Session
-	if retained {
-		h.send(m.Name, func() [][]byte { return [][]byte{h.ack(m.Address(), report.Ack{}, nil)} })
-		h.rewindMail(m.Address())
+	return ""
+}
+
+// SetRoster takes a newer list of keys, and sends it to every node. What a dropped key has signed is not delivered.
+func (ms *Membership) SetRoster(signed []byte) error {
+	roster, err := message.ReadRoster(signed, ms.keys.admin)
+	if err != nil {
+		return invalid("%v", err)
 	}
-	return func(tx *bolt.Tx) error {
-		err := h.change(tx, m.Address(), func(s *standing) {
-			s.Status = status
-			if !retained {
-				s.Seen = now
+	ms.settingRoster.Lock()
+	defer ms.settingRoster.Unlock()
+	if have := ms.keys.Roster().Version; roster.Version <= have {
+		return invalid("the hub has version %d of the keys already: try again", have)
+	}
+	if err := ms.db.commit(func(tx *bolt.Tx) error {
+		return errors.Join(store.Meta.Put(tx, rosterKey, string(signed)), ms.commands.refuseWaiting(tx, func(c view.Command) string {
+			if bytes.Equal(c.Key, roster.KeyOf(c.Signer)) {
+				return ""
 			}
-		})
-		if err != nil || retained {
-			return err
-		}
-		const mostSamples = 192 // two days of an idle node's
-		var samples []api.PowerSample
-		_ = draws.Get(tx, m.Address(), &samples)
-		samples = append(samples, api.PowerSample{Time: now, Watts: status.Watts, Budget: status.Budget})
-		return draws.Put(tx, m.Address(), samples[max(0, len(samples)-mostSamples):])
-	}, nil
+			return fmt.Sprintf("the key of %s was revoked before the node had answered", c.Signer)
+		}))
+	}); err != nil {
+		return err
+	}
+	ms.keys.set(roster, signed)
+	for _, n := range ms.nodes.List(Selector{}) {
+		ms.deliveries.sendRoster(n.Address)
+	}
+	return nil
+}
+
+// takeRoster is for a list of keys that a node has kept, and that the hub has lost.
+func (ms *Membership) takeRoster(signed []byte) error {
+	roster, err := message.ReadRoster(signed, ms.keys.admin)
+	if err != nil || roster.Version <= ms.keys.Roster().Version { // many nodes offer the same
+		return err
+	}
+	return ms.SetRoster(signed)
 }

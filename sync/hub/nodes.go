@@ -2,61 +2,223 @@ package hub
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/report"
 	"github.com/hutch/hutch/sync/view"
 )
 
-// describe is called with mu held.
-func (h *Hub) describe(m *member) view.Node {
+// Nodes knows every enrolment, and which nodes are online.
+type Nodes struct {
+	db         *database
+	deliveries *deliveries
+
+	mu        sync.Mutex
+	byAddress map[string]*member
+	byName    map[string]*member // the latest of each name
+}
+
+// member is one enrolment of a node.
+type member struct {
+	// These never change.
+	message.Enrolment
+	Signed string    `json:"signed"`
+	Joined time.Time `json:"joined"`
+
+	// Under Nodes.mu. The stored state changes here only after it is on disk.
+	memberState
+	online  bool
+	session string // of its latest status
+	backlog int64
+}
+
+type memberState struct {
+	Retired string        `json:"retired,omitempty"` // Revoked or Replaced
+	Alarm   string        `json:"alarm,omitempty"`
+	Status  report.Status `json:"status"`
+	Seen    time.Time     `json:"seen"`
+}
+
+func (s memberState) refusal() string {
+	if s.Retired == "" {
+		return ""
+	}
+	return "this node has been " + s.Retired + " (join again with a new token and --replace)"
+}
+
+func (ns *Nodes) load(tx *bolt.Tx) error {
+	return members.In(tx).ForEach(func(address, encoded []byte) error {
+		m := &member{}
+		var log logCopy
+		err := json.Unmarshal(encoded, m)
+		if logCopies.Get(tx, string(address), &log) == nil && log.Seen.After(m.Seen) {
+			m.Seen = log.Seen
+		}
+		ns.add(m)
+		return err
+	})
+}
+
+func (ns *Nodes) add(m *member) {
+	defer ns.update()()
+	ns.byAddress[m.Address()] = m
+	if m.Retired != view.Replaced {
+		ns.byName[m.Name] = m
+	}
+}
+
+// change stores a change to a member's state.
+func (ns *Nodes) change(tx *bolt.Tx, address string, edit func(*memberState)) error {
+	var stored member
+	if err := members.Get(tx, address, &stored); err != nil {
+		return err
+	}
+	edit(&stored.memberState)
+	tx.OnCommit(func() {
+		defer ns.update()()
+		edit(&ns.byAddress[address].memberState)
+	})
+	return members.Put(tx, address, &stored)
+}
+
+// update locks the members for a change. The function that it returns unlocks them, and wakes whoever waits for one.
+func (ns *Nodes) update() (done func()) {
+	ns.mu.Lock()
+	return func() {
+		ns.mu.Unlock()
+		ns.db.changed.Raise()
+	}
+}
+
+// at returns the member that has an address, or nil.
+func (ns *Nodes) at(address string) *member {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	return ns.byAddress[address]
+}
+
+func (ns *Nodes) refusal(m *member) string {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	return m.refusal()
+}
+
+func (ns *Nodes) markOnline(m *member) {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	if !m.online {
+		m.online = true
+		ns.db.changed.Raise()
+	}
+}
+
+func (ns *Nodes) markAllOffline() {
+	defer ns.update()()
+	for _, m := range ns.byName {
+		m.online = false
+	}
+}
+
+// noteReport keeps the time of a report, and its backlog if it tells one.
+func (ns *Nodes) noteReport(m *member, r report.Report, now time.Time) {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	m.Seen = now
+	if len(r.Parts) > 0 || r.Hello {
+		m.backlog = r.Backlog
+	}
+}
+
+// noteStatus marks a node as online or offline, and reports whether the status is one to store.
+func (ns *Nodes) noteStatus(m *member, status report.Status) (keep bool, err error) {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	switch {
+	case m.Retired != "":
+		return false, nil
+	case !status.Online:
+		m.online = m.online && status.Session != m.session
+		ns.db.changed.Raise()
+		return false, nil
+	case status.Seq < m.Status.Seq && m.Alarm == "":
+		return false, message.Replayed
+	}
+	m.online, m.session = true, status.Session
+	return true, nil
+}
+
+// count leaves out the nodes that are retired.
+func (ns *Nodes) count() (all, online, alarms int) {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	for _, m := range ns.byName {
+		if m.Retired != "" {
+			continue
+		}
+		all++
+		if m.online {
+			online++
+		}
+		if m.Alarm != "" {
+			alarms++
+		}
+	}
+	return all, online, alarms
+}
+
+// describe is called with Nodes.mu held.
+func (m *member) describe() view.Node {
 	n := view.Node{
 		Name: m.Name, Address: m.Address(), State: cmp.Or(m.Retired, view.Offline), Status: m.Status,
 		Joined: m.Joined, LastContact: m.Seen, Backlog: m.backlog, Alarm: m.Alarm, Enrolment: m.Signed, Restores: len(m.After),
 	}
-	if n.Online = m.online && m.Retired == ""; n.Online {
+	n.Online = m.online && m.Retired == ""
+	if n.Online {
 		n.State = view.Online
-	}
-	if box := h.mail[n.Address]; box != nil {
-		n.Waiting = box.waiting
 	}
 	return n
 }
 
-func (h *Hub) countRecords(nodes []view.Node) []view.Node {
-	_ = h.db.View(func(tx *bolt.Tx) error {
+// addCounts fills in how many records the hub holds of each node, and how many commands wait for it.
+func (ns *Nodes) addCounts(nodes []view.Node) []view.Node {
+	_ = ns.db.View(func(tx *bolt.Tx) error {
 		for i := range nodes {
 			var log logCopy
-			_ = copies.Get(tx, nodes[i].Address, &log)
-			nodes[i].Records = log.Edge.Size
+			_ = logCopies.Get(tx, nodes[i].Address, &log)
+			nodes[i].Records, nodes[i].Waiting = log.Edge.Size, ns.deliveries.waiting(nodes[i].Address)
 		}
 		return nil
 	})
 	return nodes
 }
 
-// Node finds one by its name or, as is needed for one that was replaced, its address.
-func (h *Hub) Node(name string) (view.Node, error) {
-	h.mu.Lock()
-	m := cmp.Or(h.byAddress[name], h.byName[strings.ToLower(name)])
+// Find returns a node by its name or, as is needed for one that was replaced, its address.
+func (ns *Nodes) Find(name string) (view.Node, error) {
+	ns.mu.Lock()
+	m := cmp.Or(ns.byAddress[name], ns.byName[strings.ToLower(name)])
 	if m == nil {
-		defer h.mu.Unlock()
+		defer ns.mu.Unlock()
 		hint := "see hutch fleet nodes"
-		if nearest := text.Nearest(name, slices.Collect(maps.Keys(h.byName))); nearest != "" {
+		if nearest := text.Nearest(name, slices.Collect(maps.Keys(ns.byName))); nearest != "" {
 			hint = "did you mean " + nearest + "?"
 		}
 		return view.Node{}, fmt.Errorf("node %s: %w (%s)", text.Clip(name, 100), store.ErrNotFound, hint)
 	}
-	n := h.describe(m)
-	h.mu.Unlock()
-	return h.countRecords([]view.Node{n})[0], nil
+	n := m.describe()
+	ns.mu.Unlock()
+	return ns.addCounts([]view.Node{n})[0], nil
 }
 
 // Selector picks nodes. An empty field matches all.
@@ -77,29 +239,29 @@ func (s Selector) matches(m *member) bool {
 	return (s.Retired || m.Retired == "") && !slices.ContainsFunc(s.Models, func(model string) bool { return !slices.Contains(m.Status.Models, model) })
 }
 
-// Nodes lists by address.
-func (h *Hub) Nodes(s Selector) []view.Node {
+// List sorts by address.
+func (ns *Nodes) List(s Selector) []view.Node {
 	nodes := []view.Node{}
-	h.mu.Lock()
-	for _, address := range slices.Sorted(maps.Keys(h.byAddress)) {
-		if m := h.byAddress[address]; address > s.After && s.matches(m) && (s.Limit <= 0 || len(nodes) < s.Limit) {
-			nodes = append(nodes, h.describe(m))
+	ns.mu.Lock()
+	for _, address := range slices.Sorted(maps.Keys(ns.byAddress)) {
+		if m := ns.byAddress[address]; address > s.After && s.matches(m) && (s.Limit <= 0 || len(nodes) < s.Limit) {
+			nodes = append(nodes, m.describe())
 		}
 	}
-	h.mu.Unlock()
-	return h.countRecords(nodes)
+	ns.mu.Unlock()
+	return ns.addCounts(nodes)
 }
 
 // Place suggests the best of the nodes that match: online, then with power to spare, then least busy, then with the most headroom.
-func (h *Hub) Place(s Selector) (view.Node, error) {
-	nodes := h.Nodes(s)
+func (ns *Nodes) Place(s Selector) (view.Node, error) {
+	nodes := ns.List(s)
 	if len(nodes) == 0 {
 		return view.Node{}, fmt.Errorf("a node with the labels %v and the models %v: %w (see hutch fleet nodes)", s.Labels, s.Models, store.ErrNotFound)
 	}
 	// A status is up to a minute old, and misses what was placed since.
 	live := map[string]int{}
-	err := h.db.View(func(tx *bolt.Tx) error {
-		return tasks.open().In(tx).ForEach(func(_, key []byte) error {
+	err := ns.db.View(func(tx *bolt.Tx) error {
+		return taskTable.open().In(tx).ForEach(func(_, key []byte) error {
 			live[addressIn(string(key))]++
 			return nil
 		})
@@ -122,23 +284,17 @@ func (h *Hub) Place(s Selector) (view.Node, error) {
 }
 
 // Draw returns the watts of a node's latest statuses, oldest first.
-func (h *Hub) Draw(address string) (samples []api.PowerSample) {
-	_ = h.db.View(func(tx *bolt.Tx) error { return draws.Get(tx, address, &samples) })
-	return samples
+func (ns *Nodes) Draw(address string) []api.PowerSample {
+	return get[[]api.PowerSample](ns.db, powerSamples, address)
 }
 
-// Schedules lists those of some nodes.
-func (h *Hub) Schedules(nodes []view.Node) []view.Schedule {
+// Schedules lists those of the nodes that match.
+func (ns *Nodes) Schedules(which Selector) []view.Schedule {
 	all := []view.Schedule{}
-	_ = h.db.View(func(tx *bolt.Tx) error {
-		for _, n := range nodes {
-			var stored row[[]api.Schedule]
-			_ = schedules.Get(tx, n.Address, &stored)
-			for _, s := range stored.Value {
-				all = append(all, view.Schedule{Schedule: s, Node: n.Name})
-			}
+	for _, n := range ns.List(which) {
+		for _, s := range get[row[[]api.Schedule]](ns.db, schedules, n.Address).Value {
+			all = append(all, view.Schedule{Schedule: s, Node: n.Name})
 		}
-		return nil
-	})
+	}
 	return all
 }

@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -14,54 +13,56 @@ import (
 	"github.com/hutch/hutch/sync/view"
 )
 
-var proposals = table[view.SignedProposal]{"proposal"}
+var proposalTable = table[view.SignedProposal]{"proposal"}
 
-func (h *Hub) showProposal(r *row[view.SignedProposal]) (view.Proposal, bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	address := addressIn(r.Key)
-	return view.Proposal{SignedProposal: r.Value, Address: address, Enrolment: h.byAddress[address].Signed}, true
+// Proposals keeps the nodes' proposals as they were signed, with their bodies and attachments.
+type Proposals struct {
+	db    *database
+	fleet string
+	nodes *Nodes
 }
 
-func (h *Hub) takeProposal(tx *bolt.Tx, m *member, part report.Part, signed []byte) error {
-	p, _, forged := message.Read[api.Proposal](signed, h.fleet, message.Hub, message.KindProposal, m.Key)
-	r, err := proposals.get(tx, keyOf(part.ID, m.Address()))
-	if genuine := forged == nil && p.ID == part.ID && p.Node == m.Name && partID.MatchString(p.Task); err != nil || !genuine || part.Seq < r.Seq {
+func (ps *Proposals) show(r *row[view.SignedProposal]) (view.Proposal, bool) {
+	address := addressIn(r.Key)
+	return view.Proposal{SignedProposal: r.Value, Address: address, Enrolment: ps.nodes.at(address).Signed}, true
+}
+
+func (ps *Proposals) take(tx *bolt.Tx, m *member, part report.Part, signed []byte) error {
+	p, _, forged := message.Read[api.Proposal](signed, ps.fleet, message.Hub, message.KindProposal, m.Key)
+	r, err := proposalTable.get(tx, keyOf(part.ID, m.Address()))
+	genuine := forged == nil && p.ID == part.ID && p.Node == m.Name && partID.MatchString(p.Task)
+	if err != nil || !genuine || part.Seq < r.Seq {
 		return err
 	}
 	r.Value, r.Seq, r.Open = view.SignedProposal{Proposal: p, Signed: string(signed)}, part.Seq, p.State.Unsent() || p.State == api.Unknown
-	err = proposals.put(tx, r)
+	err = proposalTable.put(tx, r)
 	return errors.Join(err, proposed.In(tx).Put(numbered(keyOf(p.Task, m.Address()), r.Number), []byte(r.Key)))
 }
 
-// Proposals lists those that wait for a person or to be sent, or all.
-func (h *Hub) Proposals(f Filter) (view.Page[view.Proposal], error) {
-	return list(h.db, proposals, f, h.showProposal)
+// List returns those that wait for a person or to be sent, or all.
+func (ps *Proposals) List(f Filter) (view.Page[view.Proposal], error) {
+	return list(ps.db, proposalTable, f, ps.show)
 }
 
-// Proposal finds one by its id, or the start of that.
-func (h *Hub) Proposal(id string) (p view.Proposal, err error) {
-	err = h.db.View(func(tx *bolt.Tx) error {
-		r, err := proposals.find(tx, id)
-		if err == nil {
-			p, _ = h.showProposal(r)
-		}
-		return err
-	})
+// Find returns a proposal by its id, or the start of that.
+func (ps *Proposals) Find(id string) (p view.Proposal, err error) {
+	r, err := proposalTable.find(ps.db, id)
+	if err == nil {
+		p, _ = ps.show(&r)
+	}
 	return p, err
 }
 
-// ProposalsOf returns a task's first thousand, oldest first.
-func (h *Hub) ProposalsOf(task view.Task) (made []view.Proposal, err error) {
-	err = h.db.View(func(tx *bolt.Tx) error {
-		cursor, prefix := proposed.In(tx).Cursor(), []byte(taskKey(task)+"\n")
-		for at, key := cursor.Seek(prefix); bytes.HasPrefix(at, prefix) && len(made) < maxPage; at, key = cursor.Next() {
-			r, err := proposals.get(tx, string(key))
-			if err != nil {
+// Of returns a task's first thousand, oldest first.
+func (ps *Proposals) Of(task view.Task) (made []view.Proposal, err error) {
+	err = ps.db.View(func(tx *bolt.Tx) error {
+		for _, key := range withPrefix(tx, proposed, taskKey(task)+"\n") {
+			r, err := proposalTable.get(tx, string(key))
+			if err != nil || len(made) == maxPage {
 				return err
 			}
 			if r.Number != 0 {
-				p, _ := h.showProposal(r)
+				p, _ := ps.show(r)
 				made = append(made, p)
 			}
 		}
@@ -71,10 +72,12 @@ func (h *Hub) ProposalsOf(task view.Task) (made []view.Proposal, err error) {
 }
 
 // Body writes a proposal's body, once all of it has arrived.
-func (h *Hub) Body(p view.Proposal, to io.Writer) error { return h.section(p, 0, p.BodySize, to) }
+func (ps *Proposals) Body(p view.Proposal, to io.Writer) error {
+	return ps.section(p, 0, p.BodySize, to)
+}
 
 // Attachment writes one of a proposal's, by its place in the list.
-func (h *Hub) Attachment(p view.Proposal, index int, to io.Writer) error {
+func (ps *Proposals) Attachment(p view.Proposal, index int, to io.Writer) error {
 	if index < 0 || index >= len(p.Attachments) {
 		return invalid("proposal %s has %d attachments", p.ID, len(p.Attachments))
 	}
@@ -85,30 +88,30 @@ func (h *Hub) Attachment(p view.Proposal, index int, to io.Writer) error {
 	for _, earlier := range p.Attachments[:index] {
 		offset += earlier.Size
 	}
-	return h.section(p, offset, p.Attachments[index].Size, to)
+	return ps.section(p, offset, p.Attachments[index].Size, to)
 }
 
-func (h *Hub) section(p view.Proposal, offset, size int64, to io.Writer) error {
+func (ps *Proposals) section(p view.Proposal, offset, size int64, to io.Writer) error {
 	name := fileName(report.KindBody, keyOf(p.ID, p.Address))
 	switch {
 	case size == 0:
 		return nil
 	case size > report.MaxBody:
 		return invalid("a body of more than %d MiB stays on its node: read it there", report.MaxBody>>20)
-	case h.held(name, report.BodyVersion) < offset+size:
+	case ps.db.held(name, report.BodyVersion) < offset+size:
 		return fmt.Errorf("it has not arrived from %s yet", p.Node)
 	}
-	_, err := h.copyFile(name, report.BodyVersion, 0, &window{to, offset, size})
+	_, err := ps.db.copyFile(name, report.BodyVersion, 0, &sectionWriter{to, offset, size})
 	return err
 }
 
-// window passes on the bytes of one section.
-type window struct {
+// sectionWriter passes on the bytes of one section.
+type sectionWriter struct {
 	to         io.Writer
 	skip, left int64
 }
 
-func (w *window) Write(p []byte) (n int, err error) {
+func (w *sectionWriter) Write(p []byte) (n int, err error) {
 	from := min(w.skip, int64(len(p)))
 	wanted := p[from:min(from+w.left, int64(len(p)))]
 	w.skip, w.left = w.skip-from, w.left-int64(len(wanted))

@@ -64,9 +64,9 @@ func settlePush(tx *bolt.Tx, r *row[view.Command]) error {
 }
 
 // pushedBlobs returns the digests of the data that the fleet's nodes may need again.
-func (h *Hub) pushedBlobs() (map[string]bool, error) {
+func (cs *Commands) pushedBlobs() (map[string]bool, error) {
 	byNode := map[string][]push{}
-	err := h.db.View(func(tx *bolt.Tx) error {
+	err := cs.db.View(func(tx *bolt.Tx) error {
 		if donePushes.In(tx) == nil {
 			return nil
 		}
@@ -80,7 +80,7 @@ func (h *Hub) pushedBlobs() (map[string]bool, error) {
 	})
 	needed := map[string]bool{}
 	for name, done := range byNode {
-		if n, err := h.Node(name); err != nil || n.State == view.Revoked {
+		if n, err := cs.nodes.Find(name); err != nil || n.State == view.Revoked {
 			continue
 		}
 		for _, p := range done {

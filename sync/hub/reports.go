@@ -30,7 +30,8 @@ func inflate(parts []report.Part, deflated []byte) (contents [][]byte, whole boo
 	_ = inflater.(flate.Resetter).Reset(bytes.NewReader(deflated), nil)
 	left := report.MaxInflated
 	for _, part := range parts {
-		if left -= part.Size; part.Size < 0 || left < 0 || part.Offset < 0 || part.Next < 0 || !partID.MatchString(part.ID) {
+		left -= part.Size
+		if part.Size < 0 || left < 0 || part.Offset < 0 || part.Next < 0 || !partID.MatchString(part.ID) {
 			return nil, false
 		}
 		content := make([]byte, part.Size)
@@ -42,42 +43,81 @@ func inflate(parts []report.Part, deflated []byte) (contents [][]byte, whole boo
 	return contents, true
 }
 
-func (h *Hub) takeReport(m *member, o *message.Opened) (job, error) {
+// reports hands what a node has sent to the parts that keep it, and acknowledges it.
+type reports struct {
+	db         *database
+	keys       *Keys
+	nodes      *Nodes
+	commands   *Commands
+	proposals  *Proposals
+	logs       *Logs
+	blobs      *Blobs
+	deliveries *deliveries
+	out        *sender
+}
+
+// takeStatus is also given the retained statuses, each time that the hub connects.
+func (rs *reports) takeStatus(m *member, o *message.Opened, retained bool) (job, error) {
+	var status report.Status
+	if !decodes(o.Body, &status) {
+		return nil, message.Malformed
+	}
+	address, now := m.Address(), time.Now().UTC()
+	if keep, err := rs.nodes.noteStatus(m, status); !keep {
+		return nil, err
+	}
+	if retained {
+		rs.out.greet(address)
+		rs.deliveries.restart(address, true)
+	}
+	return func(tx *bolt.Tx) error {
+		err := rs.nodes.change(tx, address, func(s *memberState) {
+			s.Status = status
+			if !retained {
+				s.Seen = now
+			}
+		})
+		if err != nil || retained {
+			return err
+		}
+		const mostSamples = 192 // two days of an idle node's
+		var samples []api.PowerSample
+		_ = powerSamples.Get(tx, address, &samples)
+		samples = append(samples, api.PowerSample{Time: now, Watts: status.Watts, Budget: status.Budget})
+		return powerSamples.Put(tx, address, samples[max(0, len(samples)-mostSamples):])
+	}, nil
+}
+
+// takeReport's job calls ignore if the report's data turns out to be malformed.
+func (rs *reports) takeReport(m *member, o *message.Opened, ignore func(message.Fault)) (job, error) {
 	var r report.Report
 	if json.Unmarshal(o.Body, &r) != nil {
 		return nil, message.Malformed
 	}
 	address, now := m.Address(), time.Now().UTC()
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if !m.online { // here, so that a will behind the report has the last word
-		m.online = true
-		h.changed.Raise()
-	}
+	rs.nodes.markOnline(m) // now and not in the job, so that a last will which follows the report is not undone
 	return func(tx *bolt.Tx) error {
 		contents, whole := inflate(r.Parts, o.Bytes)
 		if !whole {
-			h.ignore(message.Malformed)
+			ignore(message.Malformed)
 			return nil
 		}
-		h.mu.Lock()
-		a := report.Ack{Re: o.ID, Time: now.Unix(), Refused: m.refusal()}
-		h.mu.Unlock()
-		tx.OnCommit(func() { h.answer(m, r, a, now) }) // with a as it will be by then
+		a := report.Ack{Re: o.ID, Time: now.Unix(), Refused: rs.nodes.refusal(m)}
+		tx.OnCommit(func() { rs.answer(m, r, a, now) }) // the loop below has filled a by then
 		if a.Refused != "" {
 			return nil
 		}
 		var log logCopy
-		_ = copies.Get(tx, address, &log)
+		_ = logCopies.Get(tx, address, &log)
 		before := log.Edge.Size
 		for i, part := range r.Parts {
 			var held int64
 			var err error
 			if part.Kind == report.KindAudit {
-				err = h.extend(tx, m, &log, part, contents[i])
+				err = rs.logs.extend(tx, m, &log, part, contents[i])
 				held = log.Edge.Size
 			} else {
-				held, err = h.takePart(tx, m, part, contents[i])
+				held, err = rs.takePart(tx, m, part, contents[i])
 			}
 			a.Held = append(a.Held, held)
 			if err != nil {
@@ -88,50 +128,43 @@ func (h *Hub) takeReport(m *member, o *message.Opened) (job, error) {
 		if log.Edge.Size == before && log.Alarm == "" {
 			return nil
 		}
-		return copies.Put(tx, address, log)
+		return logCopies.Put(tx, address, log)
 	}, nil
 }
 
 // answer acknowledges a report that is on disk.
-func (h *Hub) answer(m *member, r report.Report, a report.Ack, now time.Time) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (rs *reports) answer(m *member, r report.Report, a report.Ack, now time.Time) {
 	var replies [][]byte
-	if r.Keys > h.roster.Version {
-		a.Keys = h.roster.Version
+	if latest := rs.deliveries.noteRoster(m.Address(), r.Keys); r.Keys > latest {
+		a.Keys = latest
+	} else if r.Keys < latest {
+		replies = append(replies, rs.keys.Signed())
 	}
-	if r.Keys < h.roster.Version {
-		replies = append(replies, h.signedRoster)
-	} else if box := h.mail[m.Address()]; box != nil {
-		box.keys = false
-	}
-	h.send(m.Name, func() [][]byte {
+	rs.out.send(m.Name, func() [][]byte {
 		var data []byte
 		if r.Want != nil && a.Refused == "" {
-			data = h.readBlob(*r.Want)
+			data = rs.blobs.read(*r.Want)
 			a.Missing = len(data) == 0
 		}
-		return append(replies, h.ack(m.Address(), a, data))
+		return append(replies, rs.out.ack(m.Address(), a, data))
 	})
 	if a.Refused != "" {
 		return
 	}
+	rs.nodes.noteReport(m, r, now)
 	if r.Hello {
-		h.rewindMail(m.Address())
+		rs.deliveries.restart(m.Address(), true)
 	}
 	if slices.ContainsFunc(r.Parts, func(p report.Part) bool { return p.Kind != report.KindAudit }) {
-		h.changed.Raise()
-	}
-	m.Seen = now
-	if len(r.Parts) > 0 || r.Hello {
-		m.backlog = r.Backlog
+		rs.db.changed.Raise()
 	}
 }
 
 // takePart returns the offset that the hub wants next.
-func (h *Hub) takePart(tx *bolt.Tx, m *member, part report.Part, content []byte) (int64, error) {
+func (rs *reports) takePart(tx *bolt.Tx, m *member, part report.Part, content []byte) (int64, error) {
 	take, isDocument := map[report.Kind]func(*bolt.Tx, *member, report.Part, []byte) error{
-		report.KindAnswer: h.takeAnswer, report.KindProposal: h.takeProposal, report.KindTask: takeTask, report.KindSchedules: takeSchedules,
+		report.KindAnswer: rs.commands.takeAnswer, report.KindProposal: rs.proposals.take,
+		report.KindTask: takeTask, report.KindSchedules: takeSchedules,
 	}[part.Kind]
 	name := fileName(part.Kind, keyOf(part.ID, m.Address()))
 	switch {
@@ -148,7 +181,7 @@ func (h *Hub) takePart(tx *bolt.Tx, m *member, part report.Part, content []byte)
 	case part.Kind == report.KindLog, part.Kind == report.KindOutputs, part.Kind == report.KindBody:
 		return appendPart(tx, name, part, content, maxFile)
 	}
-	return noMore, nil // of a later version
+	return noMore, nil // a kind that only a later version knows
 }
 
 func takeSchedules(tx *bolt.Tx, m *member, part report.Part, content []byte) error {

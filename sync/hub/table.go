@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"path"
 	"strings"
@@ -13,10 +14,50 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/hutch/hutch/internal/notify"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/sync/view"
 )
+
+// database is hub.db, which all the parts share.
+type database struct {
+	*bolt.DB
+	changed notify.Signal // a node, a task, a proposal or a command has changed
+}
+
+// job stores one change. What must wait for the disk goes in tx.OnCommit.
+// It fails only if the database does.
+type job func(tx *bolt.Tx) error
+
+func (db *database) commit(group ...job) error {
+	return db.Update(func(tx *bolt.Tx) error {
+		for _, work := range group {
+			if err := work(tx); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// get reads one value in a transaction of its own. A missing one is the zero value.
+func get[T any](db *database, bucket store.Bucket, key string) (value T) {
+	_ = db.View(func(tx *bolt.Tx) error { return bucket.Get(tx, key, &value) })
+	return value
+}
+
+// withPrefix yields the keys that start with prefix, less the prefix, and their values. The loop must not change the bucket.
+func withPrefix(tx *bolt.Tx, bucket store.Bucket, prefix string) iter.Seq2[[]byte, []byte] {
+	return func(yield func(rest, value []byte) bool) {
+		cursor := bucket.In(tx).Cursor()
+		for key, value := cursor.Seek([]byte(prefix)); bytes.HasPrefix(key, []byte(prefix)); key, value = cursor.Next() {
+			if !yield(key[len(prefix):], value) {
+				return
+			}
+		}
+	}
+}
 
 // tableName names three buckets: rows by key, and the keys of all rows and of the open ones by number.
 type tableName string
@@ -52,10 +93,7 @@ func nameIn(address string) string {
 // get returns a row whose Number is 0 if there is none.
 func (t table[T]) get(tx *bolt.Tx, key string) (*row[T], error) {
 	r := &row[T]{Key: key}
-	if err := t.rows().Get(tx, key, r); !errors.Is(err, store.ErrNotFound) {
-		return r, err
-	}
-	return r, nil
+	return r, t.rows().GetIfPresent(tx, key, r)
 }
 
 func (t table[T]) put(tx *bolt.Tx, r *row[T]) (err error) {
@@ -67,23 +105,27 @@ func (t table[T]) put(tx *bolt.Tx, r *row[T]) (err error) {
 	return errors.Join(err, t.rows().Put(tx, r.Key, r), t.open().Index(tx, r.Number, r.Key, r.Open))
 }
 
-// find takes a key, or the start of one. Of one node's enrolments, which report the same ids, it takes the latest word.
-func (t table[T]) find(tx *bolt.Tx, prefix string) (found *row[T], err error) {
-	sameThing := func(a, b string) bool { return path.Dir(a) == path.Dir(b) } // the id and the node's name
-	cursor := t.rows().In(tx).Cursor()
-	for key, _ := cursor.Seek([]byte(prefix)); prefix != "" && bytes.HasPrefix(key, []byte(prefix)); key, _ = cursor.Next() {
-		r, err := t.get(tx, string(key))
-		switch {
-		case err != nil:
-			return nil, err
-		case found != nil && !sameThing(found.Key, r.Key):
-			return nil, fmt.Errorf("%s %s: more than one id starts with %[2]q: give more of it", t.tableName, text.Clip(prefix, 100))
-		case found == nil || r.Number > found.Number:
-			found = r
+// find takes a key, or the start of one. A node's enrolments report the same ids; of those, it returns the latest.
+func (t table[T]) find(db *database, prefix string) (found row[T], err error) {
+	err = db.View(func(tx *bolt.Tx) error {
+		if prefix == "" {
+			return nil
 		}
-	}
-	if found == nil {
-		return nil, fmt.Errorf("%s %s: %w", t.tableName, text.Clip(prefix, 100), store.ErrNotFound)
+		for rest := range withPrefix(tx, t.rows(), prefix) {
+			r, err := t.get(tx, prefix+string(rest))
+			switch {
+			case err != nil:
+				return err
+			case found.Number != 0 && path.Dir(found.Key) != path.Dir(r.Key): // another id, or another node's name
+				return fmt.Errorf("%s %s: more than one id starts with %[2]q: give more of it", t.tableName, text.Clip(prefix, 100))
+			case r.Number > found.Number:
+				found = *r
+			}
+		}
+		return nil
+	})
+	if err != nil || found.Number == 0 {
+		return row[T]{}, cmp.Or(err, fmt.Errorf("%s %s: %w", t.tableName, text.Clip(prefix, 100), store.ErrNotFound))
 	}
 	return found, nil
 }
@@ -102,7 +144,7 @@ const (
 )
 
 // list shows the rows that show accepts.
-func list[T, Shown any](db *bolt.DB, t table[T], f Filter, show func(*row[T]) (Shown, bool)) (view.Page[Shown], error) {
+func list[T, Shown any](db *database, t table[T], f Filter, show func(*row[T]) (Shown, bool)) (view.Page[Shown], error) {
 	page, index, limit := view.Page[Shown]{Items: []Shown{}}, t.open(), min(cmp.Or(max(f.Limit, 0), 100), maxPage)
 	if f.All {
 		index = t.order()
@@ -111,7 +153,8 @@ func list[T, Shown any](db *bolt.DB, t table[T], f Filter, show func(*row[T]) (S
 		cursor := index.In(tx).Cursor()
 		number, key := store.Below(cursor, store.Key(cmp.Or(f.Before, math.MaxUint64)))
 		for scanned := 0; number != nil; number, key = cursor.Prev() {
-			if scanned++; scanned > maxScan || len(page.Items) == limit {
+			scanned++
+			if scanned > maxScan || len(page.Items) == limit {
 				page.Next = binary.BigEndian.Uint64(number) + 1
 				break
 			}

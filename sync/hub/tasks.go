@@ -12,14 +12,21 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/notify"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/sync/report"
 	"github.com/hutch/hutch/sync/view"
 )
 
-// A task whose Seq is 0 stands in for a dispatch that its node has not yet reported.
-var tasks = table[report.Task]{"task"}
+// A task whose Seq is 0 is a placeholder for a dispatch that its node has not yet reported.
+var taskTable = table[report.Task]{"task"}
+
+// Tasks shows the nodes' tasks, with their logs and outputs.
+type Tasks struct {
+	db        *database
+	proposals *Proposals
+}
 
 func taskKey(t view.Task) string { return keyOf(t.ID, t.Address) }
 
@@ -29,29 +36,31 @@ func showTask(r *row[report.Task]) (view.Task, bool) {
 
 func takeTask(tx *bolt.Tx, m *member, part report.Part, content []byte) error {
 	var task report.Task
-	r, err := tasks.get(tx, keyOf(part.ID, m.Address()))
+	r, err := taskTable.get(tx, keyOf(part.ID, m.Address()))
 	if err != nil || part.Seq < r.Seq || part.ID == "" || !decodes(content, &task) {
 		return err
 	}
 	task.ID, task.Node = part.ID, m.Name
 	r.Value, r.Seq, r.Open = task, part.Seq, !task.State.Ended()
-	return tasks.put(tx, r)
+	return taskTable.put(tx, r)
 }
 
 func endTask(t *report.Task, state api.State, code int, reason string) {
 	t.State, t.ExitCode, t.Reason, t.Ended = state, &code, reason, time.Now().UTC()
 }
 
-// standIn shows a dispatch as a task until the node reports the real one.
-func standIn(tx *bolt.Tx, key string, c view.Command, spec json.RawMessage) error {
-	r, err := tasks.get(tx, key)
+// putPlaceholder shows a dispatch as a task until the node reports the real one.
+func putPlaceholder(tx *bolt.Tx, key string, c view.Command, spec json.RawMessage) error {
+	r, err := taskTable.get(tx, key)
 	if err != nil || r.Seq != 0 {
 		return err
 	}
 	if r.Number == 0 {
 		var named struct{ Name, Image string }
 		_ = json.Unmarshal(spec, &named)
-		r.Value.Task = api.Task{ID: c.ID, Name: named.Name, Image: named.Image, Node: c.Node, Owner: "fleet:" + c.Signer, Created: time.Now().UTC(), Steps: []api.Step{}}
+		r.Value.Task = api.Task{
+			ID: c.ID, Name: named.Name, Image: named.Image, Node: c.Node, Owner: "fleet:" + c.Signer, Created: time.Now().UTC(), Steps: []api.Step{},
+		}
 	}
 	switch t := &r.Value; c.State {
 	case report.Waiting:
@@ -66,26 +75,23 @@ func standIn(tx *bolt.Tx, key string, c view.Command, spec json.RawMessage) erro
 		endTask(t, api.Failed, api.ExitHutch, fmt.Sprint(c.Node, " did not run it: ", c.Reason))
 	}
 	r.Open = !r.Value.State.Ended()
-	return tasks.put(tx, r)
+	return taskTable.put(tx, r)
 }
 
-// Tasks lists the live ones, or all.
-func (h *Hub) Tasks(f Filter) (view.Page[view.Task], error) { return list(h.db, tasks, f, showTask) }
+// List returns the live ones, or all.
+func (ts *Tasks) List(f Filter) (view.Page[view.Task], error) {
+	return list(ts.db, taskTable, f, showTask)
+}
 
-// Task finds one by its id, the start of that, or the name of the latest.
-func (h *Hub) Task(name string) (task view.Task, err error) {
-	err = h.db.View(func(tx *bolt.Tx) error {
-		r, err := tasks.find(tx, name)
-		if err == nil {
-			task, _ = showTask(r)
-		}
-		return err
-	})
+// Find returns a task by its id, the start of that, or the name of the latest.
+func (ts *Tasks) Find(name string) (view.Task, error) {
+	r, err := taskTable.find(ts.db, name)
+	task, _ := showTask(&r)
 	if task.ID == name || taskKey(task) == name {
 		return task, nil
 	}
 	// A name wins over the start of an id.
-	named, _ := list(h.db, tasks, Filter{All: true, Limit: 1}, func(r *row[report.Task]) (view.Task, bool) {
+	named, _ := list(ts.db, taskTable, Filter{All: true, Limit: 1}, func(r *row[report.Task]) (view.Task, bool) {
 		task, _ := showTask(r)
 		return task, task.Name == name
 	})
@@ -100,24 +106,24 @@ func (h *Hub) Task(name string) (task view.Task, err error) {
 
 // Events writes a task's states and, if asked, its log: api.Events, one a line. The last is
 // the task. With follow, that comes once it has ended and its log and outputs are here.
-func (h *Hub) Events(ctx context.Context, task view.Task, log, follow bool, to io.Writer) (err error) {
+func (ts *Tasks) Events(ctx context.Context, task view.Task, log, follow bool, to io.Writer) (err error) {
 	emit := json.NewEncoder(to).Encode
-	logName, told, version, offset := fileName(report.KindLog, taskKey(task)), map[string]bool{}, task.Version, int64(0)
+	logName, announced, version, offset := fileName(report.KindLog, taskKey(task)), map[string]bool{}, task.Version, int64(0)
 	for state := ""; ; {
-		changed := h.Changed()
-		if task, err = h.Task(taskKey(task)); err != nil {
+		changed := ts.db.changed.Next()
+		if task, err = ts.Find(taskKey(task)); err != nil {
 			return err
 		}
 		if task.Version != version {
 			version, offset = task.Version, 0
 		}
-		logHeld := h.held(logName, version)
+		logHeld := ts.db.held(logName, version)
 		if log && logHeld > offset {
-			if offset, err = h.copyFile(logName, version, offset, to); err != nil && !errors.Is(err, errReplaced) {
+			if offset, err = ts.db.copyFile(logName, version, offset, to); err != nil && !errors.Is(err, errReplaced) {
 				return err
 			}
 		}
-		whole := logHeld >= task.LogEnd && h.held(fileName(report.KindOutputs, taskKey(task)), version) >= task.OutputsSize
+		whole := logHeld >= task.LogEnd && ts.db.held(fileName(report.KindOutputs, taskKey(task)), version) >= task.OutputsSize
 		if now := string(task.State) + task.Reason; now != state && (whole || !task.State.Ended() || !follow) {
 			state, err = now, emit(api.Event{Task: &task.Task.Task})
 			if err != nil {
@@ -128,31 +134,29 @@ func (h *Hub) Events(ctx context.Context, task view.Task, log, follow bool, to i
 			return nil
 		}
 		if log {
-			if err := h.tellProposals(task, told, emit); err != nil {
+			if err := ts.announceProposals(task, announced, emit); err != nil {
 				return err
 			}
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := notify.Wait(ctx, changed); err != nil {
+			return err
 		}
 	}
 }
 
-func (h *Hub) tellProposals(task view.Task, told map[string]bool, emit func(any) error) error {
-	made, err := h.ProposalsOf(task)
+func (ts *Tasks) announceProposals(task view.Task, announced map[string]bool, emit func(any) error) error {
+	made, err := ts.proposals.Of(task)
 	for _, p := range made {
-		if p.State.Asks() && !told[p.ID] && err == nil {
+		if p.State.Asks() && !announced[p.ID] && err == nil {
 			note := fmt.Sprintf("proposal %s waits for approval: %s %s (see hutch fleet proposals %[1]s)", p.ID, p.Method, text.Clip(p.URL, 200))
-			told[p.ID], err = true, emit(api.Event{Stream: api.Note, Data: []byte(note)})
+			announced[p.ID], err = true, emit(api.Event{Stream: api.Note, Data: []byte(note)})
 		}
 	}
 	return err
 }
 
 // Outputs writes a tar of what was in a task's /out. The node wrote it, so unpack it with care.
-func (h *Hub) Outputs(task view.Task, to io.Writer) error {
+func (ts *Tasks) Outputs(task view.Task, to io.Writer) error {
 	if task.Dropped {
 		return fmt.Errorf("the outputs of task %s: %w (%s)", task.ID, store.ErrNotFound, api.DroppedNote)
 	}
@@ -160,9 +164,9 @@ func (h *Hub) Outputs(task view.Task, to io.Writer) error {
 		return tar.NewWriter(to).Close()
 	}
 	name := fileName(report.KindOutputs, taskKey(task))
-	if held := h.held(name, task.Version); held < task.OutputsSize {
+	if held := ts.db.held(name, task.Version); held < task.OutputsSize {
 		return fmt.Errorf("only %d of the outputs' %d bytes have arrived from %s (hutch fleet wait waits for the rest)", held, task.OutputsSize, task.Node)
 	}
-	_, err := h.copyFile(name, task.Version, 0, to)
+	_, err := ts.db.copyFile(name, task.Version, 0, to)
 	return err
 }

@@ -1,9 +1,8 @@
 package link
 
 import (
-	"crypto/sha256"
+	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -50,12 +49,8 @@ func (b blobs) open(blob message.Blob) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	hash := sha256.New()
-	if _, err = io.Copy(hash, io.NewSectionReader(file, 0, blob.Size+1)); err == nil && fmt.Sprintf("%x", hash.Sum(nil)) != blob.SHA256 {
-		err = errDamaged
-	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
+	if intact, err := blob.Matches(io.NewSectionReader(file, 0, blob.Size+1)); !intact {
+		return nil, errors.Join(cmp.Or(err, errDamaged), file.Close())
 	}
 	return file, nil
 }

@@ -34,7 +34,7 @@ func stranger(name string) message.Signer {
 
 func (w *world) roster(version int64, operators ...message.Operator) []byte {
 	signed, err := w.admin.Sign(message.Message{Fleet: w.admin.Public().Fingerprint(), To: message.Anyone, Kind: message.KindKeys},
-		message.Roster{Version: version, Hub: w.hub.Roster().Hub, Operators: operators}, nil)
+		message.Roster{Version: version, Hub: w.hub.Keys.Roster().Hub, Operators: operators}, nil)
 	must(w.t, err)
 	return signed
 }
@@ -150,7 +150,7 @@ func TestReplayedReportsRaiseNoAlarmAndAForkDoes(t *testing.T) {
 	w.publish(message.TopicUp, false, append(heard, []byte("the end"))...)
 	w.eventually("the hub has read them", func() bool { return w.hub.Status().Ignored[message.Unsigned] == 1 })
 	w.addRecords(1)
-	if n, _ := w.hub.Node("pi"); w.awaitSync() != size+1 || n.Alarm != "" || len(heard) < 2 {
+	if n, _ := w.hub.Nodes.Find("pi"); w.awaitSync() != size+1 || n.Alarm != "" || len(heard) < 2 {
 		t.Fatalf("after %d replays: %+v", len(heard), n)
 	}
 
@@ -165,7 +165,7 @@ func TestReplayedReportsRaiseNoAlarmAndAForkDoes(t *testing.T) {
 	w.startLink()
 	defer w.stopLink()
 	w.eventually("both ends have the alarm", func() bool {
-		n, _ := w.hub.Node("pi")
+		n, _ := w.hub.Nodes.Find("pi")
 		return strings.Contains(n.Alarm, "rewritten") && w.link.Status().Alarm == n.Alarm
 	})
 	if w.held() != size+1 {
@@ -178,7 +178,7 @@ func TestAnOperatorCatchesAHubThatLies(t *testing.T) {
 	must(t, w.log.Append(audit.Record{Kind: audit.Request, Proposal: "0123456789ab"}))
 	var p view.Proposal
 	w.eventually("the proposal arrives", func() bool {
-		p, _ = w.hub.Proposal("0123456789ab")
+		p, _ = w.hub.Proposals.Find("0123456789ab")
 		return p.ID != ""
 	})
 	c := &operator.Client{Identity: &operator.Identity{Profile: operator.Profile{Admin: w.admin.Public()}}}

@@ -93,7 +93,7 @@ func TestAProposalOvertakesSeventyThousandRecords(t *testing.T) {
 	if part := <-first; part.Kind != report.KindProposal || part.Offset == 0 {
 		t.Errorf("first to be whole: %+v", part)
 	}
-	if p, err := w.hub.Proposal("0123456789ab"); err != nil || p.Preview != noise(200<<10) {
+	if p, err := w.hub.Proposals.Find("0123456789ab"); err != nil || p.Preview != noise(200<<10) {
 		t.Errorf("the proposal has a preview of %d bytes: %v", len(p.Preview), err)
 	}
 }
@@ -148,8 +148,8 @@ func TestDataResumesAndAPushKeepsToItsAllowance(t *testing.T) {
 	stage := func(kind message.Kind, content string) string {
 		m := w.order()
 		m.Kind, m.Data = kind, message.BlobOf([]byte(content))
-		must(t, w.hub.Upload(*m.Data, 0, strings.NewReader(content[:1000])))
-		must(t, w.hub.Upload(*m.Data, w.hub.BlobHeld(*m.Data), strings.NewReader(content[1000:])))
+		must(t, w.hub.Blobs.Upload(*m.Data, 0, strings.NewReader(content[:1000])))
+		must(t, w.hub.Blobs.Upload(*m.Data, w.hub.Blobs.Held(*m.Data), strings.NewReader(content[1000:])))
 		return w.post(m)
 	}
 	inputs := noise(4 << 20)

@@ -175,7 +175,7 @@ func (w *world) sign(by message.Signer, m message.Message) []byte {
 
 // post gives the hub a command, and returns its id.
 func (w *world) post(m message.Message) string {
-	_, err := w.hub.Post(w.sign(w.admin, m))
+	_, err := w.hub.Commands.Post(w.sign(w.admin, m))
 	must(w.t, err)
 	return m.ID
 }
@@ -186,7 +186,7 @@ func (w *world) answer(id string) view.Command {
 	var c view.Command
 	w.eventually("the hub knows of "+id, func() bool {
 		var err error
-		c, err = w.hub.Await(ctx, id)
+		c, err = w.hub.Commands.Await(ctx, id)
 		return err == nil
 	})
 	return c
@@ -214,7 +214,7 @@ func (w *world) addRecords(count int) {
 }
 
 func (w *world) held() int64 {
-	n, _ := w.hub.Node("pi")
+	n, _ := w.hub.Nodes.Find("pi")
 	return n.Records
 }
 
@@ -228,7 +228,7 @@ func (w *world) awaitSync() int64 {
 		return status.Synced && status.Backlog == 0 && w.held() == seal.Size
 	})
 	var export bytes.Buffer
-	must(w.t, w.hub.Export(w.address(), &export))
+	must(w.t, w.hub.Logs.Export(w.address(), &export))
 	verified, err := audit.Verify(&export, w.log.Key(), seal.SignedHead)
 	must(w.t, err)
 	return verified.Size

@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 )
 
@@ -61,6 +62,13 @@ func BlobOf(data []byte) *Blob {
 
 // Valid reports whether the digest is well formed, and so is safe as a file's name.
 func (b Blob) Valid() bool { return sha256Form.MatchString(b.SHA256) && b.Size >= 0 }
+
+// Matches reads content to its end, and reports whether it has the digest.
+func (b Blob) Matches(content io.Reader) (bool, error) {
+	hash := sha256.New()
+	_, err := io.Copy(hash, content)
+	return err == nil && hex.EncodeToString(hash.Sum(nil)) == b.SHA256, err
+}
 
 // NewID returns a random id that also suits a task.
 func NewID() string {

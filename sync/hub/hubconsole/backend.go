@@ -43,8 +43,8 @@ func Start(ctx context.Context, h *hub.Hub) (*console.Service, error) {
 type backend struct{ hub *hub.Hub }
 
 func (b backend) Place() console.Place {
-	place := console.Place{Name: "fleet", Fleet: b.hub.Admin().Fingerprint(), Admin: b.hub.Admin().String()}
-	for _, operator := range b.hub.Roster().Operators {
+	place := console.Place{Name: "fleet", Fleet: b.hub.Keys.Admin().Fingerprint(), Admin: b.hub.Keys.Admin().String()}
+	for _, operator := range b.hub.Keys.Roster().Operators {
 		if operator.Browser {
 			place.Operators = append(place.Operators, operator)
 		}
@@ -76,18 +76,18 @@ func (b backend) Proposals(filter console.Filter) (console.Page[api.Proposal], e
 	if filter.Task != "" {
 		found, err = b.proposalsOf(console.Ref{Node: filter.Node, ID: filter.Task})
 	} else if err == nil {
-		found, err = b.hub.Proposals(which)
+		found, err = b.hub.Proposals.List(which)
 	}
 	return convert(found, func(p view.Proposal) api.Proposal { return p.Proposal }), err
 }
 
 // proposalsOf returns one page, of a task's latest proposals. If the task has not arrived, Next says that there may be more.
 func (b backend) proposalsOf(ref console.Ref) (page view.Page[view.Proposal], err error) {
-	task, err := find(b.hub, ref, b.hub.Task)
+	task, err := find(b.hub, ref, b.hub.Tasks.Find)
 	if err != nil {
 		return view.Page[view.Proposal]{Next: 1}, nil //nolint:nilerr // a proposal reaches the hub before its task
 	}
-	all, err := b.hub.ProposalsOf(task)
+	all, err := b.hub.Proposals.Of(task)
 	slices.Reverse(all)
 	page.Items = all[:min(len(all), console.PageSize)]
 	page.Next = uint64(len(all) - len(page.Items))
@@ -96,7 +96,7 @@ func (b backend) proposalsOf(ref console.Ref) (page view.Page[view.Proposal], er
 
 // find looks on the named node first, since ids are only unique within one. A node that was replaced has lost its name.
 func find[Item any](h *hub.Hub, ref console.Ref, get func(key string) (Item, error)) (Item, error) {
-	if n, err := h.Node(ref.Node); err == nil {
+	if n, err := h.Nodes.Find(ref.Node); err == nil {
 		if item, err := get(ref.ID + "/" + n.Address); !errors.Is(err, store.ErrNotFound) {
 			return item, err
 		}
@@ -105,22 +105,22 @@ func find[Item any](h *hub.Hub, ref console.Ref, get func(key string) (Item, err
 }
 
 func (b backend) Proposal(ref console.Ref) (console.SignedProposal, error) {
-	p, err := find(b.hub, ref, b.hub.Proposal)
+	p, err := find(b.hub, ref, b.hub.Proposals.Find)
 	return console.SignedProposal{Proposal: p.Proposal, Signed: p.Signed, Enrolment: p.Enrolment}, err
 }
 
 func (b backend) Body(ref console.Ref, attachment string) (io.ReadCloser, error) {
-	p, err := find(b.hub, ref, b.hub.Proposal)
+	p, err := find(b.hub, ref, b.hub.Proposals.Find)
 	at := slices.IndexFunc(p.Attachments, func(a api.Attachment) bool { return a.Name == attachment })
 	switch {
 	case err != nil:
 		return nil, err
 	case attachment == "":
-		return console.Piped(func(to io.Writer) error { return b.hub.Body(p, to) }), nil
+		return console.Piped(func(to io.Writer) error { return b.hub.Proposals.Body(p, to) }), nil
 	case at < 0:
 		return nil, fmt.Errorf("attachment %s: %w", attachment, store.ErrNotFound)
 	}
-	return console.Piped(func(to io.Writer) error { return b.hub.Attachment(p, at, to) }), nil
+	return console.Piped(func(to io.Writer) error { return b.hub.Proposals.Attachment(p, at, to) }), nil
 }
 
 func (b backend) Tasks(filter console.Filter) (console.Page[api.Task], error) {
@@ -128,62 +128,55 @@ func (b backend) Tasks(filter console.Filter) (console.Page[api.Task], error) {
 	if err != nil {
 		return console.Page[api.Task]{}, err
 	}
-	found, err := b.hub.Tasks(which)
+	found, err := b.hub.Tasks.List(which)
 	return convert(found, func(t view.Task) api.Task { return t.Task.Task }), err
 }
 
 func (b backend) Task(ref console.Ref) (console.Task, error) {
-	task, err := find(b.hub, ref, b.hub.Task)
+	task, err := find(b.hub, ref, b.hub.Tasks.Find)
 	if err != nil {
 		return console.Task{}, err
 	}
-	n, err := b.hub.Node(task.Address)
+	n, err := b.hub.Nodes.Find(task.Address)
 	return console.Task{Task: task.Task.Task, Checkpoints: append([]api.Checkpoint{}, task.Checkpoints...), Enrolment: n.Enrolment}, err
 }
 
 func (b backend) Log(ctx context.Context, ref console.Ref, follow bool, emit func(api.Event) error) error {
-	task, err := find(b.hub, ref, b.hub.Task)
+	task, err := find(b.hub, ref, b.hub.Tasks.Find)
 	if err != nil {
 		return err
 	}
-	events := console.Piped(func(to io.Writer) error { return b.hub.Events(ctx, task, true, follow, to) })
+	events := console.Piped(func(to io.Writer) error { return b.hub.Tasks.Events(ctx, task, true, follow, to) })
 	defer events.Close()
 	return api.Events(events, emit)
 }
 
 func (b backend) Outputs(ref console.Ref) (io.ReadCloser, error) {
-	task, err := find(b.hub, ref, b.hub.Task)
+	task, err := find(b.hub, ref, b.hub.Tasks.Find)
 	if err != nil {
 		return nil, err
 	}
-	return console.Piped(func(to io.Writer) error { return b.hub.Outputs(task, to) }), nil
+	return console.Piped(func(to io.Writer) error { return b.hub.Tasks.Outputs(task, to) }), nil
 }
 
 func (b backend) Audit(name string, q audit.Query) (console.Page[console.Record], error) {
-	var n view.Node
-	var err error
-	if name != "" {
-		if n, err = b.hub.Node(name); err != nil {
-			return console.Page[console.Record]{}, err
-		}
-	}
-	found, err := b.hub.Audit(n.Address, q)
+	found, err := b.hub.Logs.Page(name, q)
 	return convert(found, func(r view.Record) console.Record { return console.Record{Node: r.Node, Record: r.Record} }), err
 }
 
 // Act waits for the node's answer, if that node is there to give one.
 func (b backend) Act(ctx context.Context, _ console.Person, action console.Action) (any, error) {
 	const answerTimeout = 15 * time.Second
-	command, err := b.hub.Post([]byte(action.Signed))
+	command, err := b.hub.Commands.Post([]byte(action.Signed))
 	if errors.Is(err, hub.ErrInvalid) {
 		return nil, httpapi.Errorf(http.StatusBadRequest, "%w", err)
 	} else if err != nil {
 		return nil, err
 	}
-	if n, _ := b.hub.Node(command.Node); n.Online {
+	if n, _ := b.hub.Nodes.Find(command.Node); n.Online {
 		ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 		defer cancel()
-		if answered, err := b.hub.Await(ctx, command.ID+"/"+n.Address); err == nil {
+		if answered, err := b.hub.Commands.Await(ctx, command.ID+"/"+n.Address); err == nil {
 			command = answered
 		}
 	}

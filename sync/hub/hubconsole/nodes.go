@@ -34,7 +34,7 @@ func (b backend) Nodes(_ context.Context, filter console.Filter) (console.Page[c
 	if search == "" {
 		which.Limit = console.PageSize + 1
 	}
-	for _, n := range b.hub.Nodes(which) {
+	for _, n := range b.hub.Nodes.List(which) {
 		words := n.Name + "\n" + n.State
 		for key, value := range n.Labels {
 			words += "\n" + key + "=" + value
@@ -52,13 +52,13 @@ func (b backend) Nodes(_ context.Context, filter console.Filter) (console.Page[c
 }
 
 func (b backend) Node(_ context.Context, name string) (console.Node, error) {
-	n, err := b.hub.Node(name)
+	n, err := b.hub.Nodes.Find(name)
 	if err != nil {
 		return console.Node{}, err
 	}
 	shown := showNode(n)
 	waiting, err := b.waiting(n.Address)
-	shown.Proposals, shown.Power.History = waiting[n.Name], b.hub.Draw(n.Address)
+	shown.Proposals, shown.Power.History = waiting[n.Name], b.hub.Nodes.Draw(n.Address)
 	return shown, err
 }
 
@@ -66,7 +66,7 @@ func (b backend) Node(_ context.Context, name string) (console.Node, error) {
 func (b backend) waiting(address string) (map[string]int, error) {
 	counts := map[string]int{}
 	for which := (hub.Filter{Node: address}); ; {
-		page, err := b.hub.Proposals(which)
+		page, err := b.hub.Proposals.List(which)
 		for _, p := range page.Items {
 			if console.NeedsPerson(p.Proposal) {
 				counts[p.Node]++
@@ -84,8 +84,8 @@ func (b backend) Verification(name string, _ bool) (console.Verification, error)
 	nodes := make([]view.Node, 1)
 	var err error
 	if name == "" {
-		nodes = b.hub.Nodes(hub.Selector{Retired: true})
-	} else if nodes[0], err = b.hub.Node(name); err != nil {
+		nodes = b.hub.Nodes.List(hub.Selector{Retired: true})
+	} else if nodes[0], err = b.hub.Nodes.Find(name); err != nil {
 		return console.Verification{}, err
 	}
 	v := console.Verification{State: console.Verified}
@@ -107,7 +107,7 @@ func (b backend) Health() error {
 }
 
 func (b backend) Measure(_ context.Context, page *metrics.Page) error {
-	status, members := b.hub.Status(), b.hub.Nodes(hub.Selector{})
+	status, members := b.hub.Status(), b.hub.Nodes.List(hub.Selector{})
 	waiting, err := b.waiting("")
 	nodes := make([]console.Node, len(members))
 	for i, n := range members {

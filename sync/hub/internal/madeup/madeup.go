@@ -43,7 +43,7 @@ func Fleet(dir home.Dir, brokerURL string, nodes, tasks int) (*hub.Hub, error) {
 	for i := range boards {
 		boards[i], enrolments[i] = enrol(admin, fmt.Sprintf("pi-%04d", i))
 	}
-	err = h.Take(enrolments...)
+	err = h.Receiver.Take(enrolments...)
 	for round := 1; round <= tasks && err == nil; round++ {
 		var messages []mqtt.Message
 		for i, b := range boards {
@@ -52,7 +52,7 @@ func Fleet(dir home.Dir, brokerURL string, nodes, tasks int) (*hub.Hub, error) {
 				Load: report.Load{Parked: 1}, Draw: report.Draw{Watts: 3 + float64((i+round*round)%7)/3, Budget: 6},
 			}, nil))
 		}
-		err = h.Take(messages...)
+		err = h.Receiver.Take(messages...)
 	}
 	if held := h.Status().Records; err == nil && held != uint64(nodes*tasks*RecordsPerTask) {
 		err = fmt.Errorf("the hub took %d records, and ignored %v", held, h.Status().Ignored)

@@ -1,0 +1,160 @@
+package hub
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"strings"
+	"sync"
+
+	"github.com/hutch/hutch/internal/broker"
+	"github.com/hutch/hutch/internal/mqtt"
+	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/view"
+)
+
+// maxGroup is how many messages share a commit. Each can inflate to 2 MiB.
+const maxGroup = 128
+
+// Receiver holds the connection to the broker. It checks each message, and stores what the nodes have signed.
+type Receiver struct {
+	db         *database
+	fleet      string
+	options    broker.Options
+	nodes      *Nodes
+	membership *Membership
+	reports    *reports
+	out        *sender
+	jobs       chan job
+
+	mu      sync.Mutex
+	url     string // the broker's, while connected
+	problem string
+	ignored map[message.Fault]int64
+}
+
+func (r *Receiver) status() view.Status {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return view.Status{Broker: r.url, Problem: r.problem, Ignored: maps.Clone(r.ignored)}
+}
+
+func (r *Receiver) stayConnected(ctx context.Context) {
+	client := mqtt.Client{ID: "hutch-" + r.fleet[:8] + "-" + message.Hub}
+	mqtt.Keep(ctx, r.options, func() mqtt.Client { return client }, r.serve, func(err error) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.problem != err.Error() {
+			slog.Warn("the broker is out of reach", "error", err)
+		}
+		r.url, r.problem = "", err.Error()
+		r.nodes.markAllOffline()
+	})
+}
+
+func (r *Receiver) serve(conn *mqtt.Conn) error {
+	ctx := conn.Context()
+	for _, last := range []string{message.TopicUp, message.TopicStatus} {
+		if err := conn.Subscribe(ctx, message.Topic(r.fleet, "+", last), func(m mqtt.Message) {
+			if work := r.check(m); work != nil {
+				select {
+				case r.jobs <- work:
+				case <-ctx.Done():
+				}
+			}
+		}); err != nil {
+			return err
+		}
+	}
+	r.mu.Lock()
+	r.url, r.problem = conn.URL, ""
+	r.mu.Unlock()
+	slog.Info("connected", "broker", conn.URL)
+	return r.out.publish(conn)
+}
+
+// gather waits for one item, and takes those that are ready behind it.
+func gather[T any](ctx context.Context, from chan T, most int) (items []T) {
+	select {
+	case first := <-from:
+		items = append(items, first)
+	case <-ctx.Done():
+		return nil
+	}
+	for len(items) < most && len(from) > 0 {
+		items = append(items, <-from)
+	}
+	return items
+}
+
+func (r *Receiver) commitJobs(ctx context.Context) {
+	for ctx.Err() == nil {
+		if group := gather(ctx, r.jobs, maxGroup); group != nil {
+			if err := r.db.commit(group...); err != nil {
+				slog.Error("nothing is acknowledged until the hub can store it", "error", err)
+			}
+		}
+	}
+}
+
+// Take stores messages as if the broker had brought them.
+func (r *Receiver) Take(messages ...mqtt.Message) error {
+	var group []job
+	for _, m := range messages {
+		if work := r.check(m); work != nil {
+			group = append(group, work)
+		}
+	}
+	return r.db.commit(group...)
+}
+
+// check checks a message, and counts it if it is to do nothing.
+func (r *Receiver) check(m mqtt.Message) job {
+	work, err := r.open(m)
+	if err != nil {
+		r.ignore(message.FaultOf(err))
+	}
+	return work
+}
+
+func (r *Receiver) ignore(fault message.Fault) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.ignored[fault]++
+	if count := r.ignored[fault]; count&(count-1) == 0 { // ever more rarely, so that a flood fills no disk
+		slog.Warn("a message is ignored", "fault", string(fault), "count", count)
+	}
+}
+
+func (r *Receiver) open(m mqtt.Message) (job, error) {
+	if len(m.Payload) > message.MaxSize {
+		return nil, message.Oversized
+	}
+	var from *member
+	var claimed string
+	o, err := message.Open(m.Payload, r.fleet, message.Hub, func(signer string) message.Key {
+		from, claimed = r.nodes.at(signer), signer
+		if from == nil {
+			return nil
+		}
+		return from.Key
+	})
+	switch {
+	case m.Retained && !strings.HasSuffix(m.Topic, "/"+message.TopicStatus):
+		return nil, message.Retained
+	case claimed == message.ByInvite, claimed == message.ByPredecessor:
+		return r.membership.enrol(m)
+	case claimed == message.Admin:
+		return nil, r.membership.takeRoster(m.Payload)
+	case from == nil:
+		r.out.greetUnknown(claimed, m)
+		return nil, err
+	case err != nil:
+		return nil, err
+	case o.Kind == message.KindStatus && m.Topic == message.Topic(r.fleet, from.Name, message.TopicStatus):
+		return r.reports.takeStatus(from, o, m.Retained)
+	case o.Kind == message.KindReport && m.Topic == message.Topic(r.fleet, from.Name, message.TopicUp):
+		return r.reports.takeReport(from, o, r.ignore)
+	}
+	return nil, message.Misaddressed
+}
