@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -31,6 +32,11 @@ var prefix string
 func TestMain(m *testing.M) {
 	if filepath.Base(os.Args[0]) == "hutch" {
 		os.Exit(cli.Main(os.Args[1:]))
+	}
+	flag.Parse()
+	if testing.Short() {
+		fmt.Println("skipped under -short: these tests need an installed hutch, with QEMU and the files in lib/")
+		return
 	}
 	var err error
 	if prefix, err = os.MkdirTemp("", "hutch-e2e"); err == nil {
