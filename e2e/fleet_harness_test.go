@@ -18,13 +18,19 @@ type fleet struct {
 
 func newFleet(t *testing.T) *fleet {
 	t.Helper()
-	f := &fleet{&node{t: t, home: t.TempDir(), dir: t.TempDir()}, testpeer.Mosquitto(t)}
+	f := stoppedFleet(t, testpeer.Mosquitto(t))
+	f.ok("hub", "init", "--broker", f.broker.URL())
+	f.start()
+	return f
+}
+
+// stoppedFleet has an empty home, and so no hub yet.
+func stoppedFleet(t *testing.T, broker *testpeer.Broker) *fleet {
+	f := &fleet{&node{t: t, home: t.TempDir(), dir: t.TempDir()}, broker}
 	t.Cleanup(func() {
 		f.stop()
 		f.check("hub")
 	})
-	f.ok("hub", "init", "--broker", f.broker.URL())
-	f.start()
 	return f
 }
 
@@ -90,6 +96,12 @@ func (f *fleet) awaitNode(name, state string) (found member) {
 }
 
 func (f *fleet) task(id string) task { return decode[task](f.node, "fleet", "show", id) }
+
+// awaitTask waits until the hub has heard of a task.
+func (f *fleet) awaitTask(id string) {
+	f.t.Helper()
+	eventually(f.t, "the hub has the task", func() bool { return f.run("fleet", "show", id).code == 0 })
+}
 
 func (f *fleet) awaitState(id, state string) (found task) {
 	f.t.Helper()

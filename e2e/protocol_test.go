@@ -115,11 +115,7 @@ func onlyTools(t *testing.T, names ...string) string {
 func TestTheProtocolPageDispatchesUnderItsACL(t *testing.T) {
 	t.Parallel()
 	b := newGuardedBroker(t, "hub", "pi-1", "pi-2", "ci@operators", "monitor@operators")
-	f := &fleet{node: &node{t: t, home: t.TempDir(), dir: t.TempDir()}, broker: b.Broker}
-	t.Cleanup(func() {
-		f.stop()
-		f.check("hub")
-	})
+	f := stoppedFleet(t, b.Broker)
 	f.ok(append([]string{"hub", "init"}, b.flags("hub")...)...)
 	hubAddress, err := testpeer.QuietAddr()
 	must(t, err)

@@ -44,7 +44,7 @@ func TestTheHubGetsEveryRunOfAScheduleThatRanOffline(t *testing.T) {
 	must(t, f.broker.Start())
 	n.stop() // so that it connects at once
 	n.start()
-	eventually(t, "the hub has the run", func() bool { return f.run("fleet", "show", first).code == 0 })
+	f.awaitTask(first)
 	f.ok("fleet", "wait", first, "--out", "results")
 	equal(t, "its log", f.ok("fleet", "logs", first), first)
 	equal(t, "its output", readFile(t, f.dir+"/results/id"), first+"\n")
