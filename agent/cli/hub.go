@@ -14,6 +14,7 @@ import (
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/broker"
 	"github.com/hutch/hutch/internal/home"
+	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/sync/bootstrap"
 	"github.com/hutch/hutch/sync/link"
@@ -70,7 +71,7 @@ func readText(path string) (string, error) {
 		return "", nil
 	}
 	content, err := readFile(path, 256*units.KiB)
-	return strings.TrimPrefix(string(content), "\ufeff"), err
+	return text.Decode(content), err
 }
 
 func hubInitCommand() *cobra.Command {

@@ -15,7 +15,7 @@ const maxNotices = 2000
 // announce tells the webhooks of proposals. Without any it sleeps.
 func (s *Service) announce() {
 	const gather = 200 * time.Millisecond
-	teller, told := webhook.NewTeller(s.Dir.Path("webhooks.json")), ""
+	notifier, logged := webhook.NewNotifier(s.Dir.Path("webhooks.json")), ""
 	for s.ctx.Err() == nil {
 		reconfigured := s.reconfigured.Next()
 		proposals, _ := s.Backend.Changed()
@@ -27,10 +27,10 @@ func (s *Service) announce() {
 			outcome.Err = err
 		} else {
 			pause += 10 * time.Since(started) // a large fleet never stops changing
-			outcome = teller.Tell(s.ctx, site.settings.Webhooks, notices, time.Now())
+			outcome = notifier.Notify(s.ctx, site.settings.Webhooks, notices, time.Now())
 		}
 		s.hooks.Store(&outcome)
-		told = logOnce(told, "a notice is not delivered", outcome.Err)
+		logged = logOnce(logged, "a notice is not delivered", outcome.Err)
 		s.await(outcome.Retry, reconfigured, proposals, nil)
 		retry.Sleep(s.ctx, pause)
 	}

@@ -3,7 +3,6 @@ package console
 import (
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -21,7 +20,6 @@ import (
 )
 
 const (
-	format      = 1
 	linkLife    = 10 * time.Minute
 	revokeGrace = 30 * time.Second
 	maxLinks    = 64
@@ -36,12 +34,11 @@ type pairings struct {
 	mu     sync.Mutex
 	stored *pairingFile    // nil until it is read
 	links  map[string]link // by hash; a restart voids them
-	// revoked is when a browser last was. The console outlasts it by a revokeGrace, so that its page hears of that.
+	// revoked is when a browser was last revoked. The console stays up for revokeGrace after that, so that the page finds out.
 	revoked time.Time
 }
 
 type pairingFile struct {
-	Format int `json:"format"`
 	// Port is the one chosen where none is configured. A browser's pairing holds for one port.
 	Port    int      `json:"port,omitempty"`
 	Devices []device `json:"devices"`
@@ -50,7 +47,7 @@ type pairingFile struct {
 type device struct {
 	api.Device
 	Cookie string `json:"cookie"`
-	Proof  string `json:"proof,omitempty"` // of what its pages must send besides
+	Proof  string `json:"proof,omitempty"` // the hash of a second secret, which its pages send in a header
 }
 
 type link struct {
@@ -60,6 +57,10 @@ type link struct {
 }
 
 func hash(token string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(token))) }
+
+func (p *pairings) file() durable.JSONFile {
+	return durable.JSONFile{Path: p.path, Format: 1, Spare: true}
+}
 
 // read returns what is stored, which the caller must not change.
 func (p *pairings) read() (pairingFile, error) {
@@ -72,16 +73,11 @@ func (p *pairings) readLocked() (pairingFile, error) {
 	if p.stored != nil {
 		return *p.stored, nil
 	}
-	file := pairingFile{Format: format}
-	encoded, err := durable.Mirrored(p.path).Read()
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-	case err != nil:
+	var file pairingFile
+	if err := p.file().Load(&file); errors.Is(err, durable.ErrBadJSON) {
+		return pairingFile{}, fmt.Errorf("%w: remove it, and pair your browsers again", err)
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return pairingFile{}, err
-	case json.Unmarshal(encoded, &file) != nil:
-		return pairingFile{}, fmt.Errorf("%s is damaged: remove it, and pair your browsers again", p.path)
-	case file.Format != format:
-		return pairingFile{}, fmt.Errorf("%s has format %d, and this hutch reads format %d: upgrade hutch", p.path, file.Format, format)
 	}
 	p.stored = &file
 	return file, nil
@@ -98,8 +94,7 @@ func (p *pairings) change(edit func(*pairingFile) error) error {
 	if err := edit(&file); err != nil {
 		return err
 	}
-	encoded, _ := json.Marshal(file)
-	if err := durable.Mirrored(p.path).Write(encoded); err != nil {
+	if err := p.file().Save(file); err != nil {
 		return err
 	}
 	p.stored = &file

@@ -17,10 +17,10 @@ import (
 // changes answers once something has changed since a version. Unlike a stream, that passes every proxy.
 func (c *call) changes() (any, error) {
 	const longestPoll = 25 * time.Second
-	advanced := c.advanced.Next()
+	changed := c.versionChanged.Next()
 	if c.param("after") == fmt.Sprint(c.version.Load()) {
 		select {
-		case <-advanced:
+		case <-changed:
 		case <-time.After(longestPoll):
 		case <-c.Context().Done():
 		}

@@ -44,11 +44,11 @@ type Service struct {
 	work     sync.WaitGroup
 	requests chan struct{} // a token for each one under way
 
-	reconfigured notify.Signal // the settings or the pairings have changed
-	advanced     notify.Signal // version has grown
-	version      atomic.Int64
-	site         atomic.Pointer[site] // nil while nothing listens
-	hooks        atomic.Pointer[webhook.Outcome]
+	reconfigured   notify.Signal // the settings or the pairings have changed
+	versionChanged notify.Signal
+	version        atomic.Int64
+	site           atomic.Pointer[site] // nil while nothing listens
+	hooks          atomic.Pointer[webhook.Outcome]
 
 	adjusting sync.Mutex // for the listener
 }
@@ -119,7 +119,7 @@ func (s *Service) run() {
 			wake = time.Now().Add(listenAgain) // its address may not be up yet
 		}
 		s.version.Add(1)
-		s.advanced.Raise()
+		s.versionChanged.Raise()
 		retry.Sleep(s.ctx, gather)
 		s.await(wake, reconfigured, proposals, tasks)
 	}

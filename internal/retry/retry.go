@@ -15,8 +15,14 @@ type Backoff struct {
 
 // Next is from half of the present ceiling up to all of it.
 func (b *Backoff) Next() time.Duration {
+	half := b.NextExact() / 2
+	return half + rand.N(half)
+}
+
+// NextExact is Next without the jitter.
+func (b *Backoff) NextExact() time.Duration {
 	b.ceiling = min(max(2*b.ceiling, b.Least), b.Most)
-	return b.ceiling/2 + rand.N(b.ceiling/2)
+	return b.ceiling
 }
 
 // Reset starts again from Least.

@@ -20,7 +20,7 @@ import (
 	"github.com/hutch/hutch/internal/text"
 )
 
-const patience = 15 * time.Second
+const postTimeout = 15 * time.Second
 
 // Notice is a proposal that waits for a person. It leaves the node unapproved,
 // so it has nothing of the write but its method and host.
@@ -52,7 +52,7 @@ func (n Notice) words() (title, message string) {
 
 var slackEscapes = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
-func (n Notice) shape(format string) (http.Header, []byte) {
+func (n Notice) encode(format string) (http.Header, []byte) {
 	title, message := n.words()
 	var body any = n
 	switch format {
@@ -75,9 +75,9 @@ func (n Notice) shape(format string) (http.Header, []byte) {
 
 // post follows no redirect, and its errors leave out the URL.
 func post(ctx context.Context, hook config.Webhook, n Notice) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, postTimeout)
 	defer cancel()
-	header, body := n.shape(hook.Format)
+	header, body := n.encode(hook.Format)
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, hook.URL, bytes.NewReader(body))
 	if err != nil {
 		return errors.New("its url is not valid")
@@ -100,7 +100,7 @@ func post(ctx context.Context, hook config.Webhook, n Notice) error {
 	}
 	client := &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	reply, err := client.Do(request)
-	if withURL := (*url.Error)(nil); errors.As(err, &withURL) {
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		return withURL.Err
 	} else if err != nil {
 		return err

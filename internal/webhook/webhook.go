@@ -5,16 +5,15 @@ package webhook
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"sync"
 	"time"
 
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/retry"
 )
 
 const (
@@ -22,74 +21,91 @@ const (
 	maxPause   = time.Minute
 )
 
-// Teller delivers each notice at least once, and twice only after a crash or a lost answer.
+// Notifier delivers each notice at least once, and twice only after a crash or a lost answer.
 // One goroutine uses it.
-type Teller struct {
-	path  string
-	told  map[string]bool // by hook and notice; nil until it is read
-	hooks map[string]failure
+type Notifier struct {
+	file      durable.JSONFile
+	delivered map[string]bool // by hook and notice; nil until it is read
+	newer     error           // the file is a later release's, and is left as it is
+	failures  map[string]failure
 }
 
 type failure struct {
-	err   error
-	pause time.Duration
-	retry time.Time
+	err     error
+	backoff retry.Backoff
+	due     time.Time
 }
 
-// NewTeller keeps its memory in the file at path.
-func NewTeller(path string) *Teller { return &Teller{path: path} }
+// NewNotifier keeps its memory in the file at path.
+func NewNotifier(path string) *Notifier {
+	return &Notifier{file: durable.JSONFile{Path: path, Format: 1}}
+}
 
-// Outcome is what a Tell left undone.
+// load reads the file, which has a key for each delivered notice beside "format". The first release wrote no "format".
+func (n *Notifier) load() {
+	var stored map[string]any
+	if err := n.file.Load(&stored); errors.Is(err, durable.ErrNewerFormat) { // after any error, people hear again
+		n.newer = err
+	}
+	n.delivered = map[string]bool{}
+	for key, value := range stored {
+		if value == true {
+			n.delivered[key] = true
+		}
+	}
+}
+
+// Outcome is what a Notify left undone.
 type Outcome struct {
 	Waiting int
 	Retry   time.Time // when to call again; zero if nothing waits
 	Err     error
 }
 
-// Tell posts those of the open notices that a hook has not had, in order. A hook
+// Notify posts those of the open notices that a hook has not had, in order. A hook
 // that fails is left alone for a growing while, and holds up no other.
-func (t *Teller) Tell(ctx context.Context, hooks []config.Webhook, open []Notice, now time.Time) (outcome Outcome) {
-	if t.told == nil {
-		t.told = map[string]bool{}
-		stored, _ := os.ReadFile(t.path)
-		_ = json.Unmarshal(stored, &t.told) // at worst, people are told again
+func (n *Notifier) Notify(ctx context.Context, hooks []config.Webhook, open []Notice, now time.Time) (outcome Outcome) {
+	if n.delivered == nil {
+		n.load()
 	}
-	told, failures := map[string]bool{}, map[string]failure{}
+	delivered, failures := map[string]bool{}, map[string]failure{}
 	var mu sync.Mutex
 	var posting sync.WaitGroup
 	for i, hook := range hooks {
 		posting.Go(func() {
 			name := fmt.Sprintf("%.8x", sha256.Sum256([]byte(hook.URL)))
-			had, waiting, failed := t.tell(ctx, name, hook, open, now)
+			had, waiting, failed := n.notifyOne(ctx, name, hook, open, now)
 			mu.Lock()
 			defer mu.Unlock()
-			maps.Copy(told, had)
+			maps.Copy(delivered, had)
 			if waiting == 0 {
 				return
 			}
 			failures[name] = failed
 			outcome.Waiting += waiting
 			outcome.Err = errors.Join(outcome.Err, fmt.Errorf("webhook %d: %w", i+1, failed.err))
-			if outcome.Retry.IsZero() || failed.retry.Before(outcome.Retry) {
-				outcome.Retry = failed.retry
+			if outcome.Retry.IsZero() || failed.due.Before(outcome.Retry) {
+				outcome.Retry = failed.due
 			}
 		})
 	}
 	posting.Wait()
-	if !maps.Equal(told, t.told) {
-		encoded, _ := json.Marshal(told)
-		outcome.Err = errors.Join(outcome.Err, durable.WriteFile(t.path, encoded))
+	if n.newer != nil {
+		outcome.Err = errors.Join(outcome.Err, n.newer)
+	} else if !maps.Equal(delivered, n.delivered) {
+		outcome.Err = errors.Join(outcome.Err, n.file.Save(delivered))
 	}
-	t.told, t.hooks = told, failures
+	n.delivered, n.failures = delivered, failures
 	return outcome
 }
 
-func (t *Teller) tell(ctx context.Context, name string, hook config.Webhook, open []Notice, now time.Time) (told map[string]bool, waiting int, failed failure) {
-	told, failed = map[string]bool{}, t.hooks[name]
+// notifyOne returns the keys of the open notices that a hook has had, how many it still lacks, and why.
+func (n *Notifier) notifyOne(ctx context.Context, name string, hook config.Webhook, open []Notice, now time.Time) (map[string]bool, int, failure) {
+	delivered, waiting, failed := map[string]bool{}, 0, n.failures[name]
 	for _, notice := range open {
 		key := name + "/" + notice.key()
-		if !t.told[key] {
-			if !now.Before(failed.retry) {
+		if !n.delivered[key] {
+			if !now.Before(failed.due) {
 				failed = failed.after(post(ctx, hook, notice), now)
 			}
 			if failed.err != nil {
@@ -97,15 +113,16 @@ func (t *Teller) tell(ctx context.Context, name string, hook config.Webhook, ope
 				continue
 			}
 		}
-		told[key] = true
+		delivered[key] = true
 	}
-	return told, waiting, failed
+	return delivered, waiting, failed
 }
 
 func (f failure) after(err error, now time.Time) failure {
 	if err == nil {
 		return failure{}
 	}
-	pause := min(max(2*f.pause, firstPause), maxPause)
-	return failure{err, pause, now.Add(pause)}
+	f.backoff.Least, f.backoff.Most = firstPause, maxPause
+	f.err, f.due = err, now.Add(f.backoff.NextExact())
+	return f
 }

@@ -1,7 +1,9 @@
 package webhook
 
 import (
+	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"mime"
@@ -14,6 +16,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/durable"
 )
 
 type receiver struct {
@@ -58,24 +61,24 @@ func TestNoticesWaitOutAnOutageAndARestart(t *testing.T) {
 	hooks := []config.Webhook{{URL: down.url, Format: "json"}, {URL: up.url, Format: "json"}}
 	open := []Notice{{Proposal: "first"}, {Proposal: "second"}}
 	path, now := t.TempDir()+"/told.json", time.Now()
-	teller := NewTeller(path)
+	notifier := NewNotifier(path)
 
-	outcome := teller.Tell(t.Context(), hooks, open, now)
+	outcome := notifier.Notify(t.Context(), hooks, open, now)
 	if outcome.Waiting != 2 || fmt.Sprint(outcome.Err) != "webhook 1: it answered 307" {
 		t.Fatalf("%+v", outcome)
 	}
 	up.expect(t, "beside a hook that is down", 2, 2)
-	teller.Tell(t.Context(), hooks, open, now)
+	notifier.Notify(t.Context(), hooks, open, now)
 	down.expect(t, "before the pause is over", 1, 0)
-	if later := teller.Tell(t.Context(), hooks, open, outcome.Retry); later.Retry.Sub(outcome.Retry) != 2*firstPause {
+	if later := notifier.Notify(t.Context(), hooks, open, outcome.Retry); later.Retry.Sub(outcome.Retry) != 2*firstPause {
 		t.Errorf("the pause did not grow: %+v", later)
 	}
 
 	down.mu.Lock()
 	down.status = http.StatusOK
 	down.mu.Unlock()
-	teller = NewTeller(path)
-	if outcome := teller.Tell(t.Context(), hooks, open, now); outcome != (Outcome{}) {
+	notifier = NewNotifier(path)
+	if outcome := notifier.Notify(t.Context(), hooks, open, now); outcome != (Outcome{}) {
 		t.Errorf("%+v", outcome)
 	}
 	down.expect(t, "after a restart", 4, 2)
@@ -85,10 +88,38 @@ func TestNoticesWaitOutAnOutageAndARestart(t *testing.T) {
 	}
 
 	open[1].Revision++
-	teller.Tell(t.Context(), hooks, open[1:], now)
+	notifier.Notify(t.Context(), hooks, open[1:], now)
 	up.expect(t, "once a proposal is stale", 3, 3)
 	if stored, _ := os.ReadFile(path); strings.Contains(string(stored), "first") || strings.Contains(string(stored), "s3cret") {
 		t.Errorf("it keeps %s", stored)
+	}
+}
+
+func TestTheFileHasAVersionAndOneWithoutStillOpens(t *testing.T) {
+	r, path := newReceiver(t, http.StatusOK), t.TempDir()+"/webhooks.json"
+	hooks := []config.Webhook{{URL: r.url, Format: "json"}}
+	open := []Notice{{Node: "pi", Proposal: "first", Revision: 1, State: "pending"}, {Node: "pi", Proposal: "second", Revision: 1, State: "pending"}}
+	notifyFrom := func(content string) (Outcome, string) {
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		outcome := NewNotifier(path).Notify(t.Context(), hooks, open, time.Now())
+		stored, _ := os.ReadFile(path)
+		return outcome, string(stored)
+	}
+
+	outcome, stored := notifyFrom(fmt.Sprintf(`{"%.8x/pi/first/1/pending":true}`, sha256.Sum256([]byte(r.url))))
+	r.expect(t, "from a file with no version", 1, 1)
+	if outcome.Err != nil || !strings.Contains(r.bodies[0], "second") || !strings.HasPrefix(stored, `{"format":1,`) {
+		t.Errorf("%+v after sending %q and storing %s", outcome, r.bodies, stored)
+	}
+	notifyFrom(stored)
+	r.expect(t, "from a file with a version", 1, 1)
+
+	outcome, stored = notifyFrom(`{"format":2}`)
+	r.expect(t, "from a newer file", 3, 3)
+	if !errors.Is(outcome.Err, durable.ErrNewerFormat) || stored != `{"format":2}` {
+		t.Errorf("%+v after storing %s", outcome, stored)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/retry"
 	"github.com/hutch/hutch/sync/message"
 )
 
@@ -21,7 +22,8 @@ type faults struct {
 	counts   map[message.Fault]int64
 	unlogged map[message.Fault]int64
 	timer    *time.Timer
-	pause    time.Duration
+	backoff  retry.Backoff
+	pause    time.Duration // from the last record until the next may follow
 	logged   time.Time
 }
 
@@ -34,6 +36,7 @@ func (f *faults) count(fault message.Fault) {
 		return
 	}
 	if time.Since(f.logged) > 2*time.Hour {
+		f.backoff.Reset()
 		f.pause = 0
 	}
 	f.timer = time.AfterFunc(max(f.pause-time.Since(f.logged), 100*time.Millisecond), f.flush)
@@ -49,7 +52,7 @@ func (f *faults) flush() {
 	if len(counts) > 0 && f.log.Append(audit.Record{Kind: audit.Fleet, State: "ignored", Detail: strings.Join(counts, ", ")}) == nil {
 		clear(f.unlogged)
 	}
-	f.timer, f.pause, f.logged = nil, min(max(2*f.pause, time.Second), time.Hour), time.Now()
+	f.timer, f.pause, f.logged = nil, f.backoff.NextExact(), time.Now()
 }
 
 func (f *faults) stop() {

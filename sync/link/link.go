@@ -18,6 +18,7 @@ import (
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/mqtt"
 	"github.com/hutch/hutch/internal/notify"
+	"github.com/hutch/hutch/internal/retry"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/report"
@@ -83,8 +84,10 @@ type Link struct {
 func Open(log *audit.DB, member *Membership, host Host, dir string) (*Link, error) {
 	l := &Link{
 		member: member, fleet: member.Admin.Fingerprint(), signer: member.Signer(), log: log, host: host, blobs: blobs(dir),
-		faults: faults{log: log, counts: map[message.Fault]int64{}, unlogged: map[message.Fault]int64{}},
-		acks:   make(chan ack, 4), restate: make(chan struct{}, 1), sent: map[string]progress{}, done: map[string]uint64{}, timeAt: time.Now(),
+		faults: faults{
+			log: log, counts: map[message.Fault]int64{}, unlogged: map[message.Fault]int64{}, backoff: retry.Backoff{Least: time.Second, Most: time.Hour},
+		},
+		acks: make(chan ack, 4), restate: make(chan struct{}, 1), sent: map[string]progress{}, done: map[string]uint64{}, timeAt: time.Now(),
 	}
 	var roster []byte
 	if err := log.View(func(tx *bolt.Tx) error {

@@ -46,7 +46,7 @@ func (t Token) Text() string {
 
 // ParseToken takes one that a mail program has wrapped, too.
 func ParseToken(word string) (t Token, err error) {
-	word, marked := strings.CutPrefix(strings.Join(strings.Fields(strings.TrimPrefix(word, "\ufeff")), ""), tokenPrefix)
+	word, marked := strings.CutPrefix(strings.Join(strings.Fields(text.Decode([]byte(word))), ""), tokenPrefix)
 	encoded, err := base64.RawURLEncoding.DecodeString(word)
 	if !marked || err != nil || json.Unmarshal(encoded, &t) != nil || len(t.Seed) != ed25519.SeedSize {
 		return t, errors.New("that is not a whole token (give all that hutch hub invite printed)")
@@ -63,7 +63,6 @@ const (
 
 // Membership is a node's place in a fleet, with its private keys. Those are made on the node, and never leave it.
 type Membership struct {
-	Format    int            `json:"format"`
 	Admin     message.Key    `json:"admin"`
 	Name      string         `json:"name"`
 	Seed      []byte         `json:"seed"`
@@ -73,10 +72,9 @@ type Membership struct {
 	Allows    []string       `json:"allows,omitempty"`
 }
 
-const (
-	membershipFile   = "fleet.json"
-	membershipFormat = 1
-)
+func membershipFile(dir home.Dir) durable.JSONFile {
+	return durable.JSONFile{Path: dir.Path("fleet.json"), Format: 1, Spare: true}
+}
 
 // Enrol makes the keys of a node whose audit log has logKey. Without a name it gets the token's.
 func (t Token) Enrol(name, logKey string, allows []string) (*Membership, error) {
@@ -101,28 +99,22 @@ func (t Token) Enrol(name, logKey string, allows []string) (*Membership, error) 
 	signed, err := message.Signer{Name: message.ByInvite, Key: ed25519.NewKeyFromSeed(t.Seed)}.Sign(
 		message.Message{Fleet: t.Admin.Fingerprint(), To: message.Hub, Kind: message.KindEnrol},
 		message.Enrolment{Name: name, Key: message.Key(public), LogKey: logKey, Age: identity.Recipient().String()}, []byte(t.Invite))
-	return &Membership{membershipFormat, t.Admin, name, private.Seed(), identity.String(), string(signed), t.Broker, allows}, err
+	return &Membership{t.Admin, name, private.Seed(), identity.String(), string(signed), t.Broker, allows}, err
 }
 
 // Joined returns the membership of the node in dir, or nil if it has none.
 func Joined(dir home.Dir) (*Membership, error) {
-	path := dir.Path(membershipFile)
-	encoded, err := durable.Mirrored(path).Read()
-	if errors.Is(err, fs.ErrNotExist) {
+	const remedy = "put it back, or join again with a new token"
+	m, file := &Membership{}, membershipFile(dir)
+	switch err := file.Load(m); {
+	case errors.Is(err, fs.ErrNotExist):
 		return nil, nil
-	}
-	m := &Membership{}
-	if err == nil {
-		err = json.Unmarshal(encoded, m)
-	}
-	switch {
-	case err == nil && m.Format > membershipFormat:
-		return nil, fmt.Errorf("%s has format %d, and this hutch reads format %d: upgrade hutch", path, m.Format, membershipFormat)
-	case err == nil && len(m.Seed) != ed25519.SeedSize:
-		err = errors.New("it has no key")
-		fallthrough
+	case errors.Is(err, durable.ErrNewerFormat):
+		return nil, err
 	case err != nil:
-		return nil, fmt.Errorf("%s: %w (put it back, or join again with a new token)", path, err)
+		return nil, fmt.Errorf("%w (%s)", err, remedy)
+	case len(m.Seed) != ed25519.SeedSize:
+		return nil, fmt.Errorf("%s: it has no key (%s)", file.Path, remedy)
 	}
 	return m, nil
 }
@@ -131,14 +123,11 @@ func Joined(dir home.Dir) (*Membership, error) {
 func (m *Membership) CameBy(t Token) bool { return strings.HasSuffix(m.Enrolment, "\n"+t.Invite) }
 
 // Save makes it the membership of the node in dir.
-func (m *Membership) Save(dir home.Dir) error {
-	encoded, _ := json.Marshal(m)
-	return durable.Mirrored(dir.Path(membershipFile)).Write(encoded)
-}
+func (m *Membership) Save(dir home.Dir) error { return membershipFile(dir).Save(m) }
 
 // Forget removes the membership of the node in dir.
 func Forget(dir home.Dir) error {
-	return errors.Join(durable.Mirrored(dir.Path(membershipFile)).Remove(), durable.Sync(string(dir)))
+	return errors.Join(membershipFile(dir).Remove(), durable.Sync(string(dir)))
 }
 
 // Signer signs under the node's address.

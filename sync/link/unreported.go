@@ -17,7 +17,7 @@ import (
 
 // InFleet reports whether the node in dir has a membership, even one that cannot be read.
 func InFleet(dir home.Dir) bool {
-	_, err := os.Lstat(dir.Path(membershipFile))
+	_, err := os.Lstat(membershipFile(dir).Path)
 	return !errors.Is(err, fs.ErrNotExist)
 }
 

@@ -11,10 +11,10 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/view"
 )
@@ -56,7 +56,7 @@ func (id *Identity) Connect(address, ca string) (*Client, error) {
 	c.transport.DialContext = (&net.Dialer{Timeout: 30 * time.Second}).DialContext
 	if ca = cmp.Or(ca, id.HubCA); ca != "" {
 		c.transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
-		if !c.transport.TLSClientConfig.RootCAs.AppendCertsFromPEM([]byte(strings.TrimPrefix(ca, "\ufeff"))) {
+		if !c.transport.TLSClientConfig.RootCAs.AppendCertsFromPEM([]byte(text.Decode([]byte(ca)))) {
 			return nil, errors.New("the hub's CA holds no certificate (give a PEM file)")
 		}
 	}

@@ -5,7 +5,6 @@ package operator
 import (
 	"crypto/ed25519"
 	"crypto/x509"
-	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -19,19 +18,20 @@ import (
 )
 
 const (
-	folder        = "operator"
-	keyFile       = "key.pem"
-	profileFile   = "profile.json"
-	profileFormat = 1
+	folder  = "operator"
+	keyFile = "key.pem"
 )
+
+func profileFile(dir home.Dir) durable.JSONFile {
+	return durable.JSONFile{Path: dir.Path(folder, "profile.json"), Format: 1}
+}
 
 // Profile is what an operator knows of a fleet.
 type Profile struct {
-	Format int         `json:"format"`
-	Name   string      `json:"name"`
-	Admin  message.Key `json:"admin"`
-	Hub    string      `json:"hub,omitempty"` // its URL, unless it runs in this home
-	HubCA  string      `json:"hub_ca,omitempty"`
+	Name  string      `json:"name"`
+	Admin message.Key `json:"admin"`
+	Hub   string      `json:"hub,omitempty"` // its URL, unless it runs in this home
+	HubCA string      `json:"hub_ca,omitempty"`
 
 	// These are the admin's.
 	Broker broker.Options `json:"broker,omitzero"` // for tokens, so without the hub's own credentials
@@ -49,7 +49,6 @@ type Identity struct {
 func New(dir home.Dir, p Profile) *Identity {
 	_, private, _ := ed25519.GenerateKey(nil)
 	id := &Identity{p, message.Signer{Name: p.Name, Key: private}, dir}
-	id.Format = profileFormat
 	if p.Admin == nil {
 		id.Admin = id.Signer.Public()
 	}
@@ -62,12 +61,13 @@ var ErrNoKey = errors.New("you have no key for a fleet")
 // Load reads the identity in dir.
 func Load(dir home.Dir) (*Identity, error) {
 	id := &Identity{home: dir}
-	profile, err := os.ReadFile(dir.Path(folder, profileFile))
+	err := profileFile(dir).Load(&id.Profile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w in %s (make a fleet with hutch hub init, or a key for one with hutch fleet keys new)", ErrNoKey, dir)
 	}
+	undecodable := errors.Is(err, durable.ErrBadJSON) || errors.Is(err, durable.ErrNewerFormat)
 	encoded, keyErr := os.ReadFile(dir.Path(folder, keyFile))
-	if err := errors.Join(err, keyErr); err != nil {
+	if err := errors.Join(err, keyErr); err != nil && !undecodable {
 		return nil, err
 	}
 	var key any
@@ -75,7 +75,7 @@ func Load(dir home.Dir) (*Identity, error) {
 		key, _ = x509.ParsePKCS8PrivateKey(block.Bytes)
 	}
 	private, ok := key.(ed25519.PrivateKey)
-	if err := json.Unmarshal(profile, &id.Profile); err != nil || !ok || id.Format != profileFormat {
+	if undecodable || !ok {
 		return nil, fmt.Errorf("%s is damaged, or from a newer hutch (put back a copy)", dir.Path(folder))
 	}
 	id.Signer = message.Signer{Name: id.Name, Key: private}
@@ -85,14 +85,13 @@ func Load(dir home.Dir) (*Identity, error) {
 // Save writes the key as PEM, which openssl can sign with too.
 func (id *Identity) Save() error {
 	key, err := x509.MarshalPKCS8PrivateKey(id.Signer.Key)
-	profile, _ := json.MarshalIndent(id.Profile, "", "  ")
 	if err := errors.Join(err, id.home.Make(), durable.Mkdir(id.home.Path(folder))); err != nil {
 		return err
 	}
 	if err := durable.WriteFile(id.home.Path(folder, keyFile), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})); err != nil {
 		return err
 	}
-	return durable.WriteFile(id.home.Path(folder, profileFile), profile)
+	return profileFile(id.home).Save(id.Profile)
 }
 
 // Fleet is the fleet's id.
