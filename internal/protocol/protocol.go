@@ -53,7 +53,7 @@ func NeedsBody(api string, r Request) bool {
 }
 
 // Classify says what r does. An Operation with a Problem is also a Write, so
-// that a caller who overlooks the one does not let it flow.
+// that a caller who overlooks the Problem still does not treat it as a read.
 func Classify(api string, r Request) Operation {
 	op, err := classify(api, r)
 	if err == nil && r.Upgrade != "" && !op.Opaque {

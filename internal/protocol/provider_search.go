@@ -34,7 +34,7 @@ type toolSearch struct {
 	found []ProviderTool
 }
 
-// place is the key that a value is under. The items of an array are under the array's.
+// place is the key that a value is under. The items of an array count as under the array's key.
 type place struct {
 	key   string
 	bare  string // see bareName
@@ -78,7 +78,7 @@ func (s *toolSearch) add(spelling string) error {
 	return nil
 }
 
-// value consumes any value, and notes in parent what that needs to know of it.
+// value consumes any value, and notes in parent what the enclosing object needs to know of it.
 func (s *toolSearch) value(at place, parent *objectFacts) error {
 	next, err := s.json.peek()
 	switch {

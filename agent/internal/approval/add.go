@@ -26,14 +26,14 @@ type Limits struct {
 
 // Add stores a new proposal, or returns the one that the same write has made
 // meanwhile. A nil error means that it is on disk, and audited.
-func (s *Store) Add(e *Entry, body *durable.File, life time.Duration, limits Limits) (*Entry, error) {
+func (s *Store) Add(e *Entry, body *durable.File, lifetime time.Duration, limits Limits) (*Entry, error) {
 	e.ID, e.State, e.Revision = store.NewID(), api.Pending, 1
 	e.Created, e.CreatedRunning, e.CreatedMoment = s.clock.now().UTC(), s.clock.running(), s.clock.moment(e.StrictExpiry)
-	e.Expires = e.Created.Add(life)
+	e.Expires = e.Created.Add(lifetime)
 	if e.Approvers == 0 {
 		e.State = api.Approved
 	}
-	// The body goes first: a crash in between leaves a file that nothing refers to.
+	// The body is stored before the entry, so a crash between the two only leaves a file that nothing refers to.
 	if e.BodySize > 0 {
 		if err := body.Commit(s.bodyPath(e.ID)); err != nil {
 			return nil, err
@@ -49,7 +49,7 @@ func (s *Store) Add(e *Entry, body *durable.File, life time.Duration, limits Lim
 		if err := cmp.Or(checkCounts(tx.Tx, e, limits), s.rates.spend(tx.Tx, limits.Rates)); err != nil {
 			return err
 		}
-		files, err := attachedTo(tx.Tx, e.Task)
+		files, err := loadTaskFiles(tx.Tx, e.Task)
 		if err != nil {
 			return err
 		}

@@ -30,17 +30,17 @@ const (
 // ErrTooLarge refuses an attachment past the task's limit.
 var ErrTooLarge = errors.New("no room for the attachment")
 
-var attachments = store.Holds[attached](store.Declare("attachments")) // by task id
+var attachments = store.Holds[taskFiles](store.Declare("attachments")) // by task id
 
-// attached is a task's files.
-type attached struct {
+// taskFiles is the stored list of a task's attachments.
+type taskFiles struct {
 	Listed []api.Attachment `json:"listed"` // what its next proposal shows
 	// Kept has the size of every file by digest. One whose name was reused stays, for earlier proposals.
 	Kept map[string]int64 `json:"kept"`
 }
 
-func attachedTo(tx *bolt.Tx, task string) (attached, error) {
-	files := attached{Kept: map[string]int64{}}
+func loadTaskFiles(tx *bolt.Tx, task string) (taskFiles, error) {
+	files := taskFiles{Kept: map[string]int64{}}
 	err := attachments.GetIfPresent(tx, task, &files)
 	return files, err
 }
@@ -51,9 +51,10 @@ func (s *Store) attachmentPath(task, digest string) string {
 
 // CheckAttachmentName refuses a name that is not safe to show, or to save a file under.
 func CheckAttachmentName(name string) error {
-	if name == "" || len(name) > maxName || name[0] == '.' || !utf8.ValidString(name) || strings.ContainsAny(name, `/\"`) ||
-		strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return fmt.Errorf(`%q is not a name for an attachment (use up to %d printable bytes, with no /, \, " or leading dot)`, text.Clip(name, maxName), maxName)
+	printable := utf8.ValidString(name) && !strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) })
+	if name == "" || len(name) > maxName || name[0] == '.' || !printable || strings.ContainsAny(name, `/\"`) {
+		return fmt.Errorf(`%q is not a name for an attachment (use up to %d printable bytes, with no /, \, " or leading dot)`,
+			text.Clip(name, maxName), maxName)
 	}
 	return nil
 }
@@ -79,7 +80,7 @@ func (s *Store) Attach(task, name string, content io.Reader, limit units.Size) (
 	}
 	a := api.Attachment{Name: name, Size: size, Digest: fmt.Sprintf("%x", hash.Sum(nil)), From: "task"}
 	return a, s.db.Commit(func(tx *audit.Tx) error {
-		files, err := attachedTo(tx.Tx, task)
+		files, err := loadTaskFiles(tx.Tx, task)
 		if err != nil {
 			return err
 		}
@@ -91,7 +92,7 @@ func (s *Store) Attach(task, name string, content io.Reader, limit units.Size) (
 	})
 }
 
-func (files *attached) add(a api.Attachment, limit units.Size) error {
+func (files *taskFiles) add(a api.Attachment, limit units.Size) error {
 	files.Listed = append(slices.DeleteFunc(files.Listed, func(old api.Attachment) bool { return old.Name == a.Name }), a)
 	files.Kept[a.Digest] = a.Size
 	var total int64
@@ -126,7 +127,7 @@ func (s *Store) forgetAttachments(tx *audit.Tx) error {
 		return nil
 	})
 	for _, task := range gone {
-		files, readErr := attachedTo(tx.Tx, task)
+		files, readErr := loadTaskFiles(tx.Tx, task)
 		err = errors.Join(err, readErr, attachments.In(tx.Tx).Delete([]byte(task)))
 		tx.OnCommit(func() {
 			for digest := range files.Kept {

@@ -27,26 +27,16 @@ func (s *Store) Claim(approved *Entry) error {
 		return err
 	}
 	if err := s.db.SyncHead(); err != nil {
-		return errors.Join(err, s.unclaim(approved.ID))
+		return errors.Join(err, s.endClaim(approved.ID, api.Approved, audit.Proposal, "not sent yet, since the disk failed"))
 	}
 	return nil
 }
 
-// unclaim lets a write of which no byte has gone out wait for another try.
-func (s *Store) unclaim(id string) error {
+// endClaim moves a claimed write on to a state other than Sent, and records that.
+func (s *Store) endClaim(id string, state api.ProposalState, kind audit.Kind, reason string) error {
 	_, err := s.update(id, func(e *Entry, tx *audit.Tx) error {
-		e.State, e.Sending, e.Reason = api.Approved, false, "not sent yet, since the disk failed"
-		tx.Record(e.record(audit.Proposal))
-		return nil
-	})
-	return err
-}
-
-// expireClaimed expires a proposal that was claimed, and of which no byte has gone out.
-func (s *Store) expireClaimed(id string) error {
-	_, err := s.update(id, func(e *Entry, tx *audit.Tx) error {
-		e.State, e.Sending, e.Reason = api.Expired, false, s.whyExpired(e)
-		tx.Record(e.record(audit.Proposal))
+		e.State, e.Sending, e.Reason = state, false, reason
+		tx.Record(e.record(kind))
 		return nil
 	})
 	return err
@@ -57,16 +47,10 @@ func Overtaken(err error) bool { return errors.Is(err, errOvertaken) }
 
 // markUnknown records that a claimed write may or may not have reached its upstream.
 func (s *Store) markUnknown(id, why string) error {
-	_, err := s.update(id, func(e *Entry, tx *audit.Tx) error {
-		e.State, e.Sending = api.Unknown, false
-		e.Reason = fmt.Sprintf("%s; find out whether it was done, then use hutch settle %s", why, id)
-		tx.Record(e.record(audit.Write))
-		return nil
-	})
-	return err
+	return s.endClaim(id, api.Unknown, audit.Write, fmt.Sprintf("%s; find out whether it was done, then use hutch settle %s", why, id))
 }
 
-// Reconsider takes back an approval.
+// Reconsider applies a Sender's change to a proposal that is approved and not yet claimed.
 func (s *Store) Reconsider(id string, change *Reconsider) error {
 	_, err := s.update(id, func(e *Entry, tx *audit.Tx) error {
 		if e.State != api.Approved || e.Sending {

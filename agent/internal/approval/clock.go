@@ -13,7 +13,7 @@ import (
 
 const runningTimeKey = "running-time"
 
-// clock ages proposals on a board that may not know the date. It counts the
+// clock measures the age of proposals on a board that may not know the date. It counts the
 // time that the node has run, over all its starts.
 type clock struct {
 	now     func() time.Time

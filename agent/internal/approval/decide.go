@@ -39,7 +39,7 @@ func (s *Store) DecideWith(d api.Decision, principal string, alongside func(*aud
 	})
 }
 
-// apply changes the entry, or says why not.
+// apply changes the entry as the decision asks, or returns why it cannot.
 func apply(e *Entry, d api.Decision, principal string) (whyNot string) {
 	reason := func(what string) string {
 		if d.Reason == "" {
@@ -58,7 +58,8 @@ func apply(e *Entry, d api.Decision, principal string) (whyNot string) {
 		if slices.Contains(e.Votes, principal) {
 			return fmt.Sprintf("%s has approved it already, and it needs %d different approvers", principal, e.Approvers)
 		}
-		if e.Votes = append(e.Votes, principal); len(e.Votes) >= e.Approvers {
+		e.Votes = append(e.Votes, principal)
+		if len(e.Votes) >= e.Approvers {
 			e.State, e.Reason = api.Approved, ""
 		}
 	case d.Verdict == api.Deny && e.State.Unsent():
@@ -75,7 +76,7 @@ func apply(e *Entry, d api.Decision, principal string) (whyNot string) {
 	return ""
 }
 
-// whyTooLate says what has become of a proposal that can no longer be decided.
+// whyTooLate tells a person what has become of a proposal that can no longer be decided.
 func (e *Entry) whyTooLate() string {
 	said := "it is " + string(e.State)
 	if e.State == api.Sent || e.State == api.Approved {

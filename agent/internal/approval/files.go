@@ -15,10 +15,10 @@ import (
 func (s *Store) SpaceOf(task string) (total int64) {
 	var paths []string
 	_ = s.db.View(func(tx *bolt.Tx) error {
-		for _, id := range proposalIDs(tx, task) {
-			paths = append(paths, s.bodyPath(id), s.replyPath(id))
+		for _, row := range taskRows(tx, task) {
+			paths = append(paths, s.bodyPath(row.ID), s.replyPath(row.ID))
 		}
-		files, err := attachedTo(tx, task)
+		files, err := loadTaskFiles(tx, task)
 		for _, size := range files.Kept {
 			total += size
 		}
@@ -34,17 +34,18 @@ func (s *Store) SpaceOf(task string) (total int64) {
 
 // DropFiles removes the bodies and replies of a task's proposals, which must all be over, once tx is committed.
 func (s *Store) DropFiles(tx *bolt.Tx, task string) {
-	for _, id := range proposalIDs(tx, task) {
-		tx.OnCommit(func() { s.removeFiles(id) })
+	for _, row := range taskRows(tx, task) {
+		tx.OnCommit(func() { s.removeFiles(row.ID) })
 	}
 }
 
-func proposalIDs(tx *bolt.Tx, task string) (ids []string) {
+// taskRows lists a task's proposals, with their ids alone.
+func taskRows(tx *bolt.Tx, task string) (rows []Summary) {
 	cursor, prefix := store.Writes.In(tx).Cursor(), []byte(task+"/")
 	for key, id := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, id = cursor.Next() {
-		ids = append(ids, string(id))
+		rows = append(rows, parseRow(id))
 	}
-	return ids
+	return rows
 }
 
 func (s *Store) removeFiles(id string) {

@@ -11,11 +11,11 @@ import (
 	"github.com/hutch/hutch/internal/store"
 )
 
-// Summary is an open proposal as its index has it. Listing these decodes no proposal, so it is quick however many there are.
+// Summary is an open proposal's row in the index. Listing these decodes no proposal, so it is quick however many there are.
 type Summary struct {
 	ID, Task string
 	State    api.ProposalState
-	Ready    bool // as Entry.Ready
+	Ready    bool // see Entry.Ready
 }
 
 func (e *Entry) row() string {
@@ -56,25 +56,7 @@ func (s *Store) ListOpen() (rows []Summary, err error) {
 	return rows, err
 }
 
-// unsent is Unsettled without the unknown ones, of which a bad link can leave any number.
-func (s *Store) unsent() (entries []*Entry, err error) {
-	err = s.db.View(func(tx *bolt.Tx) error {
-		for _, row := range openRows(tx) {
-			if row.State == api.Unknown {
-				continue
-			}
-			e, err := loadWithoutPreview(tx, row.ID)
-			if err != nil {
-				return err
-			}
-			entries = append(entries, e)
-		}
-		return nil
-	})
-	return entries, err
-}
-
-// addStatesToRows migrates an index that was stored without them.
+// addStatesToRows migrates the index of open proposals from the first release, whose rows hold only an id.
 func (s *Store) addStatesToRows() error {
 	rows, err := s.ListOpen()
 	var bare []string

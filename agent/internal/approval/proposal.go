@@ -14,19 +14,19 @@ import (
 	"github.com/hutch/hutch/internal/durable"
 )
 
-// Entry is a proposal with what only the node needs.
+// Entry is a proposal as it is stored: what people see, and the fields that only the node needs.
 type Entry struct {
 	api.Proposal
 	Number     uint64 `json:"number"`
 	Occurrence int    `json:"occurrence"` // how many identical writes of the task had been answered before it
 	Attempt    int    `json:"life"`       // how often the task had been taken back to an earlier state
 	Effect     string `json:"effect,omitempty"`
-	// CreatedRunning is the node's running time at its creation.
+	// CreatedRunning is the node's running time at its creation. With CreatedMoment, it gives an age without the date.
 	CreatedRunning time.Duration `json:"born"`
 	CreatedMoment  Moment        `json:"made,omitzero"`
 	// ScopedKeys are its supersede keys, each prefixed with the scope of the tasks that share it. One unsent proposal holds each.
 	ScopedKeys []string `json:"slots,omitempty"`
-	// Sending is the intent to send. Found after a restart, it means Unknown.
+	// Sending is stored before the write's first byte goes out. If a restart finds it set, the proposal becomes Unknown.
 	Sending bool   `json:"sending,omitempty"`
 	Reply   *Reply `json:"reply,omitempty"`
 }
@@ -37,8 +37,8 @@ type Reply struct {
 	Trailer  http.Header      `json:"trailers,omitempty"`
 	Whole    bool             `json:"whole"`              // the file has all of the body
 	Checksum durable.Checksum `json:"checksum,omitempty"` // of that file, once it is whole
-	// Noted is the node's running time when this was stored.
-	Noted time.Duration `json:"noted"`
+	// StoredAt is the node's running time when this was stored.
+	StoredAt time.Duration `json:"noted"`
 }
 
 // Ready reports whether a client that waits for the proposal can go on.
@@ -61,7 +61,7 @@ func (e *Entry) SetPreview(text, effect string) {
 
 var errChanged = errors.New("it no longer has the digest that was approved")
 
-// check notices a request that has been damaged on disk.
+// check returns errChanged if the stored request has been damaged on disk.
 func (e *Entry) check(body io.ReaderAt) error {
 	hash := sha256.New()
 	if _, err := io.Copy(hash, io.NewSectionReader(body, 0, e.BodySize)); err != nil {

@@ -35,7 +35,7 @@ func (e *RateError) Error() string {
 	return fmt.Sprintf("the rate of %d in %v is used up for %s", e.Rate.Count, e.Rate.Per, e.Rate.Line)
 }
 
-// debt is how long a token bucket needs to be full again, as of the time that its other fields give.
+// debt is the stored state of a token bucket: how long it needs to be full again, and when that was worked out.
 type debt struct {
 	Owed    time.Duration `json:"owed"`
 	Date    time.Time     `json:"date"`

@@ -30,7 +30,7 @@ func (s *Store) recordReply(ctx context.Context, id string, reply *http.Response
 			_, err := s.update(id, func(e *Entry, tx *audit.Tx) error {
 				first := e.Sending
 				e.State, e.Sending, e.Status = api.Sent, false, reply.StatusCode
-				e.Reply = &Reply{Header: reply.Header, Trailer: reply.Trailer, Whole: whole, Noted: s.clock.running()}
+				e.Reply = &Reply{Header: reply.Header, Trailer: reply.Trailer, Whole: whole, StoredAt: s.clock.running()}
 				if whole {
 					e.Reply.Checksum = sum.Checksum()
 				}
@@ -99,7 +99,7 @@ func (g *growingBody) Read(p []byte) (int, error) {
 		if signal, recording := g.store.recording.Load(g.id); recording {
 			grown = signal.(*notify.Signal).Next()
 			if _, still := g.store.recording.Load(g.id); !still {
-				continue // its last signal may have come before Next
+				continue // the recording has just ended, and its last signal may have come before Next
 			}
 		}
 		if n, err := g.file.Read(p); !errors.Is(err, io.EOF) {

@@ -29,7 +29,7 @@ type Delivery interface {
 	Close()
 }
 
-// Reconsider says that an approval no longer holds.
+// Reconsider is the error with which a Sender says that an approval no longer holds.
 type Reconsider struct {
 	State  api.ProposalState // Denied, Stale, Pending for more approvers, or Approved for an earlier expiry
 	Reason string
@@ -186,7 +186,7 @@ func (l *sendLoop) attempt(ctx context.Context, id string, release func()) error
 		return err
 	}
 	if s.clock.left(e) <= 0 { // it may have expired while a slow disk stored the intent
-		retryCommit(ctx, func() error { return s.expireClaimed(id) })
+		retryCommit(ctx, func() error { return s.endClaim(id, api.Expired, audit.Proposal, s.whyExpired(e)) })
 		return nil
 	}
 	reply, err := delivery.Send()

@@ -1,12 +1,10 @@
 package approval
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,6 +13,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/notify"
@@ -94,15 +93,6 @@ func load(tx *bolt.Tx, id string) (*Entry, error) {
 	return e, nil
 }
 
-// loadWithoutPreview also leaves out the headers and the reply, since all of these can be large.
-func loadWithoutPreview(tx *bolt.Tx, id string) (*Entry, error) {
-	e, err := load(tx, id)
-	if err == nil {
-		e.Preview, e.Header, e.Reply, e.AlreadySent = "", nil, nil, nil
-	}
-	return e, err
-}
-
 func (s *Store) save(tx *bolt.Tx, e *Entry) error {
 	if !e.State.Unsent() {
 		if err := releaseKeys(tx, e); err != nil {
@@ -142,7 +132,7 @@ func (s *Store) Get(prefix string) (e *Entry, err error) {
 		e, err = load(tx, id)
 		return err
 	})
-	if err == nil && e.Reply != nil && !e.Reply.Whole && s.clock.beforeStart(e.Reply.Noted) {
+	if err == nil && e.Reply != nil && !e.Reply.Whole && s.clock.beforeStart(e.Reply.StoredAt) {
 		e.Reason = cmp.Or(e.Reason, "its reply was cut off: the node stopped")
 	}
 	return e, err
@@ -159,30 +149,41 @@ func (s *Store) Find(task, digest string, occurrence int) (e *Entry, err error) 
 	return e, err
 }
 
-// Unsettled returns those that are unsent or unknown, oldest first.
-func (s *Store) Unsettled() ([]*Entry, error) { return s.list(store.OpenProposals, "", math.MaxInt) }
+// Unsettled returns the proposals that are unsent or unknown, oldest first.
+func (s *Store) Unsettled() ([]*Entry, error) { return s.list(openRows) }
+
+// unsent is Unsettled without the unknown ones, of which a bad link can leave any number.
+func (s *Store) unsent() ([]*Entry, error) {
+	return s.list(func(tx *bolt.Tx) []Summary {
+		return slices.DeleteFunc(openRows(tx), func(row Summary) bool { return row.State == api.Unknown })
+	})
+}
 
 // Latest returns up to limit proposals in any state, oldest first.
-func (s *Store) Latest(limit int) ([]*Entry, error) { return s.list(store.ProposalOrder, "", limit) }
+func (s *Store) Latest(limit int) ([]*Entry, error) {
+	return s.list(func(tx *bolt.Tx) (rows []Summary) {
+		cursor := store.ProposalOrder.In(tx).Cursor()
+		for key, id := cursor.Last(); key != nil && len(rows) < limit; key, id = cursor.Prev() {
+			rows = append(rows, parseRow(id))
+		}
+		return rows
+	})
+}
 
 // OfTask returns all of a task's proposals, oldest first.
 func (s *Store) OfTask(task string) ([]*Entry, error) {
-	return s.list(store.Writes, task+"/", math.MaxInt)
+	return s.list(func(tx *bolt.Tx) []Summary { return taskRows(tx, task) })
 }
 
-// list leaves out the previews and replies. Get has them.
-func (s *Store) list(index store.Bucket, prefix string, limit int) (entries []*Entry, err error) {
+// list loads the proposals that rows names. It leaves out their previews, headers and replies, which can be large. Get has them.
+func (s *Store) list(rows func(*bolt.Tx) []Summary) (entries []*Entry, err error) {
 	err = s.db.View(func(tx *bolt.Tx) error {
-		cursor := index.In(tx).Cursor()
-		first, next := cursor.Last, cursor.Prev
-		if prefix != "" {
-			first, next = func() ([]byte, []byte) { return cursor.Seek([]byte(prefix)) }, cursor.Next
-		}
-		for key, row := first(); key != nil && bytes.HasPrefix(key, []byte(prefix)) && len(entries) < limit; key, row = next() {
-			e, err := loadWithoutPreview(tx, parseRow(row).ID)
+		for _, row := range rows(tx) {
+			e, err := load(tx, row.ID)
 			if err != nil {
 				return err
 			}
+			e.Preview, e.Header, e.Reply, e.AlreadySent = "", nil, nil, nil
 			entries = append(entries, e)
 		}
 		return nil

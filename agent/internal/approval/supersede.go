@@ -15,8 +15,8 @@ var keyHolders = store.Declare("slots") // scoped supersede key: the id of the u
 // superseded returns the proposals that e would replace. It is too late to replace one that is being sent.
 func superseded(tx *bolt.Tx, e *Entry) (map[string]*Entry, error) {
 	found := map[string]*Entry{}
-	for _, slot := range e.ScopedKeys {
-		id := keyHolders.In(tx).Get([]byte(slot))
+	for _, key := range e.ScopedKeys {
+		id := keyHolders.In(tx).Get([]byte(key))
 		if id == nil {
 			continue
 		}
@@ -39,17 +39,17 @@ func (s *Store) supersede(tx *audit.Tx, e *Entry) error {
 		tx.Record(old.record(audit.Proposal))
 		err = errors.Join(err, s.save(tx.Tx, old))
 	}
-	for _, slot := range e.ScopedKeys {
-		err = errors.Join(err, keyHolders.In(tx.Tx).Put([]byte(slot), []byte(e.ID)))
+	for _, key := range e.ScopedKeys {
+		err = errors.Join(err, keyHolders.In(tx.Tx).Put([]byte(key), []byte(e.ID)))
 	}
 	return err
 }
 
 // releaseKeys frees the supersede keys that a proposal still holds.
 func releaseKeys(tx *bolt.Tx, e *Entry) (err error) {
-	for _, slot := range e.ScopedKeys {
-		if string(keyHolders.In(tx).Get([]byte(slot))) == e.ID {
-			err = errors.Join(err, keyHolders.In(tx).Delete([]byte(slot)))
+	for _, key := range e.ScopedKeys {
+		if string(keyHolders.In(tx).Get([]byte(key))) == e.ID {
+			err = errors.Join(err, keyHolders.In(tx).Delete([]byte(key)))
 		}
 	}
 	return err

@@ -18,14 +18,14 @@ func (c *call) control(in *http.Request, intro channel.Request) *http.Response {
 		return c.poll(id)
 	}
 	if name, ok := strings.CutPrefix(in.URL.Path, "/checkpoints/"); ok && in.Method == http.MethodPost {
-		// A checkpoint holds its own request, so every restore of it asks again.
+		// The VM is saved while it waits for this answer, so every restore of the checkpoint repeats the request.
 		if intro.Again {
-			return plain("restored\n")
+			return textReply("restored\n")
 		}
 		if err := c.host.Checkpoint(c.ctx, name); err != nil {
 			return c.explain(http.StatusConflict, "failed", err.Error(), "")
 		}
-		return plain("saved\n")
+		return textReply("saved\n")
 	}
 	if name, ok := strings.CutPrefix(in.URL.Path, "/attachments/"); ok && in.Method == http.MethodPut {
 		return c.attach(name, intro)
@@ -50,11 +50,11 @@ func (c *call) attach(name string, intro channel.Request) *http.Response {
 	if err != nil {
 		return c.fail(err)
 	}
-	return plain(fmt.Sprintf("attached %s: %d bytes, sha256:%s\n", a.Name, a.Size, a.Digest))
+	return textReply(fmt.Sprintf("attached %s: %d bytes, sha256:%s\n", a.Name, a.Size, a.Digest))
 }
 
-// owned returns a proposal whose reply the task may have, or nil.
-func (c *call) owned(id string) *approval.Entry {
+// ownProposal returns a proposal whose reply the task may have, or nil.
+func (c *call) ownProposal(id string) *approval.Entry {
 	e, err := c.gate.Proposals.Get(id)
 	if err != nil || e.ID != id || e.Task != c.task.ID || e.Opaque {
 		return nil
@@ -63,7 +63,7 @@ func (c *call) owned(id string) *approval.Entry {
 }
 
 func (c *call) poll(id string) *http.Response {
-	e := c.owned(id)
+	e := c.ownProposal(id)
 	if e == nil {
 		return c.refuse(http.StatusNotFound, errors.New("this task has no such proposal"))
 	}
@@ -74,7 +74,7 @@ func (c *call) poll(id string) *http.Response {
 	return c.outcome(id)
 }
 
-func plain(body string) *http.Response {
+func textReply(body string) *http.Response {
 	header := http.Header{"Content-Type": {"text/plain"}}
 	return &http.Response{StatusCode: http.StatusOK, Header: header, Body: io.NopCloser(strings.NewReader(body)), ContentLength: int64(len(body))}
 }

@@ -18,9 +18,9 @@ import (
 	"github.com/hutch/hutch/internal/config"
 )
 
-const dialPatience = 30 * time.Second
+const dialTimeout = 30 * time.Second
 
-// network is the host's way out. Tests replace its parts.
+// network is how the gate resolves names and opens connections. Tests replace its parts.
 type network struct {
 	resolve func(ctx context.Context, name string) ([]netip.Addr, error)
 	connect func(ctx context.Context, address string) (net.Conn, error)
@@ -32,7 +32,7 @@ var realNetwork = network{
 		return net.DefaultResolver.LookupNetIP(ctx, "ip", name)
 	},
 	connect: func(ctx context.Context, address string) (net.Conn, error) {
-		return (&net.Dialer{Timeout: dialPatience}).DialContext(ctx, "tcp", address)
+		return (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", address)
 	},
 	proxy: http.ProxyFromEnvironment,
 }
@@ -50,7 +50,7 @@ func (n network) dial(ctx context.Context, cfg *config.Config, name string, port
 	const maxTries = 4
 	addresses = addresses[:min(len(addresses), maxTries)]
 	for _, address := range addresses {
-		attempt, cancel := context.WithTimeout(ctx, dialPatience/time.Duration(len(addresses)))
+		attempt, cancel := context.WithTimeout(ctx, dialTimeout/time.Duration(len(addresses)))
 		var conn net.Conn
 		conn, err = n.connect(attempt, netip.AddrPortFrom(address, uint16(port)).String())
 		cancel()
@@ -72,7 +72,8 @@ func listedAddress(host api.HostSettings, name string, port int) string {
 func (n network) check(ctx context.Context, name string) ([]netip.Addr, error) {
 	if literal, err := netip.ParseAddr(name); err == nil {
 		// No wildcard matches an address, so a grant has named this one.
-		if literal = literal.Unmap(); !literal.IsGlobalUnicast() || isMetadata(literal) {
+		literal = literal.Unmap()
+		if !literal.IsGlobalUnicast() || isMetadata(literal) {
 			return nil, forbidden{fmt.Errorf("%s is the node itself or its own link (give it a name with hutch host add)", name)}
 		}
 		return []netip.Addr{literal}, nil
@@ -82,7 +83,8 @@ func (n network) check(ctx context.Context, name string) ([]netip.Addr, error) {
 		return nil, err
 	}
 	for i := range addresses {
-		if addresses[i] = addresses[i].Unmap(); !isPublic(addresses[i]) {
+		addresses[i] = addresses[i].Unmap()
+		if !isPublic(addresses[i]) {
 			return nil, forbidden{fmt.Errorf("%s has a private address, and is not listed (hutch host add %[1]s)", name)}
 		}
 	}
@@ -92,7 +94,7 @@ func (n network) check(ctx context.Context, name string) ([]netip.Addr, error) {
 	return alternateFamilies(addresses), nil
 }
 
-// alternateFamilies makes sure that a broken IPv6 or IPv4 route leaves the other a try.
+// alternateFamilies moves an address of the other IP family to second place, so that it is tried even if the first family has no route.
 func alternateFamilies(addresses []netip.Addr) []netip.Addr {
 	if other := slices.IndexFunc(addresses, func(a netip.Addr) bool { return a.Is4() != addresses[0].Is4() }); other > 1 {
 		addresses[1], addresses[other] = addresses[other], addresses[1]
@@ -116,15 +118,15 @@ var (
 	nat64    = netip.MustParsePrefix("64:ff9b::/96")
 )
 
-func within(list []netip.Prefix, address netip.Addr) bool {
+func inAny(list []netip.Prefix, address netip.Addr) bool {
 	return slices.ContainsFunc(list, func(p netip.Prefix) bool { return p.Contains(address.WithZone("")) })
 }
 
-func isMetadata(address netip.Addr) bool { return within(metadata, address) }
+func isMetadata(address netip.Addr) bool { return inAny(metadata, address) }
 
 func isPublic(address netip.Addr) bool {
-	if nat64.Contains(address) { // the usual way out of a mobile network
+	if nat64.Contains(address) { // mobile networks reach IPv4 this way, so the embedded address is judged
 		address = netip.AddrFrom4([4]byte(address.AsSlice()[12:]))
 	}
-	return address.IsGlobalUnicast() && !address.IsPrivate() && !within(notPublic, address) && !isMetadata(address)
+	return address.IsGlobalUnicast() && !address.IsPrivate() && !inAny(notPublic, address) && !isMetadata(address)
 }

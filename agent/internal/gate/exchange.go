@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// outgoing is the judged request, ready to send. A negative length is unknown.
+// outgoing builds the judged request, ready to send. A negative length means that the body's size is unknown.
 func (a *access) outgoing(ctx context.Context, body io.Reader, length int64) (*http.Request, error) {
 	target, err := url.Parse(a.request.URL())
 	if err != nil {
@@ -41,7 +41,7 @@ func (g *Gate) exchange(a *access, via http.RoundTripper, out *http.Request) (*h
 		a.credential.Set(out.Header)
 	}
 	if a.blanker.Active() {
-		// Only what can be searched for the secret is asked for.
+		// Ask only for encodings in which the reply can be searched for the secret.
 		encoding := "identity"
 		if acceptsGzip(out.Header) && out.Header.Get("Range") == "" {
 			encoding = "gzip"
@@ -51,7 +51,7 @@ func (g *Gate) exchange(a *access, via http.RoundTripper, out *http.Request) (*h
 	}
 	reply, err := via.RoundTrip(out)
 	if err != nil {
-		return nil, a.explain(err)
+		return nil, a.addRemedy(err)
 	}
 	if reply.StatusCode == http.StatusUnauthorized && a.credential != nil {
 		g.Secrets.Expire(a.credential.Name)
@@ -81,7 +81,8 @@ func (g *Gate) send(a *access, out *http.Request) (*http.Response, error) {
 // ownHeader marks the replies that hutch makes itself. No upstream can set it.
 const ownHeader = "Hutch-Verdict"
 
-// clean returns a new reply, since the transport goes on writing trailers into its own. An error is a *withheld.
+// clean returns a copy of the reply without secrets. The original cannot be edited, since the transport goes on
+// writing trailers into it. An error is a *withheld.
 func (a *access) clean(dirty *http.Response) (*http.Response, error) {
 	reply := &http.Response{StatusCode: dirty.StatusCode, Status: fmt.Sprint(dirty.StatusCode, " ", http.StatusText(dirty.StatusCode))}
 	if reply.StatusCode == http.StatusSwitchingProtocols {
@@ -137,7 +138,7 @@ func rangeIsWhole(header http.Header) bool {
 func (a *access) cleanHeader(dirty http.Header, unwanted ...string) http.Header {
 	clean := make(http.Header, len(dirty))
 	for name, values := range dirty {
-		// A cookie that a secret earned is as good as the secret.
+		// A cookie that was issued for a secret gives the same access as the secret, so the guest gets none.
 		if a.blanker.Contains(name) || a.credential != nil && strings.HasPrefix(name, "Set-Cookie") {
 			continue
 		}

@@ -23,7 +23,8 @@ func FuzzRequest(f *testing.F) {
 		_ = p.CloseWrite() // it may have been refused already
 		_, _ = io.Copy(io.Discard, p.reader)
 		for i, r := range server.requests() {
-			if i > 0 || !slices.Contains([]string{"GET", "HEAD", "OPTIONS"}, r.Method) || r.Host != "a.test" || !strings.HasPrefix(path.Clean(r.URL.Path)+"/", "/pub/") {
+			isRead := slices.Contains([]string{"GET", "HEAD", "OPTIONS"}, r.Method)
+			if i > 0 || !isRead || r.Host != "a.test" || !strings.HasPrefix(path.Clean(r.URL.Path)+"/", "/pub/") {
 				t.Fatalf("the upstream got %s", server.log())
 			}
 		}

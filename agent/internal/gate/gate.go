@@ -37,31 +37,31 @@ type Task struct {
 	Ancestors []*grant.Set
 	// AncestorIDs are those tasks, in the same order. A request counts against their rates.
 	AncestorIDs []string
-	// Schedule is set if it, or the first of its ancestors, is a run of one. All runs count against the same rates.
+	// Schedule names the schedule that the task, or the root of its tree, is a run of. All runs count against the same rates.
 	Schedule string
 	// Owner is the same for the tasks that may supersede each other's proposals.
 	Owner string
-	// Trusted is set for an admin's task, which a node with no policy bounds by its own grants.
+	// Trusted is set for an admin's task. On a node with no policy, such a task is bound only by its own grants.
 	Trusted bool
 	Lent    []string // the secrets that were given for this run alone
 	// Attempt counts the times that the task was taken back to an earlier state.
 	Attempt int
-	// Inherited is what the task that it was forked from sent after the fork's checkpoint.
+	// Inherited lists, for a fork, the writes that its parent sent after the fork's checkpoint.
 	Inherited []api.EarlierWrite
-	// InspectOnly is set for a fork that is only there to be looked at. It takes up no request of its parent.
+	// InspectOnly is set for a fork that exists only to run one command in. It resumes none of its parent's requests.
 	InspectOnly bool
 	// Restored is set where a restore or damage has put the node's state back, so that it may have forgotten what the task sent.
 	Restored bool
-	// Space is what its bodies, replies and attachments are stored on. With nil they are not counted.
+	// Space is the account that its bodies, replies and attachments are charged to. With nil they are not counted.
 	Space *space.Account
 }
 
-var nothing, _ = grant.Compile(nil)
+var emptyPolicy, _ = grant.Compile(nil)
 
-// Ceiling is the policy that holds for the task: nil for none.
+// Ceiling returns the policy that bounds the task, or nil for none. Without a policy, a task that is not Trusted may do nothing.
 func (t *Task) Ceiling(cfg *config.Config) *grant.Set {
 	if cfg.Ceiling() == nil && !t.Trusted {
-		return nothing
+		return emptyPolicy
 	}
 	return cfg.Ceiling()
 }
@@ -85,7 +85,7 @@ func (t *Task) idOf(generation int) string {
 	return t.AncestorIDs[generation-1]
 }
 
-// access is the means of reaching one origin for a task.
+// access is what the gate needs to send one request: its credential, and the secrets to blank in its reply.
 type access struct {
 	cfg        *config.Config
 	request    *grant.Request
@@ -151,3 +151,38 @@ type (
 )
 
 func (u unavailable) Unwrap() error { return u.error }
+
+// CheckNamed says why the task may not have what an infer or source line names, or returns nil.
+// The error is a *NotGranted.
+func (t *Task) CheckNamed(cfg *config.Config, want grant.Rule) error {
+	v := grant.JudgeNamed(t.Grants, t.Ceiling(cfg), want, t.Ancestors...)
+	if v.Class != grant.Deny {
+		return nil
+	}
+	refusal := &NotGranted{want: want, verdict: v}
+	if v.Suggest != nil {
+		refusal.Hint = &api.Refusal{Grant: *v.Suggest, Policy: v.ByPolicy}
+	}
+	return refusal
+}
+
+// NotGranted is the refusal of a model or a source.
+type NotGranted struct {
+	Hint *api.Refusal // nil if no line of the task's or the policy's would help
+
+	want    grant.Rule
+	verdict grant.Verdict
+}
+
+func (n *NotGranted) Error() string {
+	place := "that task's grants"
+	switch {
+	case n.verdict.Malformed:
+		return n.verdict.Reason
+	case n.verdict.ByPolicy:
+		place = "policy in hutch.yaml"
+	case n.Hint != nil:
+		place = "grants"
+	}
+	return fmt.Sprintf("%s (add %q to %s)", n.verdict.Reason, n.want.String(), place)
+}

@@ -221,21 +221,21 @@ func (n *node) decide(e *approval.Entry, verdict api.Verdict) {
 }
 
 func (n *node) until(id string, done func(*approval.Entry) bool) *approval.Entry {
-	ctx, cancel := context.WithTimeout(n.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(n.t.Context(), hangTimeout)
 	defer cancel()
 	return must(n.Proposals.Await(ctx, id, done))
 }
 
 func (n *node) proposals() int { return len(must(n.Proposals.Latest(1000))) }
 
-// patience only turns a hang into a failure.
-const patience = time.Minute
+// hangTimeout only turns a hang into a failure.
+const hangTimeout = time.Minute
 
 func receive[T any](t *testing.T, from <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-from:
-	case <-time.After(patience):
+	case <-time.After(hangTimeout):
 		t.Fatal("nothing came")
 	}
 	return value

@@ -21,7 +21,7 @@ var errLargeHead = fmt.Errorf("the request's headers are larger than %d KiB, or 
 // headLimit fails a request whose head is too large. It passes the body as it is.
 type headLimit struct {
 	stream      *channel.Stream
-	turns       chan struct{}
+	turns       chan struct{} // a head that passes smallHead holds a token here until it is parsed
 	hasTurn     bool
 	size, lines int
 	column      int // in the present line
@@ -31,7 +31,7 @@ type headLimit struct {
 
 func (h *headLimit) exceeded() bool { return h.size > maxHead || h.lines > maxHeadLines }
 
-// parsed gives up the turn, if the head took one.
+// parsed returns the token, if the head took one.
 func (h *headLimit) parsed() {
 	h.ended = true
 	if h.hasTurn {
@@ -55,7 +55,8 @@ func (h *headLimit) Read(p []byte) (int, error) {
 	for i := 0; i < n && !h.ended; i++ {
 		h.size++
 		if p[i] == '\n' {
-			h.lines, h.ended, h.column = h.lines+1, h.column == 0 || h.column == 1 && h.last == '\r', 0
+			h.ended = h.column == 0 || h.column == 1 && h.last == '\r' // an empty line ends the head
+			h.lines, h.column = h.lines+1, 0
 		} else {
 			h.column, h.last = h.column+1, p[i]
 		}

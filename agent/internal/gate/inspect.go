@@ -18,15 +18,16 @@ const (
 	maxLargeBodies = 4
 )
 
-// inspect gives a request the start of its body to be judged by, and returns all of the body.
+// inspect reads the start of a body into the request, for its verdict. It returns a reader of the whole body.
 func inspect(r *grant.Request, body io.Reader) (io.Reader, error) {
 	start, err := io.ReadAll(io.LimitReader(body, grant.InspectLimit+1))
 	r.Body, r.BodyCut = start[:min(len(start), grant.InspectLimit)], len(start) > grant.InspectLimit
 	return io.MultiReader(bytes.NewReader(start), body), err
 }
 
-// inspectInTurn is inspect for a guest's request. A large body keeps its turn until it has been passed on, or its stream ends.
-func (c *call) inspectInTurn() error {
+// inspectLimited is inspect within the task's limit on large bodies.
+// A large body holds one of the tokens in largeBodies until it has been passed on, or its stream ends.
+func (c *call) inspectLimited() error {
 	first, err := io.ReadAll(io.LimitReader(c.body, smallBody))
 	if err != nil {
 		return err
@@ -57,7 +58,7 @@ func (c *call) wantsWholeBody() bool {
 		grant.NeedsWholeBody(c.task.Grants, c.task.Ceiling(c.cfg), c.request, c.task.Ancestors...)
 }
 
-// spoolForVerdict keeps a body in a file, from which it is judged and then sent. The file lasts as long as the body's turn.
+// spoolForVerdict keeps a body in a file, from which it is judged and then sent. The file is removed when the body's token is.
 func (c *call) spoolForVerdict(body io.Reader, release func()) error {
 	file, err := c.gate.Proposals.Spool()
 	if err != nil {
@@ -78,7 +79,7 @@ func (c *call) spoolForVerdict(body io.Reader, release func()) error {
 	return nil
 }
 
-// onRead is an empty reader that tells when it is reached.
+// onRead is an empty reader. In a MultiReader, it calls its function once the readers before it are used up.
 type onRead func()
 
 func (reached onRead) Read([]byte) (int, error) {

@@ -166,7 +166,8 @@ func TestAPIsTellReadsFromWrites(t *testing.T) {
 		},
 		{
 			"mcp", "write: https://a.test/mcp + api: mcp + tools: [set_*]",
-			[3]string{"/mcp", `{"id":1,"method":"tools/list"}`, asJSON}, [3]string{"/mcp", `{"id":1,"method":"tools/call","params":{"name":"set_price"}}`, asJSON},
+			[3]string{"/mcp", `{"id":1,"method":"tools/list"}`, asJSON},
+			[3]string{"/mcp", `{"id":1,"method":"tools/call","params":{"name":"set_price"}}`, asJSON},
 			[3]string{"/mcp", `{"id":1,"method":"tools/call","params":{"name":"drop"}}`, asJSON}, "set_price",
 		},
 		{

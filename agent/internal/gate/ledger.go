@@ -10,12 +10,12 @@ import (
 	"github.com/hutch/hutch/internal/api"
 )
 
-// Ledger is how far a VM has come through its writes. It is saved with each
-// checkpoint, so that a VM which is taken back meets the same proposals again.
+// Ledger records which of its writes a VM has had answered. It is saved with each
+// checkpoint, so that a rewound VM that repeats a write gets the proposal which it made before.
 type Ledger struct {
 	// Answered counts, by digest, the writes whose answer the VM was given.
 	Answered map[string]int `json:"answered,omitempty"`
-	// Asked is the latest requests that became proposals, for a VM that asks again by id.
+	// Asked lists the latest requests that became proposals. A restored VM repeats a waiting request under the same id.
 	Asked []Asked `json:"asked,omitempty"`
 }
 
@@ -64,14 +64,14 @@ func (s *Session) Ledger() Ledger {
 	return s.ledger.clone()
 }
 
-func (s *Session) occurrence(digest string) (n int, room bool) {
+func (s *Session) occurrence(digest string) (n int, allowed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.ledger.Answered[digestKey(digest)], len(s.ledger.Answered) < maxWrites
 }
 
-// answered makes the next identical write a new proposal.
-func (s *Session) answered(e *approval.Entry) {
+// markAnswered makes the next identical write a new proposal.
+func (s *Session) markAnswered(e *approval.Entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	key := digestKey(e.Digest)
@@ -82,7 +82,7 @@ func (s *Session) noteAsked(request uint64, proposal string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.ledger.Asked) == maxAsked {
-		// One that is still waited for is never the one to go.
+		// Drop the oldest request that no client still waits for.
 		at := max(0, slices.IndexFunc(s.ledger.Asked, func(a Asked) bool {
 			return !slices.ContainsFunc(s.waits, func(w *wait) bool { return w.proposal == a.Proposal })
 		}))
@@ -102,14 +102,14 @@ func (s *Session) proposalFor(request uint64) string {
 	return ""
 }
 
-// recall tells a new proposal what its task sent before it was taken back. One
+// flagRepeats lists on a new proposal what its task sent before a rewind. A proposal
 // that may repeat a write which the VM has forgotten needs a person.
-func (s *Session) recall(t *Task, request uint64, e *approval.Entry) error {
+func (s *Session) flagRepeats(t *Task, request uint64, e *approval.Entry) error {
 	const maxShown = 20
 	if slices.Contains(s.Ledger().Asked, Asked{Request: request}) { // its parent proposed this very request
 		e.MayRepeat, e.Approvers = true, max(e.Approvers, 1)
 	}
-	if t.InspectOnly { // its parent's processes run on in it, and their writes are the parent's to send
+	if t.InspectOnly { // it runs copies of its parent's processes, whose writes must not go out unasked
 		e.Approvers = max(e.Approvers, 1)
 	}
 	if t.Restored {
@@ -127,16 +127,16 @@ func (s *Session) recall(t *Task, request uint64, e *approval.Entry) error {
 	e.AlreadySent = e.AlreadySent[max(0, len(e.AlreadySent)-maxShown):]
 	earlier := slices.DeleteFunc(entries, func(old *approval.Entry) bool { return old.Attempt == t.Attempt })
 	for _, forgotten := range slices.Concat(t.Inherited, s.Ledger().Since(earlier)) {
-		if forgotten.Method == e.Method && outline(forgotten.URL) == outline(e.URL) {
+		if forgotten.Method == e.Method && urlShape(forgotten.URL) == urlShape(e.URL) {
 			e.MayRepeat, e.Approvers = true, max(e.Approvers, 1)
 		}
 	}
 	return nil
 }
 
-// outline is a URL without the parts that a second try may pick anew: its
+// urlShape is a URL without the parts that a second try may pick anew: its
 // query, and path segments with a digit, which may be ids or times.
-func outline(raw string) string {
+func urlShape(raw string) string {
 	parsed, err := url.Parse(raw)
 	if err != nil {
 		return raw

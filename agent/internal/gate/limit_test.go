@@ -139,7 +139,7 @@ func TestLargeHeadsAndBodiesAreReadInTurn(t *testing.T) {
 		for range 2 * cap(c.turns) {
 			unfinished = append(unfinished, g.raw(channel.Request{}, c.large[:cut]))
 		}
-		for deadline := time.Now().Add(patience); len(c.turns) < cap(c.turns); time.Sleep(time.Millisecond) {
+		for deadline := time.Now().Add(hangTimeout); len(c.turns) < cap(c.turns); time.Sleep(time.Millisecond) {
 			if time.Now().After(deadline) {
 				t.Fatalf("the large %s took no turns", c.what)
 			}

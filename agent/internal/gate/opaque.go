@@ -50,7 +50,7 @@ func (c *call) dialTCP(endpoint channel.Endpoint, open int) (*connection, *http.
 	if refusal != nil {
 		return nil, refusal
 	}
-	conn, err := c.gate.upstreams.way().dial(c.ctx, c.cfg, c.request.Host, c.request.Port)
+	conn, err := c.gate.upstreams.currentNetwork().dial(c.ctx, c.cfg, c.request.Host, c.request.Port)
 	if err != nil {
 		return nil, c.unreachable(id, err)
 	}
@@ -85,7 +85,7 @@ func (c *call) upgrade(draft *approval.Entry) *http.Response {
 	}
 	upgraded, ok := reply.Body.(io.ReadWriteCloser)
 	if !ok {
-		c.ended(id, reply.StatusCode, 0, 0, "the upstream did not upgrade")
+		c.recordConnection(id, reply.StatusCode, 0, 0, "the upstream did not upgrade")
 		return reply
 	}
 	const keystroke = 3
@@ -93,7 +93,7 @@ func (c *call) upgrade(draft *approval.Entry) *http.Response {
 	return reply
 }
 
-// claim gets this connection an approval of its own, under today's policy.
+// claim proposes an opaque connection, waits for its approval, and uses that up. Each approval opens one connection.
 func (c *call) claim(draft *approval.Entry) (id string, _ *http.Response) {
 	for {
 		mine := *draft
@@ -109,10 +109,10 @@ func (c *call) claim(draft *approval.Entry) (id string, _ *http.Response) {
 			return "", c.outcome(e.ID)
 		}
 		if err = c.claimApproved(e); err == nil {
-			c.answered(e)
+			c.markAnswered(e)
 			return e.ID, nil
 		}
-		if !approval.Overtaken(err) { // else another connection took it, and this one asks for its own
+		if !approval.Overtaken(err) { // if it was overtaken, another connection used the approval, so this one asks again
 			return "", c.fail(err)
 		}
 	}
@@ -131,11 +131,11 @@ func (c *call) claimApproved(e *approval.Entry) (err error) {
 }
 
 func (c *call) unreachable(proposal string, err error) *http.Response {
-	c.ended(proposal, http.StatusBadGateway, 0, 0, err.Error())
+	c.recordConnection(proposal, http.StatusBadGateway, 0, 0, err.Error())
 	return c.explain(http.StatusBadGateway, "unreachable", err.Error(), proposal)
 }
 
-func (c *call) ended(proposal string, status int, sent, received int64, detail string) {
+func (c *call) recordConnection(proposal string, status int, sent, received int64, detail string) {
 	record := c.record(audit.Connection)
 	record.Proposal, record.Status, record.Sent, record.Received, record.Detail = proposal, status, &sent, &received, detail
 	c.audit(record)
@@ -161,11 +161,11 @@ func (c *connection) CloseWrite() error {
 }
 
 func (c *connection) splice(guest io.ReadWriteCloser) {
-	// A silent upstream must not outlast the guest, which may have left data to pass on.
+	// Once the guest has left, its last data gets a moment to be passed on. Then even a silent upstream is closed.
 	const linger = time.Second
 	context.AfterFunc(c.call.ctx, func() { time.AfterFunc(linger, func() { c.Close() }) })
 	sent, received := channel.Splice(guest, c)
-	c.call.ended(c.proposal, c.status, sent, received, "")
+	c.call.recordConnection(c.proposal, c.status, sent, received, "")
 }
 
 // buffered is a stream whose start has been read ahead.

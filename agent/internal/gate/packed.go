@@ -133,9 +133,9 @@ func (s *packedSearch) step() clearance {
 	if n > 0 {
 		s.marks = append(s.marks, mark{s.read - int64(s.content.packed.Buffered()), s.unpacked})
 	}
-	settled := mark{s.read - int64(s.inBytes.Unsettled()), s.unpacked - int64(s.inContent.Unsettled())}
+	safe := mark{s.read - int64(s.inBytes.PartialMatch()), s.unpacked - int64(s.inContent.PartialMatch())}
 	count := 0
-	for len(s.marks) > 0 && s.marks[0].body <= settled.body && s.marks[0].content <= settled.content {
+	for len(s.marks) > 0 && s.marks[0].body <= safe.body && s.marks[0].content <= safe.content {
 		count, s.marks = len(s.held)-int(s.read-s.marks[0].body), s.marks[1:]
 	}
 	cleared := s.held[:count:count]

@@ -80,7 +80,7 @@ type pending struct {
 }
 
 func (g *guest) open(kind channel.Kind, message any) *pending {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), hangTimeout)
 	g.t.Cleanup(cancel)
 	stream := must(g.link.Open(ctx, kind, message))
 	return &pending{g.t, stream, bufio.NewReader(stream)}

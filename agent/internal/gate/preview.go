@@ -14,10 +14,10 @@ import (
 	"github.com/hutch/hutch/internal/grant"
 )
 
-const previewPatience = 2 * time.Minute
+const previewTimeout = 2 * time.Minute
 
-// firstPreview shows a new write. Nothing goes out for one that nobody will be
-// asked about. Without access, for the reason given, only its body can be shown.
+// firstPreview sets the preview of a new write. No request is sent for one that nobody will be
+// asked about. If its secret is unavailable, which noAccess then explains, only its body can be shown.
 func (g *Gate) firstPreview(ctx context.Context, a *access, noAccess error, v grant.Verdict, e *approval.Entry, body *io.SectionReader) error {
 	var shown preview.Preview
 	var err error
@@ -43,7 +43,7 @@ func writeOf(e *approval.Entry, body *io.SectionReader) preview.Write {
 }
 
 func (g *Gate) preview(ctx context.Context, a *access, v grant.Verdict, e *approval.Entry, body *io.SectionReader) (preview.Preview, error) {
-	ctx, cancel := context.WithTimeout(ctx, previewPatience)
+	ctx, cancel := context.WithTimeout(ctx, previewTimeout)
 	defer cancel()
 	w, do := writeOf(e, body), g.previewer(a, e)
 	switch {

@@ -17,8 +17,8 @@ import (
 	"github.com/hutch/hutch/internal/mqtt"
 )
 
-// ackPatience bounds how long a publish may sit in the node's socket, growing old.
-const ackPatience = 30 * time.Second
+// ackTimeout bounds the wait for the broker, so that a publish cannot sit in the socket and arrive long after its approval.
+const ackTimeout = 30 * time.Second
 
 // checkPublish refuses a publish that could never be sent, so that nobody is asked about it.
 func (c *call) checkPublish(size int64) *http.Response {
@@ -26,44 +26,43 @@ func (c *call) checkPublish(size int64) *http.Response {
 		return c.refuse(http.StatusForbidden, err)
 	}
 	if size > mqtt.MaxPayload {
-		return c.refuse(http.StatusRequestEntityTooLarge, fmt.Errorf("the payload is larger than %dKiB, the most that one publish carries", mqtt.MaxPayload>>10))
+		err := fmt.Errorf("the payload is larger than %dKiB, the most that one publish carries", mqtt.MaxPayload>>10)
+		return c.refuse(http.StatusRequestEntityTooLarge, err)
 	}
 	return nil
 }
 
-// preparePublish connects with a clean session and an id of its own, so that neither end has anything to send again.
 func (g *Gate) preparePublish(ctx context.Context, cfg *config.Config, r *grant.Request, body *io.SectionReader) (approval.Delivery, error) {
-	options, err := g.brokerOptions(ctx, cfg, r.Host)
-	if err != nil {
-		return nil, err
-	}
 	payload, err := io.ReadAll(body)
 	if err != nil {
 		return nil, err
 	}
-	const idLength = 23 // what every broker must take
-	conn, err := mqtt.Dial(ctx, options, mqtt.Client{ID: ("hutch" + rand.Text())[:idLength]})
+	conn, err := g.dialBroker(ctx, cfg, r.Host)
 	if err != nil {
 		return nil, err
 	}
 	return &publication{conn, mqtt.Message{Topic: r.Topic(), Payload: payload}}, nil
 }
 
-func (g *Gate) brokerOptions(ctx context.Context, cfg *config.Config, name string) (broker.Options, error) {
+// dialBroker connects with a clean session and a new client id, so that neither end has anything to send again.
+func (g *Gate) dialBroker(ctx context.Context, cfg *config.Config, name string) (*mqtt.Conn, error) {
 	b, err := cfg.Broker(name)
-	options := broker.Options{URLs: []string{b.URL}, Username: b.User, CA: b.Roots}
-	if err != nil || b.Secret == "" {
-		return options, err
-	}
-	found, err := g.Secrets.Get(ctx, cfg, b.Secret)
 	if err != nil {
-		return options, err
+		return nil, err
 	}
-	if _, err := secret.For(found, b.Host, b.Port); err != nil {
-		return options, err
+	options := broker.Options{URLs: []string{b.URL}, Username: b.User, CA: b.Roots}
+	if b.Secret != "" {
+		found, err := g.Secrets.Get(ctx, cfg, b.Secret)
+		if err != nil {
+			return nil, err
+		}
+		if _, err := secret.For(found, b.Host, b.Port); err != nil {
+			return nil, err
+		}
+		options.Password, options.Cert, options.Key = string(found.Value), string(found.Certificate), string(found.Certificate)
 	}
-	options.Password, options.Cert, options.Key = string(found.Value), string(found.Certificate), string(found.Certificate)
-	return options, nil
+	const idLength = 23 // the longest that every broker must accept
+	return mqtt.Dial(ctx, options, mqtt.Client{ID: ("hutch" + rand.Text())[:idLength]})
 }
 
 type publication struct {
@@ -73,7 +72,7 @@ type publication struct {
 
 // Send answers 204 once the broker has acknowledged the publish.
 func (p *publication) Send() (*http.Response, error) {
-	ctx, cancel := context.WithTimeoutCause(p.conn.Context(), ackPatience, fmt.Errorf("the broker did not acknowledge it in %v", ackPatience))
+	ctx, cancel := context.WithTimeoutCause(p.conn.Context(), ackTimeout, fmt.Errorf("the broker did not acknowledge it in %v", ackTimeout))
 	defer cancel()
 	if err := p.conn.Publish(ctx, p.message); err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
@@ -82,3 +81,16 @@ func (p *publication) Send() (*http.Response, error) {
 }
 
 func (p *publication) Close() { p.conn.Close() }
+
+// Subscribe follows a topic for the node itself, never for a task, on a broker of hutch.yaml. The caller closes the connection.
+func (g *Gate) Subscribe(ctx context.Context, cfg *config.Config, name, topic string, handle func(mqtt.Message)) (*mqtt.Conn, error) {
+	conn, err := g.dialBroker(ctx, cfg, name)
+	if err != nil {
+		return nil, err
+	}
+	if err := conn.Subscribe(ctx, topic, handle); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}

@@ -12,7 +12,7 @@ import (
 )
 
 // rates are token buckets: one per line for each task with its descendants, and one per policy line for the node.
-// These are in memory. The book counts writes as well, on disk.
+// These are in memory. The approval store counts writes as well, on disk.
 type rates struct {
 	mu      sync.Mutex
 	fullAt  map[rateKey]time.Time // when each bucket is full again
@@ -55,10 +55,10 @@ func (c *call) checkRate() *http.Response {
 	if wait == 0 {
 		return nil
 	}
-	return c.tooSoon(&approval.RateError{Rate: approval.Rate{Line: over.Key, Count: over.Count, Per: over.Per}, Wait: wait})
+	return c.refuseOverRate(&approval.RateError{Rate: approval.Rate{Line: over.Key, Count: over.Count, Per: over.Per}, Wait: wait})
 }
 
-func (c *call) tooSoon(over *approval.RateError) *http.Response {
+func (c *call) refuseOverRate(over *approval.RateError) *http.Response {
 	reply := c.refuse(http.StatusTooManyRequests, over)
 	reply.Header.Set("Retry-After", fmt.Sprint(int(over.Wait.Seconds())+1))
 	return reply
@@ -75,7 +75,7 @@ func (t *Task) rateScope(limit grant.Rate) string {
 	return t.idOf(limit.Generation)
 }
 
-// rates are the verdict's, as the book takes them.
+// rates converts the verdict's rates for the approval store.
 func (c *call) rates() (rates []approval.Rate) {
 	for _, limit := range c.verdict.Rates {
 		rates = append(rates, approval.Rate{Scope: c.task.rateScope(limit), Line: limit.Key, Count: limit.Count, Per: limit.Per})

@@ -80,7 +80,7 @@ func checkReadings(n *node, server string) {
 func askDirectly(server, target string) (understood string) {
 	conn := must(net.Dial("tcp", server))
 	defer conn.Close()
-	check(conn.SetDeadline(time.Now().Add(patience)))
+	check(conn.SetDeadline(time.Now().Add(hangTimeout)))
 	must(io.WriteString(conn, wire("GET "+target, "", "Host: a.test")))
 	reply := must(http.ReadResponse(bufio.NewReader(conn), nil))
 	defer reply.Body.Close()

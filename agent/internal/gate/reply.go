@@ -131,7 +131,7 @@ func (w *replyWriter) writeBody(reply *http.Response, chunked bool) error {
 	if chunked {
 		body = httputil.NewChunkedWriter(w.out)
 	}
-	// A small reply goes in one piece. The body of any other may be long in coming.
+	// A small reply goes in one piece. Any other sends its head at once, since its body may take long to arrive.
 	if chunked || reply.ContentLength > int64(len(w.chunk)) {
 		if err := w.out.Flush(); err != nil {
 			return err
@@ -152,4 +152,41 @@ func (w *replyWriter) writeBody(reply *http.Response, chunked bool) error {
 		w.writeHeader(reply.Trailer)
 	}
 	return nil
+}
+
+// withheld is the error for a reply that came, and that the guest cannot be given.
+type withheld struct {
+	status int
+	cause  error
+}
+
+func (w *withheld) Error() string {
+	return text.Clip(fmt.Sprintf("the upstream answered %d, but its reply cannot be searched for the secret: %v", w.status, w.cause), 1024)
+}
+
+const (
+	codeWithheld = "withheld"
+	// The recorded reply of a write has these beside ownHeader, where it was withheld.
+	reasonHeader   = "Hutch-Reason"
+	proposalHeader = "Hutch-Proposal"
+)
+
+// toRecord makes the reply to store for a write whose own reply is withheld. The write is done, so this keeps
+// the status. Reading its body fails with the reason, which thus reaches the proposal and the log.
+func (w *withheld) toRecord(proposal string) *http.Response {
+	header := http.Header{ownHeader: {codeWithheld}, reasonHeader: {w.Error()}, proposalHeader: {proposal}}
+	return &http.Response{StatusCode: w.status, Header: header, Body: io.NopCloser(w)}
+}
+
+func (w *withheld) Read([]byte) (int, error) { return 0, w }
+
+// explainWithheld turns what toRecord made into an answer for the guest. Any other reply passes.
+func (c *call) explainWithheld(reply *http.Response) *http.Response {
+	reason := reply.Header.Get(reasonHeader)
+	if reply.Header.Get(ownHeader) != codeWithheld || reason == "" {
+		return reply
+	}
+	reply.Body.Close()
+	message := "the write was done, so do not send it again: " + reason
+	return c.explain(http.StatusConflict, codeWithheld, message, reply.Header.Get(proposalHeader))
 }

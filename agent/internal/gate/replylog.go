@@ -33,7 +33,7 @@ func (l *replyLog) complete(head audit.Record) audit.Record {
 	return head
 }
 
-// follow is complete for a request whose record others write.
+// follow is complete for a request whose record is written elsewhere. If a secret has been blanked, it writes a reply record.
 func (l *replyLog) follow(head audit.Record) {
 	if record := l.complete(head); record.Blanked {
 		record.Kind = audit.Reply

@@ -87,14 +87,14 @@ func (c *call) answer(intro channel.Request, in *http.Request, open int) *http.R
 		return c.refuse(http.StatusBadRequest, err)
 	}
 	c.method, c.url = c.request.Method, c.request.URL()
-	if id := c.proposalFor(c.id); intro.Again && c.request.Upgrade == "" && c.owned(id) != nil {
+	if id := c.proposalFor(c.id); intro.Again && c.request.Upgrade == "" && c.ownProposal(id) != nil {
 		return c.outcome(id)
 	}
 	if intro.BodyLost || intro.Again && c.task.InspectOnly {
 		return c.refuse(http.StatusBadGateway, errCutOff)
 	}
 	if c.task.needsBody(c.cfg, c.request) {
-		err := c.inspectInTurn()
+		err := c.inspectLimited()
 		if errors.As(err, &unavailable{}) {
 			return c.fail(err)
 		}

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"net/http"
 	"runtime"
 	"slices"
 	"sync"
@@ -13,7 +14,7 @@ import (
 	"github.com/hutch/hutch/vm/channel"
 )
 
-// Host is the node, as one running task's session needs it.
+// Host is what a session needs from the node that runs its task.
 type Host interface {
 	// Task returns the task with the grants that hold now.
 	Task() *Task
@@ -58,8 +59,11 @@ func (g *Gate) Open(host Host, ledger Ledger) *Session {
 func (s *Session) Serve(stream *channel.Stream) {
 	var open int
 	var closed bool
-	s.update(func() { s.streams++; open, closed, s.busyAt = s.streams, s.closed, time.Now() })
-	defer s.update(func() { s.streams--; s.busyAt = time.Now() })
+	s.update(func() {
+		s.streams, s.busyAt = s.streams+1, time.Now()
+		open, closed = s.streams, s.closed
+	})
+	defer s.update(func() { s.streams, s.busyAt = s.streams-1, time.Now() })
 	var err error
 	switch kind := stream.Kind(); {
 	case closed:
@@ -123,9 +127,7 @@ func (s *Session) Waiting() (w Waiting, changed <-chan struct{}) {
 	return w, s.changed.Next()
 }
 
-// waitFor marks a stream as waiting until done is called.
-func (s *Session) waitFor(proposal string) (done func()) { return s.waitSince(proposal, time.Now()) }
-
+// waitSince marks a stream as waiting until done is called.
 func (s *Session) waitSince(id string, since time.Time) (done func()) {
 	w := &wait{id, since}
 	s.update(func() { s.waits = append(s.waits, w) })
@@ -152,4 +154,40 @@ func (s *Session) serveRoute(stream *channel.Stream) error {
 func growStack() {
 	var room [12 << 10]byte
 	runtime.KeepAlive(&room)
+}
+
+// Services is what a Host can add to the gate. Each service checks its own grants, and audits its own calls.
+type Services interface {
+	// Service returns what answers for a name under .hutch, or nil.
+	Service(host string) Service
+	// Stream returns what serves a kind of stream, or nil.
+	Stream(kind channel.Kind) func(*channel.Stream) error
+}
+
+// Service answers a request on the node itself. The gate sends the reply, and closes its body.
+type Service func(context.Context, ServiceCall) *http.Response
+
+// ServiceCall is a task's request to a Service.
+type ServiceCall struct {
+	channel.Request
+	HTTP *http.Request
+	// WaitFor marks the request as waiting for a task or a proposal until done is
+	// called, so that the VM can be parked once approvals.hold has passed since then.
+	WaitFor func(id string, since time.Time) (done func())
+}
+
+func (s *Session) service(host string) Service {
+	if services, ok := s.host.(Services); ok {
+		return services.Service(host)
+	}
+	return nil
+}
+
+func (s *Session) serveOther(stream *channel.Stream) error {
+	if services, ok := s.host.(Services); ok {
+		if serve := services.Stream(stream.Kind()); serve != nil {
+			return serve(stream)
+		}
+	}
+	return channel.ErrUnknownKind(stream.Kind())
 }

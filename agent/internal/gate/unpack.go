@@ -76,7 +76,7 @@ func (u *unpacker) openPart() error {
 	switch {
 	case string(magic) == "\x1f\x8b":
 		part, err = &u.gzip, u.gzip.Reset(u.packed)
-		u.gzip.Multistream(false) // else it would keep the end of one part until the next has begun
+		u.gzip.Multistream(false) // otherwise it holds back the end of one part until the next has begun
 	case u.deflate && isZlib:
 		part, err = zlib.NewReader(u.packed)
 	case u.deflate:

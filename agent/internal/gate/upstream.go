@@ -18,8 +18,8 @@ import (
 	"github.com/hutch/hutch/internal/config"
 )
 
-// replyPatience is long because a model may think for minutes before its first byte.
-const replyPatience = 15 * time.Minute
+// replyTimeout is long because a model may think for minutes before its first byte.
+const replyTimeout = 15 * time.Minute
 
 // upstreams pools connections by origin and client certificate, until hutch.yaml changes.
 type upstreams struct {
@@ -36,7 +36,7 @@ type poolKey struct {
 	upgrade     bool
 }
 
-func (u *upstreams) way() network {
+func (u *upstreams) currentNetwork() network {
 	if u.network != nil {
 		return *u.network
 	}
@@ -60,7 +60,7 @@ func (u *upstreams) transport(a *access) (*http.Transport, error) {
 		}
 		u.cfg, u.transports = a.cfg, map[poolKey]*http.Transport{}
 	}
-	transport, err := u.way().newTransport(a.cfg, a.request.Host, a.request.Port, key)
+	transport, err := u.currentNetwork().newTransport(a.cfg, a.request.Host, a.request.Port, key)
 	if err == nil {
 		u.transports[key] = transport
 	}
@@ -72,7 +72,7 @@ func (n network) newTransport(cfg *config.Config, name string, port int, key poo
 	t := &http.Transport{
 		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return n.dial(ctx, cfg, name, port) },
 		TLSClientConfig:     trustFor(host),
-		TLSHandshakeTimeout: dialPatience, ResponseHeaderTimeout: replyPatience, IdleConnTimeout: time.Minute,
+		TLSHandshakeTimeout: dialTimeout, ResponseHeaderTimeout: replyTimeout, IdleConnTimeout: time.Minute,
 		MaxIdleConnsPerHost: 16, MaxResponseHeaderBytes: 256 << 10, DisableCompression: true,
 		Protocols: new(http.Protocols),
 		HTTP2:     &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20, SendPingTimeout: time.Minute},
@@ -127,8 +127,8 @@ func Pin(certificate *x509.Certificate) string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(certificate.Raw))
 }
 
-// explain adds the remedy to a failure to reach an upstream, and takes secrets out of it.
-func (a *access) explain(err error) error {
+// addRemedy adds the remedy to a failure to reach an upstream, and takes secrets out of it.
+func (a *access) addRemedy(err error) error {
 	var invalid x509.CertificateInvalidError
 	switch {
 	case errors.As(err, &x509.UnknownAuthorityError{}), errors.As(err, &x509.HostnameError{}):

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hutch/hutch/agent/internal/approval"
 	"github.com/hutch/hutch/agent/internal/space"
@@ -25,7 +26,7 @@ func (c *call) write() *http.Response {
 	async := takeRespondAsync(c.request.Header)
 	publish := c.request.Scheme == grant.MQTT
 	if publish {
-		clear(c.request.Header) // none would be sent
+		clear(c.request.Header) // MQTT carries no headers
 	}
 	body, err := c.gate.Proposals.Spool()
 	if err != nil {
@@ -48,7 +49,7 @@ func (c *call) write() *http.Response {
 	if e, refusal = c.propose(e, body); refusal != nil {
 		return refusal
 	}
-	body.Discard() // a retry's copy must not take up space while it waits
+	body.Discard() // if the proposal existed already, this second copy of the body must not wait with it
 	stored()
 	if async && !e.Ready() {
 		return c.accepted(e)
@@ -99,9 +100,9 @@ func (c *call) draft(size int64, bodySHA256 []byte) *approval.Entry {
 		Secret: c.verdict.Secret, Opaque: c.verdict.Opaque, Rule: c.verdict.Rule, Approvers: c.verdict.Approvers,
 		StrictExpiry: c.verdict.Expire > 0,
 	}}
-	c.task.claimSlots(e, c.verdict.Supersedes)
+	c.task.setSupersedeKeys(e, c.verdict.Supersedes)
 	if c.request.Upgrade != "" {
-		e.Header.Del("Sec-Websocket-Key") // random, so a retry would not meet its proposal
+		e.Header.Del("Sec-Websocket-Key") // it is random, so with it a retry would make a second proposal
 		e.Header.Set("Upgrade", c.request.Upgrade)
 	}
 	e.Digest = api.WriteDigest(e.Method, e.URL, e.Header, e.Secret, bodySHA256)
@@ -111,8 +112,8 @@ func (c *call) draft(size int64, bodySHA256 []byte) *approval.Entry {
 // propose returns the proposal that this write has already made, or makes one.
 func (c *call) propose(e *approval.Entry, body *durable.File) (*approval.Entry, *http.Response) {
 	for {
-		var room bool
-		if e.Occurrence, room = c.occurrence(e.Digest); !room {
+		var allowed bool
+		if e.Occurrence, allowed = c.occurrence(e.Digest); !allowed {
 			return nil, c.refuse(http.StatusTooManyRequests, fmt.Errorf("a task can make at most %d different writes", maxWrites))
 		}
 		old, err := c.gate.Proposals.Find(e.Task, e.Digest, e.Occurrence)
@@ -120,21 +121,21 @@ func (c *call) propose(e *approval.Entry, body *durable.File) (*approval.Entry, 
 		case err != nil:
 			return nil, c.fail(err)
 		case old == nil:
-			return c.proposeAnew(e, body)
+			return c.proposeNew(e, body)
 		case old.State == api.Expired || old.State == api.Withdrawn || old.Opaque && old.State == api.Sent:
-			c.answered(old) // nothing of it is left to meet
+			c.markAnswered(old) // that proposal is over, so the same request now makes a new one
 		default:
 			return old, nil
 		}
 	}
 }
 
-func (c *call) proposeAnew(e *approval.Entry, body *durable.File) (*approval.Entry, *http.Response) {
+func (c *call) proposeNew(e *approval.Entry, body *durable.File) (*approval.Entry, *http.Response) {
 	limits := approval.Limits{Task: c.cfg.Limits.Proposals, Node: c.cfg.Limits.Pending, Rates: c.rates()}
 	if err := c.gate.Proposals.CheckLimits(e, limits); err != nil {
 		return nil, c.notProposed(err)
 	}
-	// Nobody is asked about a write that its secret could never go with.
+	// If the secret may never go to this host, the write is refused before anyone is asked.
 	a, err := c.gate.authorize(c.ctx, c.cfg, c.task, c.request, e.Secret)
 	if errors.As(err, &forbidden{}) {
 		return nil, c.fail(err)
@@ -142,7 +143,7 @@ func (c *call) proposeAnew(e *approval.Entry, body *durable.File) (*approval.Ent
 	if refusal := c.checkRate(); refusal != nil {
 		return nil, refusal
 	}
-	if err := c.recall(c.task, c.id, e); err != nil {
+	if err := c.flagRepeats(c.task, c.id, e); err != nil {
 		return nil, c.fail(err)
 	}
 	var content *io.SectionReader
@@ -152,7 +153,7 @@ func (c *call) proposeAnew(e *approval.Entry, body *durable.File) (*approval.Ent
 	if err := c.gate.firstPreview(c.ctx, a, err, c.verdict, e, content); err != nil {
 		return nil, c.refuse(http.StatusBadGateway, fmt.Errorf("the write cannot be previewed, so it was not proposed: %w", err))
 	}
-	stored, err := c.gate.Proposals.Add(e, body, c.life(), limits)
+	stored, err := c.gate.Proposals.Add(e, body, c.lifetime(), limits)
 	if err != nil {
 		return nil, c.notProposed(err)
 	}
@@ -161,7 +162,7 @@ func (c *call) proposeAnew(e *approval.Entry, body *durable.File) (*approval.Ent
 
 func (c *call) notProposed(err error) *http.Response {
 	if over, ok := errors.AsType[*approval.RateError](err); ok {
-		return c.tooSoon(over)
+		return c.refuseOverRate(over)
 	}
 	if errors.Is(err, approval.ErrTooMany) {
 		return c.refuse(http.StatusTooManyRequests, err)
@@ -170,7 +171,7 @@ func (c *call) notProposed(err error) *http.Response {
 }
 
 func (c *call) await(id string) (*approval.Entry, error) {
-	defer c.waitFor(id)()
+	defer c.waitSince(id, time.Now())()
 	return c.gate.Proposals.Await(c.ctx, id, (*approval.Entry).Ready)
 }
 
@@ -180,11 +181,11 @@ func (c *call) outcome(id string) *http.Response {
 	if err = cmp.Or(err, context.Cause(c.ctx)); err != nil { // a client that has left is not answered
 		return c.explain(http.StatusServiceUnavailable, "interrupted", err.Error(), id)
 	}
-	if e.State == api.Unknown { // not counted, so that no retry becomes a second write
+	if e.State == api.Unknown { // not marked as answered, so a retry finds this proposal and makes no second write
 		return c.explain(http.StatusBadGateway, string(e.State), "the write may or may not have been done: "+e.Reason, id)
 	}
 	if e.State != api.Sent {
-		c.answered(e)
+		c.markAnswered(e)
 		return c.explain(http.StatusForbidden, string(e.State), "the write was not sent: "+e.Reason, id)
 	}
 	if e.Attempt != c.task.Attempt {
@@ -192,7 +193,7 @@ func (c *call) outcome(id string) *http.Response {
 		record.Proposal, record.Status = id, e.Status
 		c.audit(record)
 	}
-	c.answered(e)
+	c.markAnswered(e)
 	if e.Reply != nil {
 		if reply, err := c.gate.Proposals.Reply(c.ctx, e); err == nil {
 			return reply
@@ -208,4 +209,31 @@ func (c *call) accepted(e *approval.Entry) *http.Response {
 	reply.Header.Set("Preference-Applied", "respond-async")
 	reply.Header.Set("Retry-After", "5")
 	return reply
+}
+
+// lifetime is how long the call's proposal may wait. No line can make that longer than the node does.
+func (c *call) lifetime() time.Duration {
+	usual := time.Duration(c.cfg.Approvals.Expire)
+	return min(usual, cmp.Or(c.verdict.Expire, usual))
+}
+
+// setSupersedeKeys gives a proposal its supersede keys, each within the tasks that may share it.
+func (t *Task) setSupersedeKeys(e *approval.Entry, keys []grant.Supersede) {
+	if t.InspectOnly { // such a fork must not withdraw what its parent has proposed
+		return
+	}
+	root := len(t.Ancestors)
+	for _, key := range keys {
+		// A child's lines are written by a guest, so their keys reach no further than its own tree.
+		scope := "tree " + t.idOf(root)
+		if t.Owner != "" && (key.Policy || key.Generation == root) {
+			scope = "owner " + t.Owner
+		}
+		if slot := fmt.Sprintf("%q %s", scope, key.Key); !slices.Contains(e.ScopedKeys, slot) {
+			e.ScopedKeys = append(e.ScopedKeys, slot)
+		}
+		if !slices.Contains(e.Supersede, key.Key) {
+			e.Supersede = append(e.Supersede, key.Key)
+		}
+	}
 }

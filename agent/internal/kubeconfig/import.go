@@ -128,9 +128,11 @@ func (c *Cluster) setServer(from clusterEntry, dir string) (err error) {
 	case err != nil || c.Server.Scheme != "https" || c.Server.Hostname() == "" || c.Server.User != nil:
 		return errors.New("the server is not a plain https URL (write it as https://HOST:PORT)")
 	case strings.Trim(c.Server.Path, "/") != "": // dropping it would lead to another cluster
-		return errors.New("the server has a path, and a task's kubeconfig has none (store the token with `hutch secret set`, and give kubectl --server in the task)")
+		return errors.New("the server has a path, and a task's kubeconfig has none " +
+			"(store the token with `hutch secret set`, and give kubectl --server in the task)")
 	case from.Insecure:
-		return errors.New("insecure-skip-tls-verify would give the credential to any server (set certificate-authority, or pin the certificate with `hutch host add --pin` and store the token with `hutch secret set`)")
+		return errors.New("insecure-skip-tls-verify would give the credential to any server " +
+			"(set certificate-authority, or pin the certificate with `hutch host add --pin` and store the token with `hutch secret set`)")
 	case from.Proxy != "":
 		return errors.New("proxy-url cannot be imported (remove it, and start the node with HTTPS_PROXY)")
 	}

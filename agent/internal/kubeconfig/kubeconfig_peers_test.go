@@ -33,7 +33,8 @@ func TestPeerKubectlReadsTheGuestConfig(t *testing.T) {
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(c.CA)
-	client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{ServerName: "k8s.test", RootCAs: roots, Certificates: []tls.Certificate{pair}}}}
+	trust := &tls.Config{ServerName: "k8s.test", RootCAs: roots, Certificates: []tls.Certificate{pair}}
+	client := http.Client{Transport: &http.Transport{TLSClientConfig: trust}}
 	defer client.CloseIdleConnections()
 	response, err := client.Post(c.Server.String()+"/apis/authentication.k8s.io/v1/selfsubjectreviews", "application/json", strings.NewReader("{}"))
 	if err != nil {

@@ -12,6 +12,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/hutch/hutch/internal/protocol"
 )
 
 // Declared sends w once with the dry-run that a policy declares: a query such
@@ -23,15 +25,15 @@ func Declared(ctx context.Context, do Doer, w Write, query, header string) (Prev
 		return Preview{}, err
 	}
 	var p page
-	if doubt := declared.doubt(w); doubt != "" {
-		p.linef("No dry run was sent: %s. Body:", doubt)
+	if reason := declared.whyNoDryRun(w); reason != "" {
+		p.linef("No dry run was sent: %s. Body:", reason)
 		p.quote(describeBody(w, maxShownBody))
 		return p.preview(""), nil
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
-	response, err := do(w.rehearsal(ctx, declared.replaceIn(w.URL.RawQuery), declared.replaceAmong(w.Header)))
+	response, err := do(w.dryRunRequest(ctx, declared.replaceIn(w.URL.RawQuery), declared.replaceAmong(w.Header)))
 	if err != nil {
 		return Preview{}, fmt.Errorf("send the dry run: %w", err)
 	}
@@ -48,19 +50,19 @@ func Declared(ctx context.Context, do Doer, w Write, query, header string) (Prev
 type declaration struct {
 	query  url.Values
 	header http.Header
-	names  []string // of both, squashed
+	names  []string // of both, as protocol.FoldName spells them
 }
 
 func parseDeclaration(query, header string) (declaration, error) {
 	params, err := url.ParseQuery(query)
 	d := declaration{query: params, header: http.Header{}}
 	for name := range params {
-		d.names = append(d.names, squash(name))
+		d.names = append(d.names, protocol.FoldName(name))
 	}
 	name, value, hasValue := strings.Cut(header, ":")
 	if hasValue {
 		d.header.Set(strings.TrimSpace(name), strings.TrimSpace(value))
-		d.names = append(d.names, squash(name), squash(strings.TrimPrefix(strings.ToLower(name), "x-")))
+		d.names = append(d.names, protocol.FoldName(name), protocol.FoldName(strings.TrimPrefix(strings.ToLower(name), "x-")))
 	}
 	if err != nil || header != "" && !hasValue || len(d.names) == 0 || slices.Contains(d.names, "") {
 		return d, errors.New(`the policy's dry run is malformed (declare a query such as "dry_run=true" or a header such as "X-Dry-Run: true")`)
@@ -68,20 +70,10 @@ func parseDeclaration(query, header string) (declaration, error) {
 	return d, nil
 }
 
-// squash reduces dry_run, dryRun and Dry-Run to one spelling.
-func squash(s string) string {
-	return strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' {
-			return r
-		}
-		return -1
-	}, strings.ToLower(strings.ToUpper(s)))
-}
-
 // isNamedBy also matches nested names, such as dry_run[] and options.dry_run.
 func (d declaration) isNamedBy(key string) bool {
 	parts := strings.FieldsFunc(key, func(r rune) bool { return strings.ContainsRune("[].\x00", r) })
-	return slices.ContainsFunc(append(parts, key), func(part string) bool { return slices.Contains(d.names, squash(part)) })
+	return slices.ContainsFunc(append(parts, key), func(part string) bool { return slices.Contains(d.names, protocol.FoldName(part)) })
 }
 
 var percentEscape = regexp.MustCompile(`%[[:xdigit:]]{2}`)
@@ -91,11 +83,11 @@ func (d declaration) isMentionedIn(s string) bool {
 		plain, _ := url.PathUnescape(escape) // the pattern has checked it
 		return plain
 	})
-	all := squash(s) + " " + squash(unescaped)
+	all := protocol.FoldName(s) + " " + protocol.FoldName(unescaped)
 	return slices.ContainsFunc(d.names, func(name string) bool { return strings.Contains(all, name) })
 }
 
-// replaceIn puts the declared parameters first, since servers drop those past a limit.
+// replaceIn returns the query with the declared parameters in place of the task's. They come first, since servers drop those past a limit.
 func (d declaration) replaceIn(query string) string {
 	theirs := slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool {
 		escaped, _, _ := strings.Cut(pair, "=")
@@ -110,7 +102,7 @@ func (d declaration) replaceAmong(theirs http.Header) http.Header {
 	for name, values := range theirs {
 		// Connection can have a proxy drop our header. An idempotency key would be
 		// spent, and the real write answered with the dry run's reply.
-		bare := squash(name)
+		bare := protocol.FoldName(name)
 		drop := bare == "connection" || bare == "acceptencoding" || strings.HasSuffix(bare, "idempotencykey")
 		if !drop && !d.isNamedBy(name) && !d.isNamedBy(strings.TrimPrefix(bare, "x")) {
 			header[name] = slices.Clone(values)
@@ -119,8 +111,8 @@ func (d declaration) replaceAmong(theirs http.Header) http.Header {
 	return header
 }
 
-// doubt says why the server might not take w for a dry run, or returns "".
-func (d declaration) doubt(w Write) string {
+// whyNoDryRun says why the server might not take w for a dry run, or returns "".
+func (d declaration) whyNoDryRun(w Write) string {
 	if _, err := url.ParseQuery(w.URL.RawQuery); err != nil {
 		return "the URL's query has two readings"
 	}

@@ -39,13 +39,13 @@ func Git(ctx context.Context, do Doer, w Write) Preview {
 	if do != nil {
 		ctx, cancel := context.WithTimeout(ctx, maxWait)
 		defer cancel()
-		g.complete(ctx, &upstream{do: do, write: w, repository: repository, budget: maxFetched})
+		g.fetchBases(ctx, &upstream{do: do, write: w, repository: repository, budget: maxFetched})
 	}
 	g.show()
 	return g.preview("")
 }
 
-// gitPreview is one preview in the making.
+// gitPreview holds the state of one push's preview while it is being written.
 type gitPreview struct {
 	page
 	push     protocol.Push
@@ -131,16 +131,16 @@ func (g *gitPreview) showRefs(updates []update) {
 		g.linef("%s", deletion)
 	}
 	for _, command := range g.push.Commands {
-		course := "not looked into"
+		history := "not looked into"
 		if i := slices.IndexFunc(updates, func(u update) bool { return u.Command == command }); i >= 0 {
-			course = updates[i].course
+			history = updates[i].history
 		}
 		switch {
 		case isAbsent(command.New):
 		case isAbsent(command.Old):
 			g.linef("  create %s at %s", brief(command.Ref), short(command.New))
 		default:
-			g.linef("  update %s %s..%s (%s)", brief(command.Ref), short(command.Old), short(command.New), course)
+			g.linef("  update %s %s..%s (%s)", brief(command.Ref), short(command.Old), short(command.New), history)
 		}
 	}
 	if len(g.push.Commands)-len(deletions) > len(updates) {
@@ -148,7 +148,7 @@ func (g *gitPreview) showRefs(updates []update) {
 	}
 }
 
-// showGaps owns up to what the push carries and the patch does not show.
+// showGaps lists what the push carries and the patch does not show.
 func (g *gitPreview) showGaps(comparisons []*comparison) {
 	if g.packErr != nil {
 		g.linef("[a part of the pack is not shown: %v]", g.packErr)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net/http"
 	"net/url"
 	"slices"
@@ -27,9 +28,9 @@ const (
 	historyDepth = 200
 )
 
-// complete fetches what the push builds on. One id that the server lacks fails
-// a whole request, so each round asks for ids that are equally sure to be there.
-func (g *gitPreview) complete(ctx context.Context, server *upstream) {
+// fetchBases fetches what the push builds on. One id that the server lacks fails
+// a whole request, so ids that may be missing are not asked for together with those that must be there.
+func (g *gitPreview) fetchBases(ctx context.Context, server *upstream) {
 	asked := map[gitpack.ID]bool{}
 	fetch := func(ids []gitpack.ID, depth, limit int) {
 		if len(ids) == 0 {
@@ -39,7 +40,7 @@ func (g *gitPreview) complete(ctx context.Context, server *upstream) {
 		ids = slices.Compact(ids)
 		pack, err := server.fetch(ctx, ids[:min(len(ids), maxWants)], depth, limit)
 		g.fetchErr = cmp.Or(g.fetchErr, err)
-		_ = g.store.Add(inMemory(pack)) // what a cut pack lacks is reported where it is missed
+		_ = g.store.Add(inMemory(pack)) // an object that a cut pack lacks is reported when the preview needs it
 	}
 	fetchMissing := func(ids []gitpack.ID, depth int) {
 		ids = slices.DeleteFunc(ids, func(id gitpack.ID) bool { return id == "" || asked[id] || g.store.Has(id) })
@@ -74,20 +75,20 @@ type upstream struct {
 	repository string // escaped path
 	budget     int    // bytes that may still be read
 
-	greeted  bool
-	greetErr error
-	features []string // of the fetch command
-	format   string   // the object-format capability, if any
+	connected  bool
+	connectErr error
+	features   []string // of the fetch command
+	format     string   // the object-format capability, if any
 }
 
 // fetch returns up to limit bytes of a pack with the objects. With a depth they
 // are commits, and come with that much history.
 func (u *upstream) fetch(ctx context.Context, ids []gitpack.ID, depth, limit int) ([]byte, error) {
-	if !u.greeted {
-		u.greeted, u.greetErr = true, u.greet(ctx)
+	if !u.connected {
+		u.connected, u.connectErr = true, u.readCapabilities(ctx)
 	}
-	if u.greetErr != nil {
-		return nil, u.greetErr
+	if u.connectErr != nil {
+		return nil, u.connectErr
 	}
 	if u.budget <= 0 {
 		return nil, errors.New("they are larger than 12 MiB")
@@ -112,7 +113,7 @@ func (u *upstream) fetch(ctx context.Context, ids []gitpack.ID, depth, limit int
 	return pack, cmp.Or(err, packErr)
 }
 
-func (u *upstream) greet(ctx context.Context) error {
+func (u *upstream) readCapabilities(ctx context.Context) error {
 	reply, err := u.ask(ctx, "/info/refs", "service=git-upload-pack", "", 64<<10)
 	if err != nil {
 		return err
@@ -162,7 +163,7 @@ func (u *upstream) ask(ctx context.Context, endpoint, query, body string, limit 
 func pktLine(line string) string { return fmt.Sprintf("%04x%s\n", len(line)+5, line) }
 
 // pktLines yields the content of each packet, and what there is of a last one that is cut.
-func pktLines(data []byte) func(yield func([]byte) bool) {
+func pktLines(data []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for len(data) >= 4 {
 			size, err := strconv.ParseUint(string(data[:4]), 16, 16)

@@ -12,9 +12,9 @@ const (
 
 // What an update does to a ref's history.
 const (
-	fastForward   = "fast-forward"
-	forced        = "FORCED: it drops commits"
-	unknownCourse = "not known to be a fast-forward"
+	fastForward    = "fast-forward"
+	forced         = "FORCED: it drops commits"
+	unknownHistory = "not known to be a fast-forward"
 )
 
 // update is a ref that is created or moved, and what is known of its history.
@@ -25,11 +25,11 @@ type update struct {
 	base    gitpack.ID   // the commit to compare tip with, or "" for none
 	commits []gitpack.ID // those that the ref gains, nearest first
 	unseen  []gitpack.ID // where the walk from tip had to stop
-	course  string
+	history string
 }
 
 func trace(store *gitpack.Store, command protocol.Command) update {
-	u := update{Command: command, course: unknownCourse}
+	u := update{Command: command, history: unknownHistory}
 	u.tip, u.tags = peel(store, command.New)
 	if isAbsent(command.Old) {
 		u.commits, u.unseen = walk(store, u.tip, func(id gitpack.ID) bool { return !store.Pushed(id) })
@@ -49,9 +49,9 @@ func trace(store *gitpack.Store, command protocol.Command) update {
 		return had[id]
 	})
 	if keepsOld {
-		u.course = fastForward
+		u.history = fastForward
 	} else if len(u.unseen) == 0 {
-		u.course = forced
+		u.history = forced
 	}
 	return u
 }
@@ -64,7 +64,7 @@ func (u update) ends() []gitpack.ID {
 	return []gitpack.ID{u.base, u.tip}
 }
 
-// openHistory returns the commits whose ancestors would settle what the ref gains and loses.
+// openHistory returns the commits whose ancestors must be fetched to tell what the ref gains and loses.
 func (u update) openHistory() []gitpack.ID {
 	if len(u.unseen) == 0 || isAbsent(u.Old) {
 		return nil

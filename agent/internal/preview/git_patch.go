@@ -61,7 +61,8 @@ func (c *comparison) folder(path string, oldID, newID gitpack.ID, oldUnknown boo
 	if oldID == newID {
 		return
 	}
-	if c.folders++; c.folders > maxFolders || c.openNames > maxOpenNames {
+	c.folders++
+	if c.folders > maxFolders || c.openNames > maxOpenNames {
 		c.isCut = true
 		return
 	}

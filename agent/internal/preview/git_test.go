@@ -158,7 +158,8 @@ func TestGitShowsEveryKindOfChange(t *testing.T) {
 	f.commit("Tidy", "README/inner", "now a folder\n", "logo.png", noise(5000), "odd\nname", "x\n", "a-long",
 		strings.Repeat("padding\n", 50_000), "blank", strings.Repeat("\n", 200_000), "z-last", "still seen\n")
 	f.git("tag", "-a", "-m", "Release notes", "v1")
-	expect(t, f.preview(f.propose("main", ":old")), "2 refs, with 1 deletion", "delete refs/heads/old", "Leak", "1 file version in the pack but not in the patch",
+	expect(t, f.preview(f.propose("main", ":old")), "2 refs, with 1 deletion", "delete refs/heads/old", "Leak",
+		"1 file version in the pack but not in the patch",
 		"delete README\n", "add    README/inner", "+++ b/MOVED\n@@ -0,0 +1 @@\n+hello", "link (now: symbolic link)", "price.py (now: executable)",
 		"logo.png is binary", "b/blank have more than 100000 lines", `odd\x0aname`, "more bytes of this file's patch", "+still seen")
 	expect(t, f.preview(f.propose("v1")), "create refs/tags/v1", "Release notes", "+still seen")

@@ -13,7 +13,7 @@ import (
 // maxKubeReply is above the 3 MiB that the API server accepts for one object.
 const maxKubeReply = 4 << 20
 
-// kubeReply is an answer of the API server, other than a failure of its own.
+// kubeReply is an answer of the API server, other than a 5xx or a 429, which count as errors.
 type kubeReply struct {
 	status   int
 	object   object // nil unless the body is a JSON object within maxKubeReply

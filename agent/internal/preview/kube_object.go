@@ -56,22 +56,22 @@ func mapLeaves(value any, f func(any) any) any {
 // maxYAML stops deep nesting, whose indentation grows with the square of its size.
 const maxYAML = 2 * maxKubeReply
 
-// weigh estimates the bytes that laying value out takes, given those that precede each line.
-func weigh(value any, margin int) int {
-	weight := margin + 64
+// yamlSize estimates the bytes that laying value out takes, given those that precede each line.
+func yamlSize(value any, margin int) int {
+	size := margin + 64
 	switch value := value.(type) {
 	case object:
 		for key, child := range value {
-			weight += weigh(child, margin+len(key)+2)
+			size += yamlSize(child, margin+len(key)+2)
 		}
 	case []any:
 		for _, child := range value {
-			weight += weigh(child, margin+2+len(textAt(child, "name")))
+			size += yamlSize(child, margin+2+len(textAt(child, "name")))
 		}
 	case string:
-		weight += len(value) + strings.Count(value, "\n")*margin
+		size += len(value) + strings.Count(value, "\n")*margin
 	}
-	return weight
+	return size
 }
 
 func toYAML(o object) (string, error) {

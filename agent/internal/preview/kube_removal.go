@@ -22,7 +22,7 @@ func (k *kubePreview) showRemoval(ctx context.Context, verb string) (effect stri
 		k.linef("The live object cannot be read: %s", k.explain(live))
 		return hashOf("unread", live.status), nil
 	}
-	// A namesake that took the object's place is another object.
+	// The uid is part of the effect, so that an approval does not cover a new object of the same name.
 	uid := textAt(live.object, "metadata", "uid")
 	c := newChange(live.object, nil, true, k.isSecret())
 	k.add(c.diff())

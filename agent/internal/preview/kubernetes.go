@@ -25,7 +25,7 @@ func Kubernetes(ctx context.Context, do Doer, w Write) (Preview, error) {
 	return k.preview(effect), nil
 }
 
-// kubePreview is one preview in the making.
+// kubePreview holds the state of one write's preview while it is being written.
 type kubePreview struct {
 	page
 	do        Doer
@@ -41,14 +41,14 @@ func (k *kubePreview) show(ctx context.Context) (effect string, err error) {
 	k.query, queryErr = url.ParseQuery(k.write.URL.RawQuery)
 	switch {
 	case errors.Join(pathErr, queryErr) != nil:
-		return k.decline("the URL has two readings")
+		return k.showWithoutDryRun("the URL has two readings")
 	case k.path.Connects():
 		k.showConnection()
 		return "", nil
 	case k.path.Credential() != "" && k.write.Method != http.MethodDelete:
-		return k.decline("this call can issue a credential")
+		return k.showWithoutDryRun("this call can issue a credential")
 	case k.path.Resource == "" || k.path.Prefix != "" || k.path.Verb != "" || k.path.Rest != "":
-		return k.decline("the path is not that of an object in the Kubernetes API")
+		return k.showWithoutDryRun("the path is not that of an object in the Kubernetes API")
 	case k.write.Method == http.MethodDelete && k.path.Name == "":
 		return k.showCollectionRemoval(ctx)
 	case k.write.Method == http.MethodDelete && k.path.Subresource == "":
@@ -56,12 +56,12 @@ func (k *kubePreview) show(ctx context.Context) (effect string, err error) {
 	case k.write.Method == http.MethodPost && k.isCore("pods") && k.path.Subresource == "eviction":
 		return k.showRemoval(ctx, "Evict")
 	}
-	doubt, err := k.doubtAboutDryRun(ctx)
+	reason, err := k.whyNoDryRun(ctx)
 	if err != nil {
 		return "", err
 	}
-	if doubt != "" {
-		return k.decline(doubt)
+	if reason != "" {
+		return k.showWithoutDryRun(reason)
 	}
 	return k.showDryRun(ctx)
 }
@@ -82,7 +82,7 @@ func (k *kubePreview) subject() string {
 	return brief(subject)
 }
 
-func (k *kubePreview) decline(reason string) (effect string, err error) {
+func (k *kubePreview) showWithoutDryRun(reason string) (effect string, err error) {
 	k.linef("No dry run was sent: %s.", reason)
 	k.showBody()
 	return "", nil

@@ -135,7 +135,9 @@ func (c *cluster) testKubectl(t *testing.T) {
 		`patch secret db -p {"type":7,"stringData":{"password":"hunter2"}}`:                                       {"", []string{"rejects", "not shown"}},
 		`patch secret db --type=json -p [{"op":"copy","from":"/data/password","path":"/metadata/annotations/x"}]`: {"", []string{"x: (hidden)"}},
 
-		"scale deploy web --replicas=5":                       {"", []string{"deployments.apps/web/scale in namespace default", "-  replicas: 2\n+  replicas: 5"}},
+		"scale deploy web --replicas=5": {"", []string{
+			"deployments.apps/web/scale in namespace default", "-  replicas: 2\n+  replicas: 5",
+		}},
 		"scale deploy web --replicas=5 --current-replicas=2":  {"", []string{"+  replicas: 5"}},
 		"label deploy web tier=front":                         {"", []string{"+    tier: front"}},
 		"annotate cm settings why=test --dry-run=server":      {"", []string{"+    why: test", "dryRun option of its own"}},

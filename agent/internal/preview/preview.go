@@ -46,13 +46,13 @@ type Preview struct {
 // body returns a reader of its own at the start of the body.
 func (w Write) body() *io.SectionReader {
 	if w.Body == nil {
-		return io.NewSectionReader(strings.NewReader(""), 0, 0)
+		return inMemory(nil)
 	}
 	return io.NewSectionReader(w.Body, 0, w.Body.Size())
 }
 
-// rehearsal is w's method, path and body under another query and other headers.
-func (w Write) rehearsal(ctx context.Context, query string, header http.Header) *http.Request {
+// dryRunRequest is w's method, path and body under another query and other headers.
+func (w Write) dryRunRequest(ctx context.Context, query string, header http.Header) *http.Request {
 	request := w.request(ctx, w.Method, w.URL.Path, query, header)
 	request.URL.RawPath = w.URL.RawPath
 	if body := w.body(); body.Size() > 0 {
@@ -96,7 +96,7 @@ func (p *page) add(s string) {
 
 func (p *page) linef(format string, args ...any) { p.add(fmt.Sprintf(format, args...) + "\n") }
 
-// quote adds foreign text, set off so that it cannot pass for ours.
+// quote adds untrusted text, indented so that it cannot pass for the preview's own.
 func (p *page) quote(s string) { p.add(text.Indent(s, "    ")) }
 
 func (p *page) preview(effect string) Preview {
@@ -107,7 +107,7 @@ func (p *page) preview(effect string) Preview {
 	return Preview{Text: shown, Effect: effect}
 }
 
-// brief fits foreign text into one of our lines.
+// brief shortens and escapes untrusted text, so that it fits within one line of the preview.
 func brief(s string) string { return text.Line(text.Clip(s, 1024)) }
 
 func count(n int, noun string) string {

@@ -14,7 +14,7 @@ import (
 	"github.com/hutch/hutch/internal/grant"
 )
 
-// Checker is what requests are judged by. One of the two may be nil.
+// Checker holds the task's grants and the policy that requests are judged by. One of the two may be nil.
 type Checker struct{ Task, Policy *grant.Set }
 
 // Request may also have a ws, wss, tcp or mqtt URL, or be infer, source or image with a name in place of the URL.
@@ -57,7 +57,7 @@ func (r Request) canonical() (*grant.Request, error) {
 	return canonical, err
 }
 
-// sides asks a policy alone by giving the task every grant that it has.
+// sides returns the two sets to judge by. To ask a policy alone, the task is given the policy's own lines as its grants.
 func (c Checker) sides() (task, policy *grant.Set) { return cmp.Or(c.Task, c.Policy), c.Policy }
 
 // Judge gives the gate's verdict.
@@ -103,7 +103,7 @@ type Change struct {
 // Report is the outcome of a Replay.
 type Report struct {
 	Judged  int
-	Skipped int // their verdict turns on a body
+	Skipped int // requests whose verdict depends on a body, which the log does not have
 	Changes []Change
 }
 
@@ -116,7 +116,7 @@ func (c Checker) Replay(export io.Reader) (Report, error) {
 		if r.Kind != audit.Request || r.Verdict == string(grant.Deny) && r.RefusedBy == "" {
 			return nil
 		}
-		start, _, _ := strings.Cut(r.URL, "…") // of a long URL, the log has no more
+		start, _, _ := strings.Cut(r.URL, "…") // the log keeps only the start of a long URL
 		request := Request{Method: r.Method, URL: start, Header: http.Header{"Content-Type": {"application/json"}}}
 		if r.Upgrade != "" {
 			request.Header["Connection"], request.Header["Upgrade"] = []string{"Upgrade"}, []string{r.Upgrade}

@@ -28,7 +28,7 @@ func (b *Blanker) Add(c *Credential) {
 		return
 	}
 	spellings := []string{value}
-	if escaped := url.QueryEscape(value); escaped != value { // what a query leaves alone, so does JSON
+	if escaped := url.QueryEscape(value); escaped != value { // a value that needs no escape in a query needs none in JSON
 		goJSON, _ := json.Marshal(value) // also escapes <, > and &
 		plainJSON := quoteJSON.Replace(value)
 		spellings = append(spellings, string(goJSON[1:len(goJSON)-1]), plainJSON, strings.ReplaceAll(plainJSON, "/", `\/`), escaped)
@@ -55,7 +55,7 @@ func (b Blanker) String(s string) string {
 	return string(blanked)
 }
 
-// Contains ignores letter case, for the names of headers, which have none.
+// Contains reports whether a header's name holds a secret. It ignores letter case, which a header's name does not keep.
 func (b Blanker) Contains(name string) bool {
 	found := slices.ContainsFunc(b.spellings, func(spelling []byte) bool {
 		return len(name) >= len(spelling) && strings.Contains(strings.ToLower(name), strings.ToLower(string(spelling)))
@@ -97,8 +97,8 @@ func (b Blanker) mask(blanked, original []byte) {
 	}
 }
 
-// unsettled is the length of the longest end of data that could be the start of a secret.
-func (b Blanker) unsettled(data []byte) (longest int) {
+// partialMatch is the length of the longest end of data that could be the start of a secret.
+func (b Blanker) partialMatch(data []byte) (longest int) {
 	for _, spelling := range b.spellings {
 		for n := min(len(data), len(spelling)-1); n > longest; n-- {
 			if data[len(data)-n] == spelling[0] && bytes.HasSuffix(data, spelling[:n]) {
@@ -141,14 +141,34 @@ func (r *blankReader) Read(p []byte) (int, error) {
 }
 
 func (r *blankReader) fill(scratch []byte) {
-	settled := len(r.original) - r.unsettled(r.original)
+	finished := len(r.original) - r.partialMatch(r.original)
 	n, err := r.source.Read(scratch)
-	r.original = append(append(r.original[:0], r.original[settled:]...), scratch[:n]...)
-	r.blanked = append(append(r.blanked[:0], r.blanked[settled:]...), scratch[:n]...)
-	r.given -= settled
+	r.original = append(append(r.original[:0], r.original[finished:]...), scratch[:n]...)
+	r.blanked = append(append(r.blanked[:0], r.blanked[finished:]...), scratch[:n]...)
+	r.given -= finished
 	r.mask(r.blanked, r.original)
 	r.ready, r.err = len(r.original), err
-	if held := r.unsettled(r.original); held > r.slack && !errors.Is(err, io.EOF) {
+	if held := r.partialMatch(r.original); held > r.slack && !errors.Is(err, io.EOF) {
 		r.ready = max(r.given, r.ready-held)
 	}
 }
+
+// Search looks for secrets in a stream that must not be changed.
+type Search struct {
+	blanker Blanker
+	tail    []byte // the end of the stream so far, as far as it could begin a secret
+}
+
+// Search starts a search for the blanker's secrets.
+func (b Blanker) Search() *Search { return &Search{blanker: b} }
+
+// Finds reports whether the next piece of the stream holds a secret, or completes one.
+func (s *Search) Finds(piece []byte) bool {
+	s.tail = append(s.tail, piece...)
+	found := slices.ContainsFunc(s.blanker.spellings, func(spelling []byte) bool { return bytes.Contains(s.tail, spelling) })
+	s.tail = append(s.tail[:0], s.tail[len(s.tail)-s.blanker.partialMatch(s.tail):]...)
+	return found
+}
+
+// PartialMatch is how many of the last bytes may yet turn out to begin a secret.
+func (s *Search) PartialMatch() int { return len(s.tail) }

@@ -18,14 +18,14 @@ import (
 	"github.com/hutch/hutch/internal/config"
 )
 
-const commandPatience = 30 * time.Second
+const commandTimeout = 30 * time.Second
 
-// renewer gets secrets from their sources, and keeps a command's for its refresh time.
-type renewer struct {
-	entries sync.Map // name: *renewed
+// sourceCache gets secrets from the sources that hutch.yaml names. It keeps a command's output until the refresh time has passed.
+type sourceCache struct {
+	entries sync.Map // name: *cacheEntry
 }
 
-type renewed struct {
+type cacheEntry struct {
 	mu      sync.Mutex // held while the source is asked, so that it is asked once
 	source  config.Secret
 	secret  api.Secret
@@ -33,12 +33,12 @@ type renewed struct {
 	expired bool
 }
 
-func (r *renewer) entry(name string) *renewed {
-	entry, _ := r.entries.LoadOrStore(name, &renewed{})
-	return entry.(*renewed)
+func (r *sourceCache) entry(name string) *cacheEntry {
+	entry, _ := r.entries.LoadOrStore(name, &cacheEntry{})
+	return entry.(*cacheEntry)
 }
 
-func (r *renewer) expire(name string) {
+func (r *sourceCache) expire(name string) {
 	entry := r.entry(name)
 	entry.mu.Lock()
 	defer entry.mu.Unlock()
@@ -46,7 +46,7 @@ func (r *renewer) expire(name string) {
 	entry.expired = entry.expired || time.Since(entry.fetched) > time.Second
 }
 
-func (r *renewer) get(ctx context.Context, name string, source config.Secret) (api.Secret, error) {
+func (r *sourceCache) get(ctx context.Context, name string, source config.Secret) (api.Secret, error) {
 	entry := r.entry(name)
 	entry.mu.Lock()
 	defer entry.mu.Unlock()
@@ -71,7 +71,7 @@ func (r *renewer) get(ctx context.Context, name string, source config.Secret) (a
 
 func fetch(ctx context.Context, source config.Secret) ([]byte, error) {
 	if source.Command != "" {
-		return run(ctx, source.Command)
+		return runCommand(ctx, source.Command)
 	}
 	path := source.File
 	if source.Credential != "" {
@@ -89,9 +89,9 @@ func fetch(ctx context.Context, source config.Secret) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, api.MaxSecret+1))
 }
 
-// run keeps the command's messages out of its error, which a task gets to read.
-func run(ctx context.Context, command string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, commandPatience)
+// runCommand keeps the command's standard error out of the error that it returns, since a task gets to read that.
+func runCommand(ctx context.Context, command string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	var output boundedBuffer
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command)
@@ -99,7 +99,7 @@ func run(ctx context.Context, command string) ([]byte, error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	if err := cmd.Run(); err != nil {
-		return nil, fmt.Errorf("%w (it has %v and %d bytes; its messages are in the node's log)", err, commandPatience, api.MaxSecret)
+		return nil, fmt.Errorf("%w (it has %v and %d bytes; its messages are in the node's log)", err, commandTimeout, api.MaxSecret)
 	}
 	return output, nil
 }

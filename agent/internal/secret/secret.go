@@ -9,10 +9,10 @@ import (
 	"github.com/hutch/hutch/internal/api"
 )
 
-// Dummy is all that a guest gets in a secret's variable, so that SDKs start.
+// Dummy is the value that a guest finds in a secret's variable. SDKs refuse to start if the variable is unset.
 const Dummy = "hutch-holds-this-secret"
 
-// For returns a secret as one host takes it.
+// For returns the secret in the form that one host takes. It fails if the secret is not bound to that host.
 func For(s api.Secret, host string, port int) (*Credential, error) {
 	form, bound := s.BindingFor(host, port)
 	if !bound {

@@ -20,7 +20,7 @@ import (
 // Stored ones are in a file of their own: a database would keep old values in its free pages.
 type Store struct {
 	file    durable.JSONFile
-	renewed renewer
+	sourced sourceCache
 
 	mu     sync.Mutex
 	stored map[string]api.Secret
@@ -119,7 +119,7 @@ func (s *Store) List(cfg *config.Config) []Listed {
 // Get returns a secret that any task can be granted.
 func (s *Store) Get(ctx context.Context, cfg *config.Config, name string) (api.Secret, error) {
 	if source, ok := cfg.Secrets[name]; ok {
-		return s.renewed.get(ctx, name, source)
+		return s.sourced.get(ctx, name, source)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -131,7 +131,7 @@ func (s *Store) Get(ctx context.Context, cfg *config.Config, name string) (api.S
 }
 
 // Expire makes the next Get ask a renewing secret's source again.
-func (s *Store) Expire(name string) { s.renewed.expire(name) }
+func (s *Store) Expire(name string) { s.sourced.expire(name) }
 
 // Lend keeps a normalized secret in memory, for one task.
 func (s *Store) Lend(task string, secret api.Secret) {
@@ -166,4 +166,66 @@ func (s *Store) Lending() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return len(s.lent) > 0
+}
+
+// Replace stores normalized secrets, with no hosts but their own: all of them, or none.
+func (s *Store) Replace(secrets []api.Secret) error {
+	if len(secrets) == 0 {
+		return nil
+	}
+	return s.change(func(all map[string]api.Secret) error {
+		for _, secret := range secrets {
+			all[secret.Name] = secret
+			if secret.Absent() {
+				delete(all, secret.Name)
+			}
+		}
+		return nil
+	})
+}
+
+// Replaced returns the secrets that Replace would overwrite. Passing them to Replace undoes it.
+func (s *Store) Replaced(secrets []api.Secret) (before []api.Secret) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, secret := range secrets {
+		old := s.stored[secret.Name]
+		old.Name = secret.Name
+		before = append(before, old)
+	}
+	return before
+}
+
+// Blanker looks for every secret that the node knows: stored, lent to any task, in a file, or last given by a command.
+// It runs no command.
+func (s *Store) Blanker(cfg *config.Config) (b Blanker) {
+	add := func(secret api.Secret) {
+		b.Add(&Credential{Secret: api.Secret{Value: secret.Certificate}})
+		b.Add(&Credential{Secret: secret})
+		for _, binding := range secret.Hosts {
+			if binding.Basic != "" {
+				b.Add(&Credential{Secret: secret, form: binding})
+			}
+		}
+	}
+	for name, source := range cfg.Secrets {
+		if source.Command == "" {
+			_, _ = s.sourced.get(context.Background(), name, source) // reads the file again; if that fails, the last value is used
+		}
+		entry := s.sourced.entry(name)
+		entry.mu.Lock()
+		add(entry.secret)
+		entry.mu.Unlock()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, secret := range s.stored {
+		add(secret)
+	}
+	for _, lent := range s.lent {
+		for _, secret := range lent {
+			add(secret)
+		}
+	}
+	return b
 }

@@ -71,7 +71,8 @@ func TestStoredSecretsLastAndLentOnesDoNot(t *testing.T) {
 	check(s.Set(token(marker, api.Binding{Host: "b.test"})))
 	_, err := s.Lent("other", "TOKEN")
 	wantError(t, err, "no longer held")
-	if content := string(must(os.ReadFile(path))); strings.Contains(content, "old") || strings.Contains(content, "lent") || must(os.Stat(path)).Mode() != 0o600 {
+	content := string(must(os.ReadFile(path)))
+	if strings.Contains(content, "old") || strings.Contains(content, "lent") || must(os.Stat(path)).Mode() != 0o600 {
 		t.Errorf("the file has mode %v and holds %s", must(os.Stat(path)).Mode(), content)
 	}
 	s.KeepLent(nil)
@@ -118,7 +119,7 @@ func TestSecretsRenew(t *testing.T) {
 	}
 
 	command := config.Secret{Command: "cat " + path}
-	age := func(by time.Duration) { s.renewed.entry("TOKEN").fetched = time.Now().Add(-by) }
+	age := func(by time.Duration) { s.sourced.entry("TOKEN").fetched = time.Now().Add(-by) }
 	want(command, "one", "one")
 	want(command, "two", "one")
 	age(2 * time.Hour)

@@ -12,14 +12,14 @@ import (
 	"github.com/hutch/hutch/internal/text"
 )
 
-// output runs a command, and ends its whole process group if it is late or says too much.
+// output runs a command, and ends its whole process group if it times out or prints more than the limit.
 func output(ctx context.Context, command, dir string, limit Limit) (*Copy, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	var complaint lastLine
+	var stderr lastLine
 	printed, stdout := io.Pipe()
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, stdout, &complaint, time.Second
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, stdout, &stderr, time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	ended := make(chan error, 1)
@@ -40,7 +40,7 @@ func output(ctx context.Context, command, dir string, limit Limit) (*Copy, error
 	if ctx.Err() != nil {
 		failure = context.Cause(ctx)
 	}
-	return nil, fmt.Errorf("its command failed: %w%s", failure, &complaint)
+	return nil, fmt.Errorf("its command failed: %w%s", failure, &stderr)
 }
 
 // lastLine keeps the end of what is written to it.
@@ -53,7 +53,7 @@ func (l *lastLine) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// String is fit to append to an error.
+// String returns the last line as a suffix for an error message, or "".
 func (l *lastLine) String() string {
 	said := strings.TrimSpace(string(*l))
 	if said == "" {

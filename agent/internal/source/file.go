@@ -26,7 +26,7 @@ func awaitFile(ctx context.Context, s config.Source, limit Limit) (*Copy, error)
 	const pause = 250 * time.Millisecond
 	var fault error
 	for ctx.Err() == nil {
-		c, err := unlessStuck(ctx, func() (*Copy, error) { return takeFile(ctx, s, limit) })
+		c, err := abandonIfStuck(ctx, func() (*Copy, error) { return takeFile(ctx, s, limit) })
 		if errors.Is(err, errHalfWritten) {
 			fault = err
 			retry.Sleep(ctx, pause)
@@ -37,8 +37,8 @@ func awaitFile(ctx context.Context, s config.Source, limit Limit) (*Copy, error)
 	return nil, cmp.Or(fault, context.Cause(ctx))
 }
 
-// unlessStuck leaves behind a take that hangs, as one on a lost network mount does.
-func unlessStuck(ctx context.Context, take func() (*Copy, error)) (*Copy, error) {
+// abandonIfStuck returns when ctx ends even if take hangs, as it does on a lost network mount.
+func abandonIfStuck(ctx context.Context, take func() (*Copy, error)) (*Copy, error) {
 	type result struct {
 		*Copy
 		err error
@@ -93,7 +93,7 @@ func takeFile(ctx context.Context, s config.Source, limit Limit) (_ *Copy, err e
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	c.From, c.Modified = path, before.ModTime()
-	if sign := cmp.Or(activity(file, before), truncation(path, c.Content())); sign != "" {
+	if sign := cmp.Or(signOfWriter(file, before), signOfTruncation(path, c.Content())); sign != "" {
 		c.Close()
 		return nil, fmt.Errorf("%s %w: %s", path, errHalfWritten, sign)
 	}
@@ -111,8 +111,8 @@ func checkAge(age time.Duration, most units.Duration) error {
 	return nil
 }
 
-// activity says how it shows that a program is still writing the file, if it does.
-func activity(file *os.File, before fs.FileInfo) string {
+// signOfWriter describes the evidence that a program is still writing the file, or returns "".
+func signOfWriter(file *os.File, before fs.FileInfo) string {
 	if now, err := file.Stat(); err != nil || now.Size() != before.Size() || !now.ModTime().Equal(before.ModTime()) {
 		return "it keeps changing (write it under another name and rename it, or lower settle)"
 	}
@@ -141,8 +141,8 @@ func newest(pattern string) (found string, err error) {
 	var latest time.Time
 	for _, path := range matches {
 		hidden := strings.HasPrefix(filepath.Base(path), ".") && !strings.HasPrefix(filepath.Base(pattern), ".")
-		if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && !hidden && (found == "" || !rank(info).Before(latest)) {
-			found, latest = path, rank(info)
+		if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && !hidden && (found == "" || !sortTime(info).Before(latest)) {
+			found, latest = path, sortTime(info)
 		}
 	}
 	if found == "" {
@@ -151,8 +151,8 @@ func newest(pattern string) (found string, err error) {
 	return found, nil
 }
 
-// rank orders files by age. One that is dated far ahead was written before the board lost the date, so it is older than the rest.
-func rank(file fs.FileInfo) time.Time {
+// sortTime orders files by age. One that is dated far ahead was written before the board lost the date, so it is older than the rest.
+func sortTime(file fs.FileInfo) time.Time {
 	if time.Until(file.ModTime()) > 24*time.Hour {
 		return file.ModTime().AddDate(-1000, 0, 0)
 	}

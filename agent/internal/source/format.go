@@ -15,8 +15,8 @@ import (
 // maxJSON bounds the JSON that is checked, since that takes its size in heap.
 const maxJSON = 4 << 20
 
-// truncation says how it shows that a file's writer stopped early, if it does.
-func truncation(path string, content *io.SectionReader) string {
+// signOfTruncation describes the evidence that a file's writer stopped early, or returns "".
+func signOfTruncation(path string, content *io.SectionReader) string {
 	r := bufio.NewReader(content)
 	peeked, _ := r.Peek(8)
 	start := string(peeked)
@@ -69,7 +69,7 @@ func wholePNG(chunks *bufio.Reader) bool {
 	}
 }
 
-// wholeJSON leaves every other fault for the task to find.
+// wholeJSON is false only for JSON that ends too early. Any other fault is left for the task to find.
 func wholeJSON(content io.Reader) bool {
 	for values := json.NewDecoder(text.NewReader(content)); ; {
 		if err := values.Decode(new(json.RawMessage)); err != nil {

@@ -19,7 +19,7 @@ func FuzzTruncation(f *testing.F) {
 	f.Add([]byte(`{"a": [1]}`), uint16(9))
 	f.Fuzz(func(t *testing.T, content []byte, cut uint16) {
 		judge := func(name string, content []byte) string {
-			return truncation(name, io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content))))
+			return signOfTruncation(name, io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content))))
 		}
 		if len(content) >= 8 && judge("a", content) == "" && judge("a", slices.Concat(content, content)) != "" {
 			t.Fatal("more bytes made it cut")

@@ -25,7 +25,7 @@ type Copy struct {
 	memory *os.File
 }
 
-// Limit is the most that a Copy may hold, and what to do about more.
+// Limit is the most that a Copy may hold, and the remedy that the error names for a larger source.
 type Limit struct {
 	Size   units.Size
 	Remedy string

@@ -123,7 +123,7 @@ func TestEveryCutOfAKnownFormatShows(t *testing.T) {
 		"a.JSON": "\ufeff" + `{"moisture": [0.31, 0.29], "unit": "m3/m3"}`,
 	} {
 		sign := func(content string) string {
-			return truncation(name, io.NewSectionReader(strings.NewReader(content), 0, int64(len(content))))
+			return signOfTruncation(name, io.NewSectionReader(strings.NewReader(content), 0, int64(len(content))))
 		}
 		if sign(whole)+sign(whole+"\x00\x00") != "" || sign("") == "" {
 			t.Errorf("%s: whole %q, padded %q, empty %q", name, sign(whole), sign(whole+"\x00\x00"), sign(""))

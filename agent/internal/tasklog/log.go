@@ -106,10 +106,8 @@ func (l *Log) AwaitRoom(ctx context.Context, limit int64) error {
 		if !behind {
 			return nil
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := notify.Wait(ctx, changed); err != nil {
+			return err
 		}
 	}
 }
@@ -129,7 +127,7 @@ func (l *Log) close() error {
 	return errors.Join(l.file.Sync(), l.file.Close())
 }
 
-// Cut drops all from an offset that End once returned.
+// Cut drops everything after an offset, which must be one that End has returned.
 func (l *Log) Cut(offset int64) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()

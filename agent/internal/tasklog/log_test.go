@@ -115,7 +115,8 @@ func TestAnAttachedFollowerMissesNothing(t *testing.T) {
 	var all string
 	for last := lines(count-1, count); ; {
 		text, more := read(t, follower)
-		if all += text; strings.HasSuffix(all, last) {
+		all += text
+		if strings.HasSuffix(all, last) {
 			break
 		}
 		<-more

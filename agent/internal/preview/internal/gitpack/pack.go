@@ -22,7 +22,8 @@ func (s *Store) scan(pack *io.SectionReader) error {
 	}
 	byOffset := map[int64]*entry{}
 	for range header.Count {
-		if s.entries++; s.entries > maxEntries {
+		s.entries++
+		if s.entries > maxEntries {
 			return fmt.Errorf("there are more than %d objects", maxEntries)
 		}
 		start := in.offset()

@@ -91,7 +91,7 @@ func NewStore(example ID) *Store {
 	return s
 }
 
-// AddPushed is Add for the pack that Pushed and PushedBlobs speak of. It comes first.
+// AddPushed is Add for the pack that the push carries, which Pushed and PushedBlobs report on. Call it before Add.
 func (s *Store) AddPushed(pack *io.SectionReader) error {
 	s.pushed = pack
 	return s.Add(pack)
@@ -193,7 +193,8 @@ func (s *Store) load(e *entry, depth int) (Object, error) {
 		return Object{}, err
 	}
 	s.spend(e.size + uint64(len(object.Data)))
-	if s.cached += len(object.Data) + stepCost; s.cached > maxCache {
+	s.cached += len(object.Data) + stepCost
+	if s.cached > maxCache {
 		clear(s.cache)
 		s.cached = len(object.Data)
 	}
@@ -217,7 +218,7 @@ func (s *Store) unpack(e *entry, depth int) (Object, error) {
 	}
 	data, err := applyDelta(base.Data, delta)
 	if err != nil {
-		s.spend(maxObject) // it may have got that far
+		s.spend(maxObject) // a delta that fails may have done this much work
 	}
 	return Object{base.Kind, data}, err
 }

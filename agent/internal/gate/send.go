@@ -18,10 +18,10 @@ import (
 	"github.com/hutch/hutch/internal/units"
 )
 
-// writePatience bounds a write from its first byte to the last of its reply.
-const writePatience = time.Hour
+// writeTimeout bounds a write from its first byte to the last of its reply.
+const writeTimeout = time.Hour
 
-// Prepare implements approval.Courier. The write is judged again, by today's
+// Prepare implements approval.Sender. The write is judged again, by today's
 // policy, and one with a previewed effect is previewed again.
 func (g *Gate) Prepare(ctx context.Context, e *approval.Entry, body *io.SectionReader) (approval.Delivery, error) {
 	cfg, err := g.Config()
@@ -68,7 +68,7 @@ func (g *Gate) Prepare(ctx context.Context, e *approval.Entry, body *io.SectionR
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, writePatience)
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	d := &delivery{gate: g, access: a, conn: conn, cancel: cancel, space: task.Space}
 	d.record = audit.Record{Task: e.Task, Proposal: e.ID, Method: e.Method, URL: e.URL, Secret: e.Secret}
 	if d.request, err = a.outgoing(ctx, body, body.Size()); err != nil {
@@ -78,7 +78,7 @@ func (g *Gate) Prepare(ctx context.Context, e *approval.Entry, body *io.SectionR
 	return d, nil
 }
 
-// reconsider returns nil if an approval holds under a fresh verdict.
+// reconsider returns what a new verdict changes about an approval, or nil if the approval still holds.
 func reconsider(e *approval.Entry, v grant.Verdict) *approval.Reconsider {
 	switch {
 	case v.Class == grant.Deny:
@@ -93,7 +93,7 @@ func reconsider(e *approval.Entry, v grant.Verdict) *approval.Reconsider {
 	return nil
 }
 
-// freshConnection is one that nothing else has used. A pool would send a request again by itself.
+// freshConnection opens a connection for one request. A pooled transport may repeat a request by itself, which a write must never be.
 func (g *Gate) freshConnection(ctx context.Context, a *access) (*http.ClientConn, error) {
 	transport, err := g.upstreams.transport(a)
 	if err != nil {
@@ -101,7 +101,7 @@ func (g *Gate) freshConnection(ctx context.Context, a *access) (*http.ClientConn
 	}
 	conn, err := transport.NewClientConn(ctx, a.request.Scheme, net.JoinHostPort(a.request.Host, strconv.Itoa(a.request.Port)))
 	if err != nil {
-		return nil, a.explain(err)
+		return nil, a.addRemedy(err)
 	}
 	return conn, nil
 }
@@ -119,8 +119,8 @@ type delivery struct {
 func (d *delivery) Send() (*http.Response, error) {
 	log := d.access.logReply(d.gate.DB.Queue)
 	reply, err := d.gate.exchange(d.access, d.conn, d.request)
-	if unfit, ok := errors.AsType[*withheld](err); ok {
-		return unfit.toRecord(d.record.Proposal), nil
+	if unsearchable, ok := errors.AsType[*withheld](err); ok {
+		return unsearchable.toRecord(d.record.Proposal), nil
 	}
 	if err != nil {
 		return nil, err
@@ -145,7 +145,8 @@ type boundedBody struct {
 
 func (b *boundedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if b.read += units.Size(n); b.read > b.limit {
+	b.read += units.Size(n)
+	if b.read > b.limit {
 		return 0, fmt.Errorf("it is larger than %v (limits.reply in hutch.yaml)", b.limit)
 	}
 	return n, err
