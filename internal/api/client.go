@@ -16,10 +16,10 @@ import (
 // Client calls one node.
 type Client struct{ transport http.RoundTripper }
 
-// NewClientOver is for a hub, whose API has the same manners.
+// NewClientOver calls through any transport. It is for a hub, whose API has the same replies and errors as a node's.
 func NewClientOver(transport http.RoundTripper) *Client { return &Client{transport} }
 
-// NewClient takes the way to the node's socket.
+// NewClient calls a node through the socket that dial opens.
 func NewClient(dial func(context.Context) (net.Conn, error)) *Client {
 	return &Client{&http.Transport{
 		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
@@ -36,7 +36,7 @@ func Path(route string, values ...string) string {
 	return fmt.Sprintf(route, escaped...)
 }
 
-// Call sends in, unless it is nil, and decodes the answer into out, unless that is.
+// Call sends in as JSON, and decodes the answer into out. Either may be nil.
 func (c *Client) Call(ctx context.Context, method, path string, in, out any) error {
 	return c.Upload(ctx, method, path, in, nil, out)
 }

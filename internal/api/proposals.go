@@ -52,10 +52,10 @@ type Proposal struct {
 
 	Preview     string `json:"preview"`
 	PreviewHash string `json:"preview_hash"`
-	// AlreadySent is the latest of what the task sent, if it has been taken back since.
+	// AlreadySent lists the task's latest writes, if it has been rewound or forked since.
 	AlreadySent []EarlierWrite `json:"already_sent,omitempty"`
 	MayRepeat   bool           `json:"may_repeat,omitempty"`
-	// Attachments are the task's own word, which nothing has checked. They are not sent.
+	// Attachments are files from the task, which nothing has checked. They are not sent.
 	Attachments []Attachment `json:"attachments,omitempty"`
 
 	Approvers int       `json:"approvers"`
@@ -71,7 +71,7 @@ type Proposal struct {
 	Supersede []string `json:"supersede,omitempty"`
 }
 
-// Attachment is a file that a task has put before its approvers.
+// Attachment is a file that a task shows to its approvers.
 type Attachment struct {
 	Name   string `json:"name"`
 	Size   int64  `json:"size"`
@@ -94,7 +94,7 @@ func (p *Proposal) Lifetime() time.Duration { return p.Expires.Sub(p.Created) }
 // Revised reports whether it asks again because it is no longer what an approver saw.
 func (p *Proposal) Revised() bool { return p.State.Asks() && p.Revision > 1 }
 
-// Verdict is a person's word on a proposal.
+// Verdict is what a person decides about a proposal.
 type Verdict string
 
 // Approve and Deny are for a proposal that is unsent; the others settle one that is Unknown.
@@ -123,7 +123,7 @@ func (p *Proposal) Decide(verdict Verdict, reason string) Decision {
 
 // WriteDigest identifies a write by all that is sent.
 func WriteDigest(method, url string, header http.Header, secretName string, bodySHA256 []byte) string {
-	// As bytes, since JSON would make one text of all that are not UTF-8.
+	// Values are hashed as bytes. As strings, JSON would turn every byte that is not UTF-8 into the same character.
 	headers := map[string][][]byte{}
 	for name, values := range header {
 		for _, value := range values {

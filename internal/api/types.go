@@ -237,3 +237,55 @@ type HostSettings struct {
 
 	Roots *x509.CertPool `json:"-"` // the certificates in CA
 }
+
+// Sandboxes is what hutch mcp hands to its helper: the task that each sandbox is a copy of.
+type Sandboxes struct {
+	Submission
+	Most    int    `json:"most"`
+	Binary  string `json:"binary"` // hutch itself, which can start a node
+	Version string `json:"version"`
+}
+
+// Repetition ties a Task to the schedule that it is a run of.
+type Repetition struct {
+	Schedule string `json:"schedule,omitempty"`
+}
+
+// Schedule is a task that a node keeps and repeats.
+type Schedule struct {
+	Name   string         `json:"name"`
+	Every  units.Duration `json:"every"`
+	Owner  string         `json:"owner"`
+	NextIn units.Duration `json:"next_in"` // not a date, which the node may not know
+
+	LastRun   string    `json:"last_run"` // a task's id
+	LastStart time.Time `json:"last_start"`
+	LastState State     `json:"last_state"`
+
+	Runs     int `json:"runs"`
+	Failures int `json:"failures"`
+	Skips    int `json:"skips"`
+	// LastError is why a run failed, until one succeeds.
+	LastError string `json:"last_error,omitempty"`
+	// LastSkip is why a turn was skipped, until a whole interval has passed without.
+	LastSkip string `json:"last_skip,omitempty"`
+	// Restored is set from a restore until it is installed again. Meanwhile each of its writes needs a person.
+	Restored bool `json:"restored,omitempty"`
+}
+
+// ConsoleLink pairs the one browser that opens it first.
+type ConsoleLink struct {
+	URL      string    `json:"url"`
+	Expires  time.Time `json:"expires"`
+	Local    bool      `json:"local"` // it opens only on the machine that made it
+	Problems []string  `json:"problems,omitempty"`
+}
+
+// Device is a browser that is paired with the console. It acts as the person who made its link.
+type Device struct {
+	ID     string    `json:"id"`
+	Name   string    `json:"name"`
+	Person string    `json:"person"`
+	UID    uint32    `json:"uid"`
+	Paired time.Time `json:"paired"`
+}

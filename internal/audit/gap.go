@@ -12,7 +12,8 @@ import (
 
 const usesKey = "grants-in-use"
 
-// use is a grant under which a running task has read. A power cut can take the last reads with it, but not their uses.
+// use is a grant under which a running task has read. It is on disk before the first such read leaves the node,
+// so after a power cut a gap record can name every grant whose last reads may be missing.
 type use struct {
 	Task string `json:"task"`
 	Rule string `json:"rule"`
@@ -23,7 +24,7 @@ func useOf(r Record) use {
 	return use{r.Task, text.Clip(cmp.Or(r.Rule, "the preview of a write"), longest)}
 }
 
-// uses is under Log.mu.
+// uses are those of the tasks that are running. They are under DB.mu.
 type uses struct {
 	onDisk  map[use]bool
 	changed bool // since a commit last stored them
@@ -44,7 +45,7 @@ func (s *uses) confirm(u use) {
 	}
 }
 
-// EndReads says that a task has no VM any more. Its next commit takes its last reads, so no gap will name it.
+// EndReads says that a task has no VM any more. The next commit stores its last reads, so no gap record will name it.
 func (l *DB) EndReads(task string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

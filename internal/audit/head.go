@@ -14,14 +14,14 @@ import (
 	"github.com/hutch/hutch/internal/store"
 )
 
-// HeadFile has the log's latest checkpoint. It is synced after each commit and before anything acts on that commit,
+// HeadFile has the log's latest signed head. It is synced after each commit and before anything acts on that commit,
 // so a database that does not reach it has forgotten something that the node did.
 const HeadFile = "audit.checkpoint"
 
 // ErrOutdated marks a database that is older than what the node last acknowledged.
 var ErrOutdated = errors.New("is older than what the node last acknowledged")
 
-// CheckCurrent returns ErrOutdated if db, which is the file at path or a copy of it, does not reach the head that is kept beside that.
+// CheckCurrent returns ErrOutdated if db does not reach the head in the HeadFile beside path. db is the file at path, or a copy of it.
 func CheckCurrent(db *bolt.DB, path string) error {
 	dir := filepath.Dir(path)
 	signed, _ := os.ReadFile(filepath.Join(dir, HeadFile))
@@ -35,8 +35,8 @@ func CheckCurrent(db *bolt.DB, path string) error {
 	}
 	return store.Guard(path, func() error {
 		return db.View(func(tx *bolt.Tx) error {
-			if size(tx) < head.N {
-				return fmt.Errorf("%s %w: its log ends at record %d of %d", path, ErrOutdated, size(tx), head.N)
+			if Size(tx) < head.N {
+				return fmt.Errorf("%s %w: its log ends at record %d of %d", path, ErrOutdated, Size(tx), head.N)
 			}
 			if !reaches(tx, head, string(signed)) {
 				return fmt.Errorf("%s %w: its log differs at or before record %d", path, ErrOutdated, head.N)
@@ -60,7 +60,7 @@ func reaches(tx *bolt.Tx, head tlog.Tree, signed string) bool {
 type headFile struct {
 	file    *os.File
 	written string
-	latest  string // which differs after a failed write
+	latest  string // differs from written after a failed write
 }
 
 func openHead(dir string) (*headFile, error) {

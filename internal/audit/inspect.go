@@ -13,8 +13,8 @@ import (
 // uncheckedKey is set from a start after a crash until every page has been read.
 const uncheckedKey = "unchecked"
 
-// inspect looks for damage, and reports whether some of the file is still to be read. After a crash all of it has to be.
-// A second crash before that is done may be the damage at work, so then all is read at once.
+// inspect looks for damage at a start. After a crash every page must be read, and unfinished leaves the rest to finishInspection.
+// A second crash before that is done may have been caused by damage, so then the whole file is read at once.
 func inspect(db *bolt.DB, crashed, unchecked bool) (unfinished bool, err error) {
 	if crashed && unchecked {
 		return false, store.Check(db.Path())
@@ -23,7 +23,7 @@ func inspect(db *bolt.DB, crashed, unchecked bool) (unfinished bool, err error) 
 	return !whole && (crashed || unchecked), err
 }
 
-// finishInspection reads the rest while the node works.
+// finishInspection reads the rest of the database while the node works.
 func (l *DB) finishInspection(ctx context.Context) {
 	finished, err := store.CheckInBackground(ctx, l.db)
 	if finished {
@@ -31,7 +31,7 @@ func (l *DB) finishInspection(ctx context.Context) {
 		slog.Info("the database is sound: all of it has been read since the crash")
 	}
 	if err != nil {
-		l.suspect(err)
+		l.verifyDamage(err)
 	}
 }
 
@@ -39,14 +39,14 @@ func (l *DB) finishInspection(ctx context.Context) {
 func (l *DB) guard(use func() error) error {
 	err := store.Guard(l.path, use)
 	if errors.Is(err, store.ErrDamaged) {
-		l.suspect(err)
+		l.verifyDamage(err)
 	}
 	return err
 }
 
-// suspect refuses every commit at once, since a caller may act on the half of a list that it could read.
+// verifyDamage follows up a sign of damage. It refuses every commit at once, since a caller may act on a list that it read only in part.
 // It then checks the file, so that a panic with another cause does not pass for damage.
-func (l *DB) suspect(sign error) {
+func (l *DB) verifyDamage(sign error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.damage != nil {

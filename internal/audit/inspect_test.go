@@ -12,7 +12,7 @@ import (
 	"github.com/hutch/hutch/internal/store"
 )
 
-// crashedLog leaves a log that is too long for a glance.
+// crashedLog leaves a log that is too long for store.CheckTail to read whole.
 func crashedLog(t *testing.T) (dir string) {
 	dir = t.TempDir()
 	l := openLog(t, dir)

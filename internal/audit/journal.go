@@ -33,7 +33,7 @@ type journal struct {
 	next int64 // the position of the next line
 }
 
-// journalMark says which lines are in the log: all before a position, but for some.
+// journalMark says which of the journal's lines are committed: all before a position, except those listed.
 type journalMark struct {
 	Before int64   `json:"before"`
 	Except []int64 `json:"except,omitempty"`

@@ -23,13 +23,13 @@ func prunedEdge(tx *bolt.Tx) (e Edge) {
 	return e
 }
 
-// Prune drops old records, none past held, which are safe elsewhere. It keeps at least the latest keep.
+// Prune drops the oldest records. It drops none after seq held, up to which a copy exists, and leaves at least keep records.
 // The log still verifies, since the edge of what is gone stays.
 func (l *DB) Prune(held, keep int64) error {
 	for {
 		var from, most int64
 		_ = l.View(func(tx *bolt.Tx) error {
-			from, most = prunedEdge(tx).Size, min(held, size(tx)-keep)
+			from, most = prunedEdge(tx).Size, min(held, Size(tx)-keep)
 			return nil
 		})
 		if from+pruneStep > most {

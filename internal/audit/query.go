@@ -28,7 +28,7 @@ const MaxScan = 250_000
 // Size is how many records a page may have.
 func (q Query) Size() int { return min(cmp.Or(max(q.Limit, 0), 100), 1000) }
 
-// Matcher returns a test for a record's JSON. It passes a run of records that has one which matches.
+// Matcher returns a test for a record's JSON. Given several records at once, it is true whenever one of them matches.
 func (q Query) Matcher() func(leaf []byte) bool {
 	needles := [][]byte{[]byte(q.Text)}
 	for key, value := range map[string]string{"task": q.Task, "kind": q.Kind, "verdict": q.Verdict} {
@@ -59,7 +59,8 @@ func (l *DB) Query(q Query) (Page, error) {
 		cursor := store.Records.In(tx).Cursor()
 		key, leaf := store.Below(cursor, store.Key(cmp.Or(q.Before, math.MaxUint64)))
 		for scanned := 0; key != nil; key, leaf = cursor.Prev() {
-			if scanned++; scanned > MaxScan || len(page.Records) == q.Size() {
+			scanned++
+			if scanned > MaxScan || len(page.Records) == q.Size() {
 				page.Next = binary.BigEndian.Uint64(key) + 1
 				break
 			}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/hutch/hutch/internal/notify"
 )
 
 const (
@@ -16,7 +18,7 @@ const (
 	maxPending = 4096
 )
 
-// queued is a record that waits for its commit. It is under Log.mu.
+// queued is a record that waits for its commit. It is under DB.mu.
 type queued struct {
 	Record
 	since    time.Time
@@ -26,18 +28,18 @@ type queued struct {
 	request  *queued // of a reply
 }
 
-// Admit is asked before an action whose record will be queued. It blocks while
-// commits are behind, and fails while they do or the log has no room.
+// Admit must be called before an action whose record will be queued. It blocks while
+// commits are behind, and fails while commits fail or the log has no room.
 func (l *DB) Admit(ctx context.Context) error {
 	for {
 		next := l.committed.Next()
 		l.mu.Lock()
-		behind, failure, crowded := l.behind(), l.failure, l.noRoom != nil
+		behind, failure, full := l.behind(), l.failure, l.noRoom != nil
 		l.mu.Unlock()
 		if failure != nil {
 			return l.retry()
 		}
-		if crowded {
+		if full {
 			if err := l.checkRoom(); err != nil {
 				return err
 			}
@@ -45,10 +47,8 @@ func (l *DB) Admit(ctx context.Context) error {
 		if !behind {
 			return nil
 		}
-		select {
-		case <-next:
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := notify.Wait(ctx, next); err != nil {
+			return err
 		}
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/hutch/hutch/internal/notify"
 )
 
 // OpenRead is a request that has a record, and may leave the node.
@@ -57,10 +59,8 @@ func (l *DB) enqueueRead(ctx context.Context, q *queued, u use) (known bool, err
 		case failure != nil:
 			return false, failure
 		}
-		select {
-		case <-next:
-		case <-ctx.Done():
-			return false, context.Cause(ctx)
+		if err := notify.Wait(ctx, next); err != nil {
+			return false, err
 		}
 	}
 }
@@ -90,10 +90,10 @@ func (o *OpenRead) Finish(outcome Record) {
 	}
 }
 
-// FollowUp adds a Reply with what showed after Finish.
-func (o *OpenRead) FollowUp(news Record) {
-	news.Kind = Reply
-	o.log.queue(&queued{Record: o.log.stamp(news), request: o.entry})
+// FollowUp adds a Reply record, for something that was learned after Finish.
+func (o *OpenRead) FollowUp(reply Record) {
+	reply.Kind = Reply
+	o.log.queue(&queued{Record: o.log.stamp(reply), request: o.entry})
 	if o.strict {
 		_ = o.log.Flush() // it stays queued, and the next call is refused
 	}

@@ -1,10 +1,8 @@
 package audit
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 
 	bolt "go.etcd.io/bbolt"
 	"golang.org/x/mod/sumdb/tlog"
@@ -20,7 +18,7 @@ func Rebuild(db *bolt.DB) (lost int64, err error) {
 	const step = 4096
 	var done, end int64
 	if err := db.Update(func(tx *bolt.Tx) error {
-		end = size(tx)
+		end = Size(tx)
 		done = end
 		if err := dropAfter(tx, end); err != nil {
 			return err
@@ -87,7 +85,8 @@ func restartTree(tx *bolt.Tx, size int64) error {
 func rehash(tx *bolt.Tx, seq int64) (missing bool, err error) {
 	records, key := store.Records.In(tx), store.Key(uint64(seq))
 	leaf := records.Get(key)
-	if missing = !bytes.HasPrefix(leaf, fmt.Appendf(nil, `{"seq":%d,`, seq)); missing {
+	missing = !hasSeq(leaf, seq)
+	if missing {
 		leaf, _ = encode(Record{Seq: uint64(seq), Kind: Gap, Detail: "this record was lost to damage"}) // it always encodes
 		err = records.Put(key, leaf)
 	}

@@ -1,7 +1,14 @@
-// Package audit keeps the node's append-only log, as a Merkle tree with signed checkpoints.
+// Package audit keeps the node's append-only log, as a Merkle tree with a signed head,
+// and runs the database's transactions so that each change is stored with its record.
 package audit
 
-import "time"
+import (
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	"github.com/hutch/hutch/internal/text"
+)
 
 // Record is one entry. Its JSON, exactly as stored, is a leaf of the tree.
 type Record struct {
@@ -74,3 +81,37 @@ const (
 	Child      Kind = "child"      // the task started another, or was given the one that it had started before
 	Self       Kind = "self"       // any other request to self.hutch, and each one that was refused
 )
+
+const (
+	maxField = 8 << 10 // so that any record fits a message to the hub
+	// maxRefusedField is short because any task, even one with no grants, can cause any number of refusals.
+	maxRefusedField = 512
+)
+
+// stamp dates a record, bounds it and charges it to its task.
+func (l *DB) stamp(r Record) Record {
+	const overhead = 300 // the other fields, and its hashes in the tree
+	r = shortened(r)
+	r.Time = time.Now().UTC()
+	if watcher := l.watcher.Load(); watcher != nil && r.Task != "" {
+		watcher.Recorded(r.Task, int64(overhead+len(r.URL)+len(r.Rule)+len(r.Detail)))
+	}
+	return r
+}
+
+func shortened(r Record) Record {
+	urlLimit, limit := 2*maxField, maxField
+	if r.Verdict == "deny" && r.Proposal == "" {
+		urlLimit, limit = maxRefusedField, maxRefusedField
+	}
+	r.URL, r.Rule, r.Detail, r.Upgrade = cut(r.URL, urlLimit), cut(r.Rule, limit), cut(r.Detail, limit), cut(r.Upgrade, maxRefusedField)
+	return r
+}
+
+// cut keeps the start of a long field, and adds the length and hash of the whole.
+func cut(field string, limit int) string {
+	if len(field) <= limit {
+		return field
+	}
+	return fmt.Sprintf("%s (%d bytes, sha256:%x)", text.Clip(field, limit), len(field), sha256.Sum256([]byte(field)))
+}

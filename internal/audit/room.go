@@ -31,7 +31,7 @@ func (l *DB) Watch(w Watcher) {
 // Bytes is how much of the database is in use.
 func (l *DB) Bytes() int64 { return l.extent.Load() - int64(l.db.Stats().FreeAlloc) }
 
-// checkRoom tops up the reserve and asks the watcher. Admit fails until both are content.
+// checkRoom tops up the reserve and asks the watcher. Admit fails until both succeed.
 func (l *DB) checkRoom() error {
 	err := l.keepReserve()
 	if watcher := l.watcher.Load(); watcher != nil {

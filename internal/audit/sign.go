@@ -17,7 +17,7 @@ import (
 	"github.com/hutch/hutch/internal/text"
 )
 
-// keys sign checkpoints: C2SP notes of the log's name, size and root hash.
+// keys sign the log's head: a C2SP note of its name, size and root hash. Files and messages call such a note a checkpoint.
 type keys struct {
 	signer note.Signer
 	public string

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/bits"
+	"slices"
 
 	bolt "go.etcd.io/bbolt"
 	"golang.org/x/mod/sumdb/tlog"
@@ -14,7 +16,8 @@ import (
 
 const signedHeadKey = "checkpoint"
 
-func size(tx *bolt.Tx) int64 { return int64(store.Records.In(tx).Sequence()) }
+// Size is how many records the log has ever had, as of tx.
+func Size(tx *bolt.Tx) int64 { return int64(store.Records.In(tx).Sequence()) }
 
 func hashesIn(tx *bolt.Tx) tlog.HashReaderFunc {
 	bucket := store.Hashes.In(tx)
@@ -31,8 +34,8 @@ func hashesIn(tx *bolt.Tx) tlog.HashReaderFunc {
 
 // extend appends records to the tree and signs its new head.
 func (l *DB) extend(tx *bolt.Tx, added []Record) error {
-	if l.along != nil {
-		if err := l.along(tx, added); err != nil {
+	if l.inEveryCommit != nil {
+		if err := l.inEveryCommit(tx, added); err != nil {
 			return err
 		}
 	}
@@ -54,11 +57,11 @@ func (l *DB) extend(tx *bolt.Tx, added []Record) error {
 			return err
 		}
 	}
-	root, err := tlog.TreeHash(size(tx), hashesIn(tx))
+	root, err := tlog.TreeHash(Size(tx), hashesIn(tx))
 	if err != nil {
 		return err
 	}
-	signed, err := l.keys.sign(tlog.Tree{N: size(tx), Hash: root})
+	signed, err := l.keys.sign(tlog.Tree{N: Size(tx), Hash: root})
 	if err != nil {
 		return err
 	}
@@ -76,6 +79,11 @@ func putHashes(tx *bolt.Tx, seq int64, leaf []byte) error {
 	return err
 }
 
+// hasSeq reports whether a record's JSON has that seq, which is always its first key.
+func hasSeq(leaf []byte, seq int64) bool {
+	return bytes.HasPrefix(leaf, fmt.Appendf(nil, `{"seq":%d,`, seq))
+}
+
 // encode leaves & and < as they are, so that grep finds a URL.
 func encode(r Record) ([]byte, error) {
 	var leaf bytes.Buffer
@@ -85,12 +93,12 @@ func encode(r Record) ([]byte, error) {
 	return bytes.TrimSuffix(leaf.Bytes(), []byte("\n")), err
 }
 
-// Seal returns the log's head.
+// Seal returns the first line of an export of the log as it is now.
 func (l *DB) Seal() (Seal, error) {
 	_ = l.Flush() // what is on disk can be read even while nothing can be added
 	seal := Seal{Kind: sealKind, Format: exportFormat, Key: l.keys.public}
 	err := l.View(func(tx *bolt.Tx) error {
-		seal.Size, seal.Pruned = size(tx), prunedEdge(tx)
+		seal.Size, seal.Pruned = Size(tx), prunedEdge(tx)
 		return store.Meta.Get(tx, signedHeadKey, &seal.SignedHead)
 	})
 	return seal, err
@@ -123,4 +131,41 @@ func (l *DB) Each(after, last int64, visit func(record []byte) error) error {
 		}
 	}
 	return nil
+}
+
+// Edge is all that is needed to extend a tree: the roots of its full subtrees, largest first.
+type Edge struct {
+	Size  int64       `json:"size"`
+	Roots []tlog.Hash `json:"roots,omitempty"`
+}
+
+// Whole reports whether the edge has the roots that its size calls for.
+func (e Edge) Whole() bool { return e.Size >= 0 && len(e.Roots) == bits.OnesCount64(uint64(e.Size)) }
+
+func (e *Edge) add(leaf []byte) {
+	hash := tlog.RecordHash(leaf)
+	for n := e.Size; n&1 == 1; n >>= 1 {
+		last := len(e.Roots) - 1
+		hash, e.Roots = tlog.NodeHash(e.Roots[last], hash), e.Roots[:last]
+	}
+	e.Roots = append(e.Roots, hash)
+	e.Size++
+}
+
+func (e Edge) root() tlog.Hash {
+	hash := e.Roots[len(e.Roots)-1]
+	for _, left := range slices.Backward(e.Roots[:len(e.Roots)-1]) {
+		hash = tlog.NodeHash(left, hash)
+	}
+	return hash
+}
+
+// edgeIndexes are where a tree of a size stores the roots of its edge.
+func edgeIndexes(size int64) (indexes []int64) {
+	for level := bits.Len64(uint64(size)) - 1; level >= 0; level-- {
+		if size>>level&1 == 1 {
+			indexes = append(indexes, tlog.StoredHashIndex(level, size>>level-1))
+		}
+	}
+	return indexes
 }

@@ -20,20 +20,20 @@ const (
 	maxLine      = 1 << 20
 )
 
-// Seal is the first line of an export. The records follow, one a line.
+// Seal is the first line of an export: the signed head, and the key that verifies it. The records follow, one a line.
 type Seal struct {
 	Kind       string `json:"kind"`
 	Format     int    `json:"format"`
 	Size       int64  `json:"size"`
 	Key        string `json:"key"`
 	SignedHead string `json:"checkpoint"`
-	Kept       string `json:"kept,omitempty"`  // an earlier checkpoint, which some exports have
+	Kept       string `json:"kept,omitempty"`  // an earlier signed head, which some exports have
 	Pruned     Edge   `json:"pruned,omitzero"` // stands for the records before the first
 }
 
 // SealOf starts the export of a copy of a log.
-func SealOf(key, checkpoint string, pruned Edge, size int64) Seal {
-	return Seal{Kind: sealKind, Format: exportFormat, Size: size, Key: key, SignedHead: checkpoint, Pruned: pruned}
+func SealOf(key, signedHead string, pruned Edge, size int64) Seal {
+	return Seal{Kind: sealKind, Format: exportFormat, Size: size, Key: key, SignedHead: signedHead, Pruned: pruned}
 }
 
 // Read gives visit each record of an export or a listing, with its exact bytes,
@@ -70,7 +70,7 @@ func Read(lines io.Reader, seal func(Seal) error, visit func(r Record, leaf []by
 	return scanner.Err()
 }
 
-// Verify hashes an export anew, and checks it against its own checkpoints and
+// Verify hashes an export anew, and checks it against its own signed heads and
 // the kept ones, which show a log that was cut or rewritten since. A key that
 // is given must be the export's. It returns the seal, with the verified size.
 func Verify(export io.Reader, key string, kept ...string) (Seal, error) {

@@ -45,11 +45,11 @@ type Manifest struct {
 type layout struct {
 	database string
 	files    []string
-	// pinned are folders whose files go as soon as the database ceases to name them.
+	// pinned are folders whose files are deleted as soon as the database stops naming them, so a backup hard-links them first.
 	pinned  []string
 	folders []string
 	bulky   []string // only taken on request
-	// outdated are in no backup, and would not fit one that is restored.
+	// outdated are never backed up. A restore moves them aside, since they would not match the restored state.
 	outdated []string
 }
 
@@ -95,13 +95,13 @@ func tail(sum hash.Hash) []byte {
 
 var errDamaged = errors.New("the backup is cut short or damaged")
 
-// summed reads all of a backup but its tail, and then fails unless that fits.
-type summed struct {
+// checkedReader reads all of a backup but its tail, and then fails unless that fits.
+type checkedReader struct {
 	from *bufio.Reader
 	sum  hash.Hash
 }
 
-func (s summed) Read(p []byte) (int, error) {
+func (s checkedReader) Read(p []byte) (int, error) {
 	ahead, err := s.from.Peek(min(len(p), s.from.Size()-tailSize) + tailSize)
 	switch {
 	case len(ahead) > tailSize:

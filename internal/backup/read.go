@@ -18,14 +18,14 @@ import (
 // Reader is a backup of which only the manifest has been read.
 type Reader struct {
 	Manifest
-	body    summed
+	body    checkedReader
 	entries *tar.Reader
 }
 
 // Open reads the manifest.
 func Open(from io.Reader) (*Reader, error) {
 	const maxManifest = 64 << 10
-	r := &Reader{body: summed{bufio.NewReaderSize(from, 64<<10), sha256.New()}}
+	r := &Reader{body: checkedReader{bufio.NewReaderSize(from, 64<<10), sha256.New()}}
 	r.entries = tar.NewReader(r.body)
 	header, err := r.entries.Next()
 	if err == nil && header.Name == manifestName {

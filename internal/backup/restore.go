@@ -18,7 +18,7 @@ type Target struct {
 	Dir home.Dir
 	// Replace allows a folder that has a database.
 	Replace bool
-	// NewEpoch changes the unpacked state, in a folder of its own, so that nothing old acts again.
+	// NewEpoch changes the unpacked state before it is installed, so that no write or command from before the backup is repeated.
 	NewEpoch func(home.Dir) error
 }
 

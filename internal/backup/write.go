@@ -12,6 +12,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,7 +27,7 @@ import (
 type Source struct {
 	Kind Kind
 	Dir  home.Dir
-	// View reads the database of one that runs. Without it, Write takes the folder's lock and opens the database itself.
+	// View reads the database of a node or hub that is running. Without it, Write takes the folder's lock and opens the database itself.
 	View func(func(*bolt.Tx) error) error
 	// Bulky adds images and models.
 	Bulky bool
@@ -74,7 +75,7 @@ func (s Source) writeStopped(to io.Writer) error {
 	if err := s.Dir.CheckRestored(); err != nil {
 		return err
 	}
-	db, err := openAsItIs(path)
+	db, err := openUnchanged(path)
 	if err != nil {
 		return err
 	}
@@ -83,13 +84,13 @@ func (s Source) writeStopped(to io.Writer) error {
 	return s.Write(to)
 }
 
-func openAsItIs(path string) (*bolt.DB, error) {
+func openUnchanged(path string) (*bolt.DB, error) {
 	return store.OpenWith(path, []store.Bucket{store.Meta})
 }
 
 // checkDatabase reads every page in use.
 func checkDatabase(path string) error {
-	db, err := openAsItIs(path)
+	db, err := openUnchanged(path)
 	if err != nil {
 		return err
 	}
@@ -105,7 +106,7 @@ func (s Source) snapshot(scratch string) error {
 		}
 		return err
 	}
-	// A file that the transaction names exists just before it begins, or just after.
+	// Each file that the transaction names exists just before it begins or just after, so the folders are pinned at both times.
 	if err := pin(); err != nil {
 		return err
 	}
@@ -113,7 +114,7 @@ func (s Source) snapshot(scratch string) error {
 	if err := s.View(func(tx *bolt.Tx) error { return errors.Join(pin(), tx.CopyFile(copied, 0o600)) }); err != nil {
 		return err
 	}
-	return checkDatabase(copied) // or a damaged backup could take the place of a good one
+	return checkDatabase(copied) // otherwise a damaged backup could take the place of a good one
 }
 
 func linkAll(from, to string) error {
@@ -146,7 +147,7 @@ func (s Source) addAll(w writer, scratch string) error {
 	}
 	folders := parts.folders
 	if s.Bulky {
-		folders = append(folders[:len(folders):len(folders)], parts.bulky...)
+		folders = slices.Concat(folders, parts.bulky)
 	}
 	for _, folder := range folders {
 		if err := w.addTree(string(s.Dir), folder); err != nil {

@@ -24,7 +24,7 @@ func Portable(file *yamlfile.Document, dir string) ([]byte, error) {
 	if !keys.Has("brokers") {
 		c.Power.Meter, c.Power.BatteryMeter = nil, nil // they may name a broker that the node has
 	}
-	if err := keys.Locate(c.settle(dir, readFile)); err != nil {
+	if err := keys.Locate(c.normalize(dir, readFile)); err != nil {
 		return nil, err
 	}
 	if err := rewriteCAs(keys, func(path string) (string, error) {
@@ -54,8 +54,8 @@ type Change struct {
 func (c Change) Empty() bool { return bytes.Equal(c.Before, c.After) }
 
 // Apply replaces keys of the file with those that Portable returned. It does so only if the
-// result is valid, and then consent returns nil. Call DropSpareCAs once no Undo can follow.
-func (f *File) Apply(portable []byte, consent func(Change, *Config) error) error {
+// result is valid, and accept then returns nil. Call DropSpareCAs once no Undo can follow.
+func (f *File) Apply(portable []byte, accept func(Change, *Config) error) error {
 	keys, err := yamlfile.Parse("the config", portable)
 	if err != nil {
 		return err
@@ -74,12 +74,12 @@ func (f *File) Apply(portable []byte, consent func(Change, *Config) error) error
 			return err
 		}
 		change := Change{Keys: slices.DeleteFunc(slices.Clone(FleetKeys), func(key string) bool { return !keys.Has(key) }), Before: data}
-		if change.After, err = f.with(data, keys, change.Keys); err != nil {
+		if change.After, err = f.withKeys(data, keys, change.Keys); err != nil {
 			return err
 		}
 		after, err := parse(f.path, change.After, readFile)
 		if err == nil {
-			err = consent(change, after)
+			err = accept(change, after)
 		}
 		if err != nil || change.Empty() {
 			return err
@@ -88,8 +88,8 @@ func (f *File) Apply(portable []byte, consent func(Change, *Config) error) error
 	})
 }
 
-// with returns data with the keys of another file; and data itself, if that changes no value.
-func (f *File) with(data []byte, from *yamlfile.Document, keys []string) ([]byte, error) {
+// withKeys returns data with the given keys taken from another file. If no value changes, it returns data as it is.
+func (f *File) withKeys(data []byte, from *yamlfile.Document, keys []string) ([]byte, error) {
 	file, err := yamlfile.Parse(f.path, data)
 	if err != nil {
 		return nil, err
@@ -110,7 +110,7 @@ func (f *File) Undo(c Change) error {
 		if !bytes.Equal(data, c.After) {
 			before, err := yamlfile.Parse(f.path, c.Before)
 			if err == nil {
-				restored, err = f.with(data, before, c.Keys)
+				restored, err = f.withKeys(data, before, c.Keys)
 			}
 			if err != nil {
 				return err

@@ -39,21 +39,7 @@ func (c *Config) Broker(name string) (Broker, error) {
 	return b, fmt.Errorf("the node has no broker %s (%s)", clip(name), remedy)
 }
 
-func (c *Config) settleBrokers(dir string) error {
-	for _, name := range sortedKeys(c.Brokers) {
-		if err := grant.CheckBrokerName(name); err != nil {
-			return yamlfile.At(err, "brokers", name)
-		}
-		b := c.Brokers[name]
-		if err := b.settle(dir); err != nil {
-			return yamlfile.At(fmt.Errorf("broker %s: %w", name, err), "brokers", name)
-		}
-		c.Brokers[name] = b
-	}
-	return nil
-}
-
-func (b *Broker) settle(dir string) error {
+func (b *Broker) normalize(_, dir string) error {
 	if strings.Contains(b.URL, "@") {
 		return yamlfile.At(errors.New("url has a user or password (give them as user and secret)"), "url")
 	}
@@ -73,8 +59,11 @@ func (b *Broker) settle(dir string) error {
 	switch {
 	case text.Line(b.User) != b.User:
 		return yamlfile.At(errors.New("user is not one printable line"), "user")
+	case withTLS && b.CA != "":
+		roots, err := readCertificates(dir, b.CA, readFile)
+		b.Roots = string(roots)
+		return err
 	case withTLS:
-		return yamlfile.At(b.readCA(dir), "ca")
 	case b.CA != "":
 		return yamlfile.At(errors.New("ca means nothing without TLS (use mqtts://)"), "ca")
 	case b.Secret != "" && b.User == "":
@@ -82,20 +71,5 @@ func (b *Broker) settle(dir string) error {
 	case b.Secret != "" && !b.PlainMQTT && !onNode:
 		return errors.New("its password is not sent without TLS (use mqtts://, or add plain_mqtt: true)")
 	}
-	return nil
-}
-
-func (b *Broker) readCA(dir string) error {
-	if b.CA == "" {
-		return nil
-	}
-	data, err := readFile(resolve(dir, b.CA))
-	if err != nil {
-		return fmt.Errorf("ca: %w (give a PEM file, relative to hutch.yaml)", err)
-	}
-	if data, err = certificatesIn(data); err != nil {
-		return fmt.Errorf("ca %s: %w", b.CA, err)
-	}
-	b.Roots = string(data)
 	return nil
 }

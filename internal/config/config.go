@@ -3,9 +3,11 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -13,6 +15,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/broker"
 	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/internal/units"
@@ -89,26 +92,42 @@ func (c *Config) compileCeiling() (set *grant.Set, err error) {
 	return grant.Compile(rules)
 }
 
-// settleHost checks a decoded file and brings its values to one spelling. Paths are relative to dir.
-func (c *Config) settle(dir string, readCA func(path string) ([]byte, error)) error {
+// normalize checks a decoded file and brings its values to one spelling. Paths are relative to dir.
+func (c *Config) normalize(dir string, readCA func(path string) ([]byte, error)) error {
 	var err error
 	c.ceiling, err = c.compileCeiling()
 	return cmp.Or(
 		err,
 		yamlfile.At(checkName(c.Name), "name"),
-		yamlfile.At(c.VM.settle(), "vm"),
+		yamlfile.At(c.VM.normalize(), "vm"),
 		yamlfile.At(c.checkLabels(), "labels"),
-		yamlfile.At(c.settleHosts(dir, readCA), "hosts"),
-		yamlfile.At(c.settleUsers(), "users"),
-		yamlfile.At(c.settleSecrets(dir), "secrets"),
-		c.settleInference(dir),
-		c.settleSources(dir),
-		c.settleBrokers(dir),
-		c.settlePower(dir),
-		c.settleConsole(dir),
+		yamlfile.At(c.normalizeHosts(dir, readCA), "hosts"),
+		yamlfile.At(c.normalizeUsers(), "users"),
+		yamlfile.At(normalizeEach(c.Secrets, "secret", dir, grant.CheckSecretName, (*Secret).normalize), "secrets"),
+		c.normalizeInference(dir),
+		yamlfile.At(normalizeEach(c.Sources, "source", dir, checkSourceName, (*Source).normalize), "sources"),
+		yamlfile.At(normalizeEach(c.Brokers, "broker", dir, grant.CheckBrokerName, (*Broker).normalize), "brokers"),
+		yamlfile.At(c.normalizeMeter(c.Power.Meter), "power", "meter"),
+		yamlfile.At(c.normalizeMeter(c.Power.BatteryMeter), "power", "battery_meter"),
+		yamlfile.At(c.Console.normalize(dir), "console"),
 		yamlfile.At(c.Retention.check(), "retention"),
 		yamlfile.At(c.Fleet.check(), "fleet"),
 	)
+}
+
+// normalizeEach checks and normalizes the entries of a section, in the order of their names.
+func normalizeEach[T any](entries map[string]T, noun, dir string, checkKey func(string) error, normalize func(entry *T, name, dir string) error) error {
+	for _, name := range sortedKeys(entries) {
+		if err := checkKey(name); err != nil {
+			return yamlfile.At(err, name)
+		}
+		entry := entries[name]
+		if err := normalize(&entry, name, dir); err != nil {
+			return yamlfile.At(fmt.Errorf("%s %s: %w", noun, name, err), name)
+		}
+		entries[name] = entry
+	}
+	return nil
 }
 
 func checkName(name string) error {
@@ -119,9 +138,10 @@ func checkName(name string) error {
 	return nil
 }
 
-// choose puts value in lower case, and refuses it unless it is known.
-func choose(value *string, what string, known []string) error {
-	if *value = strings.ToLower(*value); !slices.Contains(known, *value) {
+// checkOneOf puts value in lower case, and refuses it unless it is known.
+func checkOneOf(value *string, what string, known []string) error {
+	*value = strings.ToLower(*value)
+	if !slices.Contains(known, *value) {
 		return fmt.Errorf("unknown %s %q (%s)", what, clip(*value), text.Hint(*value, known))
 	}
 	return nil
@@ -136,13 +156,13 @@ func (c *Config) checkLabels() error {
 	return nil
 }
 
-func (c *Config) settleUsers() error {
+func (c *Config) normalizeUsers() error {
 	for _, user := range sortedKeys(c.Users) {
 		if !oneWord.MatchString(user) {
 			return yamlfile.At(fmt.Errorf("%q is not a user (give one name or uid)", clip(user)), user)
 		}
 		for i := range c.Users[user] {
-			if err := choose(&c.Users[user][i], "role", roles); err != nil {
+			if err := checkOneOf(&c.Users[user][i], "role", roles); err != nil {
 				return yamlfile.At(err, user, i)
 			}
 		}
@@ -164,3 +184,66 @@ func (c *Config) Roles(uid uint32, name string) []string {
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
 func clip(s string) string { return text.Clip(s, 64) }
+
+// Fleet is how a node that has joined one uses its link.
+type Fleet struct {
+	// Brokers replace the addresses that the node was given when it joined.
+	Brokers []string `json:"brokers,omitempty"`
+	// PushDaily caps the bytes of images and models that it fetches in a day.
+	PushDaily units.Size `json:"push_daily" yamlfile:"nonzero"`
+	// KeepRecords is how many audit records it keeps of those that the hub holds.
+	KeepRecords int `json:"keep_records" yamlfile:"nonzero"`
+	// Trial is how long the hub has to answer under a configuration that the fleet has applied, before the node undoes it.
+	Trial units.Duration `json:"trial" yamlfile:"nonzero"`
+}
+
+var defaultFleet = Fleet{PushDaily: units.GiB, KeepRecords: 100_000, Trial: units.Duration(5 * time.Minute)}
+
+func (f Fleet) check() error {
+	if f.KeepRecords < 1 {
+		return yamlfile.At(errors.New("keep_records must be more than 0"), "keep_records")
+	}
+	if f.Brokers == nil {
+		return nil
+	}
+	return yamlfile.At(broker.Options{URLs: f.Brokers}.Check(), "brokers")
+}
+
+// VM says how the node runs its VMs.
+type VM struct {
+	Driver  string `json:"driver"`
+	Accel   string `json:"accel"`
+	Standby bool   `json:"standby,omitempty"`
+	Incus   Incus  `json:"incus"`
+}
+
+// Incus says where the driver of that name puts its instances.
+type Incus struct {
+	Socket  string `json:"socket"`
+	Project string `json:"project"`
+	Pool    string `json:"pool,omitempty"`
+}
+
+var (
+	defaultVM = VM{Driver: "qemu", Accel: "auto", Incus: Incus{Socket: "/var/lib/incus/unix.socket", Project: "hutch"}}
+
+	drivers      = []string{"qemu", "incus"}
+	accelerators = []string{"auto", "kvm", "tcg"}
+	projectName  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.-]{0,62}$`)
+)
+
+func (v *VM) normalize() error {
+	var socket, project error
+	if !filepath.IsAbs(v.Incus.Socket) {
+		socket = fmt.Errorf("%q is not an absolute path (Incus's own is %s)", clip(v.Incus.Socket), defaultVM.Incus.Socket)
+	}
+	if name := v.Incus.Project; !projectName.MatchString(name) || name == "default" {
+		project = fmt.Errorf("%q cannot be hutch's own project (give a name of letters, digits, dots and dashes, other than default)", clip(name))
+	}
+	return cmp.Or(
+		yamlfile.At(checkOneOf(&v.Driver, "driver", drivers), "driver"),
+		yamlfile.At(checkOneOf(&v.Accel, "accel", accelerators), "accel"),
+		yamlfile.At(socket, "incus", "socket"),
+		yamlfile.At(project, "incus", "project"),
+	)
+}

@@ -37,12 +37,8 @@ const defaultConsoleAddress = "127.0.0.1:7420"
 
 var webhookFormats = []string{"ntfy", "slack", "json"}
 
-func (c *Config) settleConsole(dir string) error {
-	return yamlfile.At(c.Console.Settle(dir), "console")
-}
-
-// Settle checks the section and brings its values to one spelling. Paths are relative to dir.
-func (c *Console) Settle(dir string) error {
+// normalize checks the section and brings its values to one spelling. Paths are relative to dir.
+func (c *Console) normalize(dir string) error {
 	if (c.TLS.Cert == "") != (c.TLS.Key == "") {
 		return yamlfile.At(errors.New("tls needs both cert and key, as PEM files"), "tls")
 	}
@@ -51,11 +47,11 @@ func (c *Console) Settle(dir string) error {
 		c.Listen = cmp.Or(c.Listen, defaultConsoleAddress)
 	}
 	for i := range c.Webhooks {
-		if err := c.Webhooks[i].settle(dir); err != nil {
+		if err := c.Webhooks[i].normalize(dir); err != nil {
 			return yamlfile.At(err, "webhooks", i)
 		}
 	}
-	return cmp.Or(yamlfile.At(c.settleListen(), "listen"), yamlfile.At(c.settlePublicURL(), "public_url"))
+	return cmp.Or(yamlfile.At(c.normalizeListen(), "listen"), yamlfile.At(c.normalizePublicURL(), "public_url"))
 }
 
 func resolveAll(dir string, paths ...*string) {
@@ -72,7 +68,7 @@ func IsLoopback(host string) bool {
 	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
 }
 
-func (c *Console) settleListen() error {
+func (c *Console) normalizeListen() error {
 	if c.Listen == "" {
 		return nil
 	}
@@ -86,12 +82,13 @@ func (c *Console) settleListen() error {
 	}
 	c.Listen = net.JoinHostPort(host, port)
 	if !IsLoopback(host) && c.TLS.Cert == "" {
-		return fmt.Errorf("the console would be on the network at %s without TLS (add tls: {cert: FILE, key: FILE}, or listen on 127.0.0.1 behind a reverse proxy)", c.Listen)
+		return fmt.Errorf("the console would be on the network at %s without TLS "+
+			"(add tls: {cert: FILE, key: FILE}, or listen on 127.0.0.1 behind a reverse proxy)", c.Listen)
 	}
 	return nil
 }
 
-func (c *Console) settlePublicURL() error {
+func (c *Console) normalizePublicURL() error {
 	if c.PublicURL == "" {
 		return nil
 	}
@@ -109,7 +106,7 @@ func isPrivateInTransit(u *url.URL) bool {
 	return u.Scheme == "https" || u.Scheme == "http" && IsLoopback(u.Hostname())
 }
 
-func (w *Webhook) settle(dir string) error {
+func (w *Webhook) normalize(dir string) error {
 	u, err := url.Parse(w.URL)
 	if err != nil || u.Hostname() == "" || u.Scheme != "https" && u.Scheme != "http" {
 		return errors.New("a webhook needs a url that starts with https:// or http://")
@@ -118,10 +115,11 @@ func (w *Webhook) settle(dir string) error {
 		return errors.New("this webhook's token or password would go without TLS (use https://)")
 	}
 	if w.Format == "" {
-		if w.Format = map[string]string{"ntfy.sh": "ntfy", "hooks.slack.com": "slack"}[strings.ToLower(u.Hostname())]; w.Format == "" {
-			return errors.New("this webhook needs a format: " + strings.Join(webhookFormats, ", "))
-		}
+		w.Format = map[string]string{"ntfy.sh": "ntfy", "hooks.slack.com": "slack"}[strings.ToLower(u.Hostname())]
+	}
+	if w.Format == "" {
+		return errors.New("this webhook needs a format: " + strings.Join(webhookFormats, ", "))
 	}
 	resolveAll(dir, &w.TokenFile, &w.CA)
-	return yamlfile.At(choose(&w.Format, "format", webhookFormats), "format")
+	return yamlfile.At(checkOneOf(&w.Format, "format", webhookFormats), "format")
 }

@@ -41,7 +41,7 @@ func (f *File) SetHost(name string, h api.HostSettings, caPEM []byte) error {
 		h.CA = nameCA(caPEM)
 	}
 	alone := api.HostSettings{Address: h.Address, Pin: h.Pin}
-	if err := settleHost(&alone, "", nil); err != nil {
+	if err := normalizeHost(&alone, "", nil); err != nil {
 		return fmt.Errorf("host %s: %w", key, err)
 	}
 	h.Address, h.Pin = alone.Address, alone.Pin

@@ -2,14 +2,22 @@ package config
 
 import (
 	"errors"
+	"fmt"
+	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/hutch/hutch/internal/units"
+	"github.com/hutch/hutch/internal/yamlfile"
 )
 
 const (
-	// settleTime is how long a changed file must stay as it is before it is believed. An editor
+	// settleTime is how long a changed file must stay as it is before it is used. An editor
 	// may empty or rename it on the way, and an empty file has no policy.
 	settleTime  = 50 * time.Millisecond
 	settleTries = 20
@@ -54,7 +62,7 @@ func (f *File) Current() (*Config, error) {
 	for try := 0; f.stamps == nil || f.changed(); try++ {
 		if try == settleTries {
 			f.stamps = nil
-			return nil, &os.PathError{Op: "read", Path: f.path, Err: errRestless}
+			return nil, &os.PathError{Op: "read", Path: f.path, Err: errKeepsChanging}
 		}
 		first := f.stamps == nil && try == 0
 		f.reload()
@@ -63,7 +71,7 @@ func (f *File) Current() (*Config, error) {
 		}
 	}
 	if err := f.err; err != nil {
-		if isPassing(err) {
+		if isTransient(err) {
 			f.stamps = nil
 		}
 		return nil, err
@@ -99,18 +107,88 @@ func (f *File) recent() bool {
 	return false
 }
 
-var errRestless = errors.New("it keeps changing (stop the program that writes it)")
+var errKeepsChanging = errors.New("it keeps changing (stop the program that writes it)")
 
-// isPassing reports whether reading could succeed next time with no change to the files.
-func isPassing(err error) bool {
+// isTransient reports whether reading could succeed next time with no change to the files.
+func isTransient(err error) bool {
 	var errno syscall.Errno
 	return errors.As(err, &errno) && errno != syscall.ENOENT
 }
 
-// OrDefault is for what must go on while the file is broken. Allow nothing by it.
+// OrDefault returns the defaults while the file is broken, for work that must go on. Never use it to allow a request.
 func (f *File) OrDefault() *Config {
 	if cfg, err := f.Current(); err == nil {
 		return cfg
 	}
 	return Default()
+}
+
+const maxFileSize = 4 * units.MiB
+
+// Load reads the file at path. Where there is none, it returns the defaults.
+func Load(path string) (*Config, error) { return load(path, readFile) }
+
+func load(path string, read func(string) ([]byte, error)) (*Config, error) {
+	data, err := readOptional(path, read)
+	if err != nil {
+		return nil, err
+	}
+	return parse(path, data, read)
+}
+
+// readOptional treats a missing file as empty. A dangling link is an error, since an empty file has no policy.
+func readOptional(path string, read func(string) ([]byte, error)) ([]byte, error) {
+	data, err := read(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if target, notLink := os.Readlink(path); notLink == nil {
+			return nil, fmt.Errorf("%s links to %s, which is missing (restore it, or remove the link)", path, target)
+		}
+		return nil, nil
+	}
+	return data, err
+}
+
+func parse(path string, data []byte, readCA func(string) ([]byte, error)) (*Config, error) {
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	c := Default()
+	if err := yamlfile.Decode(path, data, c); err != nil {
+		return nil, err
+	}
+	if err := c.normalize(dir, readCA); err != nil {
+		return nil, yamlfile.Locate(path, data, err)
+	}
+	return c, nil
+}
+
+// readFile reads a regular file of bounded size. It does not block if the path is a named pipe.
+func readFile(path string) ([]byte, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, errors.Join(err, fmt.Errorf("%s is not a regular file", path))
+	}
+	data, err := io.ReadAll(io.LimitReader(file, int64(maxFileSize)+1))
+	if units.Size(len(data)) > maxFileSize {
+		return nil, fmt.Errorf("%s is larger than %s", path, maxFileSize)
+	}
+	return data, err
+}
+
+// resolve makes a path from the file absolute.
+func resolve(dir, path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		if home, err := os.UserHomeDir(); err == nil {
+			return filepath.Join(home, rest)
+		}
+	}
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
 }

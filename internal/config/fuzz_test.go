@@ -10,7 +10,8 @@ import (
 
 func FuzzParse(f *testing.F) {
 	f.Add([]byte("name: a\nlabels: {a: b}\nhosts:\n  k.lan: {address: '10.0.0.1:1'}\npolicy:\n  - read: https://a.test/**\nlimits: {log: 1MiB}\n" +
-		"approvals: {hold: 1s}\npower: {budget: 6W, daily: 1Wh, battery_floor: 20%, max_temp: 75C}\nsources: {a: {file: /a}}\nmodels: {a: {file: /a, size: 2x2}}\n"))
+		"approvals: {hold: 1s}\npower: {budget: 6W, daily: 1Wh, battery_floor: 20%, max_temp: 75C}\n" +
+		"sources: {a: {file: /a}}\nmodels: {a: {file: /a, size: 2x2}}\n"))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		c, err := parse("hutch.yaml", file, func(string) ([]byte, error) { return nil, fs.ErrNotExist })
 		if err != nil {

@@ -36,27 +36,27 @@ func canonicalHostPort(s string) (string, error) {
 	return grant.JoinHost(name, port), err
 }
 
-func (c *Config) settleHosts(dir string, readCA func(string) ([]byte, error)) error {
-	settled := map[string]api.HostSettings{}
+func (c *Config) normalizeHosts(dir string, readCA func(string) ([]byte, error)) error {
+	normalized := map[string]api.HostSettings{}
 	for _, name := range sortedKeys(c.Hosts) {
 		host := c.Hosts[name]
 		key, err := canonicalHostPort(name)
-		if _, twice := settled[key]; err == nil && twice {
+		if _, twice := normalized[key]; err == nil && twice {
 			err = fmt.Errorf("host %s is listed twice (remove one)", key)
 		}
 		if err == nil {
-			err = settleHost(&host, dir, readCA)
+			err = normalizeHost(&host, dir, readCA)
 		}
 		if err != nil {
 			return yamlfile.At(err, name)
 		}
-		settled[key] = host
+		normalized[key] = host
 	}
-	c.Hosts = settled
+	c.Hosts = normalized
 	return nil
 }
 
-func settleHost(h *api.HostSettings, dir string, readCA func(string) ([]byte, error)) (err error) {
+func normalizeHost(h *api.HostSettings, dir string, readCA func(string) ([]byte, error)) (err error) {
 	if h.Address != "" {
 		if h.Address, err = canonicalHostPort(h.Address); err != nil {
 			return yamlfile.At(fmt.Errorf("address: %w", err), "address")
@@ -68,17 +68,26 @@ func settleHost(h *api.HostSettings, dir string, readCA func(string) ([]byte, er
 		}
 	}
 	if h.CA != "" {
-		data, err := readCA(resolve(dir, h.CA))
+		data, err := readCertificates(dir, h.CA, readCA)
 		if err != nil {
-			return yamlfile.At(fmt.Errorf("ca: %w (give a PEM file, relative to hutch.yaml)", err), "ca")
-		}
-		if data, err = certificatesIn(data); err != nil {
-			return yamlfile.At(fmt.Errorf("ca %s: %w", h.CA, err), "ca")
+			return err
 		}
 		h.Roots = x509.NewCertPool()
 		h.Roots.AppendCertsFromPEM(data)
 	}
 	return nil
+}
+
+// readCertificates returns those in the file that a ca key names.
+func readCertificates(dir, name string, read func(string) ([]byte, error)) ([]byte, error) {
+	data, err := read(resolve(dir, name))
+	if err != nil {
+		return nil, yamlfile.At(fmt.Errorf("ca: %w (give a PEM file, relative to hutch.yaml)", err), "ca")
+	}
+	if data, err = certificatesIn(data); err != nil {
+		return nil, yamlfile.At(fmt.Errorf("ca %s: %w", name, err), "ca")
+	}
+	return data, nil
 }
 
 // pinSpelling also takes the line that "openssl x509 -fingerprint -sha256" prints.
@@ -95,12 +104,7 @@ func canonicalPin(pin string) (string, error) {
 // certificatesIn returns the certificates of a PEM file, without any key that lies beside them.
 func certificatesIn(data []byte) ([]byte, error) {
 	var kept []byte
-	rest := []byte(text.Decode(data))
-	for {
-		var block *pem.Block
-		if block, rest = pem.Decode(rest); block == nil {
-			break
-		}
+	for block, rest := pem.Decode([]byte(text.Decode(data))); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type != "CERTIFICATE" {
 			continue
 		}

@@ -43,12 +43,7 @@ func (i Infer) WithDefaults(host units.Size) Infer {
 
 var providers = []string{"auto", "tensorrt", "cuda", "xnnpack", "cpu"}
 
-func (c *Config) settleInference(dir string) error {
-	place := func(path *string) {
-		if *path != "" {
-			*path = resolve(dir, *path)
-		}
-	}
+func (c *Config) normalizeInference(dir string) error {
 	for _, name := range sortedKeys(c.Models) {
 		if err := model.CheckName(name); err != nil {
 			return yamlfile.At(err, "models", name)
@@ -57,15 +52,13 @@ func (c *Config) settleInference(dir string) error {
 		if m.File == "" {
 			return yamlfile.At(errors.New("a model needs the key file"), "models", name)
 		}
-		place(&m.File)
-		place(&m.Labels)
+		resolveAll(dir, &m.File, &m.Labels)
 		c.Models[name] = m
 	}
 	infer := &c.Infer
-	place(&infer.Runtime)
-	place(&infer.Vaccel)
+	resolveAll(dir, &infer.Runtime, &infer.Vaccel)
 	for i := range infer.Plugins {
-		place(&infer.Plugins[i])
+		resolveAll(dir, &infer.Plugins[i])
 	}
 	for i, device := range infer.Devices {
 		if !strings.HasPrefix(filepath.Clean(device), "/dev/") {
@@ -78,7 +71,7 @@ func (c *Config) settleInference(dir string) error {
 	if infer.Provider == "" {
 		return nil
 	}
-	err := choose(&infer.Provider, "provider", providers)
+	err := checkOneOf(&infer.Provider, "provider", providers)
 	if infer.Provider == "auto" {
 		infer.Provider = ""
 	}

@@ -48,11 +48,7 @@ func (p Power) Validate() error {
 	return nil
 }
 
-func (c *Config) settlePower(string) error {
-	return cmp.Or(yamlfile.At(c.settleMeter(c.Power.Meter), "power", "meter"), yamlfile.At(c.settleMeter(c.Power.BatteryMeter), "power", "battery_meter"))
-}
-
-func (c *Config) settleMeter(m *Meter) error {
+func (c *Config) normalizeMeter(m *Meter) error {
 	switch {
 	case m == nil:
 		return nil

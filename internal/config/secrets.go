@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -25,24 +24,10 @@ type Secret struct {
 	Basic   string         `json:"basic,omitempty"` // the user whose password it is
 }
 
-func (c *Config) settleSecrets(dir string) error {
-	for _, name := range sortedKeys(c.Secrets) {
-		if err := grant.CheckSecretName(name); err != nil {
-			return yamlfile.At(err, name)
-		}
-		secret := c.Secrets[name]
-		if secret.Hosts == nil {
-			secret.Hosts = grant.SecretHosts(name)
-		}
-		if err := secret.settle(dir); err != nil {
-			return yamlfile.At(fmt.Errorf("secret %s: %w", name, err), name)
-		}
-		c.Secrets[name] = secret
+func (s *Secret) normalize(name, dir string) (err error) {
+	if s.Hosts == nil {
+		s.Hosts = grant.SecretHosts(name)
 	}
-	return nil
-}
-
-func (s *Secret) settle(dir string) (err error) {
 	switch first := cmp.Or(s.Command, s.File, s.Credential); {
 	case first == "" || first != s.Command+s.File+s.Credential:
 		return errors.New("it needs exactly one of command, file and credential (store a fixed value with hutch secret set)")
@@ -65,9 +50,7 @@ func (s *Secret) settle(dir string) (err error) {
 			return yamlfile.At(err, "hosts", i)
 		}
 	}
-	if s.File != "" {
-		s.File = resolve(dir, s.File)
-	}
+	resolveAll(dir, &s.File)
 	s.Refresh = cmp.Or(s.Refresh, units.Duration(5*time.Minute))
 	return nil
 }

@@ -26,26 +26,19 @@ type Source struct {
 
 var (
 	sourceName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,63}$`)
-	literal    = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
+	escapeGlob = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
 )
 
-func (c *Config) settleSources(dir string) error {
-	for _, name := range sortedKeys(c.Sources) {
-		if !sourceName.MatchString(name) {
-			return yamlfile.At(fmt.Errorf("%q is not a name for a source (use up to 64 letters, digits, dots, dashes and underscores)", clip(name)), "sources", name)
-		}
-		source := c.Sources[name]
-		if err := source.settle(dir); err != nil {
-			return yamlfile.At(fmt.Errorf("source %s: %w", name, err), "sources", name)
-		}
-		c.Sources[name] = source
+func checkSourceName(name string) error {
+	if !sourceName.MatchString(name) {
+		return fmt.Errorf("%q is not a name for a source (use up to 64 letters, digits, dots, dashes and underscores)", clip(name))
 	}
 	return nil
 }
 
-func (s *Source) settle(dir string) error {
+func (s *Source) normalize(_, dir string) error {
 	_, badPattern := filepath.Match(s.Newest, "")
-	patience := 5 * time.Second
+	defaultTimeout := 5 * time.Second
 	switch first := cmp.Or(s.File, s.Newest, s.Command); {
 	case first == "" || first != s.File+s.Newest+s.Command:
 		return errors.New("it needs exactly one of file, newest and command")
@@ -56,14 +49,14 @@ func (s *Source) settle(dir string) error {
 	case s.File != "":
 		s.File = resolve(dir, s.File)
 	case s.Newest != "":
-		s.Newest = resolve(literal.Replace(dir), s.Newest)
+		s.Newest = resolve(escapeGlob.Replace(dir), s.Newest)
 	default:
-		patience = 30 * time.Second
+		defaultTimeout = 30 * time.Second
 	}
 	s.Settle = cmp.Or(s.Settle, new(units.Duration(time.Second)))
 	if s.Timeout > 0 && s.Command == "" && s.Timeout <= *s.Settle {
 		return yamlfile.At(fmt.Errorf("timeout leaves a new file no time to settle (use more than %v, or lower settle)", *s.Settle), "timeout")
 	}
-	s.Timeout = cmp.Or(s.Timeout, max(units.Duration(patience), 2**s.Settle))
+	s.Timeout = cmp.Or(s.Timeout, max(units.Duration(defaultTimeout), 2**s.Settle))
 	return nil
 }

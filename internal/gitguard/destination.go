@@ -28,7 +28,7 @@ func Open(dir string) (*Destination, error) {
 		return nil, err
 	}
 	d := &Destination{dir: resolved, gitDirs: map[string]bool{}}
-	if err := d.inUse.addUsers(); err != nil {
+	if err := d.inUse.addUserFiles(); err != nil {
 		return nil, err
 	}
 	inGit, at := false, "/"
@@ -87,7 +87,7 @@ func (d *Destination) visit(dir string) (bool, error) {
 	return false, nil
 }
 
-// completesGitDir reports whether dir lacks only that name to be a repository, which several copies could bring about.
+// completesGitDir reports whether dir lacks only that name to be a repository. A task could build one over several copies.
 func completesGitDir(dir, name string) bool {
 	switch folded := fold(name); folded {
 	case "head", "objects", "refs", "commondir":

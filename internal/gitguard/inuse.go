@@ -17,8 +17,8 @@ type pathsInUse struct {
 	existing []fs.FileInfo // for the spellings that only the file system knows
 }
 
-// addUsers adds what holds in every repository.
-func (u *pathsInUse) addUsers() error {
+// addUserFiles adds the system's and the user's settings, which apply in every repository.
+func (u *pathsInUse) addUserFiles() error {
 	for _, file := range []string{
 		"/etc/gitconfig", "/usr/share/git-core/templates", os.Getenv("HOME") + "/.gitconfig", hostgit.UserFolder() + "/config",
 		os.Getenv("GIT_CONFIG_SYSTEM"), os.Getenv("GIT_CONFIG_GLOBAL"), os.Getenv("GIT_TEMPLATE_DIR"),

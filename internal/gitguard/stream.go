@@ -18,7 +18,7 @@ type Stream struct {
 	seen map[key]marks
 }
 
-// key stands for a path, in a size that a guest cannot choose.
+// key is the hash of a path, so that a guest's long names cannot make the map large.
 type key [16]byte
 
 type marks uint8

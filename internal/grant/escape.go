@@ -142,5 +142,5 @@ func cutAt(s, characters string) string {
 	return s
 }
 
-// foldCase also joins the letters that only one of the two directions joins, such as ſ and s.
+// foldCase goes through upper case first, so that letters such as ſ, which only that makes equal to s, are folded too.
 func foldCase(s string) string { return strings.ToLower(strings.ToUpper(s)) }

@@ -7,21 +7,21 @@ import (
 
 const formReason = "its form may hold a _method field, which overrides the method (a form must be plain and at most 1MiB to be inspected)"
 
-// finding is what one set makes of a request.
+// finding is one set's classification of a request. Judge combines the task's and the policy's into a Verdict.
 type finding struct {
-	class     Class
-	decider   *line  // nil if no line matched
-	reason    string // why it is denied, where the lines alone do not say
-	malformed bool
-	allowing  []*line // in the set's order
-	holding   []*line // the lines that make it a write, whether or not they allow it
-	discovery bool
-	api       string
-	opaque    bool
-	rates     []Rate
+	class      Class
+	decider    *line  // nil if no line matched
+	reason     string // why it is denied, where the lines alone do not say
+	malformed  bool
+	allowing   []*line // in the set's order
+	writeLines []*line // the lines that make it a write, whether or not they allow it
+	discovery  bool
+	api        string
+	opaque     bool
+	rates      []Rate
 }
 
-// scope is the lines of one set that bear on a request.
+// scope is a request, with the lines of one set that may apply to it.
 type scope struct {
 	*subject
 	sites   []*site // on its host
@@ -36,7 +36,7 @@ func (s *Set) scope(r *subject) scope {
 		gitHost, c.near = gitHost || site.git, site.appendCandidates(c.near, r)
 		c.cluster = c.cluster || slices.ContainsFunc(site.clusters, func(l *line) bool { return l.onOrigin(r.Request) })
 	}
-	c.near = slices.DeleteFunc(inOrder(c.near), func(l *line) bool { return !l.nears(r, gitHost) })
+	c.near = slices.DeleteFunc(inOrder(c.near), func(l *line) bool { return !l.mayMatch(r, gitHost) })
 	return c
 }
 
@@ -68,11 +68,11 @@ func (c scope) find() finding {
 		if class != Deny {
 			f.allowing = append(f.allowing, l)
 		}
-		yields := readTool && l.api == apiMCP && l.rule.Tools == nil
-		if !yields && (class == Write || l.kind != kindDeny && l.restricts(c.subject, api)) {
-			f.holding = append(f.holding, l)
+		overruled := readTool && l.api == apiMCP && l.rule.Tools == nil
+		if !overruled && (class == Write || l.kind != kindDeny && l.restricts(c.subject, api)) {
+			f.writeLines = append(f.writeLines, l)
 		}
-		if l.rate.Count > 0 && (class != Deny || slices.Contains(f.holding, l) || l.kind == kindRead && l.holdsMethod(c.Method, safeMethods)) {
+		if l.rate.Count > 0 && (class != Deny || slices.Contains(f.writeLines, l) || l.kind == kindRead && l.restrictsMethod(c.Method, safeMethods)) {
 			f.rates = append(f.rates, l.rate)
 		}
 	}
@@ -96,19 +96,19 @@ func (c scope) refusal() (finding, bool) {
 	for _, l := range c.near {
 		if l.kind == kindDeny && l.restricts(c.subject, l.api) {
 			f := finding{class: Deny, decider: l}
-			if c.overrides && !l.holdsMethod(c.Method, nil) {
+			if c.overrides && !l.restrictsMethod(c.Method, nil) {
 				f.reason = formReason
 			}
 			return f, true
 		}
 	}
-	bearing := c.near
+	relevant := c.near
 	if c.cluster && c.Scheme != "tcp" && c.operation(apiKubernetes).Problem != "" {
 		for _, site := range c.sites {
-			bearing = inOrder(slices.Concat(bearing, site.clusters))
+			relevant = inOrder(slices.Concat(relevant, site.clusters))
 		}
 	}
-	for _, l := range bearing {
+	for _, l := range relevant {
 		if l.api != "" && c.Scheme != "tcp" && c.operation(l.api).Problem != "" {
 			return finding{class: Deny, decider: l, malformed: true, reason: c.operation(l.api).Problem}, true
 		}
@@ -125,9 +125,9 @@ func (c scope) conclude(f *finding) {
 		return
 	}
 	f.class, f.decider, f.reason = Read, f.allowing[0], ""
-	if len(f.holding) > 0 {
+	if len(f.writeLines) > 0 {
 		f.class = Write
-		f.decider = slices.MaxFunc(f.holding, func(a, b *line) int { return a.approvers(1) - b.approvers(1) })
+		f.decider = slices.MaxFunc(f.writeLines, func(a, b *line) int { return a.approvers(1) - b.approvers(1) })
 	}
 	for _, l := range f.allowing {
 		if f.api == "" {
@@ -142,16 +142,16 @@ func (c scope) nearMiss() string {
 	for _, l := range c.near {
 		switch {
 		case l.kind == kindDeny:
-		case !l.sparesBroker(c.subject):
+		case !l.avoidsSystemTopics(c.subject):
 			return "no wildcard covers a topic that starts with $"
 		case c.Scheme == MQTT:
 			return fmt.Sprintf("it differs from %q in letter case", l.rule)
-		case l.onOrigin(c.Request) && !l.reaches(c.subject) && l.api != apiGit:
+		case l.onOrigin(c.Request) && !l.matches(c.subject) && l.api != apiGit:
 			return fmt.Sprintf("it matches %q only as some servers read it (mind letter case, slashes, escapes and repeated parameters)", l.rule)
-		case !l.reaches(c.subject):
+		case !l.matches(c.subject):
 		case c.Upgrade != "":
 			return "an upgrade cannot be inspected, so it needs a line of its own"
-		case c.overrides && l.kind == kindRead && l.takesMethod(c.Method, safeMethods):
+		case c.overrides && l.kind == kindRead && l.allowsMethod(c.Method, safeMethods):
 			return formReason
 		case l.rule.Branches != nil:
 			return fmt.Sprintf("%q allows only pushes to the branches %q", l.rule, l.rule.Branches)
@@ -172,7 +172,7 @@ func (l *line) approvers(unset int) int {
 // approvers is the highest count among the lines that make the request a write.
 func (f finding) approvers(unset int) int {
 	highest := 0
-	for _, l := range f.holding {
+	for _, l := range f.writeLines {
 		highest = max(highest, l.approvers(unset))
 	}
 	return highest
@@ -180,7 +180,7 @@ func (f finding) approvers(unset int) int {
 
 // grantsWrite reports whether a line allows the request as a write, and does not merely hold it back.
 func (f finding) grantsWrite() bool {
-	return slices.ContainsFunc(f.holding, func(l *line) bool { return slices.Contains(f.allowing, l) })
+	return slices.ContainsFunc(f.writeLines, func(l *line) bool { return slices.Contains(f.allowing, l) })
 }
 
 // secrets lists the different secrets of the allowing lines.

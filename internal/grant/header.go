@@ -36,7 +36,8 @@ func canonicalHeader(header map[string][]string) (kept map[string][]string, upgr
 		}
 		key := titleCase(name)
 		for _, value := range header[name] {
-			if size += len(name) + len(value); size > maxHeader {
+			size += len(name) + len(value)
+			if size > maxHeader {
 				return nil, "", errors.New("the headers are larger than 128KiB (send the data in a body)")
 			}
 			if !isHeaderValue(value) {
@@ -67,7 +68,7 @@ func canonicalHeader(header map[string][]string) (kept map[string][]string, upgr
 
 var headerSeparators = strings.NewReplacer("_", "-", ".", "-")
 
-// foldHeader joins the spellings that CGI and its heirs cannot tell apart.
+// foldHeader gives one spelling to the names that CGI-style servers cannot tell apart, such as X_A and X-A.
 func foldHeader(name string) string { return headerSeparators.Replace(strings.ToLower(name)) }
 
 // titleCase spells a name as net/http does.

@@ -32,7 +32,8 @@ func CanonicalHost(host string) (string, error) {
 	if len(bare) > 253 || !hostName.MatchString(bare) {
 		return "", fmt.Errorf("%q is not a host name (use ASCII letters, digits, - and dots; write other scripts in their xn-- form)", clip(host))
 	}
-	if bare = strings.ToLower(bare); numericEnding.MatchString(bare) {
+	bare = strings.ToLower(bare)
+	if numericEnding.MatchString(bare) {
 		return "", fmt.Errorf("%q is an odd spelling of an address (write four decimal numbers, like 192.0.2.1)", host)
 	}
 	return bare, nil
@@ -115,7 +116,8 @@ func parseHostPattern(pattern string) (string, error) {
 	case err != nil:
 		return "", err
 	case isOwnMachine(host):
-		return "", fmt.Errorf("%s is the VM itself, which needs no grant (to reach a service on the node, give it a name with hutch host add, and grant that name)", pattern)
+		return "", fmt.Errorf("%s is the VM itself, which needs no grant "+
+			"(to reach a service on the node, give it a name with hutch host add, and grant that name)", pattern)
 	case wildcard != "" && (isAddress(host) || under(host, "hutch")):
 		return "", fmt.Errorf("%s matches nothing: wildcards cover neither addresses nor .hutch (name each host)", pattern)
 	}
@@ -139,7 +141,7 @@ func hostKeys(host string) []string {
 }
 
 func isAddress(host string) bool {
-	if host == "" || host[len(host)-1] > '9' && !strings.Contains(host, ":") { // spares most names the cost of an error
+	if host == "" || host[len(host)-1] > '9' && !strings.Contains(host, ":") { // for most names, this avoids allocating ParseAddr's error
 		return false
 	}
 	_, err := netip.ParseAddr(host)

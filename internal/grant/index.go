@@ -5,10 +5,10 @@ import (
 	"strings"
 )
 
-// site is the lines of one host pattern, indexed so that a verdict meets only those near its path.
+// site is the lines of one host pattern, indexed so that a verdict looks only at those that may match its path.
 type site struct {
 	lines    []*line // in the set's order
-	paths    branch
+	paths    pathTree
 	git      bool     // some line says so
 	clusters []*line  // the Kubernetes lines
 	secrets  []string // without repeats
@@ -40,13 +40,13 @@ func (s *site) appendCandidates(lines []*line, r *subject) []*line {
 	return lines
 }
 
-// branch is a tree of path patterns, as far as each one's first **.
-type branch struct {
+// pathTree is a tree of path patterns, as far as each one's first **.
+type pathTree struct {
 	lines []*line
-	next  map[string]*branch // every segment that has a star is under star
+	next  map[string]*pathTree // every segment that has a star is under star
 }
 
-func (b *branch) add(pattern []string, l *line) {
+func (b *pathTree) add(pattern []string, l *line) {
 	for _, segment := range pattern {
 		if segment == starStar {
 			break
@@ -55,10 +55,10 @@ func (b *branch) add(pattern []string, l *line) {
 			segment = star
 		}
 		if b.next == nil {
-			b.next = map[string]*branch{}
+			b.next = map[string]*pathTree{}
 		}
 		if b.next[segment] == nil {
-			b.next[segment] = new(branch)
+			b.next[segment] = new(pathTree)
 		}
 		b = b.next[segment]
 	}
@@ -67,7 +67,7 @@ func (b *branch) add(pattern []string, l *line) {
 	}
 }
 
-func (b *branch) appendAlong(lines []*line, path readPath) []*line {
+func (b *pathTree) appendAlong(lines []*line, path readPath) []*line {
 	for i, how := range path {
 		if i == 0 || !slices.Equal(how.exact, path[i-1].exact) {
 			lines = b.appendPrefixes(lines, how.exact)
@@ -79,7 +79,7 @@ func (b *branch) appendAlong(lines []*line, path readPath) []*line {
 	return lines
 }
 
-func (b *branch) appendPrefixes(lines []*line, path []string) []*line {
+func (b *pathTree) appendPrefixes(lines []*line, path []string) []*line {
 	if b == nil {
 		return lines
 	}

@@ -1,12 +1,15 @@
 package grant
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/hutch/hutch/internal/protocol"
+	"github.com/hutch/hutch/internal/units"
 )
 
 // InspectLimit is how much of a body is judged.
@@ -21,7 +24,7 @@ const (
 	Write Class = "write"
 )
 
-// Verdict is a class with its grounds, and what the gate needs to act on it.
+// Verdict is a class with the reason for it, and what the gate needs to act on it.
 type Verdict struct {
 	Class  Class
 	Rule   string // the deciding line; empty if none matched
@@ -41,7 +44,7 @@ type Verdict struct {
 	Supersedes []Supersede
 }
 
-// Side says whose line something comes from.
+// Side says whether a line is the policy's, the task's or an ancestor's.
 type Side struct {
 	Policy     bool // the policy's, not a task's
 	Generation int  // 0 for the task itself, 1 for its parent, and so on
@@ -106,20 +109,20 @@ func (v *Verdict) combine(own, ceiling finding, hasPolicy bool) {
 		v.Class, decider, side = Write, ceiling.decider, policySide
 	}
 	v.Rule, v.Reason = decider.rule.String(), fmt.Sprintf("a %s under %s", v.Class, side)
-	// A Kubernetes preview is sent before approval, so under a policy the task's word is not enough.
+	// A Kubernetes preview is sent before approval, so where there is a policy, the policy itself must name the API.
 	if ceiling.api != "" || hasPolicy && v.API == apiKubernetes {
 		v.API = ceiling.api
 	}
 	if v.Class == Write {
 		v.Approvers = max(own.approvers(0), ceiling.approvers(1))
-		if !ceiling.grantsWrite() { // only the owner's own line is a standing approval
+		if !ceiling.grantsWrite() { // only a line of the policy that grants this very write can waive approval
 			v.Approvers = max(v.Approvers, 1)
 		}
 		if !v.Opaque {
 			v.DryRun = ceiling.dryRun()
 		}
-		v.keepFresh(own, Side{})
-		v.keepFresh(ceiling, Side{Policy: true})
+		v.addExpiry(own, Side{})
+		v.addExpiry(ceiling, Side{Policy: true})
 	}
 	for i, rate := range slices.Concat(own.rates, ceiling.rates) {
 		rate.Policy = i >= len(own.rates)
@@ -150,7 +153,7 @@ func refuse(f finding, set *Set, s *subject, secret string, byPolicy bool) Verdi
 func NeedsBody(task, policy *Set, r *Request, ancestors ...*Set) bool {
 	var s *subject
 	return r.Scheme != "tcp" && r.Scheme != MQTT && slices.ContainsFunc(append([]*Set{task, policy}, ancestors...), func(set *Set) bool {
-		if set == nil || !set.hasAPI && !r.mayBeForm() { // spares most requests a second search
+		if set == nil || !set.hasAPI && !r.mayBeForm() { // most requests stop here, and so are searched for only once, by Judge
 			return false
 		}
 		if s == nil {
@@ -168,4 +171,103 @@ func (c scope) needsBody() bool {
 		// A form matters where it could turn a read into a write, or reach a denied method.
 		return c.mayBeForm() && (l.kind == kindRead && slices.Contains(l.methods, "POST") || l.kind == kindDeny && l.methods != nil)
 	})
+}
+
+const ancestorSide = "the grants of a task that started this one"
+
+// Judge lets the task's grants, each ancestor's and the policy classify r on their own, and the
+// strictest verdict holds. Ancestors come nearest first. A nil policy is no ceiling. The request
+// must come from Canonical or Connection, with its body if NeedsBody says so.
+func Judge(task, policy *Set, r *Request, ancestors ...*Set) Verdict {
+	s := newSubject(r)
+	v := judge(task, policy, s)
+	for i, ancestor := range ancestors {
+		above := judge(ancestor, policy, s)
+		above.Reason = strings.ReplaceAll(above.Reason, taskSide, ancestorSide)
+		switch {
+		case above.Class == Deny && !above.ByPolicy:
+			above.Suggest = nil // no line of the task's own would help
+			return above
+		case v.Class == Deny:
+		case above.Class == Deny:
+			return above
+		case v.Secret != "" && !slices.Contains(ancestor.scope(s).find().secrets(), v.Secret):
+			return Verdict{Class: Deny, Reason: "not allowed by " + ancestorSide + ": no line gives it the secret " + v.Secret}
+		default:
+			v.tighten(above, i+1)
+		}
+	}
+	return v
+}
+
+// tighten adds the demands of an ancestor that also allows the request.
+func (v *Verdict) tighten(above Verdict, generation int) {
+	if above.Class == Write && (v.Class == Read || above.Approvers > v.Approvers) {
+		v.Class, v.Rule, v.Reason, v.Approvers, v.DryRun = Write, above.Rule, above.Reason, above.Approvers, above.DryRun
+	}
+	// A preview is sent before approval, so every ancestor must name the same API.
+	if generation == 1 {
+		v.API = above.API
+	} else if v.API != above.API {
+		v.API = ""
+	}
+	v.Opaque = v.Opaque || above.Opaque
+	if v.Opaque {
+		v.DryRun = nil
+	}
+	v.Expire = sooner(v.Expire, above.Expire)
+	for _, rate := range above.Rates {
+		if !rate.Policy {
+			rate.Generation = generation
+		}
+		v.Rates = appendNew(v.Rates, rate)
+	}
+	for _, key := range above.Supersedes {
+		if !key.Policy {
+			key.Generation = generation
+		}
+		v.Supersedes = appendNew(v.Supersedes, key)
+	}
+}
+
+func appendNew[T comparable](list []T, item T) []T {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}
+
+// Supersede is a key under which a write takes the place of an earlier one.
+type Supersede struct {
+	Key string
+	Side
+}
+
+var supersedeKey = regexp.MustCompile(`^\w[\w./-]{0,127}$`)
+
+func checkSupersede(key string) error {
+	if !supersedeKey.MatchString(key) {
+		return fmt.Errorf("%q is not a key for supersede (use one word, such as valve-3)", clip(key))
+	}
+	return nil
+}
+
+func checkExpire(lifetime units.Duration) error {
+	if lifetime < 0 {
+		return fmt.Errorf("expire is %v (give a time such as 10m)", lifetime)
+	}
+	return nil
+}
+
+// sooner returns the shorter of two lifetimes, where 0 means no limit.
+func sooner(a, b time.Duration) time.Duration { return min(cmp.Or(a, b), cmp.Or(b, a)) }
+
+// addExpiry adds the expiry and the keys of the lines that make the request a write.
+func (v *Verdict) addExpiry(f finding, side Side) {
+	for _, l := range f.writeLines {
+		v.Expire = sooner(v.Expire, time.Duration(l.rule.Expire))
+		if l.rule.Supersede != "" {
+			v.Supersedes = appendNew(v.Supersedes, Supersede{l.rule.Supersede, side})
+		}
+	}
 }

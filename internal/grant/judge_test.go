@@ -62,7 +62,8 @@ func TestDenyHoldsUnderAnyReading(t *testing.T) {
 		"/x?force=no&force=yes", "/x?FORCE=YES", "/x?a;force=%79es",
 	} {
 		for _, method := range []string{"GET", "HEAD"} {
-			judgeRows(t, grants, row{request: method + " https://a.test" + url, want: "deny", reason: "denied by a line of the task's grants / deny:", suggest: "none"})
+			judgeRows(t, grants, row{request: method + " https://a.test" + url, want: "deny",
+				reason: "denied by a line of the task's grants / deny:", suggest: "none"})
 		}
 	}
 	judgeRows(t, grants, row{request: "GET http://a.test/a/admin", want: "deny"},

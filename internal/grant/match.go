@@ -6,7 +6,7 @@ import (
 	"github.com/hutch/hutch/internal/protocol"
 )
 
-// subject is a request with what has been worked out about it, which both sets share.
+// subject is a request with its parsed path, query and operations. They are worked out once, for all the sets that judge it.
 type subject struct {
 	*Request
 	path       readPath
@@ -39,7 +39,8 @@ func (s *subject) operation(api string) protocol.Operation {
 		return op
 	}
 	r := s.forProtocol()
-	if op = protocol.Classify(api, r); s.Upgrade != "" && !op.Opaque {
+	op = protocol.Classify(api, r)
+	if s.Upgrade != "" && !op.Opaque {
 		// An upgrade that the API does not know is left to websocket lines, which on a cluster
 		// are still held to its rules.
 		op, r.Upgrade = protocol.Operation{Write: true}, ""
@@ -51,40 +52,40 @@ func (s *subject) operation(api string) protocol.Operation {
 	return op
 }
 
-// reaches reports whether the line's URL matches under every reading.
-func (l *line) reaches(s *subject) bool {
-	return l.onOrigin(s.Request) && l.query.allows(s.query) && l.sparesBroker(s) &&
+// matches reports whether the line's URL matches under every reading.
+func (l *line) matches(s *subject) bool {
+	return l.onOrigin(s.Request) && l.query.allows(s.query) && l.avoidsSystemTopics(s) &&
 		(l.path.allows(s.path) || l.api == apiGit && slices.ContainsFunc(s.repository.exact, l.path.allows))
 }
 
-// nears reports whether the line's URL matches under any reading. A raw connection can carry any
+// mayMatch reports whether the line's URL matches under any reading. A raw connection can carry any
 // path. On a git host, a line that restricts a repository also restricts its plain files.
-func (l *line) nears(s *subject, gitHost bool) bool {
-	if !l.nearOrigin(s.Request) {
+func (l *line) mayMatch(s *subject, gitHost bool) bool {
+	if !l.mayShareOrigin(s.Request) {
 		return false
 	}
 	inRepository := (l.api == apiGit || l.kind == kindDeny) && (gitHost || s.repository.exact != nil) &&
-		slices.ContainsFunc(s.repository.possible, l.path.touches)
-	return s.Scheme == "tcp" || (inRepository || l.path.touches(s.path)) && l.query.touches(s.query)
+		slices.ContainsFunc(s.repository.possible, l.path.mayMatch)
+	return s.Scheme == "tcp" || (inRepository || l.path.mayMatch(s.path)) && l.query.mayMatch(s.query)
 }
 
-// takesMethod reports whether the line lists the method, or else whether usual does. A nil usual is all.
-func (l *line) takesMethod(method string, usual []string) bool {
+// allowsMethod reports whether the line lists the method, or else whether usual does. A nil usual is all.
+func (l *line) allowsMethod(method string, usual []string) bool {
 	if l.methods != nil {
 		usual = l.methods
 	}
 	return usual == nil || slices.Contains(usual, method)
 }
 
-// holdsMethod is takesMethod for a restriction: servers answer HEAD by running GET.
-func (l *line) holdsMethod(method string, usual []string) bool {
-	return l.takesMethod(method, usual) || method == "HEAD" && l.takesMethod("GET", usual)
+// restrictsMethod is allowsMethod for a line that restricts. GET then covers HEAD, since servers answer HEAD by running GET.
+func (l *line) restrictsMethod(method string, usual []string) bool {
+	return l.allowsMethod(method, usual) || method == "HEAD" && l.allowsMethod("GET", usual)
 }
 
 // allows returns the class under which the line lets the request through, or Deny.
 func (l *line) allows(s *subject, api string) Class {
 	switch {
-	case l.kind == kindDeny || !l.reaches(s):
+	case l.kind == kindDeny || !l.matches(s):
 		return Deny
 	case l.kind == kindTCP, l.kind == kindWebSocket && s.Upgrade == "websocket" && s.Method == "GET":
 		return Write
@@ -96,9 +97,9 @@ func (l *line) allows(s *subject, api string) Class {
 		return l.allowsOperation(s, s.operation(api))
 	case s.Upgrade != "":
 		return Deny
-	case l.kind == kindRead && l.takesMethod(s.Method, safeMethods) && !s.overrides:
+	case l.kind == kindRead && l.allowsMethod(s.Method, safeMethods) && !s.overrides:
 		return Read
-	case l.kind == kindWrite && l.takesMethod(s.Method, writeMethods):
+	case l.kind == kindWrite && l.allowsMethod(s.Method, writeMethods):
 		return Write
 	}
 	return Deny
@@ -110,7 +111,7 @@ func (l *line) allowsOperation(s *subject, op protocol.Operation) Class {
 		return Deny
 	case l.kind == kindRead && l.namesTool(op.Tool), !op.Write && op.Tool == "":
 		return Read
-	case l.kind == kindRead || !l.takesMethod(s.Method, nil):
+	case l.kind == kindRead || !l.allowsMethod(s.Method, nil):
 		return Deny
 	case l.rule.Tools != nil && !l.namesTool(op.Tool), l.rule.Branches != nil && !l.coversRefs(op.Refs):
 		return Deny
@@ -119,7 +120,7 @@ func (l *line) allowsOperation(s *subject, op protocol.Operation) Class {
 }
 
 func (l *line) namesTool(tool string) bool {
-	return tool != "" && slices.ContainsFunc(l.rule.Tools, func(glob string) bool { return matchTool(glob, tool) })
+	return tool != "" && slices.ContainsFunc(l.rule.Tools, func(glob string) bool { return matchGlob(glob, tool) })
 }
 
 // coversRefs is false for a write that is not a push: nothing says which branch that changes.
@@ -139,28 +140,28 @@ func (l *line) restricts(s *subject, api string) bool {
 	case l.kind == kindWebSocket:
 		return s.Upgrade != ""
 	case l.kind == kindDeny:
-		return (l.holdsMethod(s.Method, nil) || s.overrides) && l.picks(s)
+		return (l.restrictsMethod(s.Method, nil) || s.overrides) && l.selects(s)
 	case api == "":
-		return l.holdsMethod(s.Method, writeMethods) || s.overrides
+		return l.restrictsMethod(s.Method, writeMethods) || s.overrides
 	}
 	op := s.operation(api)
 	if protocol.IsProvider(api) {
-		return (op.Write || l.picksProviderTool(op)) && l.holdsMethod(s.Method, nil)
+		return (op.Write || l.selectsProviderTool(op)) && l.restrictsMethod(s.Method, nil)
 	}
-	return (op.Write || op.Tool != "") && l.holdsMethod(s.Method, nil) && l.picks(s)
+	return (op.Write || op.Tool != "") && l.restrictsMethod(s.Method, nil) && l.selects(s)
 }
 
-// picks reports whether the line's tools or branches, if it has any, may include the request's.
-func (l *line) picks(s *subject) bool {
+// selects reports whether the line's tools or branches, if it has any, may include the request's.
+func (l *line) selects(s *subject) bool {
 	if l.rule.Tools == nil && l.rule.Branches == nil || s.Upgrade != "" {
 		return true
 	}
 	op := s.operation(l.api)
 	if protocol.IsProvider(l.api) {
-		return l.picksProviderTool(op)
+		return l.selectsProviderTool(op)
 	}
 	for _, glob := range l.rule.Tools {
-		if op.Tool != "" && matchTool(foldCase(glob), foldCase(op.Tool)) {
+		if op.Tool != "" && matchGlob(foldCase(glob), foldCase(op.Tool)) {
 			return true
 		}
 	}

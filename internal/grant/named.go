@@ -29,8 +29,8 @@ func checkNamePattern(k kind, pattern string) error {
 	return fmt.Errorf("%q is not a name (give one from %s, or a pattern with *, and one line for each)", clip(pattern), list)
 }
 
-// naming returns the first line of the kind whose pattern fits, or nil.
-func (s *Set) naming(k kind, fits func(pattern string) bool) *line {
+// findNamed returns the first line of the kind whose pattern fits, or nil.
+func (s *Set) findNamed(k kind, fits func(pattern string) bool) *line {
 	if s == nil {
 		return nil
 	}
@@ -50,11 +50,11 @@ func JudgeNamed(task, policy *Set, want Rule, ancestors ...*Set) Verdict {
 	if err := checkNamePattern(k, name); err != nil {
 		return Verdict{Class: Deny, Malformed: true, Reason: err.Error()}
 	}
-	fits := func(pattern string) bool { return matchTool(pattern, name) }
-	own, line := task.naming(k, fits), &Rule{Infer: want.Infer, Source: want.Source, Image: want.Image}
-	outside := policy != nil && policy.naming(k, fits) == nil
+	fits := func(pattern string) bool { return matchGlob(pattern, name) }
+	own, line := task.findNamed(k, fits), &Rule{Infer: want.Infer, Source: want.Source, Image: want.Image}
+	outside := policy != nil && policy.findNamed(k, fits) == nil
 	switch {
-	case slices.ContainsFunc(ancestors, func(s *Set) bool { return s.naming(k, fits) == nil }):
+	case slices.ContainsFunc(ancestors, func(s *Set) bool { return s.findNamed(k, fits) == nil }):
 		return Verdict{Class: Deny, Reason: "not allowed by " + ancestorSide}
 	case own == nil && outside:
 		return Verdict{Class: Deny, Reason: "not allowed by " + taskSide + norPolicy, Suggest: line}
@@ -71,7 +71,7 @@ func globsOverlap(a, b string) bool {
 	aStart, _, aStars := strings.Cut(a, "*")
 	bStart, _, bStars := strings.Cut(b, "*")
 	if !aStars || !bStars {
-		return matchTool(a, b) || matchTool(b, a)
+		return matchGlob(a, b) || matchGlob(b, a)
 	}
 	aEnd, bEnd := a[strings.LastIndexByte(a, '*')+1:], b[strings.LastIndexByte(b, '*')+1:]
 	return (strings.HasPrefix(aStart, bStart) || strings.HasPrefix(bStart, aStart)) && (strings.HasSuffix(aEnd, bEnd) || strings.HasSuffix(bEnd, aEnd))

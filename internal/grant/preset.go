@@ -62,9 +62,9 @@ func WithPresets(rules []Rule, use []string) ([]Rule, error) {
 	return rules, nil
 }
 
-// guardStoredPresets gives api to the lines of a provider's preset that were written out without it.
+// addAPIToStoredPresets gives api to the lines of a provider's preset that were written out without it.
 // A child task is stored with its ancestors' presets written out, and may date from when they had no api.
-func guardStoredPresets(rules []Rule) {
+func addAPIToStoredPresets(rules []Rule) {
 	for _, name := range []string{"anthropic", "openai"} {
 		preset := slices.DeleteFunc(slices.Clone(builtIn().Presets[name]), func(r Rule) bool {
 			return strings.HasSuffix(r.Read, "/responses/compact") // never stored without api

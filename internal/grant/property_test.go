@@ -108,7 +108,7 @@ func TestTheIndexMissesNoLine(t *testing.T) {
 		}
 		candidates := lines.appendCandidates(nil, s)
 		for _, l := range lines.lines {
-			if l.nears(s, true) {
+			if l.mayMatch(s, true) {
 				near++
 				if !slices.Contains(candidates, l) {
 					return fmt.Errorf("%s is near %s, and not among its candidates", l.rule, r.Path)

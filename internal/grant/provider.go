@@ -18,7 +18,7 @@ func NeedsWholeBody(task, policy *Set, r *Request, ancestors ...*Set) bool {
 	})
 }
 
-// allowsProviderCall leaves it to refuseProviderTools whether the lines, together, name every tool.
+// allowsProviderCall is allows for a model provider's API. refuseProviderTools then checks that the lines, together, name every tool.
 func (l *line) allowsProviderCall(s *subject) Class {
 	op := s.operation(l.api)
 	switch {
@@ -26,11 +26,11 @@ func (l *line) allowsProviderCall(s *subject) Class {
 		return Deny
 	case l.kind == kindRead && l.methods != nil:
 		// Its methods still bind it: a GET of /chat/completions lists the conversations of everyone who has the key.
-		if l.takesMethod(s.Method, nil) {
+		if l.allowsMethod(s.Method, nil) {
 			return Read
 		}
 	case l.kind == kindWrite && (op.Write || slices.ContainsFunc(op.ProviderTools, l.namesProviderTool)):
-		if l.takesMethod(s.Method, nil) {
+		if l.allowsMethod(s.Method, nil) {
 			return Write
 		}
 	case !op.Write:
@@ -43,11 +43,11 @@ func (l *line) namesProviderTool(tool protocol.ProviderTool) bool {
 	return l.namesTool(tool.Name) || l.namesTool(tool.Spelling)
 }
 
-// picksProviderTool is for a line that restricts, so it ignores letter case.
-func (l *line) picksProviderTool(op protocol.Operation) bool {
+// selectsProviderTool is for a line that restricts, so it ignores letter case.
+func (l *line) selectsProviderTool(op protocol.Operation) bool {
 	for _, glob := range l.rule.Tools {
 		for _, tool := range op.ProviderTools {
-			if matchTool(foldCase(glob), foldCase(tool.Name)) || matchTool(foldCase(glob), foldCase(tool.Spelling)) {
+			if matchGlob(foldCase(glob), foldCase(tool.Name)) || matchGlob(foldCase(glob), foldCase(tool.Spelling)) {
 				return true
 			}
 		}
@@ -79,7 +79,7 @@ func (c scope) refuseProviderTools(allowing []*line) string {
 	return ""
 }
 
-// providerLine is the line that would allow the request, beside those that there are.
+// providerLine is the line that would allow the request if it were added to the existing ones.
 func (c scope) providerLine(api, url string) Rule {
 	allowing := slices.DeleteFunc(slices.Clone(c.near), func(l *line) bool { return l.allows(c.subject, c.apiOf(l)) == Deny })
 	rule := Rule{API: api, Tools: c.unnamedProviderTools(api, allowing)}

@@ -54,7 +54,8 @@ type queryPattern readQuery
 
 func parseQueryPattern(raw string) (queryPattern, error) {
 	pattern := queryPattern(splitQuery(markStars(raw), star))
-	if strings.Contains(decodeOnce(raw), star) || slices.ContainsFunc(pattern[0], func(p parameter) bool { return p.name == "" || strings.Contains(p.name, star) }) {
+	unnamed := func(p parameter) bool { return p.name == "" || strings.Contains(p.name, star) }
+	if strings.Contains(decodeOnce(raw), star) || slices.ContainsFunc(pattern[0], unnamed) {
 		return pattern, errors.New("a query lists required parameters by name, as in ?state=open&label=* (leave it out to allow any query)")
 	}
 	return pattern, nil
@@ -81,8 +82,8 @@ func (p parameter) accepts(got parameter) bool {
 	return got.name == p.name && matchText(p.value, got.value)
 }
 
-// touches reports whether some server would find each required parameter.
-func (q queryPattern) touches(query readQuery) bool {
+// mayMatch reports whether some server would find each required parameter.
+func (q queryPattern) mayMatch(query readQuery) bool {
 	for i, required := range q {
 		missing := slices.ContainsFunc(required, func(want parameter) bool {
 			return !slices.ContainsFunc(query[i], func(got parameter) bool {

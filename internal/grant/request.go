@@ -49,7 +49,8 @@ func (r *Request) setURL(absolute string) error {
 	if ok && strings.EqualFold(scheme, MQTT) {
 		return r.setPublish(rest)
 	}
-	if r.Scheme = httpScheme[strings.ToLower(scheme)]; !ok || r.Scheme == "" {
+	r.Scheme = httpScheme[strings.ToLower(scheme)]
+	if !ok || r.Scheme == "" {
 		return fmt.Errorf("%q is not an absolute URL (start it with https:// or http://)", clip(absolute))
 	}
 	hostPort, path, query, err := cutURL(rest)
@@ -69,7 +70,8 @@ func (r *Request) setURL(absolute string) error {
 	if r.Path, err = canonicalPath(path); err != nil {
 		return err
 	}
-	if r.Query = escapeQuery(query); overridesMethod(r.Query) {
+	r.Query = escapeQuery(query)
+	if overridesMethod(r.Query) {
 		return errors.New("the query has a parameter that overrides the method (send the method that is meant)")
 	}
 	if len(r.URL()) > maxURL {

@@ -77,7 +77,8 @@ func (r Rule) head() (k kind, value string, count int) {
 		if candidate == "" {
 			continue
 		}
-		if count++; count == 1 {
+		count++
+		if count == 1 {
 			k, value = kinds[i], strings.Join(strings.Fields(candidate), " ")
 		}
 	}
@@ -117,6 +118,7 @@ func (r Rule) checkOptions(k kind, scheme string) error {
 	}
 	api, asks := strings.ToLower(r.API), k == kindWrite || k == kindTCP || k == kindWebSocket
 	web := scheme != MQTT && !k.named()
+	takesSecret := web && k != kindDeny && k != kindTCP
 	hasTools := api == apiMCP || protocol.IsProvider(api)
 	for _, option := range []struct {
 		key       string
@@ -124,7 +126,7 @@ func (r Rule) checkOptions(k kind, scheme string) error {
 		home      string
 		err       error
 	}{
-		{"secret", r.Secret != "", web && k != kindDeny && k != kindTCP, "a read, write or websocket line; a broker's is under brokers in hutch.yaml", CheckSecretName(r.Secret)},
+		{"secret", r.Secret != "", takesSecret, "a read, write or websocket line; a broker's is under brokers in hutch.yaml", CheckSecretName(r.Secret)},
 		{"api", api != "", web && k != kindTCP && k != kindWebSocket, "a read, write or deny line for HTTP", nil},
 		{"approvers", r.Approvers != nil, asks, "a write, tcp or websocket line", checkApprovers(r.Approvers)},
 		{"branches", r.Branches != nil, api == apiGit && k != kindRead, "a write or deny line with api: git", checkGlobs("branches", r.Branches)},

@@ -35,7 +35,7 @@ type line struct {
 // Compile checks and indexes rules. A set of none allows nothing.
 func Compile(rules []Rule) (*Set, error) {
 	set := &Set{rules: slices.Clone(rules), byHost: map[string]*site{}}
-	guardStoredPresets(set.rules)
+	addAPIToStoredPresets(set.rules)
 	for i, rule := range set.rules {
 		l, err := compile(rule)
 		if err != nil {
@@ -130,8 +130,8 @@ func (l *line) onOrigin(r *Request) bool {
 	return l.scheme == r.Scheme && (l.port == r.Port || l.port == anyPort)
 }
 
-// nearOrigin reports whether scheme and port may lead to the server that the line restricts.
-func (l *line) nearOrigin(r *Request) bool {
+// mayShareOrigin reports whether scheme and port may lead to the server that the line restricts.
+func (l *line) mayShareOrigin(r *Request) bool {
 	switch {
 	case l.scheme == MQTT || r.Scheme == MQTT, l.kind == kindTCP || r.Scheme == "tcp" && l.kind != kindDeny:
 		return l.onOrigin(r)

@@ -19,9 +19,9 @@ func suggest(c scope, secret string) *Rule {
 		if err != nil {
 			continue
 		}
-		trial := c
-		trial.sites, trial.near = append(slices.Clip(c.sites), &site{lines: []*line{l}}), append(slices.Clip(c.near), l)
-		if f := trial.find(); f.class != Deny && slices.Contains(f.allowing, l) {
+		withLine := c
+		withLine.sites, withLine.near = append(slices.Clip(c.sites), &site{lines: []*line{l}}), append(slices.Clip(c.near), l)
+		if f := withLine.find(); f.class != Deny && slices.Contains(f.allowing, l) {
 			return &rule
 		}
 	}

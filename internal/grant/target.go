@@ -24,7 +24,7 @@ var (
 	safeMethods   = []string{"GET", "HEAD", "OPTIONS"}
 	writeMethods  = []string{"POST", "PUT", "PATCH", "DELETE"}
 	commonMethods = slices.Concat(safeMethods, writeMethods)
-	// rareMethods would otherwise be taken for slips.
+	// rareMethods are real methods that would otherwise be refused as typos.
 	rareMethods = []string{"LIST", "SET"}
 	methodName  = regexp.MustCompile(`^[A-Za-z][A-Za-z_-]{0,31}$`)
 

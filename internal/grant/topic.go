@@ -29,7 +29,7 @@ func CheckBrokerName(name string) error {
 	return nil
 }
 
-// setPublish makes the request a publish to BROKER/TOPIC. Of HTTP it keeps only the wish not to wait.
+// setPublish makes the request a publish to BROKER/TOPIC. Of its headers it keeps only Prefer, which may ask not to wait.
 func (r *Request) setPublish(place string) error {
 	name, escaped, _ := strings.Cut(place, "/")
 	switch {
@@ -77,7 +77,7 @@ func parseTopic(escaped string) (string, error) {
 	return topic, nil
 }
 
-// readTopic has the one reading that every broker shares.
+// readTopic splits a topic into levels. Unlike a path, it has only one reading, which every broker shares.
 func readTopic(topic string) readPath {
 	path := make(readPath, 1)
 	path[0].exact, path[0].loose = strings.Split(topic, "/"), strings.Split(foldCase(topic), "/")
@@ -109,7 +109,7 @@ func (t *target) setTopics(k kind, place string) error {
 	return checkStars(pattern)
 }
 
-// sparesBroker is false where a wildcard would reach a topic under $, which may configure the broker itself.
-func (l *line) sparesBroker(s *subject) bool {
+// avoidsSystemTopics is false where a wildcard would reach a topic under $, which may configure the broker itself.
+func (l *line) avoidsSystemTopics(s *subject) bool {
 	return s.Scheme != MQTT || !strings.HasPrefix(s.path[0].exact[0], "$") || strings.HasPrefix(l.path[0].exact[0], "$")
 }

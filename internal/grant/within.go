@@ -16,11 +16,11 @@ func Within(policy *Set, rule Rule) error {
 	if err != nil {
 		return err
 	}
-	if want.kind.named() && policy.naming(want.kind, func(pattern string) bool { return globsOverlap(pattern, want.name) }) != nil {
+	if want.kind.named() && policy.findNamed(want.kind, func(pattern string) bool { return globsOverlap(pattern, want.name) }) != nil {
 		return nil
 	}
 	for _, l := range linesOf(policy.sitesFor(want.host)) {
-		if l.kind == kindDeny && l.swallows(want) {
+		if l.kind == kindDeny && l.deniesAllOf(want) {
 			return fmt.Errorf("%q is denied by the node's policy (change %q in hutch.yaml)", rule, l.rule)
 		}
 	}
@@ -48,9 +48,9 @@ func hostsOverlap(a, b string) bool {
 	return slices.Contains(hostKeys(a), b) || slices.Contains(hostKeys(b), a)
 }
 
-// swallows reports whether a deny line matches all that want could allow.
-func (l *line) swallows(want *line) bool {
-	if !l.nearOrigin(&Request{Scheme: want.scheme, Port: want.port}) {
+// deniesAllOf reports whether a deny line matches all that want could allow.
+func (l *line) deniesAllOf(want *line) bool {
+	if !l.mayShareOrigin(&Request{Scheme: want.scheme, Port: want.port}) {
 		return false
 	}
 	if want.kind == kindTCP {

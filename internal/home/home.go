@@ -12,6 +12,8 @@ import (
 	"runtime"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hutch/hutch/internal/durable"
 )
 
 // Dir is a node's state folder.
@@ -73,10 +75,10 @@ func (d Dir) Make() error {
 	return os.MkdirAll(string(d), 0o711)
 }
 
-// Mine reports whether a node that a command starts belongs here.
+// Mine reports whether a command may start a node in the folder: it is not the service's, nor another user's.
 func (d Dir) Mine() bool { return d != Service && d.Free() }
 
-// Free reports whether the folder is the caller's, or nobody's yet.
+// Free reports whether the folder is the caller's, or does not exist yet.
 func (d Dir) Free() bool {
 	var stat unix.Stat_t
 	return unix.Stat(string(d), &stat) != nil || int(stat.Uid) == os.Getuid()
@@ -150,4 +152,25 @@ func (d Dir) withSocket(use func(path string) error) error {
 func Assets() (string, error) {
 	self, err := os.Executable()
 	return filepath.Join(filepath.Dir(filepath.Dir(self)), "lib", "hutch", runtime.GOARCH), err
+}
+
+const restoringMark = "restoring"
+
+// WhileRestoring marks the folder until swap has succeeded, so that nothing starts on half of a backup.
+func (d Dir) WhileRestoring(swap func() error) error {
+	if err := durable.WriteFile(d.Path(restoringMark), nil); err != nil {
+		return err
+	}
+	if err := errors.Join(swap(), durable.Sync(string(d))); err != nil {
+		return err
+	}
+	return errors.Join(os.Remove(d.Path(restoringMark)), durable.Sync(string(d)))
+}
+
+// CheckRestored refuses a folder in which a restore was cut off.
+func (d Dir) CheckRestored() error {
+	if exists(d.Path(restoringMark)) {
+		return fmt.Errorf("a restore into %s was cut off (run hutch restore again)", d)
+	}
+	return nil
 }

@@ -129,7 +129,7 @@ func cut(element []byte, branch bool) (key, value []byte) {
 }
 
 // walk visits the rows that can be reached from a page, and reports whether that was all of them.
-// first is the key that the page above knows this one by, or nil.
+// first is the key under which the parent page lists this one, or nil for a root.
 func (f *rawFile) walk(page, first []byte, depth int, visit rowVisitor) (whole bool) {
 	const deepest = 16 // ends a loop among stale pages
 	if len(page) < pageHeaderSize || depth > deepest {
@@ -171,7 +171,7 @@ func (f *rawFile) buckets(c commit) (headers map[Bucket][]byte, whole bool) {
 	return headers, whole
 }
 
-// rows gives take the sound rows of a bucket, and reports whether that was all of them.
+// rows calls take with each sound row of a bucket, and reports whether that was all of them.
 func (f *rawFile) rows(name Bucket, header []byte, take func(key, value []byte)) (whole bool) {
 	if header == nil {
 		return false

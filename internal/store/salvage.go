@@ -1,12 +1,18 @@
 package store
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 
 	bolt "go.etcd.io/bbolt"
+
+	"github.com/hutch/hutch/internal/durable"
 )
 
 // Check reads all of a node's database, which nothing may change meanwhile. If any of it is lost, it returns ErrDamaged.
@@ -46,7 +52,7 @@ func HasBothMetaPages(path string) bool {
 
 // Salvage copies what can be read of a node's database into an empty one, and returns the buckets that had damage.
 // Where the last commit has a hole, it takes the rows that fit from the commit before, so such a bucket may have outdated ones.
-func Salvage(path string, into *bolt.DB) (holed []Bucket, err error) {
+func Salvage(path string, into *bolt.DB) (incomplete []Bucket, err error) {
 	f, err := openRaw(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return slices.Clone(buckets), nil
@@ -71,14 +77,14 @@ func Salvage(path string, into *bolt.DB) (holed []Bucket, err error) {
 	for _, name := range slices.Compact(names) {
 		whole, err := copyBucket(f, name, last[name], anyRow, into)
 		if err == nil && !whole {
-			holed = append(holed, name)
+			incomplete = append(incomplete, name)
 			_, err = copyBucket(f, name, before[name], name.fits, into)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	return holed, nil
+	return incomplete, nil
 }
 
 // copyBucket adds the rows that into lacks and that are wanted, a few MiB in each commit.
@@ -121,4 +127,60 @@ func putMissing(tx *bolt.Tx, name Bucket, sequence uint64, rows [][2][]byte) err
 		}
 	}
 	return errors.Join(err, bucket.SetSequence(max(bucket.Sequence(), sequence)))
+}
+
+// rowChecks has, for each bucket that Holds was called on, a test of whether a value has that bucket's type.
+var rowChecks = map[Bucket]func(value []byte) bool{Meta: anyRow} // nothing looks up a stray key in Meta
+
+func anyRow([]byte) bool { return true }
+
+// Holds says that a bucket's values are T in JSON. Call it for a package-level variable.
+// Only such a bucket is salvaged from the commit before the last: an unfinished commit may have put another bucket's rows in its pages.
+func Holds[T any](b Bucket) Bucket {
+	rowChecks[b] = func(value []byte) bool {
+		decoder := json.NewDecoder(bytes.NewReader(value))
+		decoder.DisallowUnknownFields()
+		return decoder.Decode(new(T)) == nil
+	}
+	return b
+}
+
+func (b Bucket) fits(value []byte) bool { return rowChecks[b] != nil && rowChecks[b](value) }
+
+// pageSize is the size of the blocks that an SD card loses, so every loss destroys a page's header or leaves zeros in a row.
+// bbolt would take the kernel's page size, which is 16 KiB on a Pi 5.
+const pageSize = 4 << 10
+
+// Repage replaces a node's database that has pages larger than pageSize with a copy that has pages of that size.
+// Nothing may have the file open. If it is damaged, Repage returns ErrDamaged and does not change it.
+func Repage(path string) error {
+	f, err := openRaw(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	f.file.Close()
+	if f.pageSize <= pageSize || len(f.commits) < 2 { // a copy would hide that a meta page is lost
+		return nil
+	}
+	if err := Check(path); err != nil {
+		return err
+	}
+	staging, err := os.MkdirTemp(filepath.Dir(path), durable.TempPrefix)
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(staging)
+	fresh := filepath.Join(staging, filepath.Base(path))
+	db, err := Create(fresh)
+	if err != nil {
+		return err
+	}
+	_, err = Salvage(path, db)
+	if err := errors.Join(err, Prepare(db), db.Sync(), db.Close()); err != nil {
+		return err
+	}
+	return errors.Join(os.Rename(fresh, path), durable.Sync(filepath.Dir(path)))
 }

@@ -14,10 +14,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch/internal/durable"
 )
@@ -60,7 +62,7 @@ func DeclareBinary(name Bucket) Bucket {
 	return Declare(name)
 }
 
-// ErrNotFound ends the message of a lookup that finds nothing.
+// ErrNotFound is wrapped by the error of a lookup that finds nothing.
 var ErrNotFound = errors.New("not found")
 
 // Open opens or creates the database. It never changes a file that it cannot use.
@@ -203,3 +205,20 @@ func Create(path string) (*bolt.DB, error) {
 
 // Prepare adds the buckets that a salvaged database lacks. It refuses one of a newer format.
 func Prepare(db *bolt.DB) error { return prepare(db, buckets) }
+
+// ReleasePages takes what has been read out of the process's memory; the kernel's cache keeps it.
+// The mapping is read-only, and the transaction keeps it in place.
+func ReleasePages(tx *bolt.Tx) {
+	_, _, _ = unix.Syscall(unix.SYS_MADVISE, tx.DB().Info().Data, uintptr(tx.Size()), unix.MADV_DONTNEED)
+}
+
+var lookups atomic.Uint32
+
+// LimitMappedPages is called for each lookup by a random id, and now and then releases the pages. The kernel maps
+// the neighbours of each page too, so a long listing would else hold most of a large file.
+func LimitMappedPages(tx *bolt.Tx) {
+	const every = 64
+	if !tx.Writable() && lookups.Add(1)%every == 0 {
+		ReleasePages(tx)
+	}
+}

@@ -32,11 +32,12 @@ var (
 	envName    = regexp.MustCompile(`^[^=\s\pC]+$`)
 )
 
-// Validate returns the first fault, before or after SetDefaults. A node's limits are checked apart.
+// Validate returns the first fault, before or after SetDefaults. config.Limits checks a node's own limits.
 func (s *Spec) Validate() error {
 	return cmp.Or(
 		yamlfile.At(checkName(s.Name), "name"),
-		require(len(s.Image) <= maxImage && imageName.MatchString(s.Image), "image", "%q is not an image (use base, python, an imported name or an OCI reference)", clip(s.Image)),
+		require(len(s.Image) <= maxImage && imageName.MatchString(s.Image), "image",
+			"%q is not an image (use base, python, an imported name or an OCI reference)", clip(s.Image)),
 		require(s.CPUs >= 0, "cpus", "cpus is %d (use 1 or more)", s.CPUs),
 		require(s.Memory == 0 || s.Memory >= minMemory, "memory", "memory is %s, too little to boot (use at least %s)", s.Memory, minMemory),
 		require(s.Disk == 0 || s.Disk >= minDisk, "disk", "disk is %s (use at least %s, or leave it out)", s.Disk, minDisk),
@@ -46,7 +47,8 @@ func (s *Spec) Validate() error {
 		require(s.State >= 0, "state", "state is negative (use a size such as 16MiB)"),
 		require(s.Priority == "" || slices.Contains(priorities, strings.ToLower(s.Priority)), "priority",
 			"unknown priority %q (%s)", clip(s.Priority), text.Hint(s.Priority, priorities)),
-		require(len(s.User) <= maxName && userName.MatchString(s.User), "user", "%q is not a user (write a name or number, and optionally :group)", clip(s.User)),
+		require(len(s.User) <= maxName && userName.MatchString(s.User), "user",
+			"%q is not a user (write a name or number, and optionally :group)", clip(s.User)),
 		s.checkEnv(),
 		s.checkInputs(),
 		s.checkEntrypoint(),

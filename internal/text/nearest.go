@@ -2,7 +2,7 @@ package text
 
 import "strings"
 
-// Nearest returns the known word that word is most likely a slip for, or "" if none is close.
+// Nearest returns the known word that word is most likely a typo of, or "" if none is close.
 func Nearest(word string, known []string) string {
 	const longest = 128 // keeps the quadratic comparison cheap
 	if word == "" || len(word) > longest {

@@ -114,7 +114,7 @@ func fillScalar(node *yaml.Node, v reflect.Value, what string) error {
 	case reflect.String:
 		v.SetString(node.Value) // as typed: 1.10 and "no" stay what they are
 	case reflect.Bool:
-		truth, ok := truths[word]
+		truth, ok := booleans[word]
 		if !ok {
 			return errorAt(node.Line, "%s takes true or false, not %q", what, clip(node.Value))
 		}
@@ -131,6 +131,6 @@ func fillScalar(node *yaml.Node, v reflect.Value, what string) error {
 	return nil
 }
 
-var truths = map[string]bool{"true": true, "yes": true, "on": true, "1": true, "false": false, "no": false, "off": false, "0": false}
+var booleans = map[string]bool{"true": true, "yes": true, "on": true, "1": true, "false": false, "no": false, "off": false, "0": false}
 
 func clip(s string) string { return text.Clip(s, 64) }

@@ -19,7 +19,7 @@ func unknownKey(key *yaml.Node, known []string) error {
 	return errorAt(key.Line, "%w %q (%s)", ErrUnknownKey, clip(key.Value), text.Hint(key.Value, known))
 }
 
-// Document is a file that is taken apart, or put together, by its top-level keys. Its aliases are written out.
+// Document is a file that is taken apart, or put together, by its top-level keys. Its aliases are expanded.
 type Document struct {
 	name     string
 	preamble string     // the comments of a file that holds nothing else
@@ -38,7 +38,7 @@ func Parse(name string, data []byte) (*Document, error) {
 		d.preamble = commentsOf(data)
 		return d, nil
 	}
-	whole = writtenOut(whole, true)
+	whole = withoutAliases(whole, true)
 	d := &Document{name: name, whole: whole, root: whole.Content[0]}
 	if d.root.Kind != yaml.MappingNode {
 		return nil, inFile(name, errorAt(d.root.Line, "the file takes keys and values"))
@@ -56,8 +56,8 @@ func empty(name string) *Document {
 	return &Document{name: name, whole: &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{root}}, root: root}
 }
 
-// writtenOut is a copy that has no aliases, so that any part of it can stand alone.
-func writtenOut(node *yaml.Node, comments bool) *yaml.Node {
+// withoutAliases is a copy that has no aliases, so that any part of it can stand alone.
+func withoutAliases(node *yaml.Node, comments bool) *yaml.Node {
 	plain := *resolve(node)
 	plain.Anchor, plain.Content = "", nil
 	if !comments || node.Kind == yaml.AliasNode {
@@ -67,7 +67,7 @@ func writtenOut(node *yaml.Node, comments bool) *yaml.Node {
 		plain.Value = "null" // between braces, the encoder would make '' of nothing
 	}
 	for _, inner := range resolve(node).Content {
-		plain.Content = append(plain.Content, writtenOut(inner, comments))
+		plain.Content = append(plain.Content, withoutAliases(inner, comments))
 	}
 	return &plain
 }
@@ -93,13 +93,13 @@ func (d *Document) Pick(keys ...string) *Document {
 	picked := empty(d.name)
 	for _, key := range keys {
 		if label, value := child(d.root, key); value != nil {
-			picked.root.Content = append(picked.root.Content, writtenOut(label, false), writtenOut(value, false))
+			picked.root.Content = append(picked.root.Content, withoutAliases(label, false), withoutAliases(value, false))
 		}
 	}
 	return picked
 }
 
-// Take makes the keys what they are in another file, which removes those that it lacks.
+// Take copies the given keys from another file. A key which that file lacks is removed.
 func (d *Document) Take(from *Document, keys ...string) {
 	for _, key := range keys {
 		_, value := child(from.root, key)
@@ -142,12 +142,12 @@ func (d *Document) Rewrite(section, field string, change func(string) (string, e
 	return inFile(d.name, err)
 }
 
-// Decode is the function of that name, for this file.
+// Decode fills a struct from the document, as the package's Decode does from bytes.
 func (d *Document) Decode(into any) error {
 	return inFile(d.name, decode(d.root, reflect.ValueOf(into).Elem(), "the file"))
 }
 
-// Locate is the function of that name, for this file. Nil stays nil.
+// Locate adds the document's name and line to an error from At. Nil stays nil.
 func (d *Document) Locate(err error) error {
 	if err == nil {
 		return nil

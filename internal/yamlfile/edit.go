@@ -1,9 +1,7 @@
 package yamlfile
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"slices"
 	"strings"
 
@@ -17,12 +15,12 @@ func SetEntry(name string, data []byte, section, key string, same func(key strin
 	if err != nil {
 		return nil, inFile(name, err)
 	}
-	var out bytes.Buffer
+	edited := &Document{name: name, whole: document}
 	if document == nil {
-		document = &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{Kind: yaml.MappingNode}}}
-		out.WriteString(commentsOf(data))
+		edited = empty(name)
+		edited.preamble = commentsOf(data)
 	}
-	mapping, err := sectionOf(document.Content[0], section)
+	mapping, err := sectionOf(edited.whole.Content[0], section)
 	if err != nil {
 		return nil, inFile(name, err)
 	}
@@ -38,16 +36,11 @@ func SetEntry(name string, data []byte, section, key string, same func(key strin
 	} else if err := replace(mapping.Content[at+1], value); err != nil {
 		return nil, err
 	}
-	spellNulls(document, false)
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	if err := errors.Join(encoder.Encode(document), encoder.Close()); err != nil {
-		return nil, inFile(name, err)
-	}
-	return out.Bytes(), nil
+	spellNulls(edited.whole, false)
+	return edited.Bytes()
 }
 
-// spellNulls keeps what is left out, inside braces or as a key, from being encoded as an empty string.
+// spellNulls writes "null" for an omitted key, or an omitted value inside braces. The encoder would make an empty string of it.
 func spellNulls(node *yaml.Node, needed bool) {
 	if needed && isNull(node) && node.Value == "" {
 		node.Value = "null"

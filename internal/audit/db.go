@@ -19,8 +19,8 @@ import (
 
 const runningKey = "running" // set while a node has the log open
 
-// DB is safe for concurrent use. Every change to the database goes through it,
-// so that a change and its record are on disk together or not at all.
+// DB is the node's database together with its audit log. It runs every transaction,
+// so that a change and its record are on disk together or not at all. It is safe for concurrent use.
 type DB struct {
 	// Set by Open.
 	db      *bolt.DB
@@ -38,10 +38,12 @@ type DB struct {
 
 	committing sync.Mutex // taken before mu
 	committed  notify.Signal
-	latest     atomic.Pointer[flight]
-	along      func(*bolt.Tx, []Record) error // under committing
-	head       *headFile                      // the same
-	marked     int64                          // the same: the journal's position at the last commit
+	latest     atomic.Pointer[startedCommit]
+
+	// Under committing.
+	inEveryCommit func(*bolt.Tx, []Record) error
+	head          *headFile
+	marked        int64 // the journal's position at the last commit
 
 	mu      sync.Mutex
 	journal *journal
@@ -63,7 +65,7 @@ type Tx struct {
 // Record adds a record to the transaction.
 func (tx *Tx) Record(r Record) { tx.records = append(tx.records, tx.log.stamp(r)) }
 
-// lastRun is how the database says that the log was left.
+// lastRun is what the database says about the node's previous run.
 type lastRun struct {
 	used, crashed, unchecked bool
 	mark                     journalMark
@@ -73,9 +75,9 @@ type lastRun struct {
 func readLastRun(db *bolt.DB) (last lastRun, err error) {
 	err = store.Guard(db.Path(), func() error {
 		return db.View(func(tx *bolt.Tx) error {
-			last.used = size(tx) > 0
+			last.used = Size(tx) > 0
 			for key, into := range map[string]any{runningKey: &last.crashed, uncheckedKey: &last.unchecked, journalKey: &last.mark, usesKey: &last.inUse} {
-				if err := store.Meta.Get(tx, key, into); err != nil && !errors.Is(err, store.ErrNotFound) {
+				if err := store.Meta.GetIfPresent(tx, key, into); err != nil {
 					return err
 				}
 			}
@@ -85,8 +87,8 @@ func readLastRun(db *bolt.DB) (last lastRun, err error) {
 	return last, err
 }
 
-// Open starts logging for the named node. The signing key, the journal and the latest checkpoint are in dir, beside the database.
-// It refuses one that is damaged or outdated, and leaves that as it is.
+// Open starts logging for the named node. The signing key, the journal and the latest signed head are in dir, beside the database.
+// It refuses a database that is damaged or outdated, and does not change that file.
 func Open(db *bolt.DB, dir, name string) (*DB, error) {
 	last, err := readLastRun(db)
 	if err != nil {
@@ -130,7 +132,7 @@ func (tx *Tx) recordStart(last lastRun, journalled []Record) {
 		if r.awaitsReply() {
 			r.Detail = "the node stopped before it had recorded the reply"
 		}
-		tx.records = append(tx.records, r) // with the time that it has
+		tx.records = append(tx.records, r) // not through Record, which would date it anew
 	}
 	if last.crashed {
 		for _, gap := range gapRecords(last.inUse, journalled) {
@@ -161,22 +163,22 @@ func (l *DB) Close() error {
 	return errors.Join(err, l.head.file.Close(), l.journal.file.Close())
 }
 
-// InEveryCommit is Log.Along from within a commit, and holds for that one too.
-func (tx *Tx) InEveryCommit(also func(*bolt.Tx, []Record) error) { tx.log.along = also }
+// InEveryCommit is DB.InEveryCommit from within a commit. It applies to that commit too.
+func (tx *Tx) InEveryCommit(also func(*bolt.Tx, []Record) error) { tx.log.inEveryCommit = also }
 
-// InEveryCommit has every later commit call also, with the records that it is about to add. nil ends that.
+// InEveryCommit sets a hook that every later commit calls with the records that it is about to add. nil removes the hook.
 func (l *DB) InEveryCommit(also func(*bolt.Tx, []Record) error) {
 	l.committing.Lock()
 	defer l.committing.Unlock()
-	l.along = also
+	l.inEveryCommit = also
 }
 
 // Committed is closed after the next commit.
 func (l *DB) Committed() <-chan struct{} { return l.committed.Next() }
 
-// ReleasePages leaves the pages of the database that have been read to the page cache.
+// ReleasePages takes the database's pages out of the process's memory. The kernel's cache keeps them.
 func (l *DB) ReleasePages() {
-	_ = l.db.View(func(tx *bolt.Tx) error { // which keeps the mapping where it is
+	_ = l.db.View(func(tx *bolt.Tx) error { // the transaction keeps bbolt from moving the mapping
 		store.ReleasePages(tx)
 		return nil
 	})
@@ -217,13 +219,13 @@ func (l *DB) Commit(change func(*Tx) error) error {
 	}
 	if err == nil {
 		l.noteExtent()
-		_ = l.checkRoom() // it is for the next Admit to report
+		_ = l.checkRoom() // the next Admit reports it
 	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	defer l.committed.Raise()
-	// Without its head the commit still stands, so only new work is refused.
+	// If only the head file failed, the commit stands and succeeds. New work is refused from here on.
 	l.failure = cmp.Or(l.damage, unwritable(cmp.Or(err, headErr)))
 	if err != nil {
 		l.uses.changed, l.marked = true, -1
@@ -238,7 +240,7 @@ func (l *DB) storeQueue(tx *bolt.Tx) ([]Record, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	g := l.takeGroup()
-	g.number(size(tx))
+	g.number(Size(tx))
 	var err error
 	if len(g.records) > 0 || g.mark.Before != l.marked {
 		l.marked = g.mark.Before
@@ -261,10 +263,49 @@ func unwritable(err error) error {
 // Err is why the log takes no new work, if it does not.
 func (l *DB) Err() error {
 	l.mu.Lock()
-	failure, crowded := l.failure, l.noRoom != nil
+	failure, full := l.failure, l.noRoom != nil
 	l.mu.Unlock()
-	if failure == nil && crowded {
+	if failure == nil && full {
 		return l.checkRoom() // there may be room by now
 	}
 	return failure
+}
+
+// startedCommit is a commit that has begun.
+type startedCommit struct {
+	id       int // of its transaction
+	finished chan struct{}
+}
+
+// update runs a write transaction that View can wait for, and then writes the head file. The caller holds l.committing.
+func (l *DB) update(change func(*bolt.Tx) error) (err, headErr error) {
+	finished := make(chan struct{})
+	defer close(finished)
+	var head string
+	err = l.guard(func() error {
+		return l.db.Update(func(tx *bolt.Tx) error {
+			l.latest.Store(&startedCommit{tx.ID(), finished})
+			if err := change(tx); err != nil {
+				return err
+			}
+			return store.Meta.Get(tx, signedHeadKey, &head)
+		})
+	})
+	if err != nil {
+		return err, nil
+	}
+	return nil, l.head.write(head)
+}
+
+// View reads the database. bbolt shows a commit while its last sync is still under way,
+// so View waits for that sync. Otherwise the node could report or sign something that a power cut then undoes.
+func (l *DB) View(read func(*bolt.Tx) error) error {
+	return l.guard(func() error {
+		return l.db.View(func(tx *bolt.Tx) error {
+			if commit := l.latest.Load(); commit != nil && commit.id == tx.ID() {
+				<-commit.finished
+			}
+			return read(tx)
+		})
+	})
 }

@@ -85,7 +85,7 @@ func wantKinds(t *testing.T, l *DB, want string) {
 
 // onDisk counts the transactions and the records that were committed.
 func onDisk(l *DB) (commits int, records int64) {
-	check(l.View(func(tx *bolt.Tx) error { commits, records = tx.ID(), size(tx); return nil }))
+	check(l.View(func(tx *bolt.Tx) error { commits, records = tx.ID(), Size(tx); return nil }))
 	return commits, records
 }
 
