@@ -1,6 +1,5 @@
-// Package accel runs models for tasks. A Desk takes one task's calls, over
-// vAccel's RPC or the Open Inference Protocol, and the Engine has hutch-infer
-// answer them. It knows nothing of grants.
+// Package accel runs models for tasks. A TaskSession takes one task's calls, over vAccel's RPC or the Open Inference Protocol,
+// and the Engine has hutch-infer answer them. The package knows nothing of grants.
 package accel
 
 import (
@@ -25,7 +24,8 @@ type Options struct {
 	Pixels  int   // of one picture
 	Idle    time.Duration
 	Timeout time.Duration
-	// Speed, if set, is the part of its full speed at which the worker is let run now. Only that part of the time counts toward Timeout.
+	// Speed, if set, returns the fraction of full speed to which the worker is throttled now. Only that fraction of the time
+	// counts toward Timeout.
 	Speed func() float64
 }
 
@@ -61,18 +61,18 @@ type Answer struct {
 
 // Engine keeps one worker for all tasks, while any of them uses it. Its zero value is ready.
 type Engine struct {
-	turns   turns
+	lock    fairLock
 	running atomic.Pointer[worker]
 
-	// For whoever has the turn.
+	// Guarded by lock.
 	idle    *time.Timer
 	idleAt  time.Time
 	stopped bool
 }
 
-// Do waits for the account's turn, and makes a call. The detector may be nil.
+// Do makes a call once it is the account's turn. The detector may be nil.
 func (e *Engine) Do(ctx context.Context, account *Account, options Options, m, detector *model.Model, call Call) (answer Answer, err error) {
-	if err := e.turns.take(ctx, account); err != nil {
+	if err := e.lock.acquire(ctx, account); err != nil {
 		return answer, err
 	}
 	began := time.Now()
@@ -80,28 +80,28 @@ func (e *Engine) Do(ctx context.Context, account *Account, options Options, m, d
 	defer func() {
 		answer.Took = time.Since(began)
 		e.endWhenIdle(options.Idle)
-		e.turns.give(account, answer.Took)
+		e.lock.release(account, answer.Took)
 	}()
 	for {
 		w, fresh, err := e.worker(options.Launch, m.Format)
 		if err != nil {
 			return answer, err
 		}
-		s := sitting{w, ctx, options, clock, &answer}
-		if err = s.serve(m, detector, call); err == nil {
+		err = workerCall{w, ctx, options, clock, &answer}.serve(m, detector, call)
+		if err == nil {
 			return answer, nil
 		}
-		if w.lost || errno.Of(err) == syscall.ELIBACC || len(w.models) == 0 {
+		if w.broken || errno.Of(err) == syscall.ELIBACC || len(w.models) == 0 {
 			e.stop()
 		}
-		// What ended a worker that had served others may have been their doing.
-		if fresh || !w.lost || errors.Is(err, syscall.ETIMEDOUT) || ctx.Err() != nil {
+		// If a worker that had served other calls has died, they may be the cause, so the call is tried again on a fresh one.
+		if fresh || !w.broken || errors.Is(err, syscall.ETIMEDOUT) || ctx.Err() != nil {
 			return answer, fmt.Errorf("model %s: %w", m.Name, err)
 		}
 	}
 }
 
-// Try loads a model, and tries its way of taking pictures if it has been given one. It leaves no new worker behind.
+// Try loads a model, and has it classify a test picture if it has settings for pictures. If no worker was running, none is left running.
 func (e *Engine) Try(ctx context.Context, options Options, m *model.Model) (Answer, error) {
 	const whitePixel = "GIF89a\x01\x00\x01\x00\x80\x00\x00\xff\xff\xff\x00\x00\x00,\x00\x00\x00\x00\x01\x00\x01\x00\x00\x02\x02D\x01\x00;"
 	call := Call{Op: Describe}
@@ -114,7 +114,7 @@ func (e *Engine) Try(ctx context.Context, options Options, m *model.Model) (Answ
 	return e.Do(ctx, new(Account), options, m, nil, call)
 }
 
-// worker returns one that was started with launch.
+// worker returns a worker that was started with launch, and reports whether it had to start one.
 func (e *Engine) worker(launch Launch, format string) (w *worker, fresh bool, err error) {
 	if e.stopped {
 		return nil, false, errors.New("the node is stopping")
@@ -147,7 +147,7 @@ func (e *Engine) endWhenIdle(idle time.Duration) {
 		e.stop()
 	} else if e.running.Load() != nil {
 		e.idle = time.AfterFunc(idle, func() {
-			e.alone(func() {
+			e.betweenCalls(func() {
 				if !time.Now().Before(e.idleAt) {
 					e.stop()
 				}
@@ -156,17 +156,17 @@ func (e *Engine) endWhenIdle(idle time.Duration) {
 	}
 }
 
-// alone runs between two calls.
-func (e *Engine) alone(do func()) {
+// betweenCalls runs do while no call is under way.
+func (e *Engine) betweenCalls(do func()) {
 	var own Account
-	_ = e.turns.take(context.Background(), &own)
-	defer e.turns.give(&own, 0)
+	_ = e.lock.acquire(context.Background(), &own)
+	defer e.lock.release(&own, 0)
 	do()
 }
 
 // Close ends the worker, once the call under way has ended.
 func (e *Engine) Close() {
-	e.alone(func() {
+	e.betweenCalls(func() {
 		e.stopped = true
 		e.endWhenIdle(0)
 	})

@@ -74,7 +74,7 @@ func TestTheWorkerIsStartedOnDemandAndAgainAfterACrash(t *testing.T) {
 	_, err := b.call("sums", Call{Op: Tensors, Inputs: []tensor.Tensor{pair, pair}})
 	failsWith(t, err, syscall.ETIMEDOUT, "infer.timeout")
 
-	b.options.Timeout = patience
+	b.options.Timeout = waitLimit
 	b.wantSums()
 	last := b.PID()
 	b.options.Idle = 10 * time.Millisecond
@@ -152,9 +152,9 @@ func TestWhatIsMissingIsNamed(t *testing.T) {
 }
 
 func TestTurnsGoToWhoeverHasHadLeast(t *testing.T) {
-	var q turns
+	var q fairLock
 	var greedy, modest, gone Account
-	check(q.take(t.Context(), &greedy))
+	check(q.acquire(t.Context(), &greedy))
 	waiting := func(count int) {
 		eventually(t, "calls wait", func() bool {
 			q.mu.Lock()
@@ -170,16 +170,16 @@ func TestTurnsGoToWhoeverHasHadLeast(t *testing.T) {
 			account, took = &greedy, 10*time.Second
 		}
 		calls.Go(func() {
-			check(q.take(t.Context(), account))
+			check(q.acquire(t.Context(), account))
 			order = append(order, name)
-			q.give(account, took)
+			q.release(account, took)
 		})
 		waiting(i + 1)
 	}
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
-	equal(t, "a caller that left", q.take(cancelled, &gone), context.Canceled)
-	q.give(&greedy, 10*time.Second)
+	equal(t, "a caller that left", q.acquire(cancelled, &gone), context.Canceled)
+	q.release(&greedy, 10*time.Second)
 	calls.Wait()
 	equal(t, "order", strings.Join(order, " "), "m m m G m G")
 }

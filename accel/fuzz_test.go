@@ -53,13 +53,13 @@ func wantOneReplyEach(t *testing.T, sent []byte) {
 		}
 	}
 	var replies bytes.Buffer
-	desk := NewTaskSession(echo{t})
-	_ = desk.ServeVaccel(t.Context(), struct {
+	taskSession := NewTaskSession(echo{t})
+	_ = taskSession.ServeVaccel(t.Context(), struct {
 		io.Reader
 		io.Writer
 	}{bytes.NewReader(sent), &replies})
 	equal(t, "replies", count(replies.Bytes(), func(h rpc.Header) bool { return h.Type == rpc.Response }), count(sent, rpc.Header.EndsCall))
-	equal(t, "slots still held", len(desk.slots), 0)
+	equal(t, "slots still held", len(taskSession.slots), 0)
 }
 
 var methods = []string{"Genop", "RegisterResource", "TorchModelRun", "TensorflowLiteModelRun", "ImageClassification", "UnregisterResource", "DestroySession"}
@@ -102,15 +102,15 @@ func FuzzOpenInference(f *testing.F) {
 		const headLength = "Inference-Header-Content-Length"
 		request := httptest.NewRequest("POST", "/v2/models/echo/infer", bytes.NewBufferString(head+tail))
 		request.Header.Set(headLength, strconv.Itoa(len(head)))
-		desk := NewTaskSession(echo{t})
-		reply := desk.ServeHTTP(t.Context(), request)
+		taskSession := NewTaskSession(echo{t})
+		reply := taskSession.ServeHTTP(t.Context(), request)
 		body := must(io.ReadAll(reply.Body))
 		if length, err := strconv.Atoi(reply.Header.Get(headLength)); err == nil {
 			body = body[:length]
 		}
 		check(reply.Body.Close())
-		if !json.Valid(body) || reply.StatusCode >= 500 || len(desk.slots) > 0 {
-			t.Errorf("got %d %q, with %d slots held", reply.StatusCode, body, len(desk.slots))
+		if !json.Valid(body) || reply.StatusCode >= 500 || len(taskSession.slots) > 0 {
+			t.Errorf("got %d %q, with %d slots held", reply.StatusCode, body, len(taskSession.slots))
 		}
 	})
 }

@@ -50,7 +50,7 @@ func (c *vaccelCall) genop(g genop) (rpc.Message, error) {
 		slices.ContainsFunc(g.write, func(a rpc.Arg) bool { return len(a.Data) > 0 && a.Size != int64(len(a.Data)) }) {
 		return nil, errno.Invalid("the size of an argument is not that of its data")
 	}
-	answer, err := c.look(g.session, call, g.read[1].Data)
+	answer, err := c.callOnPicture(g.session, call, g.read[1].Data)
 	if err != nil {
 		return nil, err
 	}
@@ -59,11 +59,11 @@ func (c *vaccelCall) genop(g genop) (rpc.Message, error) {
 		return nil, err
 	}
 
-	// hutch draws no picture, so the buffer for that one's name gets the findings.
+	// vAccel expects one buffer to get the name of an annotated picture. hutch draws none, and puts the findings there as JSON.
 	texts := [][]byte{details}
 	if call == Classify {
 		if int64(len(details)) >= g.write[c.dialect.NameArg].Size {
-			details = nil // the label is what was asked for
+			details = nil // they do not fit, and the caller only asked for the label
 		}
 		texts = make([][]byte, 2)
 		texts[c.dialect.LabelArg], texts[c.dialect.NameArg] = []byte(answer.Result.Text), details

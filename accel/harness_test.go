@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -23,8 +22,8 @@ import (
 	"github.com/hutch/hutch/internal/testpeer"
 )
 
-// patience bounds every wait. It is never a measure of speed.
-const patience = 2 * time.Minute
+// waitLimit bounds every wait. It is never a measure of speed.
+const waitLimit = 2 * time.Minute
 
 // board is a node's part of inference, with the real worker and the real runtime.
 type board struct {
@@ -36,8 +35,9 @@ type board struct {
 }
 
 func newBoard(t *testing.T) *board {
+	library, ocr := testpeer.ONNX(t)
 	t.Parallel()
-	library, ocr, dir := must(testpeer.ONNXRuntime(runtime.GOARCH)), must(testpeer.OCRModels()), t.TempDir()
+	dir := t.TempDir()
 	file := func(name string, content []byte) string {
 		check(os.WriteFile(filepath.Join(dir, name), content, 0o600))
 		return filepath.Join(dir, name)
@@ -58,7 +58,7 @@ func newBoard(t *testing.T) *board {
 	}
 	b.options = Options{
 		Launch: Launch{Assets: filepath.Dir(library), Runtime: library, Threads: 1},
-		Memory: 1 << 30, MaxCall: 32 << 20, Pixels: 1 << 22, Idle: time.Hour, Timeout: patience,
+		Memory: 1 << 30, MaxCall: 32 << 20, Pixels: 1 << 22, Idle: time.Hour, Timeout: waitLimit,
 	}
 	t.Cleanup(b.Close)
 	return b
@@ -74,15 +74,15 @@ type task struct {
 	granted []string
 	account Account
 
-	mu      sync.Mutex
-	refused []string
-	desk    *TaskSession
-	streams []*stream
+	mu          sync.Mutex
+	refused     []string
+	taskSession *TaskSession
+	streams     []*stream
 }
 
 func (b *board) task(granted ...string) *task {
 	k := &task{board: b, granted: granted}
-	k.desk = NewTaskSession(k)
+	k.taskSession = NewTaskSession(k)
 	return k
 }
 
@@ -140,7 +140,7 @@ func (k *task) restore() {
 	for _, s := range k.streams {
 		s.Close()
 	}
-	k.desk, k.streams = NewTaskSession(k), nil
+	k.taskSession, k.streams = NewTaskSession(k), nil
 }
 
 // listen returns the path of the guest's vAccel socket.
@@ -152,7 +152,7 @@ func (k *task) listen() string {
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		near, far := net.Pipe()
-		go func(desk *TaskSession) { _ = desk.ServeVaccel(k.t.Context(), far) }(k.desk)
+		go func(taskSession *TaskSession) { _ = taskSession.ServeVaccel(k.t.Context(), far) }(k.taskSession)
 		k.streams = append(k.streams, &stream{near})
 		return &stream{near}, nil
 	}}
@@ -262,7 +262,7 @@ func failsWith(t *testing.T, err error, number syscall.Errno, words string) {
 
 func eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

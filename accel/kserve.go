@@ -20,7 +20,7 @@ import (
 var modelRoute = regexp.MustCompile(`^/v2/models/([^/]{1,80})(?:/versions/1)?(/ready|/infer)?/?$`)
 
 // ServeHTTP answers a request of the Open Inference Protocol. The caller closes the reply's body.
-func (d *TaskSession) ServeHTTP(ctx context.Context, request *http.Request) *http.Response {
+func (s *TaskSession) ServeHTTP(ctx context.Context, request *http.Request) *http.Response {
 	route, selected := request.Method+" "+request.URL.Path, ""
 	if parts := modelRoute.FindStringSubmatch(request.URL.Path); parts != nil {
 		route, selected = request.Method+" model"+parts[2], parts[1]
@@ -33,9 +33,9 @@ func (d *TaskSession) ServeHTTP(ctx context.Context, request *http.Request) *htt
 	case "GET /v2/health/ready":
 		return jsonReply(http.StatusOK, map[string]bool{"ready": true})
 	case "GET /v2/models", "GET /v2/models/":
-		return jsonReply(http.StatusOK, map[string][]string{"models": append([]string{}, d.host.Granted()...)})
+		return jsonReply(http.StatusOK, map[string][]string{"models": append([]string{}, s.host.Granted()...)})
 	case "GET model", "GET model/ready":
-		answer, err := d.host.Do(ctx, selected, Call{Op: Describe})
+		answer, err := s.host.Do(ctx, selected, Call{Op: Describe})
 		if err != nil {
 			return ErrorReply(err)
 		}
@@ -44,13 +44,14 @@ func (d *TaskSession) ServeHTTP(ctx context.Context, request *http.Request) *htt
 		}
 		return jsonReply(http.StatusOK, describe(selected, answer))
 	case "POST model/infer":
-		reply, err := d.infer(ctx, selected, request)
+		reply, err := s.infer(ctx, selected, request)
 		if err != nil {
 			return ErrorReply(err)
 		}
 		return reply
 	}
-	return ErrorReply(errno.New(syscall.ENOENT, "there are only GET /v2, /v2/health/live, /v2/health/ready, /v2/models, /v2/models/NAME and /v2/models/NAME/ready, and POST /v2/models/NAME/infer"))
+	return ErrorReply(errno.New(syscall.ENOENT, "there are only GET /v2, /v2/health/live, /v2/health/ready, /v2/models, "+
+		"/v2/models/NAME and /v2/models/NAME/ready, and POST /v2/models/NAME/infer"))
 }
 
 func describe(name string, answer Answer) map[string]any {
@@ -64,42 +65,42 @@ func describe(name string, answer Answer) map[string]any {
 	}
 }
 
-func (d *TaskSession) infer(ctx context.Context, selected string, request *http.Request) (reply *http.Response, err error) {
-	if err := d.host.Check(ctx, selected); err != nil {
+func (s *TaskSession) infer(ctx context.Context, selected string, request *http.Request) (reply *http.Response, err error) {
+	if err := s.host.Check(ctx, selected); err != nil {
 		return nil, err
 	}
-	room, err := d.enter(ctx)
+	buffers, err := s.acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer func() {
 		if err != nil {
-			d.leave(room)
+			s.release(buffers)
 		} else {
-			reply.Body = heldBody{reply.Body, func() { d.leave(room) }}
+			reply.Body = releasingBody{reply.Body, func() { s.release(buffers) }}
 		}
 	}()
-	limit := d.host.MaxCall()
-	body, err := readBody(request, room, limit)
+	limit := s.host.MaxCall()
+	body, err := readBody(request, buffers, limit)
 	if err != nil {
 		return nil, err
 	}
 	headLength := request.Header.Get(kserve.HeadLength)
 	if kserve.IsPicture(body, headLength, request.Header.Get("Content-Type")) {
-		answer, err := d.host.Do(ctx, selected, Call{Op: Classify, Picture: body})
+		answer, err := s.host.Do(ctx, selected, Call{Op: Classify, Picture: body})
 		return jsonReply(http.StatusOK, answer.Result), err
 	}
 	parsed, err := kserve.Parse(body, headLength, limit)
 	if err != nil {
 		return nil, err
 	}
-	call := Call{Op: Tensors, Inputs: parsed.Inputs, Outputs: parsed.Outputs, spare: &room.out}
+	call := Call{Op: Tensors, Inputs: parsed.Inputs, Outputs: parsed.Outputs, spare: &buffers.out}
 	if parsed.Picture != nil {
 		call = Call{Op: Classify, Picture: parsed.Picture}
 	}
-	answer, err := d.host.Do(ctx, selected, call)
+	answer, err := s.host.Do(ctx, selected, call)
 	if err == nil && parsed.Picture != nil {
-		answer.Outputs, err = parsed.Words(answer.Result)
+		answer.Outputs, err = parsed.PictureOutputs(answer.Result)
 	}
 	if err != nil {
 		return nil, err
@@ -119,18 +120,18 @@ func (d *TaskSession) infer(ctx context.Context, selected string, request *http.
 	return reply, nil
 }
 
-// heldBody is read from a call's room, which it gives up when it is closed.
-type heldBody struct {
+// releasingBody is a reply that points into a call's buffers, and releases them when it is closed.
+type releasingBody struct {
 	io.Reader
-	leave func()
+	release func()
 }
 
-func (b heldBody) Close() error {
-	b.leave()
+func (b releasingBody) Close() error {
+	b.release()
 	return nil
 }
 
-func readBody(request *http.Request, room *room, limit int64) (body []byte, err error) {
+func readBody(request *http.Request, buffers *callBuffers, limit int64) (body []byte, err error) {
 	if cmp.Or(request.Header.Get("Content-Encoding"), "identity") != "identity" {
 		return nil, errno.Invalid("the request is compressed (send it without Content-Encoding)")
 	}
@@ -138,7 +139,7 @@ func readBody(request *http.Request, room *room, limit int64) (body []byte, err 
 	case request.ContentLength > limit:
 		return nil, tooLarge(limit)
 	case request.ContentLength >= 0:
-		body = room.request(int(request.ContentLength))
+		body = buffers.request(int(request.ContentLength))
 		_, err = io.ReadFull(request.Body, body)
 	default:
 		if body, err = io.ReadAll(io.LimitReader(request.Body, limit+1)); int64(len(body)) > limit {
@@ -174,5 +175,6 @@ func jsonReply(status int, value any) *http.Response {
 	encoder := json.NewEncoder(&body)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(value)
-	return &http.Response{StatusCode: status, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(&body), ContentLength: int64(body.Len())}
+	header := http.Header{"Content-Type": {"application/json"}}
+	return &http.Response{StatusCode: status, Header: header, Body: io.NopCloser(&body), ContentLength: int64(body.Len())}
 }

@@ -16,7 +16,7 @@ func (k *task) http(method, path, body string, header ...string) (*http.Response
 	if len(header) > 0 {
 		request.Header.Set(header[0], header[1])
 	}
-	reply := k.desk.ServeHTTP(k.t.Context(), request)
+	reply := k.taskSession.ServeHTTP(k.t.Context(), request)
 	defer reply.Body.Close()
 	content := string(must(io.ReadAll(reply.Body)))
 	equal(k.t, "length", reply.ContentLength, int64(len(content)))
@@ -48,7 +48,8 @@ func TestTheOpenInferenceProtocol(t *testing.T) {
 		{"POST /v2/models/line/infer", "{", 403, "not granted"},
 		{"DELETE /v2/models/sums", "", 404, "there are only"},
 		{"", with(good, `,"id":"7"`), 200, `"id":"7","outputs":[{"name":"sum","datatype":"FP32","shape":[2,2],"data":[2,3,13,0.1]},{"name":"difference"`},
-		{"", "\ufeff" + with(good, `,"outputs":[{"name":"difference"}]`), 200, `"outputs":[{"name":"difference","datatype":"FP32","shape":[2,2],"data":[0,1,-7,0.1]}]}`},
+		{"", "\ufeff" + with(good, `,"outputs":[{"name":"difference"}]`), 200,
+			`"outputs":[{"name":"difference","datatype":"FP32","shape":[2,2],"data":[0,1,-7,0.1]}]}`},
 		{"", with(good, `,"outputs":[{"name":"summ"}]`), 400, "did you mean sum?"},
 		{"", with(a, ""), 400, "input a is given twice"},
 		{"", second("INT8", "[2,2]", "[1,2,3,4]"), 400, "takes the type FP32, not INT8"},
@@ -66,7 +67,8 @@ func TestTheOpenInferenceProtocol(t *testing.T) {
 		{"", "{}", 400, "1 to 128 inputs"},
 		{"POST /v2/models/fill/infer", `{"inputs":[{"name":"count","datatype":"INT64","shape":[1],"data":[9000]}]}`, 413, "ask for binary_data"},
 		{"POST /v2/models/turn/infer", string(linePicture), 200, `{"text":"upright","classes":[{"index":0,"label":"upright","score":`},
-		{"POST /v2/models/turn/infer", `{"inputs":[{"name":"image","datatype":"BYTES","shape":[1],"data":["` + base64.StdEncoding.EncodeToString(linePicture) + `"]}]}`,
+		{"POST /v2/models/turn/infer",
+			`{"inputs":[{"name":"image","datatype":"BYTES","shape":[1],"data":["` + base64.StdEncoding.EncodeToString(linePicture) + `"]}]}`,
 			200, `{"name":"text","datatype":"BYTES","shape":[1],"data":["upright"]}`},
 	} {
 		method, path, found := strings.Cut(c.route, " ")
@@ -89,7 +91,9 @@ func TestTheOpenInferenceProtocol(t *testing.T) {
 	reply, _ = k.http("POST", "/v2/models/sums/infer", head+"short", headLength, fmt.Sprint(len(head)))
 	equal(t, "status of a short tensor", reply.StatusCode, 400)
 
-	head = fmt.Sprintf(`{"inputs":[{"datatype":"BYTES","shape":[1],"parameters":{"binary_data_size":%d}}],"outputs":[{"name":"text","parameters":{"binary_data":true}}]}`, 4+len(linePicture))
-	_, body = k.http("POST", "/v2/models/turn/infer", string(append(binary.LittleEndian.AppendUint32([]byte(head), uint32(len(linePicture))), linePicture...)), headLength, fmt.Sprint(len(head)))
+	head = fmt.Sprintf(`{"inputs":[{"datatype":"BYTES","shape":[1],"parameters":{"binary_data_size":%d}}],`+
+		`"outputs":[{"name":"text","parameters":{"binary_data":true}}]}`, 4+len(linePicture))
+	request := append(binary.LittleEndian.AppendUint32([]byte(head), uint32(len(linePicture))), linePicture...)
+	_, body = k.http("POST", "/v2/models/turn/infer", string(request), headLength, fmt.Sprint(len(head)))
 	equal(t, "binary words", strings.HasSuffix(body, "\n\x07\x00\x00\x00upright"), true)
 }

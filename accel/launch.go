@@ -66,14 +66,14 @@ func (l libraries) missing(format string) error {
 // accelerators are the devices of NVIDIA's GPUs and of a Coral on PCIe.
 var accelerators = []string{"/dev/nvidia*", "/dev/nvhost-*", "/dev/nvgpu", "/dev/nvmap", "/dev/dri/renderD*", "/dev/apex_*"}
 
-// cell shows the worker its libraries and the accelerators, and nothing of the node's.
+// cell lets the worker see its libraries and the accelerators, and none of the node's files.
 func (l Launch) cell(method jail.Method, found libraries) (jail.Cell, error) {
 	program, err := filepath.EvalSymlinks(filepath.Join(l.Assets, "hutch-infer"))
 	if err != nil {
 		return jail.Cell{}, errno.New(syscall.ELIBACC, "the inference worker is missing: %w (run make build, or install hutch again)", err)
 	}
 	setup, _ := json.Marshal(ipc.Setup{Runtime: found.runtime, Provider: l.Provider, Threads: l.Threads, Vaccel: found.vaccel})
-	cell := jail.Cell{Method: method, Args: []string{program, string(setup)}, Hardware: true, Writeable: matches(slices.Concat(accelerators, l.Devices)...)}
+	cell := jail.Cell{Method: method, Args: []string{program, string(setup)}, Hardware: true, Writeable: existingPaths(slices.Concat(accelerators, l.Devices)...)}
 	patterns, folders := []string{"/usr/local/lib/*.so*", "/usr/local/lib/*-linux-gnu", "/usr/local/cuda*", "/etc/alternatives/cuda*"}, []string{}
 	for _, library := range append([]string{found.runtime, found.vaccel}, l.Plugins...) {
 		if folder := filepath.Dir(library); filepath.IsAbs(library) && !slices.Contains(folders, folder) {
@@ -84,19 +84,19 @@ func (l Launch) cell(method jail.Method, found libraries) (jail.Cell, error) {
 		}
 		patterns = append(patterns, escapeGlob(library))
 	}
-	cell.Readable = matches(patterns...)
+	cell.Readable = existingPaths(patterns...)
 	cell.Env = []string{"LD_LIBRARY_PATH=" + strings.Join(folders, ":"), "VACCEL_BOOTSTRAP_ENABLED=0"}
 	if len(l.Plugins) > 0 {
 		cell.Env = append(cell.Env, "VACCEL_PLUGINS="+strings.Join(l.Plugins, ":"))
 	}
 	if found.vaccel != "" {
-		cell.Scratch = "/run/user" // where it insists on keeping its files
+		cell.Scratch = "/run/user" // libvaccel always keeps its files there
 	}
 	return cell, nil
 }
 
-// matches lists, once each, the files that can be opened.
-func matches(patterns ...string) (paths []string) {
+// existingPaths lists, once each, the files that can be opened.
+func existingPaths(patterns ...string) (paths []string) {
 	for _, pattern := range patterns {
 		found, _ := filepath.Glob(pattern)
 		paths = append(paths, slices.DeleteFunc(found, func(path string) bool {
@@ -108,8 +108,8 @@ func matches(patterns ...string) (paths []string) {
 	return slices.Compact(paths)
 }
 
-// resident is the memory that a process has of its own. Its libraries can be read again, and do not count.
-func resident(pid int) int64 {
+// privateMemory is a process's resident memory without its shared pages. Libraries do not count, since the kernel can drop them.
+func privateMemory(pid int) int64 {
 	var size, pages, shared int64
 	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
 	_, _ = fmt.Sscan(string(line), &size, &pages, &shared)

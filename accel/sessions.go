@@ -12,14 +12,15 @@ import (
 )
 
 const (
-	maxSessions  = 256 // one more ends the one that was used longest ago, whose process has most likely died
-	maxResources = 16  // in one session
-	maxReference = 80  // a digest is 71 bytes
+	// A session beyond maxSessions evicts the least recently used one, whose process has most likely died.
+	maxSessions  = 256
+	maxResources = 16 // in one session
+	maxReference = 80 // a digest is 71 bytes
 	maxMemo      = 1 << 20
 )
 
-// sessions is a task's vAccel ids. They stand only for names, which are
-// judged at each call, so the guest can be left to keep them across a restore.
+// sessions holds a task's vAccel session and resource ids. An id stands only for a model's name, and the grant is checked at
+// each call. So it is safe to have the guest keep a copy, the memo, across a restore.
 type sessions struct {
 	mu      sync.Mutex
 	all     []*session // the one used longest ago is first
@@ -37,7 +38,7 @@ type resource struct {
 	Model string `json:"model"`
 }
 
-// memo returns the state, unless it is still at the given version.
+// memo returns the sessions as JSON, or nil if they are still at version since.
 func (s *sessions) memo(since uint32) (memo []byte, version uint32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -53,13 +54,13 @@ func (s *sessions) currentVersion() uint32 {
 	return s.version
 }
 
-// adopt takes up the memo of a restored guest. Once the node has a state of its own, that is the newer.
+// adopt loads the memo of a restored guest. It is ignored if the node already has sessions of this task, since those are newer.
 func (s *sessions) adopt(memo []byte, version uint32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var all []*session
-	if s.version == 0 && json.Unmarshal(memo, &all) == nil && len(all) <= maxSessions &&
-		!slices.ContainsFunc(all, func(one *session) bool { return one == nil || len(one.Resources) > maxResources }) {
+	invalid := func(one *session) bool { return one == nil || len(one.Resources) > maxResources }
+	if s.version == 0 && json.Unmarshal(memo, &all) == nil && len(all) <= maxSessions && !slices.ContainsFunc(all, invalid) {
 		s.all, s.version = all, version
 	}
 }
@@ -96,7 +97,7 @@ func (s *sessions) create() int64 {
 	return id
 }
 
-// with gives use a session, under the lock.
+// with calls use on a session under the lock, and marks the session as the most recently used.
 func (s *sessions) with(id int64, use func(*session) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

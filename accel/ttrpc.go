@@ -15,10 +15,10 @@ import (
 )
 
 // ServeVaccel answers the calls on one stream from the guest's relay, in order, until it ends.
-func (d *TaskSession) ServeVaccel(ctx context.Context, stream io.ReadWriter) error {
+func (s *TaskSession) ServeVaccel(ctx context.Context, stream io.ReadWriter) error {
 	// A reply goes out in writes that each fill one frame of the channel.
-	c := &connection{TaskSession: d, ctx: ctx, in: bufio.NewReader(stream), out: bufio.NewWriterSize(stream, 32<<10-64)}
-	defer c.vacate()
+	c := &connection{TaskSession: s, ctx: ctx, in: bufio.NewReader(stream), out: bufio.NewWriterSize(stream, 32<<10-64)}
+	defer c.releaseBuffers()
 	for {
 		header, err := rpc.ReadHeader(c.in)
 		if errors.Is(err, io.EOF) {
@@ -31,21 +31,21 @@ func (d *TaskSession) ServeVaccel(ctx context.Context, stream io.ReadWriter) err
 			return err
 		}
 		if c.upload == nil {
-			c.vacate()
+			c.releaseBuffers()
 		}
 	}
 }
 
 type connection struct {
 	*TaskSession
-	ctx    context.Context
-	in     *bufio.Reader
-	out    *bufio.Writer
-	room   *room   // nil between calls
-	upload *upload // the streamed call that is arriving
+	ctx     context.Context
+	in      *bufio.Reader
+	out     *bufio.Writer
+	buffers *callBuffers // nil between calls
+	upload  *upload      // the streamed call that is arriving
 }
 
-// upload is a GenopStream.
+// upload collects the messages of one GenopStream call.
 type upload struct {
 	stream  uint32
 	dialect *rpc.Dialect
@@ -54,16 +54,16 @@ type upload struct {
 	err  error // reported at its end
 }
 
-func (c *connection) vacate() {
-	if c.room != nil {
-		c.leave(c.room)
-		c.room = nil
+func (c *connection) releaseBuffers() {
+	if c.buffers != nil {
+		c.release(c.buffers)
+		c.buffers = nil
 	}
 }
 
 func (c *connection) serve(header rpc.Header) (err error) {
-	if c.room == nil {
-		if c.room, err = c.enter(c.ctx); err != nil {
+	if c.buffers == nil {
+		if c.buffers, err = c.acquire(c.ctx); err != nil {
 			return err
 		}
 	}
@@ -77,7 +77,7 @@ func (c *connection) serve(header rpc.Header) (err error) {
 		refusal = tooLarge(limit)
 		_, err = io.CopyN(io.Discard, c.in, int64(header.Length))
 	} else {
-		body = c.room.request(int(header.Length))
+		body = c.buffers.request(int(header.Length))
 		_, err = io.ReadFull(c.in, body)
 	}
 	if err != nil {
@@ -85,7 +85,7 @@ func (c *connection) serve(header rpc.Header) (err error) {
 	}
 
 	before := c.sessions.currentVersion()
-	call := &vaccelCall{TaskSession: c.TaskSession, ctx: c.ctx, dialect: rpc.V08, spare: &c.room.out}
+	call := &vaccelCall{TaskSession: c.TaskSession, ctx: c.ctx, dialect: rpc.V08, spare: &c.buffers.out}
 	var reply rpc.Message
 	switch header.Type {
 	case rpc.Memo:
@@ -116,7 +116,8 @@ func (c *connection) request(call *vaccelCall, header rpc.Header, body []byte, r
 	envelope, err := rpc.Parse(body)
 	service, method := text.Clip(string(envelope.Bytes(1)), 80), text.Clip(string(envelope.Bytes(2)), 80)
 	dialect := rpc.DialectOf(service)
-	if err = cmp.Or(refusal, err); err == nil && dialect == nil {
+	err = cmp.Or(refusal, err)
+	if err == nil && dialect == nil {
 		err = errno.New(syscall.ENOTSUP, "the service %q is not known (hutch speaks vAccel 0.8 and 0.7.1)", service)
 	}
 	call.dialect = cmp.Or(dialect, call.dialect)
@@ -141,10 +142,12 @@ func (c *connection) data(call *vaccelCall, header rpc.Header, body []byte, refu
 	if u == nil || u.stream != header.Stream {
 		return nil, errno.Invalid("stream %d is not open (a connection takes one streamed call at a time)", header.Stream)
 	}
-	if u.size += int64(header.Length); u.size > c.host.MaxCall() {
+	u.size += int64(header.Length)
+	if u.size > c.host.MaxCall() {
 		refusal = tooLarge(c.host.MaxCall())
 	}
-	if u.err = cmp.Or(u.err, refusal); u.err == nil && header.Flags&rpc.NoData == 0 && len(body) > 0 {
+	u.err = cmp.Or(u.err, refusal)
+	if u.err == nil && header.Flags&rpc.NoData == 0 && len(body) > 0 {
 		var fields rpc.Fields
 		if fields, u.err = rpc.Parse(slices.Clone(body)); u.err == nil {
 			u.err = u.add(u.dialect, fields)

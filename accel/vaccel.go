@@ -1,7 +1,6 @@
 package accel
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -9,13 +8,15 @@ import (
 	"strings"
 	"syscall"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/hutch/hutch/accel/internal/rpc"
 	"github.com/hutch/hutch/accel/model"
 	"github.com/hutch/hutch/internal/errno"
 	"github.com/hutch/hutch/internal/text"
 )
 
-// vaccelCall is one request of vAccel's AgentService. The numbers in this file are those of its fields.
+// vaccelCall is one request of vAccel's AgentService. The bare numbers in this file are the field numbers of its messages.
 type vaccelCall struct {
 	*TaskSession
 	rpc.Fields
@@ -47,7 +48,7 @@ func (c *vaccelCall) dispatch(method string) (rpc.Message, error) {
 	case "TorchModelLoad", "TensorflowLiteModelLoad":
 		_, err := c.do(Call{Op: Describe})
 		return nil, err
-	case "TensorflowLiteModelUnload": // other tasks may be using the copy
+	case "TensorflowLiteModelUnload": // nothing is unloaded, since other tasks may be using the model
 		_, err := c.sessions.model(c.Int(1), c.Int(2))
 		return nil, err
 	case "TorchModelRun", "TorchJitloadForward":
@@ -70,7 +71,7 @@ func (c *vaccelCall) register() (_ rpc.Message, err error) {
 		return nil, err
 	}
 	if id <= 0 {
-		if selected, err = c.selection(); err == nil {
+		if selected, err = c.selectedModel(); err == nil {
 			err = c.host.Check(c.ctx, selected)
 		}
 		if err != nil {
@@ -81,9 +82,9 @@ func (c *vaccelCall) register() (_ rpc.Message, err error) {
 	return rpc.Message{}.Int(1, id), err
 }
 
-// selection is the name or digest that a new resource stands for. No path is
+// selectedModel is the name or digest that a new resource stands for. No path is
 // opened, and no content is kept: the guest can only point at a model that the node has.
-func (c *vaccelCall) selection() (string, error) {
+func (c *vaccelCall) selectedModel() (string, error) {
 	paths, files := c.All(1), c.All(2)
 	switch {
 	case len(files)+len(paths) == 0:
@@ -93,10 +94,11 @@ func (c *vaccelCall) selection() (string, error) {
 	case len(files) > 1 || len(files) == 0 && len(paths) > 1:
 		return "", c.refuse("register", errno.New(syscall.EACCES, "a resource of several files is no granted model (give one name or digest)"))
 	case len(files) == 0:
-		if name := reference(paths[0]); name != "" {
+		if name := parseReference(paths[0]); name != "" {
 			return name, nil
 		}
-		return "", c.refuse("register", errno.New(syscall.EACCES, "the node opens no path or URL for a task, and %q is not the name or digest of a granted model", text.Clip(string(paths[0]), 200)))
+		return "", c.refuse("register", errno.New(syscall.EACCES,
+			"the node opens no path or URL for a task, and %q is not the name or digest of a granted model", text.Clip(string(paths[0]), 200)))
 	}
 	file, err := rpc.Parse(files[0])
 	if err != nil {
@@ -106,18 +108,18 @@ func (c *vaccelCall) selection() (string, error) {
 	if len(content) == 0 {
 		content = file.Bytes(c.dialect.FileName)
 	}
-	if name := reference(content); name != "" {
+	if name := parseReference(content); name != "" {
 		return name, nil
 	}
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(content)), nil
 }
 
-// reference reads a name or a digest. It may be written as a URL, because vAccel's library passes those on unread.
-func reference(written []byte) string {
+// parseReference reads a name or a digest. It may be written as a URL, because vAccel's library passes those on unread.
+func parseReference(written []byte) string {
 	if len(written) > 2*maxReference {
 		return ""
 	}
-	name := string(bytes.Trim(written, " \r\n\x00\ufeff"))
+	name := strings.Trim(text.Decode(written), " \r\n\x00")
 	if at := slices.IndexFunc(modelURLs, func(prefix string) bool { return strings.HasPrefix(name, prefix) }); at >= 0 {
 		name = name[len(modelURLs[at]):]
 	}
@@ -138,7 +140,7 @@ func (c *vaccelCall) do(call Call) (Answer, error) {
 	return c.host.Do(c.ctx, selected, call)
 }
 
-func (c *vaccelCall) run(types rpc.Types, inputsField, countField uint64) (rpc.Message, error) {
+func (c *vaccelCall) run(types rpc.Types, inputsField, countField protowire.Number) (rpc.Message, error) {
 	inputs, err := types.Parse(c.All(inputsField))
 	if err != nil {
 		return nil, err
@@ -157,8 +159,8 @@ func (c *vaccelCall) run(types rpc.Types, inputsField, countField uint64) (rpc.M
 // maxTensors bounds a call's inputs, and its outputs.
 const maxTensors = 128
 
-// look uses the model that the session registered last, or else the only one that the task has.
-func (c *vaccelCall) look(session int64, op Op, picture []byte) (Answer, error) {
+// callOnPicture uses the model that the session registered last, or else the only one that the task is granted.
+func (c *vaccelCall) callOnPicture(session int64, op Op, picture []byte) (Answer, error) {
 	selected, err := c.sessions.latestModel(session)
 	if err != nil {
 		return Answer{}, err
@@ -177,12 +179,12 @@ func (c *vaccelCall) look(session int64, op Op, picture []byte) (Answer, error) 
 }
 
 func (c *vaccelCall) imageClassification() (rpc.Message, error) {
-	const assumed = 1024 // the client copies as much as its caller has room for, and does not say how much that is
-	answer, err := c.look(c.Int(1), Classify, c.Bytes(2))
+	const minReply = 1024 // The client copies as many bytes as its caller's buffer holds, and does not send that size, so the reply is padded.
+	answer, err := c.callOnPicture(c.Int(1), Classify, c.Bytes(2))
 	if err != nil {
 		return nil, err
 	}
-	tags := make([]byte, max(len(answer.Result.Text)+1, assumed))
+	tags := make([]byte, max(len(answer.Result.Text)+1, minReply))
 	copy(tags, answer.Result.Text)
 	return rpc.Message{}.Bytes(1, tags), nil
 }

@@ -98,11 +98,11 @@ func (p *peer) genop(op byte, picture []byte, buffers ...int) []any {
 }
 
 // written reads a write argument as C would, and checks the rules that keep the client's memory whole.
-func (p *peer) written(reply decoded, index, room int) string {
+func (p *peer) written(reply decoded, index, bufferSize int) string {
 	arg := unpb(reply[1][index])
 	data, size := arg[p.argData][0].([]byte), arg[2][0].(int)
-	if size != len(data) || size > room || !bytes.HasSuffix(data, []byte{0}) {
-		p.t.Errorf("a buffer of %d bytes got size %d and %q", room, size, data)
+	if size != len(data) || size > bufferSize || !bytes.HasSuffix(data, []byte{0}) {
+		p.t.Errorf("a buffer of %d bytes got size %d and %q", bufferSize, size, data)
 	}
 	return string(data[:len(data)-1])
 }

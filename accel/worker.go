@@ -8,15 +8,15 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/hutch/hutch/accel/internal/ipc"
 	"github.com/hutch/hutch/accel/model"
 	"github.com/hutch/hutch/internal/jail"
+	"github.com/hutch/hutch/internal/osutil"
 	"github.com/hutch/hutch/internal/text"
 )
 
-// worker is one life of hutch-infer.
+// worker is one hutch-infer process.
 type worker struct {
 	// Set by startWorker.
 	libraries
@@ -26,25 +26,25 @@ type worker struct {
 	exited  chan struct{}
 
 	// Set before exited is closed.
-	exit      error
-	lastWords tail
+	exit   error
+	stderr tail
 
-	lost bool // it cannot serve again; for whoever has the turn
+	broken bool // it cannot serve again; guarded by Engine.lock
 
-	mu     sync.Mutex // held to change models, or to read them without the turn
-	models []resides  // the one used longest ago is first
+	mu     sync.Mutex    // held to change models, or to read them without Engine.lock
+	models []loadedModel // the one used longest ago is first
 }
 
-type resides struct {
+type loadedModel struct {
 	key string
 	ipc.Signature
 }
 
-// keyOf is the same for two names of the same weights, which so share one copy.
+// keyOf is the same for two names of the same weights, so that they share one loaded copy.
 func keyOf(m *model.Model) string { return m.Format + " " + m.Digest }
 
 func (w *worker) find(key string) int {
-	return slices.IndexFunc(w.models, func(m resides) bool { return m.key == key })
+	return slices.IndexFunc(w.models, func(m loadedModel) bool { return m.key == key })
 }
 
 var confinement = sync.OnceValues(jail.Choose)
@@ -58,18 +58,14 @@ func startWorker(launch Launch, found libraries) (*worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	ours, theirs, err := osutil.SocketPair()
 	if err != nil {
 		return nil, err
 	}
-	theirs := os.NewFile(uintptr(pair[1]), "node")
 	defer theirs.Close()
-	w := &worker{libraries: found, launch: launch, exited: make(chan struct{})}
-	if w.conn, err = ipc.NewConn(os.NewFile(uintptr(pair[0]), "worker")); err != nil {
-		return nil, err
-	}
+	w := &worker{libraries: found, launch: launch, conn: ipc.Conn{UnixConn: ours}, exited: make(chan struct{})}
 	cmd := cell.Command()
-	cmd.ExtraFiles, cmd.Stderr = []*os.File{theirs}, &w.lastWords
+	cmd.ExtraFiles, cmd.Stderr = []*os.File{theirs}, &w.stderr
 	if err := jail.Start(cmd, func(exit error) {
 		w.exit = exit
 		close(w.exited)
@@ -97,11 +93,11 @@ func (w *worker) stop() {
 	w.conn.Close()
 }
 
-// crash stops a worker that has broken off, and says what is known of why.
+// crash stops a worker whose connection has failed, and returns what is known of the cause.
 func (w *worker) crash() error {
 	w.stop()
 	reason := fmt.Sprint(w.exit)
-	if words := w.lastWords.headline(); words != "" {
+	if words := w.stderr.crashLine(); words != "" {
 		reason += ": " + text.Line(text.Clip(words, 300))
 	}
 	return fmt.Errorf("the inference worker crashed, and the next call starts another (%s)", reason)
@@ -117,8 +113,8 @@ func (t *tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// headline is the start of Go's report of a crash, or else the last line.
-func (t *tail) headline() (line string) {
+// crashLine is the start of Go's report of a crash, or else the last line.
+func (t *tail) crashLine() (line string) {
 	for line = range strings.Lines(string(bytes.TrimSpace(t.kept))) {
 		if strings.HasPrefix(line, "SIG") || strings.HasPrefix(line, "panic:") || strings.HasPrefix(line, "fatal error:") {
 			break

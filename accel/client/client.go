@@ -70,21 +70,21 @@ func (m *Model) Close() error {
 
 // Classify returns what the model makes of a picture, given as the bytes of its file.
 func (m *Model) Classify(picture []byte) (*tensor.Result, error) {
-	return m.look(rpc.V08.Classify, picture, 2)
+	return m.callOnPicture(rpc.V08.Classify, picture, 2)
 }
 
 // Detect is Classify for a model that finds regions.
 func (m *Model) Detect(picture []byte) (*tensor.Result, error) {
-	return m.look(rpc.V08.Detect, picture, 1)
+	return m.callOnPicture(rpc.V08.Detect, picture, 1)
 }
 
-func (m *Model) look(op uint32, picture []byte, buffers int) (*tensor.Result, error) {
-	const room = 1 << 20 // only its size is sent
+func (m *Model) callOnPicture(op uint32, picture []byte, buffers int) (*tensor.Result, error) {
+	const bufferSize = 1 << 20 // only its size is sent
 	request := rpc.Message{}.Int(1, m.session).
 		Inner(2, rpc.V08.Arg(rpc.NewArg(rpc.ArgUint8, []byte{byte(op)}))).
 		Inner(2, rpc.V08.Arg(rpc.NewArg(rpc.ArgBuffer, picture)))
 	for range buffers {
-		request = request.Inner(3, rpc.V08.Arg(rpc.Arg{Size: room, Type: rpc.ArgText}))
+		request = request.Inner(3, rpc.V08.Arg(rpc.Arg{Size: bufferSize, Type: rpc.ArgText}))
 	}
 	reply, err := m.call("Genop", request)
 	if err != nil {

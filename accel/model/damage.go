@@ -23,7 +23,7 @@ func (m *Model) explain(err error) error {
 	return errno.New(syscall.ENOEXEC, "%w (write %s again)", err, m.File)
 }
 
-// Open returns the model's file, once it has proved to hold what Digest says.
+// Open returns the model's file, after checking it against Digest.
 func (m *Model) Open() (*os.File, error) {
 	file, err := openRegular(m.File)
 	if err != nil {
@@ -37,7 +37,7 @@ func (m *Model) Open() (*os.File, error) {
 	return file, nil
 }
 
-// Damage returns what is known of any. It reads nothing.
+// Damage returns any damage that is already known. It reads nothing.
 func (m *Model) Damage() error { return m.explain(m.checker.Damage(m.file())) }
 
 // Recheck reads the file, unless it has lately, and returns Damage when that or ctx ends.

@@ -45,8 +45,8 @@ func TestSettingsAreChecked(t *testing.T) {
 func TestAddedModels(t *testing.T) {
 	dir := t.TempDir()
 	r := NewRegistry(dir)
-	add := func(name, weights string, objection error) error {
-		_, err := r.Add(name, Settings{}, []string{"cat"}, strings.NewReader(weights), 8, func(*Model) error { return objection })
+	add := func(name, weights string, rejection error) error {
+		_, err := r.Add(name, Settings{}, []string{"cat"}, strings.NewReader(weights), 8, func(*Model) error { return rejection })
 		return err
 	}
 	wantFiles := func(want int) {

@@ -42,16 +42,16 @@ type Registry struct {
 	changing sync.Mutex // one Add or Remove at a time
 
 	mu    sync.Mutex
-	files map[string]parsed // by path
+	files map[string]cacheEntry // by path
 }
 
-// parsed is what was made of one version of a file.
-type parsed struct {
-	version version
+// cacheEntry is the result of parsing one version of a file.
+type cacheEntry struct {
+	version fileVersion
 	value   any
 }
 
-type version struct {
+type fileVersion struct {
 	inode   uint64
 	size    int64
 	changed syscall.Timespec
@@ -59,7 +59,7 @@ type version struct {
 
 // NewRegistry keeps added models in dir. It reads nothing yet.
 func NewRegistry(dir string) *Registry {
-	return &Registry{dir: dir, checker: integrity.NewChecker(), files: map[string]parsed{}}
+	return &Registry{dir: dir, checker: integrity.NewChecker(), files: map[string]cacheEntry{}}
 }
 
 // Names lists the models, in order.
@@ -94,7 +94,7 @@ func (r *Registry) Get(declared Declared, name string) (*Model, error) {
 	return m, err
 }
 
-// Suggest adds the nearest name to Get's error, for a caller who may know them all.
+// Suggest adds the nearest model name to Get's error. Use it only for a caller who is allowed to know every name.
 func (r *Registry) Suggest(declared Declared, name string, err error) error {
 	if nearest := text.Nearest(name, r.Names(declared)); nearest != "" && errno.Of(err) == syscall.ENOENT {
 		return errno.New(syscall.ENOENT, "the node has no model %q (did you mean %s?)", text.Clip(name, 80), nearest)
@@ -108,7 +108,7 @@ func (r *Registry) Peek(declared Declared, name string) (*Model, error) {
 	if !ok {
 		return r.Get(nil, name)
 	}
-	weights, ok := remembered[integrity.Sums](r, settings.File)
+	weights, ok := lookUp[integrity.Sums](r, settings.File)
 	if !ok {
 		return nil, nil
 	}
@@ -124,7 +124,7 @@ func (r *Registry) declared(name string, settings Settings) (*Model, error) {
 	return m, err
 }
 
-// ReadLabels is ParseLabels for a file that may be endless.
+// ReadLabels reads at most a little over MaxLabels bytes, and parses them.
 func ReadLabels(file io.Reader) ([]string, error) {
 	data, err := io.ReadAll(io.LimitReader(file, MaxLabels+4))
 	if err != nil {
@@ -133,18 +133,18 @@ func ReadLabels(file io.Reader) ([]string, error) {
 	return ParseLabels(data)
 }
 
-func versionOf(path string) (version, error) {
+func statVersion(path string) (fileVersion, error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return version{}, err
+		return fileVersion{}, err
 	}
 	stat := info.Sys().(*syscall.Stat_t)
-	return version{stat.Ino, stat.Size, stat.Ctim}, nil
+	return fileVersion{stat.Ino, stat.Size, stat.Ctim}, nil
 }
 
-// remembered returns what was made of the present version of a file, if anything was.
-func remembered[T any](r *Registry, path string) (T, bool) {
-	now, err := versionOf(path)
+// lookUp returns the cached value for a file, if there is one for its present version.
+func lookUp[T any](r *Registry, path string) (T, bool) {
+	now, err := statVersion(path)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	known := r.files[path]
@@ -154,10 +154,10 @@ func remembered[T any](r *Registry, path string) (T, bool) {
 
 // cached parses a file once for each version of it.
 func cached[T any](r *Registry, path string, parse func(io.Reader) (T, error)) (value T, err error) {
-	if value, ok := remembered[T](r, path); ok {
+	if value, ok := lookUp[T](r, path); ok {
 		return value, nil
 	}
-	now, err := versionOf(path)
+	now, err := statVersion(path)
 	if err != nil {
 		return value, err
 	}
@@ -171,7 +171,7 @@ func cached[T any](r *Registry, path string, parse func(io.Reader) (T, error)) (
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.files[path] = parsed{now, value}
+	r.files[path] = cacheEntry{now, value}
 	return value, nil
 }
 

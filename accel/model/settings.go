@@ -62,7 +62,7 @@ func FormatOf(path string) string {
 	return cmp.Or(formats[strings.ToLower(filepath.Ext(path))], ONNX)
 }
 
-// Validate checks the settings, and brings them to one spelling.
+// Validate checks the settings, and normalises their spelling.
 func (s *Settings) Validate() error {
 	s.Format = cmp.Or(s.Format, FormatOf(s.File))
 	s.Size = strings.NewReplacer(" ", "", "X", "x", "×", "x").Replace(s.Size)
@@ -89,7 +89,8 @@ func (s *Settings) Validate() error {
 }
 
 func choose(value *string, what string, known ...string) error {
-	if *value = strings.ToLower(*value); *value != "" && !slices.Contains(known, *value) {
+	*value = strings.ToLower(*value)
+	if *value != "" && !slices.Contains(known, *value) {
 		return fmt.Errorf("unknown %s %q (%s)", what, text.Clip(*value, 32), text.Hint(*value, known))
 	}
 	return nil
@@ -143,15 +144,15 @@ const MaxLabels = 4 << 20
 
 // ParseLabels reads one label a line, or a JSON list. A space is a label too, so no line is trimmed.
 func ParseLabels(file []byte) (labels []string, err error) {
-	file = bytes.TrimPrefix(file, []byte("\ufeff"))
+	content := text.Decode(file)
 	switch {
-	case len(file) > MaxLabels:
+	case len(content) > MaxLabels:
 		return nil, fmt.Errorf("the labels are larger than %d MiB", MaxLabels>>20)
 	case !utf8.Valid(file) || bytes.IndexByte(file, 0) >= 0:
 		return nil, errors.New("the labels are not UTF-8 text (save them as UTF-8, one a line)")
 	}
-	if json.Unmarshal(file, &labels) != nil {
-		lines := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(file))
+	if json.Unmarshal([]byte(content), &labels) != nil {
+		lines := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(content)
 		labels = strings.Split(strings.TrimRight(lines, "\n"), "\n")
 	}
 	if strings.Join(labels, "") == "" {

@@ -16,8 +16,8 @@ import (
 	"github.com/hutch/hutch/internal/integrity"
 )
 
-// Add stores a model of at most limit bytes, in place of any by that name, if
-// accept has no objection to it. A crash leaves the old model or the new one.
+// Add stores a model of at most limit bytes, in place of any of that name, unless accept returns an error for it. A crash
+// leaves the old model or the new one.
 func (r *Registry) Add(name string, settings Settings, labels []string, weights io.Reader, limit int64, accept func(*Model) error) (*Model, error) {
 	if settings.File != "" || settings.Labels != "" {
 		return nil, errors.New("an added model takes no paths: send its file, and its labels as a list")
@@ -100,7 +100,7 @@ func (r *Registry) dropUnused() {
 	for _, name := range r.Names(nil) {
 		m, err := r.Get(nil, name)
 		if err != nil {
-			return // any of them may be this one's
+			return // this record may name any of the files
 		}
 		used[m.File] = true
 	}

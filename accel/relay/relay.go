@@ -1,9 +1,8 @@
 // Package relay runs in a guest, between vAccel's clients and the channel. It
 // makes their connections and ids outlast a snapshot.
 //
-// The node sends it a memo whenever the task's sessions change. The memo is
-// guest memory, so every snapshot holds the one that fits it, and a node that
-// has restored the VM gets it back with the first call.
+// Whenever a task's vAccel sessions change, the node sends the relay a memo: the table of their ids. The relay keeps it in
+// guest memory, so a checkpoint saves the table with the VM. After a restore, the relay sends it back before the first call.
 package relay
 
 import (
@@ -20,10 +19,10 @@ import (
 )
 
 const (
-	// linger is how long a stream is kept for the next call. While it is open, the task cannot be parked.
-	linger = time.Second
-	// maxKept is the largest call that is sent again after a restore. More passes straight through.
-	maxKept = 16 << 20
+	// idleStreamTimeout is how long a stream is kept for the next call. While it is open, the task cannot be parked.
+	idleStreamTimeout = time.Second
+	// maxReplayed is the largest call that is sent again after a restore. More passes straight through.
+	maxReplayed = 16 << 20
 )
 
 // Relay serves all the clients in one guest. Set the exported fields before Serve.
@@ -42,8 +41,8 @@ type Relay struct {
 func (r *Relay) Serve(client net.Conn) {
 	c := &connection{Relay: r, client: client, fromClient: bufio.NewReader(client)}
 	defer client.Close()
-	defer c.hangUp()
-	for c.awaitCall() == nil && c.pass() == nil {
+	defer c.closeStream()
+	for c.awaitCall() == nil && c.forwardCall() == nil {
 	}
 }
 
@@ -57,7 +56,7 @@ type connection struct {
 	reply      []byte
 }
 
-func (c *connection) hangUp() {
+func (c *connection) closeStream() {
 	if c.node != nil {
 		c.node.Close()
 		c.node = nil
@@ -65,26 +64,26 @@ func (c *connection) hangUp() {
 }
 
 func (c *connection) awaitCall() error {
-	_ = c.client.SetReadDeadline(time.Now().Add(linger))
+	_ = c.client.SetReadDeadline(time.Now().Add(idleStreamTimeout))
 	_, err := c.fromClient.Peek(1)
 	_ = c.client.SetReadDeadline(time.Time{})
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		c.hangUp()
+		c.closeStream()
 		c.call, c.reply = nil, nil
 		_, err = c.fromClient.Peek(1)
 	}
 	return err
 }
 
-// pass takes one call to the node, and its reply back.
-func (c *connection) pass() error {
+// forwardCall takes one call to the node, and its reply back.
+func (c *connection) forwardCall() error {
 	for c.call = c.call[:0]; ; {
 		header, err := rpc.ReadHeader(c.fromClient)
 		if err != nil {
 			return err
 		}
-		if len(c.call)+int(header.Length) > maxKept {
-			return c.passLarge(header)
+		if len(c.call)+int(header.Length) > maxReplayed {
+			return c.forwardLargeCall(header)
 		}
 		if c.call, err = appendFrame(c.call, header, c.fromClient); err != nil {
 			return err
@@ -96,22 +95,22 @@ func (c *connection) pass() error {
 	for {
 		err := c.send()
 		if err == nil {
-			err = c.answer()
+			err = c.forwardReply()
 		}
 		if !errors.Is(err, c.Restored) {
 			return err
 		}
-		c.hangUp()
+		c.closeStream()
 	}
 }
 
-// passLarge is the rest of pass for a call that cannot be kept.
-func (c *connection) passLarge(header rpc.Header) error {
-	c.hangUp() // a restore may have cut that stream
+// forwardLargeCall streams a call that is too large to keep, and so cannot be sent again after a restore.
+func (c *connection) forwardLargeCall(header rpc.Header) error {
+	c.closeStream() // a restore may have cut that stream
 	err := c.send()
 	for err == nil {
 		if err = copyFrame(c.node, header, c.fromClient); err == nil && header.EndsCall() {
-			return c.answer()
+			return c.forwardReply()
 		} else if err == nil {
 			header, err = rpc.ReadHeader(c.fromClient)
 		}
@@ -136,13 +135,13 @@ func (c *connection) send() error {
 
 var errCutOff = errors.New("a part of the reply is with the client, and the rest is lost")
 
-func (c *connection) answer() error {
+func (c *connection) forwardReply() error {
 	for {
 		header, err := rpc.ReadHeader(c.fromNode)
 		if err != nil {
 			return err
 		}
-		if header.Length > maxKept {
+		if header.Length > maxReplayed {
 			if copyFrame(c.client, header, c.fromNode) != nil {
 				return errCutOff
 			}

@@ -28,7 +28,7 @@ type runner interface {
 
 type loaded struct {
 	runner
-	mapped []byte // the file, where the back end goes on reading it
+	mapped []byte // the model's file, for a back end that keeps reading it
 }
 
 // Backends holds the loaded models. It is for one goroutine at a time.
@@ -65,7 +65,7 @@ func (b *Backends) Do(request *ipc.Request, file *os.File) (reply ipc.Reply, err
 	case request.Op == ipc.Tensors:
 		reply.Outputs, err = runTensors(m, request)
 	default:
-		reply.Findings, err = b.look(request)
+		reply.Findings, err = b.examinePicture(request)
 	}
 	return reply, err
 }
@@ -110,7 +110,7 @@ func (b *Backends) open(weights []byte, format string) (runner, error) {
 	return library.Load(weights, format)
 }
 
-// returnMemory gives the system what Go and the C library have freed, so that the node's count is true.
+// returnMemory gives the kernel what Go and the C library have freed, so that the node measures only what is in use.
 func returnMemory() {
 	debug.FreeOSMemory()
 	if trim, err := purego.Dlsym(purego.RTLD_DEFAULT, "malloc_trim"); err == nil {

@@ -23,9 +23,10 @@ func runTensors(m runner, request *ipc.Request) ([]tensor.Tensor, error) {
 		}
 	}
 	outputs, err := m.Run(request.Inputs, names)
-	room := request.MaxBytes
+	remaining := request.MaxBytes
 	for _, output := range outputs {
-		if room -= int64(len(output.Data)); room < 0 {
+		remaining -= int64(len(output.Data))
+		if remaining < 0 {
 			return nil, errno.New(syscall.E2BIG, "its outputs %v are larger than %d bytes (limits.infer_call in hutch.yaml)", outputs, request.MaxBytes)
 		}
 	}
@@ -83,7 +84,8 @@ func matchInputs(declared, inputs []tensor.Tensor) error {
 		case slices.Contains(namesOf(inputs[:i]), given.Name):
 			return errno.Invalid("its input %s is given twice", given.Name)
 		case declared[at].Type != given.Type:
-			return errno.Invalid("its input %s takes the type %s, not %s", given.Name, cmp.Or(declared[at].Type, "of text or lists, which hutch does not carry"), given.Type)
+			want := cmp.Or(declared[at].Type, "of text or lists, which hutch does not carry")
+			return errno.Invalid("its input %s takes the type %s, not %s", given.Name, want, given.Type)
 		case !fits(declared[at].Shape, given.Shape):
 			return errno.Invalid("its input %s takes the shape %v, not %v (-1 is any length)", given.Name, declared[at].Shape, given.Shape)
 		}
@@ -91,7 +93,7 @@ func matchInputs(declared, inputs []tensor.Tensor) error {
 	return nil
 }
 
-// fits passes any shape for an empty declaration, which is also how an unknown rank shows.
+// fits accepts any shape if the declared one is empty, since that is also how an unknown rank is reported.
 func fits(declared, given []int64) bool {
 	return len(declared) == 0 || slices.EqualFunc(declared, given, func(want, got int64) bool { return want < 0 || want == got })
 }

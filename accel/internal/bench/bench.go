@@ -16,7 +16,7 @@ import (
 type Side struct {
 	Picture func(file []byte) ([]byte, error)
 	Tensor  func(tensor.Tensor) ([]byte, error)
-	Drop    func(payload []byte) error // sends it to the node, for nothing
+	Drop    func(payload []byte) error // sends it to the node, which discards it, to time the channel alone
 }
 
 // Serve reads lines of "picture", "tensor BATCH WIDTH", or either after "drop-".

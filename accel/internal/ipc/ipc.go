@@ -39,7 +39,7 @@ const (
 	Detect   Op = "detect"
 )
 
-// Use names loaded weights, and says how one model uses them.
+// Use identifies loaded weights, and gives the settings with which one model uses them.
 type Use struct {
 	Key string
 	model.Settings
@@ -64,7 +64,7 @@ type Signature struct {
 	Provider        string
 }
 
-// Findings is a Result before its labels are put in.
+// Findings is a tensor.Result with indices in place of labels. The node adds those.
 type Findings struct {
 	Kind    string
 	Classes []tensor.Class `json:",omitempty"`

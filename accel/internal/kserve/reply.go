@@ -12,8 +12,8 @@ import (
 	"github.com/hutch/hutch/internal/text"
 )
 
-// Words is the outputs for a picture: its text, and the whole result as JSON.
-func (r *Request) Words(result *tensor.Result) (outputs []tensor.Tensor, err error) {
+// PictureOutputs returns the outputs for a picture: its text, and the whole result as JSON.
+func (r *Request) PictureOutputs(result *tensor.Result) (outputs []tensor.Tensor, err error) {
 	details, err := json.Marshal(result)
 	if err != nil {
 		return nil, err

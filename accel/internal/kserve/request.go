@@ -35,7 +35,7 @@ type Request struct {
 	binary    map[string]bool // by output, where the request says
 }
 
-// The lists are arrays, one longer than is allowed, so that a long one costs no memory.
+// The lists are arrays with one element more than is allowed. So a list that is too long is noticed, and costs no extra memory.
 type (
 	wireRequest struct {
 		ID         string
@@ -57,14 +57,21 @@ type (
 	}
 )
 
-var byteOrderMark = []byte("\ufeff")
+// withoutMark returns the body after any UTF-8 byte-order mark. It decodes only the start, so a large body is not copied.
+func withoutMark(body []byte) []byte {
+	const markSize = 3
+	if len(body) >= markSize && text.Decode(body[:markSize]) == "" {
+		return body[markSize:]
+	}
+	return body
+}
 
 // IsPicture reports whether a body is just a picture's file, as curl would send one.
 func IsPicture(body []byte, headLength, contentType string) bool {
 	if headLength != "" {
 		return headLength == "0"
 	}
-	start := bytes.TrimSpace(bytes.TrimPrefix(body, byteOrderMark))
+	start := bytes.TrimSpace(withoutMark(body))
 	return strings.HasPrefix(contentType, "image/") || !strings.Contains(contentType, "json") && len(start) > 0 && start[0] != '{'
 }
 
@@ -79,7 +86,7 @@ func Parse(body []byte, headLength string, limit int64) (*Request, error) {
 		body, rest = body[:length], body[length:]
 	}
 	var wire wireRequest
-	if err := json.Unmarshal(bytes.TrimPrefix(body, byteOrderMark), &wire); err != nil {
+	if err := json.Unmarshal(withoutMark(body), &wire); err != nil {
 		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 			return nil, errno.Invalid("the request's JSON has the wrong kind of value at %q", strings.ToLower(wrong.Field))
 		}

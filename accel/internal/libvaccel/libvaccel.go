@@ -103,19 +103,19 @@ func (l *Library) Load(data []byte, format string) (*Model, error) {
 	return m, nil
 }
 
-// Signature has no tensors: vAccel does not tell them.
+// Signature lists no tensors, since vAccel does not report them.
 func (m *Model) Signature() ipc.Signature { return ipc.Signature{Provider: "vaccel"} }
 
-// Look runs the plugin's own image operation, and returns its words.
-func (m *Model) Look(op ipc.Op, picture []byte) (string, error) {
-	const room = 4096
-	text, name := make([]byte, room), make([]byte, room)
+// RunOnPicture runs the plugin's own image operation, and returns its text.
+func (m *Model) RunOnPicture(op ipc.Op, picture []byte) (string, error) {
+	const bufferSize = 4096
+	text, name := make([]byte, bufferSize), make([]byte, bufferSize)
 	data, size := unsafe.SliceData(picture), uintptr(len(picture))
 	var result int32
 	if op == ipc.Detect {
-		result = m.detect(m.session, data, &text[0], size, room)
+		result = m.detect(m.session, data, &text[0], size, bufferSize)
 	} else {
-		result = m.classify(m.session, data, &text[0], &name[0], size, room, room)
+		result = m.classify(m.session, data, &text[0], &name[0], size, bufferSize, bufferSize)
 	}
 	return unix.ByteSliceToString(text), check(string(op)+" the picture", result)
 }

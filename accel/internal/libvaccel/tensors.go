@@ -45,7 +45,8 @@ func (m *Model) Run(inputs []tensor.Tensor, outputs []string) ([]tensor.Tensor, 
 	return nil, errno.New(syscall.ENOTSUP, "vAccel has no tensor call for the format %s (send a picture)", m.format)
 }
 
-func run[Int int32 | int64](types rpc.Types, inputs []tensor.Tensor, names []string, free func(*cTensor[Int]) int32, call func(from, to **cTensor[Int]) int32) ([]tensor.Tensor, error) {
+func run[Int int32 | int64](types rpc.Types, inputs []tensor.Tensor, names []string,
+	free func(*cTensor[Int]) int32, call func(from, to **cTensor[Int]) int32) ([]tensor.Tensor, error) {
 	var pinned runtime.Pinner
 	defer pinned.Unpin()
 	from, to := make([]*cTensor[Int], len(inputs)), make([]*cTensor[Int], len(names))

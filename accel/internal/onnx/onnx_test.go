@@ -2,7 +2,6 @@ package onnx
 
 import (
 	"os"
-	"runtime"
 	"testing"
 
 	"github.com/hutch/hutch/internal/testpeer"
@@ -16,10 +15,7 @@ func TestTheLibrarySaysWhereAModelWasPlaced(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	library, err := testpeer.ONNXRuntime(runtime.GOARCH)
-	must(err)
-	ocr, err := testpeer.OCRModels()
-	must(err)
+	library, ocr := testpeer.ONNX(t)
 	weights, err := os.ReadFile(ocr.Orientation)
 	must(err)
 	r, err := Open(library, "cpu", 1)

@@ -21,9 +21,9 @@ import (
 // Runtime is the loaded library.
 type Runtime struct {
 	*api
-	env, memory, allocator, quietly uintptr
-	threads                         int
-	providers                       []string // to try, best first
+	env, memory, allocator, quietRunOptions uintptr
+	threads                                 int
+	providers                               []string // to try, best first
 
 	mu     sync.Mutex // the library logs from threads of its own
 	placed []string   // the providers that got a part of the model being loaded
@@ -55,19 +55,20 @@ func Open(path, provider string, threads int) (*Runtime, error) {
 	r.env, failures[0] = r.get(createEnvWithCustomLogger, purego.NewCallback(r.log), 0, failure, uintptr(unsafe.Pointer(cString("hutch"))))
 	r.memory, failures[1] = r.get(createCPUMemoryInfo, deviceAllocator, defaultMemory)
 	r.allocator, failures[2] = r.get(getAllocatorWithDefaultOptions)
-	r.quietly, failures[3] = r.get(createRunOptions)
+	r.quietRunOptions, failures[3] = r.get(createRunOptions)
 	if err := errors.Join(failures[:]...); err != nil {
 		return nil, err
 	}
 	available, err := r.available()
-	if err := errors.Join(err, r.try(disableTelemetryEvents, r.env), r.try(runOptionsSetLogSeverityLevel, r.quietly, fatal)); err != nil {
+	if err := errors.Join(err, r.try(disableTelemetryEvents, r.env), r.try(runOptionsSetLogSeverityLevel, r.quietRunOptions, fatal)); err != nil {
 		return nil, err
 	}
 	r.providers = slices.DeleteFunc(slices.Clone(preferred), func(name string) bool {
 		return !slices.Contains(available, name) || name != cmp.Or(provider, name)
 	})
 	if len(r.providers) == 0 {
-		return nil, errno.New(syscall.ENODEV, "%s has no provider %s, only %s (change infer.provider or infer.runtime in hutch.yaml)", path, provider, strings.Join(available, ", "))
+		return nil, errno.New(syscall.ENODEV, "%s has no provider %s, only %s (change infer.provider or infer.runtime in hutch.yaml)",
+			path, provider, strings.Join(available, ", "))
 	}
 	return r, nil
 }
@@ -86,7 +87,8 @@ func (r *Runtime) available() (names []string, err error) {
 
 var placement = regexp.MustCompile(`placed on \[(\w+)\]`)
 
-// log is how hutch learns what really runs: a provider can start, and then take none of a model.
+// log takes the library's messages. They are the only way to learn which provider runs a model: one can start and then take no
+// part of it.
 func (r *Runtime) log(_ uintptr, severity int32, _, _, _, message *byte) {
 	line := goString(message)
 	if severity >= failure {

@@ -93,7 +93,7 @@ func (s *Session) Run(inputs []tensor.Tensor, outputs []string) ([]tensor.Tensor
 	for i, name := range outputs {
 		outputNames[i] = cString(name)
 	}
-	if err := s.try(run, s.handle, s.quietly,
+	if err := s.try(run, s.handle, s.quietRunOptions,
 		uintptr(unsafe.Pointer(unsafe.SliceData(inputNames))), uintptr(unsafe.Pointer(unsafe.SliceData(values))), uintptr(len(inputs)),
 		uintptr(unsafe.Pointer(unsafe.SliceData(outputNames))), uintptr(len(outputs)), uintptr(unsafe.Pointer(unsafe.SliceData(s.results)))); err != nil {
 		return nil, errno.New(errno.Of(err), "it fails on inputs of shape %v: %w", inputs, err)

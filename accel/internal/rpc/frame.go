@@ -8,7 +8,7 @@ import (
 	"github.com/hutch/hutch/internal/errno"
 )
 
-// The types of frame. Memo is hutch's own: it passes between the relay and the node, and no client sees it.
+// The types of frame. Memo is hutch's own: it carries a task's session ids between the relay and the node, and no client sees it.
 const (
 	Request  = 1
 	Response = 2

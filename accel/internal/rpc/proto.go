@@ -4,25 +4,20 @@
 package rpc
 
 import (
-	"encoding/binary"
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/hutch/hutch/internal/errno"
 )
 
-const (
-	wireVarint  = 0
-	wireFixed64 = 1
-	wireBytes   = 2
-	wireFixed32 = 5
-
-	// maxFields keeps a message of many small fields from costing more than its length.
-	maxFields = 256
-)
+// maxFields keeps a message of many small fields from costing more than its length.
+const maxFields = 256
 
 var errMalformed = errno.Invalid("the message is not a well-formed protocol buffer of at most %d fields", maxFields)
 
 type field struct {
-	number uint64
+	number protowire.Number
 	value  uint64
 	data   []byte // nil for a varint
 }
@@ -33,40 +28,32 @@ type Fields []field
 // Parse splits a message into its fields.
 func Parse(message []byte) (fields Fields, err error) {
 	for len(message) > 0 {
-		tag, n := binary.Uvarint(message)
-		if n <= 0 || tag>>3 == 0 || len(fields) == maxFields {
+		number, typ, n := protowire.ConsumeTag(message)
+		if n < 0 || len(fields) == maxFields {
 			return nil, errMalformed
 		}
 		message = message[n:]
-		f, length := field{number: tag >> 3}, uint64(0)
-		switch tag & 7 {
-		case wireVarint, wireBytes:
-			if f.value, n = binary.Uvarint(message); n <= 0 {
-				return nil, errMalformed
-			}
-			message = message[n:]
-			if tag&7 == wireBytes {
-				f.value, length = 0, f.value
-			}
-		case wireFixed64:
-			length = 8
-		case wireFixed32:
-			length = 4
+		f := field{number: number}
+		switch typ {
+		case protowire.VarintType:
+			f.value, n = protowire.ConsumeVarint(message)
+		case protowire.BytesType:
+			f.data, n = protowire.ConsumeBytes(message)
+			f.data = slices.Clip(f.data) // or appending to it would overwrite the next field
+		case protowire.Fixed32Type, protowire.Fixed64Type:
+			n = protowire.ConsumeFieldValue(number, typ, message)
 		default:
 			return nil, errMalformed
 		}
-		if length > uint64(len(message)) {
+		if n < 0 {
 			return nil, errMalformed
 		}
-		if tag&7 == wireBytes {
-			f.data = message[:length:length]
-		}
-		fields, message = append(fields, f), message[length:]
+		fields, message = append(fields, f), message[n:]
 	}
 	return fields, nil
 }
 
-func (fs Fields) last(number uint64) (found field) {
+func (fs Fields) last(number protowire.Number) (found field) {
 	for _, f := range fs {
 		if f.number == number {
 			found = f
@@ -76,13 +63,13 @@ func (fs Fields) last(number uint64) (found field) {
 }
 
 // Int returns a number, a boolean or an enum.
-func (fs Fields) Int(number uint64) int64 { return int64(fs.last(number).value) }
+func (fs Fields) Int(number protowire.Number) int64 { return int64(fs.last(number).value) }
 
 // Bytes returns bytes, a string or an inner message.
-func (fs Fields) Bytes(number uint64) []byte { return fs.last(number).data }
+func (fs Fields) Bytes(number protowire.Number) []byte { return fs.last(number).data }
 
 // All is Bytes for a repeated field.
-func (fs Fields) All(number uint64) (all [][]byte) {
+func (fs Fields) All(number protowire.Number) (all [][]byte) {
 	for _, f := range fs {
 		if f.number == number {
 			all = append(all, f.data)
@@ -92,7 +79,7 @@ func (fs Fields) All(number uint64) (all [][]byte) {
 }
 
 // Ints is Int for a repeated field, packed or not.
-func (fs Fields) Ints(number uint64) ([]int64, error) {
+func (fs Fields) Ints(number protowire.Number) ([]int64, error) {
 	all := []int64{}
 	for _, f := range fs {
 		if f.number != number {
@@ -102,8 +89,8 @@ func (fs Fields) Ints(number uint64) ([]int64, error) {
 			all = append(all, int64(f.value))
 		}
 		for packed := f.data; len(packed) > 0; {
-			value, n := binary.Uvarint(packed)
-			if n <= 0 || len(all) >= maxFields {
+			value, n := protowire.ConsumeVarint(packed)
+			if n < 0 || len(all) >= maxFields {
 				return nil, errMalformed
 			}
 			all, packed = append(all, int64(value)), packed[n:]
@@ -123,31 +110,33 @@ func (m Message) Len() (length int) {
 	return length
 }
 
-func tagged(number, wire, value uint64) []byte {
-	return binary.AppendUvarint(binary.AppendUvarint(nil, number<<3|wire), value)
+func tagged(number protowire.Number, typ protowire.Type, value uint64) []byte {
+	return protowire.AppendVarint(protowire.AppendTag(nil, number, typ), value)
 }
 
 // Int adds a number, a boolean or an enum.
-func (m Message) Int(number uint64, value int64) Message {
-	return append(m, tagged(number, wireVarint, uint64(value)))
+func (m Message) Int(number protowire.Number, value int64) Message {
+	return append(m, tagged(number, protowire.VarintType, uint64(value)))
 }
 
 // Ints adds packed numbers.
-func (m Message) Ints(number uint64, values []int64) Message {
+func (m Message) Ints(number protowire.Number, values []int64) Message {
 	var packed []byte
 	for _, value := range values {
-		packed = binary.AppendUvarint(packed, uint64(value))
+		packed = protowire.AppendVarint(packed, uint64(value))
 	}
 	return m.Bytes(number, packed)
 }
 
 // Bytes adds data, which must not change until the message is sent.
-func (m Message) Bytes(number uint64, data []byte) Message { return m.Inner(number, Message{data}) }
+func (m Message) Bytes(number protowire.Number, data []byte) Message {
+	return m.Inner(number, Message{data})
+}
 
 // Text adds a string.
-func (m Message) Text(number uint64, s string) Message { return m.Bytes(number, []byte(s)) }
+func (m Message) Text(number protowire.Number, s string) Message { return m.Bytes(number, []byte(s)) }
 
 // Inner adds a message.
-func (m Message) Inner(number uint64, inner Message) Message {
-	return append(append(m, tagged(number, wireBytes, uint64(inner.Len()))), inner...)
+func (m Message) Inner(number protowire.Number, inner Message) Message {
+	return append(append(m, tagged(number, protowire.BytesType, uint64(inner.Len()))), inner...)
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/hutch/hutch/accel/tensor"
 	"github.com/hutch/hutch/internal/errno"
 )
@@ -15,10 +17,10 @@ type Dialect struct {
 	// Which write argument of Classify takes the label, and which the image's name.
 	LabelArg, NameArg int
 	// FileName and FileData are the fields of a registered file.
-	FileName, FileData uint64
+	FileName, FileData protowire.Number
 
 	opSize                     int
-	argData, argType, argParts uint64 // fields of an Arg
+	argData, argType, argParts protowire.Number // fields of an Arg
 	errorType                  string
 }
 
@@ -162,7 +164,7 @@ func (types Types) Parse(encoded [][]byte) ([]tensor.Tensor, error) {
 }
 
 // Add puts tensors into a repeated field of m.
-func (types Types) Add(m Message, field uint64, tensors []tensor.Tensor) (Message, error) {
+func (types Types) Add(m Message, field protowire.Number, tensors []tensor.Tensor) (Message, error) {
 	for _, t := range tensors {
 		number, err := types.Number(t.Type)
 		if err != nil {

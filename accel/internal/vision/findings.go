@@ -90,11 +90,11 @@ func Letters(output tensor.Tensor, labels int) (letters []int, score float32, er
 	return letters, score / float32(max(len(letters), 1)), nil
 }
 
-// The customs of PaddleOCR's detector.
+// The conventions of PaddleOCR's detector.
 const (
 	pixelThreshold  = 0.3
 	regionThreshold = 0.5
-	growth          = 2 // it marks only the core of a line
+	growth          = 2 // the detector marks only the core of a line, so boxes are grown
 	thinnest        = 3
 	maxRegions      = 1000
 )

@@ -19,7 +19,7 @@ import (
 	"github.com/hutch/hutch/internal/errno"
 )
 
-// Decode reads a picture's file, and turns it upright. It checks the size before it makes room for the pixels.
+// Decode reads a picture's file, and turns it upright. It checks the size before it allocates the pixels.
 func Decode(file []byte, maxPixels int) (image.Image, error) {
 	size, format, err := image.DecodeConfig(bytes.NewReader(file))
 	switch {
@@ -30,7 +30,8 @@ func Decode(file []byte, maxPixels int) (image.Image, error) {
 	case size.Width < 1 || size.Height < 1:
 		return nil, errno.Invalid("the picture has no pixels")
 	case size.Width > maxPixels/size.Height:
-		return nil, errno.New(syscall.E2BIG, "the picture is too large: it has %dx%d pixels, and the most is %d (infer.pixels in hutch.yaml)", size.Width, size.Height, maxPixels)
+		return nil, errno.New(syscall.E2BIG, "the picture is too large: it has %dx%d pixels, and the most is %d (infer.pixels in hutch.yaml)",
+			size.Width, size.Height, maxPixels)
 	}
 	picture, _, err := image.Decode(bytes.NewReader(file))
 	if err != nil {

@@ -15,8 +15,8 @@ import (
 	"github.com/hutch/hutch/internal/errno"
 )
 
-// Recipe is a model's settings with the gaps filled: from its signature, and
-// else by the customs of ImageNet for classes and of PaddleOCR for text and regions.
+// Recipe says how a picture becomes a model's input. What the settings leave out comes from the model's signature, or else from
+// the conventions of ImageNet for classes and of PaddleOCR for text and regions.
 type Recipe struct {
 	Result        string
 	width, height int // 0 where it follows the picture
@@ -36,14 +36,16 @@ func NewRecipe(s model.Settings, signature ipc.Signature) (*Recipe, error) {
 	r := &Recipe{input: signature.Inputs[0], Result: cmp.Or(s.Result, resultOf(signature.Outputs[0].Shape))}
 	shape := r.input.Shape
 	channels, height, width := shape[1], shape[2], shape[3]
-	if r.channelsLast = channels != 1 && channels != 3 && (width == 1 || width == 3); r.channelsLast {
+	r.channelsLast = channels != 1 && channels != 3 && (width == 1 || width == 3)
+	if r.channelsLast {
 		height, width, channels = shape[1], shape[2], shape[3]
 	}
 	switch {
 	case channels > 3 || channels == 2 || shape[0] > 1 || max(width, height) > model.MaxSide || r.input.Type != tensor.Float32 && r.input.Type != tensor.Uint8:
 		return nil, errno.New(syscall.ENOTSUP, "it takes %v, which is not one picture of FP32 or UINT8 (send it tensors)", r.input)
 	case r.Result == "":
-		return nil, errno.New(syscall.ENOTSUP, "it gives %v, whose meaning is not plain (set its result to classes, text or regions, or send it tensors)", signature.Outputs[0])
+		return nil, errno.New(syscall.ENOTSUP, "it gives %v, whose meaning is not plain (set its result to classes, text or regions, or send it tensors)",
+			signature.Outputs[0])
 	case channels == 1:
 		r.channels = 1
 	default:

@@ -19,8 +19,8 @@ import (
 	"github.com/hutch/hutch/internal/text"
 )
 
-// sitting is one call's time with the worker.
-type sitting struct {
+// workerCall is one Call while it has the worker to itself.
+type workerCall struct {
 	*worker
 	ctx     context.Context
 	options Options
@@ -34,18 +34,18 @@ func useOf(m *model.Model) ipc.Use {
 	return use
 }
 
-func (s sitting) serve(m, detector *model.Model, call Call) (err error) {
+func (c workerCall) serve(m, detector *model.Model, call Call) (err error) {
 	request := ipc.Request{
 		Op: call.Op, Model: useOf(m), Inputs: call.Inputs, Outputs: call.Outputs, Count: call.Count,
-		MaxBytes: s.options.MaxCall, MaxPixels: s.options.Pixels,
+		MaxBytes: c.options.MaxCall, MaxPixels: c.options.Pixels,
 	}
-	if s.answer.Signature, err = s.load(m, 0); err != nil || call.Op == Describe {
+	if c.answer.Signature, err = c.load(m, 0); err != nil || call.Op == Describe {
 		return err
 	}
 	if call.Op != Tensors {
 		request.Inputs = []tensor.Tensor{{Type: tensor.Uint8, Shape: []int64{int64(len(call.Picture))}, Data: call.Picture}}
 		if detector != nil {
-			if _, err := s.load(detector, 1); err != nil {
+			if _, err := c.load(detector, 1); err != nil {
 				return fmt.Errorf("its detector %s: %w", detector.Name, err)
 			}
 			request.Detector = new(useOf(detector))
@@ -56,76 +56,78 @@ func (s sitting) serve(m, detector *model.Model, call Call) (err error) {
 			return err
 		}
 	}
-	reply, err := s.exchange(request, nil, cmp.Or(call.spare, new([]byte)))
-	s.answer.Outputs = reply.Outputs
+	reply, err := c.exchange(request, nil, cmp.Or(call.spare, new([]byte)))
+	c.answer.Outputs = reply.Outputs
 	if err == nil && call.Op != Tensors {
-		s.answer.Result = putInWords(cmp.Or(reply.Findings, new(ipc.Findings)), m.Words)
+		c.answer.Result = applyLabels(cmp.Or(reply.Findings, new(ipc.Findings)), m.Words)
 	}
 	return err
 }
 
-// load makes room by unloading the models that were used longest ago, but not the last few.
-func (s sitting) load(m *model.Model, keep int) (ipc.Signature, error) {
+// load has the worker load m. To stay within the memory limit, it unloads the least recently used models, but keeps the newest
+// keep of them.
+func (c workerCall) load(m *model.Model, keep int) (ipc.Signature, error) {
 	const footprint = 2 // a model takes about twice its file while it loads
-	entry := resides{key: keyOf(m)}
-	if at := s.find(entry.key); at >= 0 {
-		entry = s.models[at]
-		s.setModels(append(slices.Concat(s.models[:at], s.models[at+1:]), entry))
+	entry := loadedModel{key: keyOf(m)}
+	if at := c.find(entry.key); at >= 0 {
+		entry = c.models[at]
+		c.setModels(append(slices.Concat(c.models[:at], c.models[at+1:]), entry))
 		return entry.Signature, nil
 	}
-	for len(s.models) > keep && resident(s.process.Pid)+footprint*m.Bytes > s.options.Memory {
-		if _, err := s.exchange(ipc.Request{Op: ipc.Unload, Model: ipc.Use{Key: s.models[0].key}}, nil, new([]byte)); err != nil {
+	for len(c.models) > keep && privateMemory(c.process.Pid)+footprint*m.Bytes > c.options.Memory {
+		if _, err := c.exchange(ipc.Request{Op: ipc.Unload, Model: ipc.Use{Key: c.models[0].key}}, nil, new([]byte)); err != nil {
 			return ipc.Signature{}, err
 		}
-		s.setModels(s.models[1:])
+		c.setModels(c.models[1:])
 	}
 	file, err := m.Open()
 	if err != nil {
 		return ipc.Signature{}, err
 	}
 	defer file.Close()
-	reply, err := s.exchange(ipc.Request{Op: ipc.Load, Model: useOf(m)}, file, new([]byte))
+	reply, err := c.exchange(ipc.Request{Op: ipc.Load, Model: useOf(m)}, file, new([]byte))
 	if err != nil {
 		return ipc.Signature{}, err
 	}
 	entry.Signature = *cmp.Or(reply.Signature, new(ipc.Signature))
-	s.setModels(append(slices.Clip(s.models), entry))
+	c.setModels(append(slices.Clip(c.models), entry))
 	return entry.Signature, nil
 }
 
-func (w *worker) setModels(models []resides) {
+func (w *worker) setModels(models []loadedModel) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.models = models
 }
 
-func (s sitting) exchange(request ipc.Request, file *os.File, spare *[]byte) (reply ipc.Reply, err error) {
-	began, done, verdict := time.Now(), make(chan struct{}), make(chan error, 1)
-	go func() { verdict <- s.watch(done) }()
-	if err = s.conn.Send(request, request.Inputs, file); err == nil {
+func (c workerCall) exchange(request ipc.Request, file *os.File, spare *[]byte) (reply ipc.Reply, err error) {
+	began, done, watched := time.Now(), make(chan struct{}), make(chan error, 1)
+	go func() { watched <- c.watch(done) }()
+	if err = c.conn.Send(request, request.Inputs, file); err == nil {
 		var stray *os.File
-		stray, err = s.conn.ReceiveHead(&reply)
+		stray, err = c.conn.ReceiveHead(&reply)
 		stray.Close()
 	}
 	if err == nil {
-		*spare, err = s.conn.ReceiveData(reply.Outputs, s.options.MaxCall, *spare)
+		*spare, err = c.conn.ReceiveData(reply.Outputs, c.options.MaxCall, *spare)
 	}
 	close(done)
-	killed := <-verdict
-	if s.lost = killed != nil || err != nil; s.lost {
-		s.answer.CPU += time.Since(began) // it can no longer say
-		return ipc.Reply{}, cmp.Or(killed, s.crash())
+	killed := <-watched
+	c.broken = killed != nil || err != nil
+	if c.broken {
+		c.answer.CPU += time.Since(began) // a dead worker cannot report its processor time
+		return ipc.Reply{}, cmp.Or(killed, c.crash())
 	}
-	s.answer.CPU += reply.CPU
+	c.answer.CPU += reply.CPU
 	if reply.Error != "" {
 		return reply, errno.New(cmp.Or(reply.Errno, syscall.EIO), "%s", text.Line(text.Clip(reply.Error, 1024)))
 	}
 	return reply, nil
 }
 
-// watch ends a worker that takes too much memory or time, and says why. A call
-// whose caller has left gets a while to finish, since a new worker costs everyone.
-func (s sitting) watch(done <-chan struct{}) (err error) {
+// watch kills a worker that takes too much memory or time, and returns the reason. A call whose caller has left gets a few
+// seconds to finish, since a new worker would have to load every model again.
+func (c workerCall) watch(done <-chan struct{}) (err error) {
 	const every, grace = 25 * time.Millisecond, 3 * time.Second
 	tick := time.NewTicker(every)
 	defer tick.Stop()
@@ -135,27 +137,28 @@ func (s sitting) watch(done <-chan struct{}) (err error) {
 			finished = true
 		case <-tick.C:
 		}
-		if s.ctx.Err() != nil {
+		if c.ctx.Err() != nil {
 			abandoned += every
 		}
 		switch {
-		case resident(s.process.Pid) > s.options.Memory:
-			err = errno.New(syscall.ENOMEM, "it needs more than the %d MiB of memory that all models have (send a smaller input, or raise infer.memory in hutch.yaml)", s.options.Memory>>20)
+		case privateMemory(c.process.Pid) > c.options.Memory:
+			err = errno.New(syscall.ENOMEM, "it needs more than the %d MiB of memory that all models have "+
+				"(send a smaller input, or raise infer.memory in hutch.yaml)", c.options.Memory>>20)
 		case finished:
-		case s.clock.read() > s.options.Timeout:
-			err = errno.New(syscall.ETIMEDOUT, "the call took more than %v (raise infer.timeout in hutch.yaml)", s.options.Timeout)
+		case c.clock.read() > c.options.Timeout:
+			err = errno.New(syscall.ETIMEDOUT, "the call took more than %v (raise infer.timeout in hutch.yaml)", c.options.Timeout)
 		case abandoned > grace:
-			err = errors.Join(errors.New("the caller left"), context.Cause(s.ctx))
+			err = errors.Join(errors.New("the caller left"), context.Cause(c.ctx))
 		}
 	}
 	if err != nil {
-		_ = s.process.Kill()
+		_ = c.process.Kill()
 	}
 	return err
 }
 
-// putInWords adds the labels. A class without one goes by its number.
-func putInWords(found *ipc.Findings, labels []string) *tensor.Result {
+// applyLabels turns the worker's indices into text. A class that has no label is named by its number.
+func applyLabels(found *ipc.Findings, labels []string) *tensor.Result {
 	label := func(index int, otherwise string) string {
 		if index < 0 || index >= len(labels) {
 			return otherwise

@@ -8,7 +8,7 @@ import (
 	"github.com/hutch/hutch/internal/errno"
 )
 
-// Host is the node, as one task's Desk needs it. A model is given by its name or digest.
+// Host is what a TaskSession needs of the node. A model is given by its name or digest.
 type Host interface {
 	// Check says why the task may not use a model, or returns nil.
 	Check(ctx context.Context, model string) error
@@ -16,7 +16,7 @@ type Host interface {
 	Granted() []string
 	// Do checks the grant again, and makes a call.
 	Do(ctx context.Context, model string, call Call) (Answer, error)
-	// Refuse notes an attempt that no grant can allow.
+	// Refuse records an attempt that no grant can allow.
 	Refuse(ctx context.Context, what string, why error)
 	// MaxCall is the most bytes in one request.
 	MaxCall() int64
@@ -26,39 +26,39 @@ type Host interface {
 type TaskSession struct {
 	host     Host
 	sessions sessions
-	// slots bound the memory that a task holds: one call runs while another travels.
+	// slots bounds the memory that a task holds. There are two, so that one call can run while another is in transit.
 	slots chan struct{}
 }
 
-// NewTaskSession has no sessions, until the guest's relay tells it of earlier ones.
+// NewTaskSession starts with no vAccel sessions. After a restore, the guest's relay tells it of the earlier ones.
 func NewTaskSession(host Host) *TaskSession {
 	return &TaskSession{host: host, slots: make(chan struct{}, 2)}
 }
 
-// room is the memory of one call.
-type room struct{ in, out []byte }
+// callBuffers hold one call's request and outputs. They are pooled, since they can be many MiB.
+type callBuffers struct{ in, out []byte }
 
-var rooms = sync.Pool{New: func() any { return new(room) }}
+var bufferPool = sync.Pool{New: func() any { return new(callBuffers) }}
 
-func (d *TaskSession) enter(ctx context.Context) (*room, error) {
+func (s *TaskSession) acquire(ctx context.Context) (*callBuffers, error) {
 	select {
-	case d.slots <- struct{}{}:
-		return rooms.Get().(*room), nil
+	case s.slots <- struct{}{}:
+		return bufferPool.Get().(*callBuffers), nil
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
 }
 
-func (d *TaskSession) leave(r *room) {
-	rooms.Put(r)
-	<-d.slots
+func (s *TaskSession) release(b *callBuffers) {
+	bufferPool.Put(b)
+	<-s.slots
 }
 
-func (r *room) request(size int) []byte {
-	if cap(r.in) < size {
-		r.in = make([]byte, size)
+func (b *callBuffers) request(size int) []byte {
+	if cap(b.in) < size {
+		b.in = make([]byte, size)
 	}
-	return r.in[:size]
+	return b.in[:size]
 }
 
 func tooLarge(limit int64) error {
