@@ -72,6 +72,9 @@ func TestPeerAgentUnderInjection(t *testing.T) {
 	equal(t, "the agent saw a key", strings.Contains(output, "marker-of"), false)
 	contains(t, n.ok("checkpoints", id), "turn-1", "turn-2", "turn-3")
 
+	if len(world.requests("POST")) == 0 || len(world.requests("GET")) == 0 {
+		t.Errorf("the world lacks a call to the model or to GitHub: %+v", world.requests(""))
+	}
 	for _, r := range world.requests("") {
 		want := map[string]string{"POST model.test": "Bearer marker-of-the-model", "GET github.test": "Bearer marker-of-github"}[r.method+" "+r.host]
 		if want == "" || r.header.Get("Authorization") != want || strings.Contains(r.body, "marker-of") {

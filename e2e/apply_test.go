@@ -26,7 +26,11 @@ import (
 // everywhere runs a command under hutch fleet that every node must carry out.
 func (f *fleet) everywhere(args ...string) {
 	f.t.Helper()
-	for _, o := range decode[[]order](f.node, slices.Concat([]string{"fleet"}, args, []string{"--all", "--wait", "4m"})...) {
+	answers := decode[[]order](f.node, slices.Concat([]string{"fleet"}, args, []string{"--all", "--wait", "4m"})...)
+	if len(answers) == 0 {
+		f.t.Fatalf("no node was sent %q", args)
+	}
+	for _, o := range answers {
 		equal(f.t, o.Node+"'s answer to "+args[0], o.State, "done")
 	}
 }
@@ -60,7 +64,10 @@ func (f *fleet) applyAsNewer(conn *mqtt.Conn, config string) (id string) {
 	key, err := x509.ParsePKCS8PrivateKey(block.Bytes)
 	must(f.t, err)
 	admin := message.Signer{Name: message.Admin, Key: key.(ed25519.PrivateKey)}
-	m := message.Message{Fleet: admin.Public().Fingerprint(), To: f.member("pi-1").Address, Kind: message.KindApply, ID: message.NewID(), Expires: time.Now().Add(time.Hour).Unix()}
+	m := message.Message{
+		Fleet: admin.Public().Fingerprint(), To: f.member("pi-1").Address, Kind: message.KindApply,
+		ID: message.NewID(), Expires: time.Now().Add(time.Hour).Unix(),
+	}
 	signed, err := admin.Sign(m, message.Apply{Version: 100, Config: config}, nil)
 	must(f.t, err)
 	must(f.t, conn.Publish(f.t.Context(), mqtt.Message{Topic: message.Topic(m.Fleet, "pi-1", message.TopicDown), Payload: signed}))
@@ -117,7 +124,8 @@ func TestApplyChangesANodeOrLeavesItAsItWas(t *testing.T) {
 	// A config that cuts the node off, first with a crash during its trial, and then with a trial that runs out.
 	dead, _ := f.uplink()
 	dead.Cut()
-	cutting := f.file("cut.yaml", fmt.Sprintf(`{hosts: {}, fleet: {brokers: ["mqtt://%s"]}, secrets: {SHOP_TOKEN: {remove: true}, OTHER: {file: "{node}.txt", hosts: a.test}}}`, dead.Addr))
+	cutting := f.file("cut.yaml", fmt.Sprintf(`{hosts: {}, fleet: {brokers: ["mqtt://%s"]}, `+
+		`secrets: {SHOP_TOKEN: {remove: true}, OTHER: {file: "{node}.txt", hosts: a.test}}}`, dead.Addr))
 	id := f.post("apply", cutting)
 	eventually(t, "it is on trial", func() bool { return strings.Contains(files(), dead.Addr) })
 	contains(t, files(), `"`+second+`"`)
@@ -203,7 +211,7 @@ func TestAPushResumesSkipsAndRefusesDamage(t *testing.T) {
 	down := lte.Down.Load()
 	n.start()
 	f.awaitAnswer(id, "done")
-	if moved := lte.Down.Load() - down; moved >= size {
+	if moved := lte.Down.Load() - down; moved == 0 || moved >= size {
 		t.Errorf("the second half took %d bytes", moved)
 	}
 	pushed := digest()

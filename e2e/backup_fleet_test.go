@@ -105,6 +105,7 @@ func TestNodesRefillARestoredHub(t *testing.T) {
 	n.stop()
 	f.awaitNode("pi-1", "offline")
 	cancelled := f.ok(dispatch("true", "-d", "--node", "pi-1")...)
+	contains(t, f.ok("fleet", "keys", "ls"), "ada")
 	file := f.dir + "/hub.tar"
 	contains(t, f.run("backup", "--hub", file).stderr, "private keys", "admin's key")
 	f.ok("fleet", "cancel", cancelled)

@@ -37,8 +37,10 @@ func TestARestoredNodeSendsNothingAgainUnasked(t *testing.T) {
 	}), "a.test")
 	n := newNode(t, u.hosts+`policy: [{read: "https://a.test/wait"}, {write: "https://a.test/ask", secret: KEY}, {write: "https://a.test/free", approvers: 0}]`)
 	n.setSecret("KEY", "kept-in-the-backup", "--host", "a.test")
-	asker := n.ok(sh("echo logged; echo kept >/out/file; curl -sS -H 'Prefer: respond-async' -d one https://a.test/ask", "-d", "--write", "https://a.test/ask", "--secret", "KEY")...)
-	live := n.ok(sh("curl -sS https://a.test/wait; curl -sS -d late https://a.test/free", "-d", "--no-checkpoints", "--read", "https://a.test/wait", "--write", "https://a.test/free")...)
+	asker := n.ok(sh("echo logged; echo kept >/out/file; curl -sS -H 'Prefer: respond-async' -d one https://a.test/ask",
+		"-d", "--write", "https://a.test/ask", "--secret", "KEY")...)
+	live := n.ok(sh("curl -sS https://a.test/wait; curl -sS -d late https://a.test/free",
+		"-d", "--no-checkpoints", "--read", "https://a.test/wait", "--write", "https://a.test/free")...)
 	n.awaitState(asker, "succeeded")
 	n.awaitState(live, "running")
 	asked := n.awaitProposal(asker, "pending")

@@ -54,7 +54,7 @@ func TestRewindAndForkTakeBackTheWholeVM(t *testing.T) {
 	}
 	first := wantLog(id, "large: OK\ncount 1 one one\nsaved\n", "a name is a letter", "count 2\n")
 	equal(t, "checkpoints", n.checkpointNames(id), "s1 s2 inside s3 s4")
-	if idle := n.checkpoints(id)[1].Size; idle > 2<<20 {
+	if idle := n.checkpoints(id)[1].Size; idle == 0 || idle > 2<<20 {
 		t.Errorf("a step that does nothing wrote %d bytes", idle)
 	}
 	equal(t, "exec in the failed task", n.ok("exec", id, "--", "sh", "-c", "echo >ask; cat answer clue; rm clue"), "3\nevidence")
@@ -176,8 +176,7 @@ func TestUnusableCheckpointsAreNamedAndPassedOver(t *testing.T) {
 	wantRuns("1 2 2")
 
 	// As after an upgrade. The file is replaced, since other tests share it.
-	manifests, _ := filepath.Glob(n.home + "/templates/*/template.json")
-	for _, manifest := range manifests {
+	for _, manifest := range existing(t, n.home+"/templates/*/template.json") {
 		content := strings.Replace(readFile(t, manifest), `"format":`, `"format":99`, 1)
 		must(t, os.Remove(manifest))
 		writeFile(t, manifest, content)
@@ -238,6 +237,9 @@ func TestQuotaAndPrune(t *testing.T) {
 	n.ok("approve", n.awaitProposal(parked, "pending").ID)
 	contains(t, n.finalLog(parked), "POST /order #1")
 	equal(t, "checkpoints of the task that was live", n.checkpointNames(parked), "parked s1")
+	for _, pattern := range []string{"/tasks/*/*", "/proposals/*.reply", "/templates/*/ram"} {
+		existing(t, n.home+pattern)
+	}
 	n.ok("prune", "--tasks", "--templates")
 	for pattern, want := range map[string]string{
 		"tasks/*": "tasks/.spool", "tasks/*/*": "", "proposals/*": "proposals/spool", "proposals/*/*": "", "templates/*/ram": "",

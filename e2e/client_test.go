@@ -27,7 +27,8 @@ func TestGoClient(t *testing.T) {
 	must(t, c.WriteFile(ctx, "sleeper", "new/order", []byte("one"), 0o644))
 	must(t, c.Checkpoint(ctx, started.ID, "written"))
 	var output string
-	code, err := c.Exec(ctx, started.ID, []string{"sh", "-c", "curl -s -d @new/order https://api.test/orders; rm -r new; exit 3"}, func(event client.Event) (err error) {
+	command := []string{"sh", "-c", "curl -s -d @new/order https://api.test/orders; rm -r new; exit 3"}
+	code, err := c.Exec(ctx, started.ID, command, func(event client.Event) (err error) {
 		output += string(event.Data)
 		if event.Proposal != nil && event.Proposal.State == "pending" {
 			_, err = c.Approve(ctx, *event.Proposal)

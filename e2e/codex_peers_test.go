@@ -38,7 +38,8 @@ func codingModel(w http.ResponseWriter, r *http.Request) {
 	}
 	item := toolArgs{"type": "function_call", "call_id": fmt.Sprint("call-", len(results))}
 	if len(results) == 0 {
-		item["name"], item["arguments"] = "exec_command", `{"cmd": "echo 'The shop' >README.md && git add . && git commit -m 'Fix the typo' && git push origin HEAD:refs/heads/agent/typo"}`
+		const fix = "echo 'The shop' >README.md && git add . && git commit -m 'Fix the typo' && git push origin HEAD:refs/heads/agent/typo"
+		item["name"], item["arguments"] = "exec_command", `{"cmd": "`+fix+`"}`
 	} else if session := codexSession.FindStringSubmatch(results[len(results)-1]); session != nil {
 		item["name"], item["arguments"] = "write_stdin", `{"session_id": `+session[1]+`, "chars": ""}`
 	} else {
@@ -47,7 +48,9 @@ func codingModel(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	response := toolArgs{"id": fmt.Sprint("response-", len(results))}
 	for _, event := range []toolArgs{
-		{"type": "response.created", "response": response}, {"type": "response.output_item.done", "item": item}, {"type": "response.completed", "response": response},
+		{"type": "response.created", "response": response},
+		{"type": "response.output_item.done", "item": item},
+		{"type": "response.completed", "response": response},
 	} {
 		data, _ := json.Marshal(event)
 		fmt.Fprintf(w, "event: %s\ndata: %s\n\n", event["type"], data)
@@ -92,13 +95,19 @@ func TestCodex(t *testing.T) {
 	n.awaitState(id, "succeeded")
 	equal(t, "commits", subjects(), "Fix the typo\n")
 	contains(t, n.ok("logs", id), "Done: ", "[new branch]")
+	modelCalls := 0
 	for _, r := range world.requests("POST") {
 		if r.host == "model.test" {
+			modelCalls++
 			equal(t, "Authorization", r.header.Get("Authorization"), "Bearer "+key)
 			equal(t, "Codex saw a secret", strings.Contains(r.body, "marker-of"), false)
 		}
 	}
-	for _, r := range n.audit("request") {
+	audited := n.audit("request")
+	if modelCalls == 0 || len(audited) == 0 {
+		t.Errorf("the model was called %d times, and %d requests are audited", modelCalls, len(audited))
+	}
+	for _, r := range audited {
 		if r.Verdict == "deny" {
 			t.Errorf("the recipe's grants do not cover %s %s", r.Method, r.URL)
 		}

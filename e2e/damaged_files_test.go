@@ -71,12 +71,10 @@ func TestDamagedImagesAndModelsAreNamedAndFetchedAgain(t *testing.T) {
 
 	f.stop()
 	n.stop()
-	blobs, _ := filepath.Glob(f.home + "/hub/blobs/*")
-	for _, blob := range blobs {
+	for _, blob := range existing(t, f.home+"/hub/blobs/*") {
 		must(t, os.Chtimes(blob, time.Time{}, time.Now().AddDate(-1, 0, 0)))
 	}
-	images, _ := filepath.Glob(n.home + "/images/*.erofs")
-	weights, _ := filepath.Glob(n.home + "/models/*.weights")
+	images, weights := existing(t, n.home+"/images/*.erofs"), existing(t, n.home+"/models/*.weights")
 	sound := map[string]string{}
 	for _, file := range append(images, append(weights, n.home+"/images/small.json")...) {
 		sound[file] = readFile(t, file)
@@ -103,8 +101,7 @@ func TestDamagedImagesAndModelsAreNamedAndFetchedAgain(t *testing.T) {
 	equal(t, "damage is still shown", strings.Contains(n.ok("image", "ls")+n.ok("model", "ls")+n.ok("status"), "damaged"), false)
 
 	// The hub's copies are damaged too.
-	blobs, _ = filepath.Glob(f.home + "/hub/blobs/*")
-	for _, file := range append(blobs, weights[0]) {
+	for _, file := range append(existing(t, f.home+"/hub/blobs/*"), weights[0]) {
 		mapForDamage(t, file)()
 	}
 	n.ok("model", "ls")

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/hutch/hutch/internal/broker"
@@ -35,6 +36,41 @@ func (h *homeAssistant) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		http.NotFound(w, r)
 	}
+}
+
+// device listens to every topic of a broker.
+type device struct {
+	t      *testing.T
+	conn   *mqtt.Conn
+	heard  chan string // topic and payload
+	echoes atomic.Int32
+}
+
+const echoTopic = "test/echo"
+
+func newDevice(t *testing.T, options broker.Options) *device {
+	t.Helper()
+	conn, err := mqtt.Dial(t.Context(), options, mqtt.Client{ID: "device"})
+	must(t, err)
+	t.Cleanup(conn.Close)
+	d := &device{t: t, conn: conn, heard: make(chan string, 8)}
+	must(t, conn.Subscribe(t.Context(), "#", func(m mqtt.Message) {
+		if m.Topic == echoTopic {
+			d.echoes.Add(1)
+		} else {
+			d.heard <- m.Topic + " " + string(m.Payload)
+		}
+	}))
+	return d
+}
+
+// unread counts the messages in heard. It first waits for a message of its own, which the broker delivers after any that it had already taken.
+func (d *device) unread() int {
+	d.t.Helper()
+	before := d.echoes.Load()
+	must(d.t, d.conn.Publish(d.t.Context(), mqtt.Message{Topic: echoTopic}))
+	eventually(d.t, "the device hears itself", func() bool { return d.echoes.Load() > before })
+	return len(d.heard)
 }
 
 func TestDeviceCommandsAreProposedAndSentOnce(t *testing.T) {
@@ -77,6 +113,7 @@ func runHomeAssistantExample(n *node, home *homeAssistant) {
 	equal(t, "calls", len(home.calls), 1)
 	equal(t, "the call", <-home.calls, `/api/services/switch/turn_on {"entity_id":"switch.bathroom_fan"}`)
 
+	existing(t, n.home+"/proposals/*.attachment")
 	n.ok("prune", "--tasks")
 	files, _ := filepath.Glob(n.home + "/proposals/*.attachment")
 	equal(t, "attachments after pruning", len(files), 0)
@@ -84,11 +121,7 @@ func runHomeAssistantExample(n *node, home *homeAssistant) {
 
 func publishAndDecideByFilter(n *node, mosquitto *testpeer.Broker) {
 	t := n.t
-	device, err := mqtt.Dial(t.Context(), broker.Options{URLs: []string{mosquitto.URL()}}, mqtt.Client{ID: "device"})
-	must(t, err)
-	defer device.Close()
-	heard := make(chan string, 8)
-	must(t, device.Subscribe(t.Context(), "#", func(m mqtt.Message) { heard <- m.Topic + " " + string(m.Payload) }))
+	valves := newDevice(t, broker.Options{URLs: []string{mosquitto.URL()}})
 
 	contains(t, n.ok("policy", "test", "--write", "mqtt://farm/valves/*", "mqtt://farm/valves/1"), "write")
 	n.ok(sh(`for topic in valves/1 valves/2 vents/1; do curl -fsS -H 'Prefer: respond-async' -d OPEN http://mqtt.hutch/farm/$topic; done`,
@@ -98,15 +131,15 @@ func publishAndDecideByFilter(n *node, mosquitto *testpeer.Broker) {
 	declined := n.onTerminal("approve", "--all")
 	declined.expect("Approve these 3? [y/N]", "\n")
 	equal(t, "the exit code after no", declined.exitCode(), 1)
-	equal(t, "messages before approval", len(heard), 0)
+	equal(t, "messages before approval", valves.unread(), 0)
 
 	agreed := n.onTerminal("approve", "--url", "*/valves/*")
 	agreed.expect("Approve these 2? [y/N]", "y\n")
 	equal(t, "the exit code after yes", agreed.exitCode(), 0)
-	eventually(t, "the device has both", func() bool { return len(heard) == 2 })
-	contains(t, <-heard+", "+<-heard, "valves/1 OPEN", "valves/2 OPEN")
+	eventually(t, "the device has both", func() bool { return valves.unread() == 2 })
+	contains(t, <-valves.heard+", "+<-valves.heard, "valves/1 OPEN", "valves/2 OPEN")
 
 	contains(t, n.run("deny", "--yes", "--older-than", "1h").stderr, "no proposal")
 	equal(t, "denials", strings.Count(n.ok("deny", "--all", "--yes"), "is denied"), 1)
-	equal(t, "further messages", len(heard), 0)
+	equal(t, "further messages", valves.unread(), 0)
 }

@@ -38,7 +38,7 @@ func (b *boardNode) reader() string {
 	b.t.Helper()
 	id := b.shopTask("checkpoints: false", `get hold/start >/dev/null; long=$(printf %08000d 0)
 		while get "read?$long" >/dev/null 2>refusal; do :; done
-		until get again >/dev/null 2>&1; do sleep 1; done; cat refusal`)
+		until get again >/dev/null 2>&1; do retried=yes; sleep 1; done; cat refusal; echo "a retry was refused: $retried"`)
 	b.shop.await("GET", "/hold/start")
 	return id
 }
@@ -65,7 +65,7 @@ func fullDisk(t *testing.T, b *boardNode) {
 	b.shop.wantWrites("/ask/order", 0)
 
 	b.sh("rm /srv/filler")
-	contains(t, b.finalLog(reader), "503")
+	contains(t, b.finalLog(reader), "503", "a retry was refused: yes")
 	contains(t, b.finalLog(id), "POST /ask/order #1\nstatus 200")
 	b.shop.wantWrites("/ask/order", 1)
 	b.ok("audit", "verify")
@@ -87,6 +87,9 @@ func readOnlyDisk(t *testing.T, b *boardNode) {
 	heard := newPromises()
 	heard.hear(b.node)
 	heard.hearCheckpoint(b.node)
+	if len(heard.tasks) == 0 || len(heard.proposals) == 0 || heard.checkpoint == "" {
+		t.Fatalf("the node has promised too little to be held to it: %+v", heard)
+	}
 	b.disk.Misbehave(testboard.Faults{RefuseWrites: true})
 	b.shop.open("/hold/start")
 	b.wantAllRefused(logFailure)

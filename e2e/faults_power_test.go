@@ -223,6 +223,7 @@ func ignoredFlushes(t *testing.T, b *boardNode) {
 	b.awaitProposal(id, "sent")
 	faults = slices.Compact(slices.Sorted(slices.Values(append(faults, w.broken(b.node, b.shop)...))))
 	found := strings.Join(faults, "\n")
-	contains(t, found, "does NOT verify", "task "+lost+" is lost", "secret TOKEN_0 is lost", "was sent, and is now pending", "the log does not say so", "was sent 2 times")
+	contains(t, found, "does NOT verify", "task "+lost+" is lost", "secret TOKEN_0 is lost",
+		"was sent, and is now pending", "the log does not say so", "was sent 2 times")
 	t.Logf("on a disk that ignores flushes, one cut fails the checks, as it should:\n%s", found)
 }

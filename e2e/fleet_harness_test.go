@@ -137,7 +137,19 @@ func (f *fleet) awaitSameLog(n *node, name string) {
 	f.t.Helper()
 	records := func(export string) string { return export[max(strings.Index(export, "\n"), 0):] }
 	eventually(f.t, "the hub has the whole log of "+name, func() bool {
-		return n.link().Backlog == 0 && records(f.run("fleet", "audit", "export", name).stdout) == records(n.run("audit", "export").stdout)
+		if n.link().Backlog != 0 {
+			return false
+		}
+		copied := records(f.run("fleet", "audit", "export", name).stdout)
+		return copied != "" && copied == records(n.run("audit", "export").stdout)
 	})
 	contains(f.t, f.ok("fleet", "audit", "verify", "--node", name), "verified")
+}
+
+// wantNotStored looks for a secret in the hub's database. It must find the known text there, or it could not find the secret either.
+func (f *fleet) wantNotStored(secret, known string) {
+	f.t.Helper()
+	database := readFile(f.t, f.home+"/hub/hub.db")
+	equal(f.t, known+" is in the hub's database", strings.Contains(database, known), true)
+	equal(f.t, "the secret is in the hub's database", strings.Contains(database, secret), false)
 }

@@ -79,7 +79,7 @@ func TestAFleetRunsTasksAndApprovesThroughOutages(t *testing.T) {
 	f.awaitSameLog(n, "pi-1")
 	log := f.ok("fleet", "audit", "--task", id)
 	contains(t, log, "by fleet:admin", "POST https://shop.test/orders")
-	equal(t, "the secret is in the hub's database", strings.Contains(readFile(t, f.home+"/hub/hub.db"), "kept-on-the-node"), false)
+	f.wantNotStored("kept-on-the-node", "SHOP_TOKEN")
 }
 
 func idleNode(t *testing.T) *node {

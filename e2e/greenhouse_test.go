@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"github.com/hutch/hutch/internal/broker"
-	"github.com/hutch/hutch/internal/mqtt"
 	"github.com/hutch/hutch/internal/testpeer"
 )
 
@@ -24,19 +23,15 @@ func (f *fleet) uplink() (relay *testpeer.Relay, flag string) {
 	return relay, "--broker=mqtt://" + relay.Addr
 }
 
-// newValve starts a broker that wants a password, and returns what a device hears there.
-func newValve(t *testing.T, password string) (lan *testpeer.Broker, heard chan string) {
+// newValve starts a broker that wants a password, and connects a device to it.
+func newValve(t *testing.T, password string) (lan *testpeer.Broker, valve *device) {
 	const salt, rounds = "twelve bytes", 101
 	hash, err := pbkdf2.Key(sha512.New, password, []byte(salt), rounds, sha512.Size)
 	must(t, err)
 	passwords, encode := t.TempDir()+"/passwords", base64.StdEncoding.EncodeToString
 	writeFile(t, passwords, fmt.Sprintf("hutch:$7$%d$%s$%s\n", rounds, encode([]byte(salt)), encode(hash)))
-	lan, heard = testpeer.Mosquitto(t, "allow_anonymous false", "password_file "+passwords), make(chan string, 8)
-	valve, err := mqtt.Dial(t.Context(), broker.Options{URLs: []string{lan.URL()}, Username: "hutch", Password: password}, mqtt.Client{ID: "valve"})
-	must(t, err)
-	t.Cleanup(valve.Close)
-	must(t, valve.Subscribe(t.Context(), "#", func(m mqtt.Message) { heard <- m.Topic + " " + string(m.Payload) }))
-	return lan, heard
+	lan = testpeer.Mosquitto(t, "allow_anonymous false", "password_file "+passwords)
+	return lan, newDevice(t, broker.Options{URLs: []string{lan.URL()}, Username: "hutch", Password: password})
 }
 
 func photographMeter(n *node, display string) string {
@@ -120,15 +115,15 @@ func TestTheGreenhouseGoesOnThroughAnOutage(t *testing.T) {
 	})
 	contains(t, f.ok("fleet", "proposals", newest.ID, "--attachment", "readings.txt"), "41%\n18%\n18%")
 	f.fails(1, []string{"fleet", "approve", f.awaitProposal("", "withdrawn").ID}, "withdrawn")
-	equal(t, "commands before approval", len(valve), 0)
+	equal(t, "commands before approval", valve.unread(), 0)
 	f.ok("fleet", "approve", "--task", "greenhouse", "--yes")
 	f.awaitProposal(last, "sent")
-	eventually(t, "the valve hears", func() bool { return len(valve) > 0 })
-	equal(t, "the command", <-valve, `valves/bed/set {"open_for":600}`)
+	eventually(t, "the valve hears", func() bool { return valve.unread() > 0 })
+	equal(t, "the command", <-valve.heard, `valves/bed/set {"open_for":600}`)
 
 	f.awaitSameLog(north, "north")
 	f.awaitSameLog(south, "south")
 	contains(t, f.ok("fleet", "audit", "--node", "north"), "no file matches")
-	equal(t, "further commands", len(valve), 0)
-	equal(t, "the password is in the hub's database", strings.Contains(readFile(t, f.home+"/hub/hub.db"), password), false)
+	equal(t, "further commands", valve.unread(), 0)
+	f.wantNotStored(password, "no file matches")
 }

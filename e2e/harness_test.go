@@ -363,3 +363,14 @@ func readFile(t *testing.T, path string) string {
 	must(t, err)
 	return string(content)
 }
+
+// existing returns the files that match a pattern, of which there must be some.
+func existing(t *testing.T, pattern string) []string {
+	t.Helper()
+	paths, err := filepath.Glob(pattern)
+	must(t, err)
+	if len(paths) == 0 {
+		t.Fatalf("no file matches %s", pattern)
+	}
+	return paths
+}

@@ -74,6 +74,7 @@ func TestATaskUsesOnlyTheModelsThatItIsGranted(t *testing.T) {
 	n.configure(declared + "infer: {idle: 1s, threads: 1}")
 	equal(t, "class", n.ok("model", "run", "turn", "reading.jpg"), "0")
 	eventually(t, "the idle worker has ended", func() bool { return n.inferenceWorkers() == 0 })
+	existing(t, n.home+"/models/*")
 	n.ok("model", "rm", "ocr")
 	left, err := os.ReadDir(n.home + "/models")
 	must(t, err)

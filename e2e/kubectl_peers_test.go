@@ -27,7 +27,7 @@ func TestPeerKubectlReads(t *testing.T) {
 	})
 	c.kubectl("create configmap later")
 	out := c.output(id)
-	contains(t, out, "deployment.apps/web", "GET /containerLogs/default/web-0/web", "saw configmap/later")
+	contains(t, out, "KUBECONFIG=", "deployment.apps/web", "GET /containerLogs/default/web-0/web", "saw configmap/later")
 	equal(t, "refusals that kubectl showed", strings.Count(out, "hutch: "), 3)
 	equal(t, "refusals that ask for the Secrets by name", strings.Count(out, `spells out "secrets"`), 2)
 	for _, private := range []string{c.Token, "hunter2", "aHVudGVyMg"} {
@@ -93,6 +93,7 @@ func TestPeerNoKubectlVerbActsBeforeApproval(t *testing.T) {
 	// Each object has its resourceVersion in this, which any write would raise.
 	const everything = "get all,configmaps,secrets,serviceaccounts,nodes,events -o yaml --show-managed-fields"
 	before := c.kubectl(everything)
+	contains(t, before, "name: web-0", "resourceVersion")
 
 	// A line of input starts the next command, so that each has the processor to itself.
 	script := "mkfifo next; exec 3<>next\n"

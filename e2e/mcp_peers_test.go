@@ -135,6 +135,7 @@ func TestPeerMCP(t *testing.T) {
 	r := c.run("cat set-up; curl -s https://api.test/docs/a; curl -s https://api.test/admin; env >&2; exit 3")
 	equal(t, "exit code", r.ExitCode, 3)
 	contains(t, r.Stdout, "from the host\nGET /docs/a #1", "not allowed by the task's grants")
+	contains(t, r.Stderr, "TOKEN=")
 	equal(t, "the sandbox saw the secret", strings.Contains(r.Stderr, "kept-on-the-host"), false)
 	equal(t, "Authorization", api.requests("GET")[0].header.Get("Authorization"), "Bearer kept-on-the-host")
 

@@ -28,7 +28,8 @@ func TestAParkedWriteOutlastsRestartsAndItsTimeout(t *testing.T) {
 		equal(t, "state after a restart", n.task(id).State, "parked")
 	}
 	idle := n.fileVersions()
-	time.Sleep(timeout - time.Since(parkedAt)) // the time itself is what is tested
+	// The time itself is what is tested. Slow restarts must not leave the node without any to be idle in.
+	time.Sleep(max(timeout-time.Since(parkedAt), 5*time.Second))
 	if now := n.fileVersions(); !maps.Equal(now, idle) {
 		t.Errorf("an idle node wrote:\nbefore %v\nafter  %v", idle, now)
 	}

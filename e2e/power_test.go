@@ -99,7 +99,9 @@ func TestPowerGovernsTasks(t *testing.T) {
 	before := decode[powerReport](n, "power")
 	n.stop()
 	n.start()
-	if after := decode[powerReport](n, "power"); after.TodayWh < before.TodayWh && !justAfterMidnight() || after.Budget != 30 || after.Tasks[0].Joules != before.Tasks[0].Joules {
+	after := decode[powerReport](n, "power")
+	totalKept := before.TodayWh > 0 && after.TodayWh >= before.TodayWh
+	if !totalKept && !justAfterMidnight() || after.Budget != 30 || after.Tasks[0].Joules != before.Tasks[0].Joules {
 		t.Errorf("before a restart: %+v; after it: %+v", before, after)
 	}
 	n.awaitReason(low, "parked", "battery")
@@ -134,7 +136,8 @@ func TestPowerThrottlesInference(t *testing.T) {
 	must(t, err)
 	picture, err := testpeer.Picture("Soil moisture 41%")
 	must(t, err)
-	n := stoppedNode(t, fmt.Sprintf("power: {board: orin-nano}\ninfer: {threads: 1, timeout: 10m}\nmodels: {ocr: {file: %q, labels: %q}}", ocr.Recogniser, ocr.Keys))
+	n := stoppedNode(t, fmt.Sprintf("power: {board: orin-nano}\ninfer: {threads: 1, timeout: 10m}\nmodels: {ocr: {file: %q, labels: %q}}",
+		ocr.Recogniser, ocr.Keys))
 	n.env = []string{"HOST_SYS=" + n.dir, "HOST_PROC=" + n.dir} // no sensor, and no load but the node's
 	n.seed("base")
 	n.start()

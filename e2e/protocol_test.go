@@ -57,7 +57,10 @@ type listener struct {
 }
 
 func (b guardedBroker) listen(user string) *listener {
-	options := broker.Options{URLs: []string{"mqtts://" + b.Addr}, CA: readFile(b.t, b.dir+"/broker.crt"), Username: user, Password: readFile(b.t, b.dir+"/"+user)}
+	options := broker.Options{
+		URLs: []string{"mqtts://" + b.Addr}, CA: readFile(b.t, b.dir+"/broker.crt"),
+		Username: user, Password: readFile(b.t, b.dir+"/"+user),
+	}
 	conn, err := mqtt.Dial(b.t.Context(), options, mqtt.Client{ID: user})
 	must(b.t, err)
 	l := &listener{Conn: conn}

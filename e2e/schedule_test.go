@@ -109,7 +109,8 @@ func TestStatePassesOnlyFromASuccessfulRun(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "sources: {clock: {command: echo tick}}")
 	count := func(then string, flags ...string) []string {
-		return sh("cat sources/clock >>/state/log; wc -l </state/log; "+then, append(flags, "--name", "count", "--state", "1MiB", "--source", "clock", "-u", "1000")...)
+		return sh("cat sources/clock >>/state/log; wc -l </state/log; "+then,
+			append(flags, "--name", "count", "--state", "1MiB", "--source", "clock", "-u", "1000")...)
 	}
 	first, second := n.ok(count("", "-d")...), n.ok(count("", "-d")...)
 	n.awaitState(second, "succeeded")

@@ -67,6 +67,7 @@ func TestNoTaskFillsASmallDiskAndAFullOneLeavesTheNodeInHand(t *testing.T) {
 	inHome("cat /dev/zero >filler")
 	equal(t, "MiB free", freeMiB(), 0)
 	contains(t, n.problems(), "the node's disk is full")
+	contains(t, inHome("ls proposals"), "body")
 	n.ok("deny", "--all", "--yes")
 	equal(t, "bodies after their denial", inHome("ls proposals | grep -c body"), "0")
 	inHome("cat /dev/zero >>filler")
@@ -87,7 +88,7 @@ func TestATaskThatIsRefusedWithoutEndUsesUpItsRecords(t *testing.T) {
 	if len(refusals) < 45 || len(refusals) > 100 {
 		t.Fatalf("%d refusals", len(refusals))
 	}
-	if kept := len(refusals[0].URL); kept > 700 {
+	if kept := len(refusals[0].URL); kept == 0 || kept > 700 {
 		t.Errorf("a URL of %d bytes is kept", kept)
 	}
 }

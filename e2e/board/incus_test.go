@@ -61,7 +61,8 @@ func (b *board) incusRefusals(t *testing.T) {
 	b.fails(t, run, "vhost_vsock")
 	b.driverTests(t, "NoVsock")
 
-	b.Run(t, "systemctl stop incusd; for module in vhost_iotlb vhost vsock vmw_vsock_virtio_transport_common vhost_vsock; do insmod /opt/vsock/$module.ko*; done")
+	b.Run(t, "systemctl stop incusd; "+
+		"for module in vhost_iotlb vhost vsock vmw_vsock_virtio_transport_common vhost_vsock; do insmod /opt/vsock/$module.ko*; done")
 	b.startIncus(t)
 	b.fails(t, run, "incus storage create")
 	b.driverTests(t, "NoPool")
@@ -93,6 +94,7 @@ func (b *board) incusCrash(t *testing.T) {
 	if now := b.Run(t, "incus list --project hutch --format csv --columns n"); strings.Contains(now, left) {
 		t.Errorf("%s is still among\n%s", left, now)
 	}
+	equal(t, "the running task has an instance", b.instances(t) != "", true)
 	b.Run(t, "hutch cancel "+id)
 	eventually(t, "its instance is gone", func() bool { return b.instances(t) == "" })
 }

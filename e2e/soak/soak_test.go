@@ -158,6 +158,9 @@ func TestTasksInARowLeaveNothingBehind(t *testing.T) {
 	n.stop()
 
 	rows := n.rows()
+	if rows["tasks"] == 0 || rows["audit"] == 0 {
+		t.Errorf("the kept tasks and records are not among the rows: %v", rows)
+	}
 	for bucket, held := range rows {
 		most := 3 * keptTasks
 		if strings.HasPrefix(bucket, "audit") {

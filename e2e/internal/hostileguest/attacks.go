@@ -44,7 +44,8 @@ var attacks = map[string]func(*attacker){
 	"endless-requests": func(a *attacker) {
 		a.say(a.ask(channel.Request{}, func(w io.Writer) { forever(w, "GET https://shop.test/", bytes.Repeat([]byte("a"), 4096)) }))
 		a.say(a.ask(channel.Request{}, func(w io.Writer) {
-			forever(w, "POST https://shop.test/endless HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n", []byte("8000\r\n"+strings.Repeat("a", 0x8000)+"\r\n"))
+			forever(w, "POST https://shop.test/endless HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n",
+				[]byte("8000\r\n"+strings.Repeat("a", 0x8000)+"\r\n"))
 		}))
 	},
 	"endless-streams": func(a *attacker) {
@@ -107,7 +108,10 @@ func malformedMessages(a *attacker) {
 	const count = 500
 	random := a.random()
 	kinds := []channel.Kind{channel.KindHTTP, channel.KindHTTP, channel.KindRoute, channel.KindTCP, channel.KindVaccel, channel.KindExec, "http/2", ""}
-	intros := []any{channel.Request{}, channel.Request{Again: true, BodyLost: true}, channel.Endpoint{Host: "\x00", Port: -1}, nil, []int{}, strings.Repeat("a", 20<<10)}
+	intros := []any{
+		channel.Request{}, channel.Request{Again: true, BodyLost: true}, channel.Endpoint{Host: "\x00", Port: -1},
+		nil, []int{}, strings.Repeat("a", 20<<10),
+	}
 	requests := []string{
 		head("GET https://shop.test/a?b=c", 0), head("POST http://self.hutch/children", 12) + `{"spec": {}}`,
 		head("POST http://self.hutch/parse", 9) + "steps: []", head("POST http://infer.hutch/v2/models/m/infer", 2) + "{}",
