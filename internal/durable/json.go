@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
+	"log/slog"
 	"os"
 )
 
@@ -27,11 +29,11 @@ type formatHead struct {
 
 // Load decodes the file into value. The error for a missing file matches fs.ErrNotExist.
 func (f JSONFile) Load(value any) error {
-	read := os.ReadFile
+	read := func() ([]byte, error) { return os.ReadFile(f.Path) }
 	if f.Spare {
-		read = readMirrored
+		read = mirrored(f.Path).Read
 	}
-	data, err := read(f.Path)
+	data, err := read()
 	if err != nil {
 		return err
 	}
@@ -56,12 +58,49 @@ func (f JSONFile) Save(value any) error {
 		data, _ = json.Marshal(formatHead{f.Format})
 	}
 	if f.Spare {
-		return Mirrored(f.Path).Write(data)
+		return mirrored(f.Path).Write(data)
 	}
 	return WriteFile(f.Path, data)
 }
 
 // Remove deletes the file and its spare. A missing file is no error.
-func (f JSONFile) Remove() error { return Mirrored(f.Path).Remove() }
+func (f JSONFile) Remove() error {
+	return errors.Join(os.RemoveAll(mirrored(f.Path).spare()), os.RemoveAll(f.Path))
+}
 
-func readMirrored(path string) ([]byte, error) { return Mirrored(path).Read() }
+// mirrored is the path of a small JSON file that cannot be made again, such as a key. A spare copy stands in if it is damaged.
+type mirrored string
+
+func (m mirrored) spare() string { return string(m) + ".spare" }
+
+// Write replaces both copies. The old spare goes first, so that it never stands in for a newer file.
+func (m mirrored) Write(data []byte) error {
+	if err := os.RemoveAll(m.spare()); err != nil {
+		return err
+	}
+	if err := WriteFile(string(m), data); err != nil {
+		return err
+	}
+	_ = WriteFile(m.spare(), data) // the next Read tries again
+	return nil
+}
+
+// Read returns the file, and mends whichever copy is damaged. If both are, the caller's parsing fails.
+// A file that is missing was removed on purpose, so its spare goes too.
+func (m mirrored) Read() ([]byte, error) {
+	data, err := os.ReadFile(string(m))
+	if errors.Is(err, fs.ErrNotExist) {
+		_ = os.Remove(m.spare())
+		return nil, err
+	}
+	spare, _ := os.ReadFile(m.spare())
+	switch sound := err == nil && json.Valid(data); {
+	case sound && !bytes.Equal(data, spare):
+		_ = WriteFile(m.spare(), data) // the next Read tries again
+	case !sound && json.Valid(spare):
+		slog.Warn("a damaged file was replaced by its spare copy", "file", string(m))
+		_ = WriteFile(string(m), spare) // the same
+		return spare, nil
+	}
+	return data, err
+}

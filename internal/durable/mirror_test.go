@@ -9,7 +9,7 @@ import (
 )
 
 func TestEitherCopyOfAMirroredFileCanBeDamaged(t *testing.T) {
-	m := Mirrored(filepath.Join(t.TempDir(), "key.json"))
+	m := mirrored(filepath.Join(t.TempDir(), "key.json"))
 	if err := errors.Join(m.Write([]byte(`"old"`)), m.Write([]byte(`"new"`))); err != nil {
 		t.Fatal(err)
 	}
@@ -24,7 +24,7 @@ func TestEitherCopyOfAMirroredFileCanBeDamaged(t *testing.T) {
 }
 
 func TestAMirroredFileThatWasRemovedStaysRemoved(t *testing.T) {
-	m := Mirrored(filepath.Join(t.TempDir(), "key.json"))
+	m := mirrored(filepath.Join(t.TempDir(), "key.json"))
 	if err := errors.Join(m.Write([]byte(`"key"`)), os.Remove(string(m))); err != nil {
 		t.Fatal(err)
 	}

@@ -91,7 +91,8 @@ func TestStoredSecretsLastAndLentOnesDoNot(t *testing.T) {
 	wantError(t, must(Open(path)).Remove("TOKEN"), "not found")
 
 	for content, want := range map[string]string{`{"secrets":` + marker: "is damaged", `{"format":2}`: "upgrade hutch"} {
-		check(durable.Mirrored(path).Write([]byte(content)))
+		check(durable.WriteFile(path, []byte(content)))
+		check(durable.WriteFile(path+".spare", []byte(content)))
 		_, err = Open(path)
 		wantError(t, err, want)
 	}
