@@ -38,7 +38,7 @@ func attach(ctx context.Context, node *api.Client, id string, terminal api.Termi
 			signal.Stop(signals) // a second one ends this command at once
 			close(interrupted)
 			if fleet := fleetOf(ctx); fleet != nil {
-				_ = steer(ctx, fleet, message.KindCancel, message.Target{Task: id})
+				_ = sendForTask(ctx, fleet, message.KindCancel, message.Target{Task: id})
 			} else {
 				_ = node.Call(ctx, http.MethodPost, api.Path("/tasks/%s/cancel", id), nil, nil)
 			}
@@ -50,7 +50,7 @@ func attach(ctx context.Context, node *api.Client, id string, terminal api.Termi
 	ended, err := follow(ctx, node, id, "follow=1&log=1&attach=1", func(event api.Event) error {
 		switch task := event.Task; {
 		case event.Proposal != nil:
-			q.tell(ctx, event.Proposal)
+			q.handle(ctx, event.Proposal)
 		case task != nil && task.State == api.Queued && task.Reason != "" && task.Reason != view.WaitsForNode && task.Parent == "":
 			c.say("%s", task.Reason)
 		case task != nil && task.State == api.Running && task.Reason != "":
@@ -64,7 +64,7 @@ func attach(ctx context.Context, node *api.Client, id string, terminal api.Termi
 	if err != nil {
 		return err
 	}
-	return conclude(ctx, node, ended, out)
+	return finishTask(ctx, node, ended, out)
 }
 
 // follow returns the task as its events leave it.
@@ -88,8 +88,8 @@ func follow(ctx context.Context, node *api.Client, id, query string, visit func(
 	return last, err
 }
 
-// conclude fetches the outputs of a task that has ended, tells what is worth knowing, and returns its code.
-func conclude(ctx context.Context, node *api.Client, ended api.Task, out string) error {
+// finishTask fetches the outputs of a task that has ended, tells what is worth knowing, and returns its code.
+func finishTask(ctx context.Context, node *api.Client, ended api.Task, out string) error {
 	if !ended.State.Ended() || ended.ExitCode == nil {
 		return fmt.Errorf("task %s is %s; it goes on when the node is back (hutch logs -f %[1]s)", ended.ID, ended.State)
 	}
@@ -120,7 +120,10 @@ func printRefusals(to *os.File, hints []api.Refusal) {
 	for _, place := range []struct {
 		policy  bool
 		heading string
-	}{{false, "Requests were refused. To allow them, add to the task:\ngrants:"}, {true, "The node's policy refused requests. To allow them, add to hutch.yaml:\npolicy:"}} {
+	}{
+		{false, "Requests were refused. To allow them, add to the task:\ngrants:"},
+		{true, "The node's policy refused requests. To allow them, add to hutch.yaml:\npolicy:"},
+	} {
 		for _, hint := range hints {
 			if hint.Policy != place.policy {
 				continue
@@ -142,7 +145,7 @@ type questions struct {
 	asked       map[string]bool // by id and revision
 }
 
-func (q *questions) tell(ctx context.Context, p *api.Proposal) {
+func (q *questions) handle(ctx context.Context, p *api.Proposal) {
 	key := fmt.Sprint(p.ID, p.Revision)
 	if !p.State.Asks() || q.asked[key] {
 		if p.Approvers > 0 && (p.State != api.Approved || p.Reason != "") {
@@ -165,15 +168,15 @@ func (q *questions) tell(ctx context.Context, p *api.Proposal) {
 	}
 }
 
-// ask returns no verdict if there is nobody to ask, or if the question is overtaken.
+// ask returns no verdict if there is nobody to ask, or if the proposal is decided or changes meanwhile.
 func (q *questions) ask(ctx context.Context, p *api.Proposal) api.Verdict {
 	if !q.console.canAsk() {
 		return ""
 	}
-	open, overtaken := context.WithCancel(ctx)
-	defer overtaken()
+	open, stopAsking := context.WithCancel(ctx)
+	defer stopAsking()
 	go func() {
-		defer overtaken()
+		defer stopAsking()
 		var now api.Proposal
 		for q.node.Call(open, http.MethodGet, api.Path("/proposals/%s", p.ID), nil, &now) == nil && now.State.Asks() && now.Revision == p.Revision {
 			select {

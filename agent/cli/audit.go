@@ -43,13 +43,13 @@ func auditCommand() *cobra.Command {
 		}), w.Flush())
 	})
 	cmd.Flags().StringVar(&task, "task", "", "only this task's records")
-	cmd.AddCommand(verifyCommand(),
-		command("export", "Print the log with its signed checkpoint, to keep or verify elsewhere", 0, 0, func(ctx context.Context, node *api.Client, _ []string) error {
+	export := command("export", "Print the log with its signed checkpoint, to keep or verify elsewhere", 0, 0,
+		func(ctx context.Context, node *api.Client, _ []string) error {
 			return withExport(ctx, node, nil, printExport)
-		}),
-		showing("checkpoint", "Print the log's signed head; kept elsewhere, it shows a later cut or rewrite", 0, "/audit?head=1", func(seal audit.Seal) {
-			fmt.Print(seal.SignedHead)
-		}))
+		})
+	head := showing("checkpoint", "Print the log's signed head; kept elsewhere, it shows a later cut or rewrite", 0, "/audit?head=1",
+		func(seal audit.Seal) { fmt.Print(seal.SignedHead) })
+	cmd.AddCommand(verifyCommand(), export, head)
 	return out.flag(cmd)
 }
 
@@ -98,10 +98,11 @@ func auditLine(r audit.Record) string {
 }
 
 func verifyCommand() *cobra.Command {
+	const short = "Hash the node's log, or an export, anew and check it against its signed checkpoints"
 	var out printer
 	var key string
 	var paths []string
-	cmd := command("verify [EXPORT]", "Hash the node's log, or an export, anew and check it against its signed checkpoints", 0, 1, func(ctx context.Context, node *api.Client, args []string) error {
+	cmd := command("verify [EXPORT]", short, 0, 1, func(ctx context.Context, node *api.Client, args []string) error {
 		var kept []string
 		for _, path := range paths {
 			checkpoint, err := readFile(path, 64*units.KiB)

@@ -41,38 +41,33 @@ func forkCommand() *cobra.Command {
 }
 
 func restoring(verb, short string, show func(api.Restored)) *cobra.Command {
-	var out printer
 	var skip bool
-	cmd := command(verb+" ID STEP", short, 2, 2, func(ctx context.Context, node *api.Client, args []string) error {
-		var restored api.Restored
+	cmd := printing(verb+" ID STEP", short, 2, func(ctx context.Context, node *api.Client, args []string) (api.Restored, error) {
 		request := api.Restore{Checkpoint: args[1], Skip: skip}
-		if err := node.Call(ctx, http.MethodPost, api.Path("/tasks/%s/"+verb, args[0]), request, &restored); err != nil {
-			return err
-		}
+		restored, err := call[api.Restored](ctx, node, http.MethodPost, api.Path("/tasks/%s/"+verb, args[0]), request)
 		if restored.Retries != "" {
 			say("step %s failed, so it runs again (--skip goes on after it)", restored.Retries)
 		}
-		return out.print(restored, func() { show(restored) })
-	})
+		return restored, err
+	}, show)
 	cmd.Long = short + ".\n\nSTEP is a name from hutch checkpoints, a step's number, or 0 for the task's start.\nIf that step failed, it runs again."
 	skipFlag(cmd, &skip)
-	return out.flag(cmd)
+	return cmd
 }
 
 func pruneCommand() *cobra.Command {
-	var out printer
+	const short = "Remove the checkpoints of tasks that have ended, and old templates"
 	var request api.Prune
-	cmd := command("prune", "Remove the checkpoints of tasks that have ended, and old templates", 0, 0, func(ctx context.Context, node *api.Client, _ []string) error {
-		var pruned api.Pruned
-		if err := node.Call(ctx, http.MethodPost, "/prune", request, &pruned); err != nil {
-			return err
-		}
-		return out.print(pruned, func() { fmt.Printf("Freed %s. Tasks pruned: %d.\n", byteCount(pruned.Bytes), pruned.Tasks) })
+	cmd := printing("prune", short, 0, func(ctx context.Context, node *api.Client, _ []string) (api.Pruned, error) {
+		return call[api.Pruned](ctx, node, http.MethodPost, "/prune", request)
+	}, func(pruned api.Pruned) {
+		fmt.Printf("Freed %s. Tasks pruned: %d.\n", byteCount(pruned.Bytes), pruned.Tasks)
 	})
 	cmd.Flags().Var(&request.OlderThan, "older-than", "only tasks that ended at least this long ago")
-	cmd.Flags().BoolVar(&request.Tasks, "tasks", false, "remove the tasks too, with their logs, outputs and proposals, and what repairs set aside; the audit log stays")
+	cmd.Flags().BoolVar(&request.Tasks, "tasks", false,
+		"remove the tasks too, with their logs, outputs and proposals, and what repairs set aside; the audit log stays")
 	cmd.Flags().BoolVar(&request.Templates, "templates", false, "remove every template that nothing needs; the next runs boot again")
-	return out.flag(cmd)
+	return cmd
 }
 
 func skipFlag(cmd *cobra.Command, skip *bool) {

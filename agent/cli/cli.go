@@ -28,24 +28,21 @@ func Main(args []string) int {
 		Use: "hutch", Version: version(), SilenceErrors: true, SilenceUsage: true,
 		Short: "Run AI-agent tasks in small VMs: reads are granted, writes are approved, and all of it is audited",
 	}
-	for _, group := range []struct {
-		title    string
-		commands []*cobra.Command
-	}{
-		{"Tasks", []*cobra.Command{runCommand(), psCommand(), showCommand(), logsCommand(), waitCommand(), cancelCommand(), execCommand(), cpCommand(), grantCommand()}},
-		{"Writes", []*cobra.Command{proposalsCommand(), approveCommand(), denyCommand(), settleCommand()}},
-		{"Checkpoints", []*cobra.Command{checkpointsCommand(), rewindCommand(), forkCommand(), pruneCommand()}},
-		{"The node", []*cobra.Command{serveCommand(), statusCommand(), stopCommand(), secretCommand(), hostCommand(), imageCommand(), policyCommand(), auditCommand(), backupCommand(), restoreCommand()}},
-		{"The board", []*cobra.Command{scheduleCommand(), modelCommand(), powerCommand(), doctorCommand()}},
-		{"The fleet", []*cobra.Command{hubCommand(), joinCommand(), leaveCommand(), fleetCommand()}},
-		{"People and agents", []*cobra.Command{consoleCommand(), mcpCommand()}},
-	} {
-		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
-		for _, command := range group.commands {
-			command.GroupID = group.title
+	section := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, command := range commands {
+			command.GroupID = title
 			root.AddCommand(command)
 		}
 	}
+	section("Tasks", runCommand(), psCommand(), showCommand(), logsCommand(), waitCommand(), cancelCommand(), execCommand(), cpCommand(), grantCommand())
+	section("Writes", proposalCommands{}.all()...)
+	section("Checkpoints", checkpointsCommand(), rewindCommand(), forkCommand(), pruneCommand())
+	section("The node", serveCommand(), statusCommand(), stopCommand(), secretCommand(), hostCommand(), imageCommand(),
+		policyCommand(), auditCommand(), backupCommand(), restoreCommand())
+	section("The board", scheduleCommand(), modelCommand(), powerCommand(), doctorCommand())
+	section("The fleet", hubCommand(), joinCommand(), leaveCommand(), fleetCommand())
+	section("People and agents", consoleCommand(), mcpCommand())
 	root.AddCommand(manualCommand())
 	root.SetFlagErrorFunc(explainFlag)
 	root.SetArgs(args)
@@ -64,8 +61,7 @@ func Main(args []string) int {
 }
 
 func explainFlag(command *cobra.Command, err error) error {
-	var unknown *pflag.NotExistError
-	if errors.As(err, &unknown) {
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		var names []string
 		command.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
 		if nearest := text.Nearest(unknown.GetSpecifiedName(), names); nearest != "" {
@@ -104,12 +100,28 @@ func command(use, short string, least, most int, do action) *cobra.Command {
 	}
 }
 
-// standsAlone marks a command that needs no hub.
-const standsAlone = "stands alone"
+// forEach makes an action that calls a route for each of its arguments, and goes on after a failure.
+func forEach(method, route string) action {
+	return func(ctx context.Context, node *api.Client, args []string) (err error) {
+		for _, arg := range args {
+			err = errors.Join(err, node.Call(ctx, method, api.Path(route, arg), nil, nil))
+		}
+		return err
+	}
+}
+
+// call sends in, unless it is nil, and returns the answer.
+func call[Answer any](ctx context.Context, node *api.Client, method, path string, in any) (answer Answer, err error) {
+	err = node.Call(ctx, method, path, in, &answer)
+	return answer, err
+}
+
+// needsNoHub marks a command that needs no hub.
+const needsNoHub = "needs no hub"
 
 func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 	parent := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
-	parent.Annotations = map[string]string{standsAlone: "yes"}
+	parent.Annotations = map[string]string{needsNoHub: "yes"}
 	parent.AddCommand(commands...)
 	return parent
 }

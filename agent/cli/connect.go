@@ -51,9 +51,9 @@ func noNode(err error) bool {
 
 // startNode keeps trying while another node holds the lock: that one is either starting or stopping.
 func startNode(ctx context.Context, dir home.Dir) (net.Conn, error) {
-	const patience = 2 * time.Minute
+	const startTimeout = 2 * time.Minute
 	var failed <-chan error
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(startTimeout); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
 		if conn, err := dir.Dial(ctx); !noNode(err) {
 			return conn, err
 		}
@@ -70,10 +70,10 @@ func startNode(ctx context.Context, dir home.Dir) (net.Conn, error) {
 		default:
 		}
 	}
-	return nil, fmt.Errorf("no node answered in %v (see %s)", patience, dir.Path("node.log"))
+	return nil, fmt.Errorf("no node answered in %v (see %s)", startTimeout, dir.Path("node.log"))
 }
 
-// spawnNode returns a channel that gets the node's last words, should it end.
+// spawnNode returns a channel that gets the node's error if it exits.
 func spawnNode(dir home.Dir) <-chan error {
 	const maxLog = 1 << 20
 	failed := make(chan error, 1)

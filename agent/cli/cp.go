@@ -18,7 +18,8 @@ import (
 )
 
 func cpCommand() *cobra.Command {
-	cmd := command("cp ID:PATH DEST | SOURCE ID:PATH", "Copy files out of any task, or into a running one", 2, 2, func(ctx context.Context, node *api.Client, args []string) error {
+	const short = "Copy files out of any task, or into a running one"
+	cmd := command("cp ID:PATH DEST | SOURCE ID:PATH", short, 2, 2, func(ctx context.Context, node *api.Client, args []string) error {
 		fromTask, source := splitTaskPath(args[0])
 		toTask, destination := splitTaskPath(args[1])
 		switch {

@@ -20,29 +20,21 @@ import (
 
 // decider gives one verdict on each proposal that is named, or that its filters match.
 type decider struct {
-	desk
+	proposalCommands
 	printer
 	only           proposalFilter
-	all, yes       bool
+	every, yes     bool
 	reason, digest string
 	revision       int
 }
 
-func (d desk) approveCommand() *cobra.Command {
-	return d.sweeping("Approve writes, and report what came of them", api.Approve)
+func (pc proposalCommands) withVerdict(short string, verdict api.Verdict) *cobra.Command {
+	return pc.deciding(string(verdict)+" ID... | FILTER...", short, func() (api.Verdict, error) { return verdict, nil })
 }
 
-func (d desk) denyCommand() *cobra.Command {
-	return d.sweeping("Deny writes; one denial is final", api.Deny)
-}
-
-func (d desk) sweeping(short string, verdict api.Verdict) *cobra.Command {
-	return d.deciding(string(verdict)+" ID... | FILTER...", short, func() (api.Verdict, error) { return verdict, nil })
-}
-
-func (d desk) settleCommand() *cobra.Command {
+func (pc proposalCommands) settle() *cobra.Command {
 	var sent, notSent bool
-	cmd := d.deciding("settle ID... | FILTER... --sent|--not-sent", "Say whether writes in state unknown were done", func() (api.Verdict, error) {
+	cmd := pc.deciding("settle ID... | FILTER... --sent|--not-sent", "Say whether writes in state unknown were done", func() (api.Verdict, error) {
 		switch {
 		case sent == notSent:
 			return "", errors.New("check with the upstream, and then give --sent or --not-sent")
@@ -56,11 +48,11 @@ func (d desk) settleCommand() *cobra.Command {
 	return cmd
 }
 
-func (d desk) deciding(use, short string, chosen func() (api.Verdict, error)) *cobra.Command {
-	r := &decider{desk: d}
-	cmd := d.command(use, short, -1, func(ctx context.Context, box inbox, ids []string) error {
+func (pc proposalCommands) deciding(use, short string, chosen func() (api.Verdict, error)) *cobra.Command {
+	r := &decider{proposalCommands: pc}
+	cmd := pc.command(use, short, -1, func(ctx context.Context, box inbox, ids []string) error {
 		verdict, err := chosen()
-		switch filtered := r.all || r.only.set(); {
+		switch filtered := r.every || r.only.set(); {
 		case err != nil:
 			return err
 		case filtered && len(ids) > 0:
@@ -73,13 +65,9 @@ func (d desk) deciding(use, short string, chosen func() (api.Verdict, error)) *c
 		return r.decideNamed(ctx, box, ids, verdict)
 	})
 	cmd.Long = short + ".\n\nWith filters, it lists the proposals that match them all, and asks once."
-	r.only.add(cmd, d.fleet)
-	cmd.Flags().BoolVar(&r.all, "all", false, "every proposal that waits for this")
+	r.only.add(cmd, pc.fleet)
+	cmd.Flags().BoolVar(&r.every, "all", false, "every proposal that waits for this")
 	cmd.Flags().BoolVarP(&r.yes, "yes", "y", false, "do not ask")
-	return r.flags(cmd)
-}
-
-func (r *decider) flags(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVar(&r.reason, "reason", "", "why; the task gets to read a denial's")
 	cmd.Flags().StringVar(&r.digest, "digest", "", "decide only if the proposal has this digest")
 	cmd.Flags().IntVar(&r.revision, "revision", 0, "decide only if the proposal is at this revision")
@@ -96,7 +84,7 @@ func (r *decider) decideNamed(ctx context.Context, box inbox, ids []string, verd
 		if verdict == api.Approve && p.Revised() && r.revision == 0 {
 			if r.yes || !isTerminal(os.Stdin) {
 				return fmt.Errorf("proposal %s is stale: its effect has changed since it was approved (look at it with %s, and add --revision %d)",
-					p.ID, r.showCommand(p.ID), p.Revision)
+					p.ID, r.howToShow(p.ID), p.Revision)
 			}
 			fmt.Fprint(os.Stderr, r.describe(p))
 			if !agrees("It has changed since it was approved. Approve it as it is now?") {
@@ -125,7 +113,7 @@ func (r *decider) decideMatches(ctx context.Context, box inbox, verdict api.Verd
 		case verdict != api.Approve:
 			return p.State != api.Unknown
 		case p.Revised():
-			say("proposal %s is stale, and is left out: look at it with %s", p.ID, r.showCommand(p.ID))
+			say("proposal %s is stale, and is left out: look at it with %s", p.ID, r.howToShow(p.ID))
 			return true
 		}
 		return p.State != api.Pending
@@ -159,26 +147,27 @@ var questionsByVerdict = map[api.Verdict]string{
 func (r *decider) showMatches(matches []api.Proposal) {
 	w := tabwriter.NewWriter(os.Stderr, 0, 0, 2, ' ', 0)
 	for i, row := range r.rows(matches) {
-		gist := "PREVIEW"
+		preview := "PREVIEW"
 		if i > 0 {
-			gist = glance(&matches[i-1])
+			preview = previewLine(&matches[i-1])
 		}
 		for _, cell := range row {
 			fmt.Fprint(w, text.Line(cell), "\t")
 		}
-		fmt.Fprintln(w, text.Line(gist))
+		fmt.Fprintln(w, text.Line(preview))
 	}
 	w.Flush()
 }
 
-// glance is the start of what a proposal would send, on one line. It says when there is more.
-func glance(p *api.Proposal) string {
+// previewLine is the start of what a proposal would send, on one line. It says when there is more.
+func previewLine(p *api.Proposal) string {
 	const width = 60
 	shown := p.Preview
 	if _, payload, ok := strings.Cut(shown, "\nPayload:\n"); ok && isPublish(p) {
 		shown = payload
 	}
-	if shown = strings.Join(strings.Fields(shown), " "); len(shown) > width {
+	shown = strings.Join(strings.Fields(shown), " ")
+	if len(shown) > width {
 		shown = text.Clip(shown, width) + " [cut]"
 	}
 	if p.MayRepeat {
@@ -195,13 +184,13 @@ func (r *decider) decide(ctx context.Context, box inbox, p *api.Proposal, verdic
 		err = r.print(p, func() { fmt.Println(text.Line(outcome(p))) })
 	}
 	if err == nil && p.State == api.Stale {
-		say("nothing was sent: look again with %s", r.showCommand(p.ID))
+		say("nothing was sent: look again with %s", r.howToShow(p.ID))
 	}
 	return err
 }
 
-func (d desk) showCommand(id string) string {
-	if d.fleet {
+func (pc proposalCommands) howToShow(id string) string {
+	if pc.fleet {
 		return "hutch fleet proposals " + id
 	}
 	return "hutch proposals " + id

@@ -16,8 +16,9 @@ import (
 )
 
 func doctorCommand() *cobra.Command {
+	const short = "Try what hutch needs of this host, and say how to mend what fails"
 	var out printer
-	return out.flag(command("doctor", "Try what hutch needs of this host, and say how to mend what fails", 0, 0, func(ctx context.Context, node *api.Client, _ []string) error {
+	return out.flag(command("doctor", short, 0, 0, func(ctx context.Context, node *api.Client, _ []string) error {
 		ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
 		defer stop()
 		slow := time.AfterFunc(3*time.Second, func() { say("still checking: a test VM has to start") })

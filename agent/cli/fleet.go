@@ -29,19 +29,18 @@ func fleetOf(ctx context.Context) *operator.Client {
 
 func fleetCommand() *cobra.Command {
 	var address, caFile string
-	life, patience := units.Duration(7*24*time.Hour), answerPatience
-	box := desk{fleet: true, connect: func(ctx context.Context) (inbox, error) { return &hubInbox{Client: fleetOf(ctx)}, nil }}
+	life, wait := units.Duration(7*24*time.Hour), answerTimeout
 	cmd := group("fleet", "Run tasks, decide on writes and read the logs of many nodes, through their hub",
 		nodesCommand(), revokeCommand(), keysCommand(), fleetStatusCommand(), commandsCommand(),
 		fleetRunCommand(), fleetPsCommand(), showCommand(), logsCommand(), waitCommand(), fleetCancelCommand(), fleetRewindCommand(),
-		box.proposalsCommand(), box.approveCommand(), box.denyCommand(), box.settleCommand(),
 		fleetAuditCommand(), fleetScheduleCommand(), fleetPowerCommand(), applyCommand(), pushCommand())
+	cmd.AddCommand(proposalCommands{fleet: true}.all()...)
 	cmd.PersistentFlags().StringVar(&address, "hub", "", "the hub's URL, if it does not run in your home (or set HUTCH_HUB)")
 	cmd.PersistentFlags().StringVar(&caFile, "hub-ca", "", "a PEM file that verifies the hub, in place of the system's roots")
 	cmd.PersistentFlags().Var(&life, "expire", "how long a command waits for a node that is away")
-	cmd.PersistentFlags().Var(&patience, "wait", "how long to wait for the answer of a node that is online")
+	cmd.PersistentFlags().Var(&wait, "wait", "how long to wait for the answer of a node that is online")
 	cmd.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		if cmd.Annotations[standsAlone] != "" {
+		if cmd.Annotations[needsNoHub] != "" {
 			return nil
 		}
 		id, err := loadOperator()
@@ -51,7 +50,7 @@ func fleetCommand() *cobra.Command {
 		}
 		c, err := id.Connect(cmp.Or(address, os.Getenv("HUTCH_HUB")), ca)
 		if err == nil {
-			c.Life, c.Patience = time.Duration(life), time.Duration(patience)
+			c.Life, c.AnswerTimeout = time.Duration(life), time.Duration(wait)
 			cmd.SetContext(context.WithValue(cmd.Context(), fleetKey{}, c))
 		}
 		return err
@@ -81,18 +80,13 @@ func listPages[Item any](ctx context.Context, c *operator.Client, path string, f
 }
 
 func listingPages[Item any](use, short, path string, show func([]Item)) *cobra.Command {
-	var out printer
 	var which pageFlags
-	cmd := fleetAction(use, short, 0, 0, func(ctx context.Context, c *operator.Client, _ []string) error {
-		items, err := listPages[Item](ctx, c, path, which)
-		if err != nil {
-			return err
-		}
-		return out.print(items, func() { show(items) })
-	})
+	cmd := printing(use, short, 0, func(ctx context.Context, _ *api.Client, _ []string) ([]Item, error) {
+		return listPages[Item](ctx, fleetOf(ctx), path, which)
+	}, show)
 	which.add(cmd, "in any state")
 	cmd.Flags().StringVar(&which.node, "node", "", "only this node's")
-	return out.flag(cmd)
+	return cmd
 }
 
 func commandsCommand() *cobra.Command {

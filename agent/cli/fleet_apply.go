@@ -12,8 +12,9 @@ import (
 )
 
 func applyCommand() *cobra.Command {
-	var o orders
-	cmd := fleetAction("apply FILE", "Give nodes a policy, hosts, sources, power limits and secrets; what cuts a node off is rolled back", 1, 1, func(ctx context.Context, c *operator.Client, args []string) error {
+	const short = "Give nodes a policy, hosts, sources, power limits and secrets; what cuts a node off is rolled back"
+	var sender multiSend
+	cmd := fleetAction("apply FILE", short, 1, 1, func(ctx context.Context, c *operator.Client, args []string) error {
 		data, err := readFile(args[0], units.MiB)
 		if err := cmp.Or(c.NeedAdmin(), err); err != nil {
 			return err
@@ -22,7 +23,7 @@ func applyCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		nodes, err := o.every(ctx, c)
+		nodes, err := sender.every(ctx, c)
 		if err != nil {
 			return err
 		}
@@ -38,12 +39,12 @@ func applyCommand() *cobra.Command {
 			return err
 		}
 		say("this is config version %d", version)
-		return o.give(ctx, c, nodes, message.KindApply, func(n operator.Node) (any, operator.Data, error) {
+		return sender.send(ctx, c, nodes, message.KindApply, func(n operator.Node) (any, operator.Data, error) {
 			body := bodies[n.Address]
 			body.Version = version
 			return body, operator.Data{}, nil
 		})
 	})
 	cmd.Example = "  hutch fleet apply farm.yaml --node farm-01\n  hutch fleet apply farm.yaml --label site=north"
-	return o.add(cmd, answerPatience)
+	return sender.add(cmd, answerTimeout)
 }

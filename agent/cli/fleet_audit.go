@@ -47,14 +47,16 @@ func fleetAuditCommand() *cobra.Command {
 	cmd.Flags().StringVar(&task, "task", "", "only this task's")
 	cmd.Flags().StringVar(&kind, "kind", "", "only those of this kind")
 	cmd.Flags().IntVarP(&last, "last", "n", 100_000, "how many of the latest")
-	cmd.AddCommand(fleetVerifyCommand(), fleetAction("export NODE", "Print a node's log with its signed checkpoint, to keep or verify elsewhere", 1, 1, func(ctx context.Context, c *operator.Client, args []string) error {
-		export, err := c.API.Open(ctx, http.MethodGet, api.Path("/nodes/%s/audit", args[0]), nil, nil)
-		if err != nil {
-			return err
-		}
-		defer export.Close()
-		return printExport(export)
-	}))
+	export := fleetAction("export NODE", "Print a node's log with its signed checkpoint, to keep or verify elsewhere", 1, 1,
+		func(ctx context.Context, c *operator.Client, args []string) error {
+			export, err := c.API.Open(ctx, http.MethodGet, api.Path("/nodes/%s/audit", args[0]), nil, nil)
+			if err != nil {
+				return err
+			}
+			defer export.Close()
+			return printExport(export)
+		})
+	cmd.AddCommand(fleetVerifyCommand(), export)
 	return out.flag(cmd)
 }
 
@@ -67,9 +69,10 @@ type verified struct {
 }
 
 func fleetVerifyCommand() *cobra.Command {
+	const short = "Hash the hub's copy of each log anew, here, and check it against its node's signature"
 	var out printer
 	var choice choiceFlags
-	cmd := fleetAction("verify", "Hash the hub's copy of each log anew, here, and check it against its node's signature", 0, 0, func(ctx context.Context, c *operator.Client, _ []string) error {
+	cmd := fleetAction("verify", short, 0, 0, func(ctx context.Context, c *operator.Client, _ []string) error {
 		choice.All = len(choice.Names) == 0
 		nodes, err := c.Choose(ctx, choice.Choice)
 		if err != nil {

@@ -18,22 +18,16 @@ import (
 )
 
 func keysCommand() *cobra.Command {
-	var out printer
-	list := fleetAction("ls", "List the keys that nodes obey", 0, 0, func(ctx context.Context, c *operator.Client, _ []string) error {
-		roster, err := c.Roster(ctx)
-		if err != nil {
-			return err
+	list := printing("ls", "List the keys that nodes obey", 0, func(ctx context.Context, _ *api.Client, _ []string) ([]message.Operator, error) {
+		roster, err := fleetOf(ctx).Roster(ctx)
+		return roster.Operators, err
+	}, listing("NAME ROLES KEY KEPT", func(o message.Operator) []string {
+		kept := "in a file"
+		if o.Browser {
+			kept = "in a browser"
 		}
-		return out.print(roster.Operators, func() {
-			listing("NAME ROLES KEY KEPT", func(o message.Operator) []string {
-				kept := "in a file"
-				if o.Browser {
-					kept = "in a browser"
-				}
-				return []string{o.Name, strings.Trim(fmt.Sprint(o.Roles), "[]"), o.Key.String(), kept}
-			})(roster.Operators)
-		})
-	})
+		return []string{o.Name, strings.Trim(fmt.Sprint(o.Roles), "[]"), o.Key.String(), kept}
+	}))
 	remove := fleetAction("rm NAME...", "Revoke operators' keys", 1, -1, func(ctx context.Context, c *operator.Client, names []string) error {
 		return c.ChangeRoster(ctx, func(operators []message.Operator) ([]message.Operator, error) {
 			for _, name := range names {
@@ -46,14 +40,15 @@ func keysCommand() *cobra.Command {
 			return operators, nil
 		})
 	})
-	return group("keys", "Operators' keys", out.flag(list), newKeyCommand(), addKeyCommand(), remove)
+	return group("keys", "Operators' keys", list, newKeyCommand(), addKeyCommand(), remove)
 }
 
 func newKeyCommand() *cobra.Command {
+	const short = "Make your own key for a fleet, and print it for the admin to add"
 	var admin string
 	var replace bool
 	var cmd *cobra.Command
-	cmd = command("new NAME --admin KEY [--hub URL]", "Make your own key for a fleet, and print it for the admin to add", 1, 1, func(_ context.Context, _ *api.Client, args []string) error {
+	cmd = command("new NAME --admin KEY [--hub URL]", short, 1, 1, func(_ context.Context, _ *api.Client, args []string) error {
 		profile := operator.Profile{Name: strings.ToLower(args[0]), Hub: cmd.Flag("hub").Value.String()}
 		dir, err := home.Own()
 		if err := cmp.Or(err, checkOperator(profile.Name)); err != nil {
@@ -84,7 +79,7 @@ func newKeyCommand() *cobra.Command {
 		say("the admin adds it with: hutch fleet keys add --role approve,dispatch -- %s %s", id.Name, id.Signer.Public())
 		return nil
 	})
-	cmd.Annotations = map[string]string{standsAlone: "yes"}
+	cmd.Annotations = map[string]string{needsNoHub: "yes"}
 	cmd.Flags().StringVar(&admin, "admin", "", "the admin's public key, from hutch fleet keys ls")
 	cmd.Flags().BoolVar(&replace, "replace", false, "rotate the key that you have")
 	return cmd
@@ -102,9 +97,10 @@ func checkOperator(name string) error {
 }
 
 func addKeyCommand() *cobra.Command {
+	const short = "Add an operator, or replace their key and roles; NAME@DEVICE is a further key that shares NAME's vote"
 	var roles []string
 	var browser bool
-	cmd := fleetAction("add NAME KEY", "Add an operator, or replace their key and roles; NAME@DEVICE is a further key that shares NAME's vote", 2, 2, func(ctx context.Context, c *operator.Client, args []string) error {
+	cmd := fleetAction("add NAME KEY", short, 2, 2, func(ctx context.Context, c *operator.Client, args []string) error {
 		added := message.Operator{Name: strings.ToLower(args[0]), Browser: browser}
 		if err := cmp.Or(checkOperator(added.Name), added.Key.UnmarshalText([]byte(args[1]))); err != nil {
 			return err

@@ -20,24 +20,17 @@ import (
 )
 
 func nodesCommand() *cobra.Command {
-	var out printer
 	var choice operator.Choice
-	cmd := fleetAction("nodes", "List the nodes", 0, 0, func(ctx context.Context, c *operator.Client, _ []string) error {
+	cmd := printing("nodes", "List the nodes", 0, func(ctx context.Context, hub *api.Client, _ []string) ([]view.Node, error) {
 		query, err := choice.Query()
 		if err != nil {
-			return err
+			return nil, err
 		}
-		nodes, err := operator.Get[[]view.Node](ctx, c, fmt.Sprintf("/nodes?all=%t&%s", choice.All, query))
-		if err != nil {
-			return err
-		}
-		return out.print(nodes, func() {
-			listing("NAME STATE SEEN BOARD TASKS WATTS BACKLOG CONFIG HUTCH LABELS PROBLEM", nodeRow)(nodes)
-		})
-	})
+		return call[[]view.Node](ctx, hub, http.MethodGet, fmt.Sprintf("/nodes?all=%t&%s", choice.All, query), nil)
+	}, listing("NAME STATE SEEN BOARD TASKS WATTS BACKLOG CONFIG HUTCH LABELS PROBLEM", nodeRow))
 	cmd.Flags().StringArrayVar(&choice.Labels, "label", nil, "only those with this KEY=VALUE")
 	cmd.Flags().BoolVarP(&choice.All, "all", "a", false, "also those that were revoked or replaced")
-	return out.flag(cmd)
+	return cmd
 }
 
 func nodeRow(n view.Node) []string {
@@ -65,27 +58,18 @@ func nodeRow(n view.Node) []string {
 }
 
 func revokeCommand() *cobra.Command {
-	return fleetAction("revoke NODE...", "Have the hub ignore nodes from now on; their logs stay", 1, -1, func(ctx context.Context, c *operator.Client, names []string) (err error) {
-		for _, name := range names {
-			err = errors.Join(err, c.API.Call(ctx, http.MethodDelete, api.Path("/nodes/%s", name), nil, nil))
-		}
-		return err
-	})
+	return command("revoke NODE...", "Have the hub ignore nodes from now on; their logs stay", 1, -1, forEach(http.MethodDelete, "/nodes/%s"))
 }
 
 func fleetPowerCommand() *cobra.Command {
-	var o orders
+	var sender multiSend
 	var change api.PowerChange
 	cmd := fleetAction("power", "Change the power limits of nodes", 0, 0, func(ctx context.Context, c *operator.Client, _ []string) error {
 		if change == (api.PowerChange{}) {
 			return errors.New("give a limit, such as --budget 6W, or --reset")
 		}
-		nodes, err := o.every(ctx, c)
-		if err != nil {
-			return err
-		}
-		return o.give(ctx, c, nodes, message.KindPower, same(change, operator.Data{}))
+		return sender.sendToChosen(ctx, c, message.KindPower, change)
 	})
 	powerFlags(cmd, &change)
-	return o.add(cmd, answerPatience)
+	return sender.add(cmd, answerTimeout)
 }

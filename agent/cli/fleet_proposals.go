@@ -27,9 +27,6 @@ type hubInbox struct {
 
 func (h *hubInbox) genuine(listed view.Proposal) (api.Proposal, error) {
 	p, err := h.Genuine(listed)
-	if h.addresses == nil {
-		h.addresses = map[string]string{}
-	}
 	h.addresses[p.Node+"/"+p.ID] = listed.Address
 	return p, err
 }
@@ -57,10 +54,10 @@ func (h *hubInbox) get(ctx context.Context, id string) (*api.Proposal, error) {
 
 // decide waits a little, after the last approval, for what came of the first try to send.
 func (h *hubInbox) decide(ctx context.Context, d api.Decision) (*api.Proposal, error) {
-	const patience = 15 * time.Second
+	const sendTimeout = 15 * time.Second
 	address := h.addresses[d.Node+"/"+d.Proposal]
-	done, err := order(ctx, h.Client, address, message.KindDecide, d)
-	for deadline := time.Now().Add(patience); err == nil; time.Sleep(50 * time.Millisecond) {
+	done, err := sendOne(ctx, h.Client, address, message.KindDecide, d)
+	for deadline := time.Now().Add(sendTimeout); err == nil; time.Sleep(50 * time.Millisecond) {
 		p, err := h.get(ctx, d.Proposal+"/"+address)
 		if err != nil || !done || time.Now().After(deadline) {
 			return p, err
@@ -80,14 +77,14 @@ func (h *hubInbox) open(ctx context.Context, id, attachment string) (io.ReadClos
 		return nil, err
 	}
 	path := api.Path("/proposals/%s/body", id)
-	holds := func(sum []byte) bool { return api.WriteDigest(p.Method, p.URL, p.Header, p.Secret, sum) == p.Digest }
+	matches := func(sum []byte) bool { return api.WriteDigest(p.Method, p.URL, p.Header, p.Secret, sum) == p.Digest }
 	if attachment != "" {
 		at := slices.IndexFunc(p.Attachments, func(a api.Attachment) bool { return a.Name == attachment })
 		if at < 0 {
 			return nil, fmt.Errorf("proposal %s has no attachment %q", p.ID, attachment)
 		}
 		path = api.Path("/proposals/%s/attachments/%s", id, fmt.Sprint(at))
-		holds = func(sum []byte) bool {
+		matches = func(sum []byte) bool {
 			return p.Attachments[at].Digest == fmt.Sprintf("%x", sum)
 		}
 	}
@@ -97,7 +94,7 @@ func (h *hubInbox) open(ctx context.Context, id, attachment string) (io.ReadClos
 	}
 	defer file.Close()
 	content, err := io.ReadAll(io.LimitReader(file, report.MaxBody))
-	if sum := sha256.Sum256(content); err == nil && !holds(sum[:]) {
+	if sum := sha256.Sum256(content); err == nil && !matches(sum[:]) {
 		err = errors.New("what the hub gives does not have the digest that the node signed")
 	}
 	return io.NopCloser(bytes.NewReader(content)), err

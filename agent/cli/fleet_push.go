@@ -23,40 +23,41 @@ import (
 	"github.com/hutch/hutch/sync/operator"
 )
 
-const pushPatience = units.Duration(5 * time.Minute)
+const pushTimeout = units.Duration(5 * time.Minute)
 
 func pushCommand() *cobra.Command {
 	return group("push", "Send images and models to nodes; a node fetches only what it lacks, and resumes after a cut", pushImageCommand(), pushModelCommand())
 }
 
-// parcel is a push whose data the hub has.
-type parcel struct {
+// stagedPush is a push whose data the hub has.
+type stagedPush struct {
 	body message.Push
 	data operator.Data
 }
 
-func newParcel(what, name string, settings any, data operator.Data) parcel {
+func newStagedPush(what, name string, settings any, data operator.Data) stagedPush {
 	say("%s %s is %s on the link", what, name, byteCount(data.Size))
 	encoded, _ := json.Marshal(settings)
-	return parcel{message.Push{What: what, Name: name, Settings: encoded}, data}
+	return stagedPush{message.Push{What: what, Name: name, Settings: encoded}, data}
 }
 
 func pushImageCommand() *cobra.Command {
-	var o orders
-	cmd := fleetAction("image PATH NAME | REFERENCE [NAME]", "Send what hutch image import or pull takes, for each node's architecture", 1, 2, func(ctx context.Context, c *operator.Client, args []string) error {
+	const short = "Send what hutch image import or pull takes, for each node's architecture"
+	var sender multiSend
+	cmd := fleetAction("image PATH NAME | REFERENCE [NAME]", short, 1, 2, func(ctx context.Context, c *operator.Client, args []string) error {
 		from, name, find := args[0], args[len(args)-1], oci.Open
 		if _, err := os.Stat(from); err != nil && oci.IsReference(from) && !strings.ContainsAny(from[:1], "./") {
 			find = oci.Pull
 		} else if len(args) == 1 {
 			return cmp.Or(err, errors.New("give the image a name after its path"))
 		}
-		nodes, err := o.every(ctx, c)
+		nodes, err := sender.every(ctx, c)
 		if err := cmp.Or(c.NeedAdmin(), err); err != nil {
 			return err
 		}
-		parcels := map[string]parcel{}
+		pushes := map[string]stagedPush{}
 		for _, n := range nodes {
-			if _, staged := parcels[n.Arch]; staged || n.Arch == "" {
+			if _, staged := pushes[n.Arch]; staged || n.Arch == "" {
 				continue
 			}
 			source, err := find(ctx, from, n.Arch)
@@ -64,25 +65,25 @@ func pushImageCommand() *cobra.Command {
 				return fmt.Errorf("for %s: %w", n.Name, err)
 			}
 			mixed := slices.ContainsFunc(nodes, func(other operator.Node) bool { return other.Arch != "" && other.Arch != n.Arch })
-			if parcels[n.Arch], err = stageImage(ctx, c, source, name, mixed); err != nil {
+			if pushes[n.Arch], err = stageImage(ctx, c, source, name, mixed); err != nil {
 				return err
 			}
 		}
-		return o.give(ctx, c, nodes, message.KindPush, func(n operator.Node) (any, operator.Data, error) {
+		return sender.send(ctx, c, nodes, message.KindPush, func(n operator.Node) (any, operator.Data, error) {
 			if n.Arch == "" {
 				return nil, operator.Data{}, errors.New("it has not yet reported its architecture")
 			}
-			return parcels[n.Arch].body, parcels[n.Arch].data, nil
+			return pushes[n.Arch].body, pushes[n.Arch].data, nil
 		})
 	})
-	return o.add(cmd, pushPatience)
+	return sender.add(cmd, pushTimeout)
 }
 
-func stageImage(ctx context.Context, c *operator.Client, source *oci.Source, name string, mixedNodes bool) (parcel, error) {
+func stageImage(ctx context.Context, c *operator.Client, source *oci.Source, name string, mixedNodes bool) (stagedPush, error) {
 	defer source.Close()
 	settings := api.PushedImage{Arch: source.Meta.Arch, Digest: oci.Digest(source.Meta)}
 	if settings.Digest == "" && mixedNodes {
-		return parcel{}, errors.New("a root folder or tar suits one architecture, and these nodes have several (choose those of one)")
+		return stagedPush{}, errors.New("a root folder or tar suits one architecture, and these nodes have several (choose those of one)")
 	}
 	data, err := c.Stage(ctx, func(w io.Writer) error {
 		progress, end := showProgress()
@@ -90,20 +91,21 @@ func stageImage(ctx context.Context, c *operator.Client, source *oci.Source, nam
 		return source.Pack(w, progress)
 	})
 	if err != nil {
-		return parcel{}, err
+		return stagedPush{}, err
 	}
-	return newParcel(api.PushImage, name, settings, data), nil
+	return newStagedPush(api.PushImage, name, settings, data), nil
 }
 
 func pushModelCommand() *cobra.Command {
-	var o orders
+	const short = "Send a model; each node checks that it loads, as hutch model add does"
+	var sender multiSend
 	var flags modelFlags
-	cmd := fleetAction("model NAME FILE", "Send a model; each node checks that it loads, as hutch model add does", 2, 2, func(ctx context.Context, c *operator.Client, args []string) error {
+	cmd := fleetAction("model NAME FILE", short, 2, 2, func(ctx context.Context, c *operator.Client, args []string) error {
 		given, err := flags.read(args[1])
 		if err := cmp.Or(c.NeedAdmin(), model.CheckName(args[0]), err); err != nil {
 			return err
 		}
-		nodes, err := o.every(ctx, c)
+		nodes, err := sender.every(ctx, c)
 		if err != nil {
 			return err
 		}
@@ -111,17 +113,17 @@ func pushModelCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return o.give(ctx, c, nodes, message.KindPush, same(p.body, p.data))
+		return sender.send(ctx, c, nodes, message.KindPush, same(p.body, p.data))
 	})
 	cmd.Example = "  hutch fleet push model ocr rec.onnx --labels keys.txt --label site=north"
 	flags.declare(cmd.Flags())
-	return o.add(cmd, pushPatience)
+	return sender.add(cmd, pushTimeout)
 }
 
-func stageModel(ctx context.Context, c *operator.Client, name, path string, given api.NewModel) (parcel, error) {
+func stageModel(ctx context.Context, c *operator.Client, name, path string, given api.NewModel) (stagedPush, error) {
 	file, err := openFile(path)
 	if err != nil {
-		return parcel{}, err
+		return stagedPush{}, err
 	}
 	defer file.Close()
 	labels, hash := api.LabelsLine(given.Labels), sha256.New()
@@ -134,8 +136,8 @@ func stageModel(ctx context.Context, c *operator.Client, name, path string, give
 		return cmp.Or(labelsErr, err)
 	})
 	if err != nil {
-		return parcel{}, err
+		return stagedPush{}, err
 	}
 	settings := api.PushedModel{Settings: given.Settings, Digest: fmt.Sprintf("sha256:%x", hash.Sum(nil)), Labels: message.BlobOf(labels).SHA256}
-	return newParcel(api.PushModel, name, settings, data), nil
+	return newStagedPush(api.PushModel, name, settings, data), nil
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,7 +17,6 @@ import (
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/task"
-	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/internal/transfer"
 	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/sync/message"
@@ -26,12 +26,13 @@ import (
 )
 
 func fleetRunCommand() *cobra.Command {
+	const short = "Run a task on the best node that matches, or on all of them"
 	var f taskFlags
-	var o orders
+	var sender multiSend
 	var detach bool
 	var out string
 	var cmd *cobra.Command
-	cmd = fleetAction("run [flags] FILE | [flags] -- COMMAND...", "Run a task on the best node that matches, or on all of them", 0, -1, func(ctx context.Context, c *operator.Client, args []string) error {
+	cmd = fleetAction("run [flags] FILE | [flags] -- COMMAND...", short, 0, -1, func(ctx context.Context, c *operator.Client, args []string) error {
 		spec, err := f.task(cmd, args)
 		if err != nil {
 			return err
@@ -47,7 +48,7 @@ func fleetRunCommand() *cobra.Command {
 		if err := f.nameSecret(spec); err != nil {
 			return err
 		}
-		choice := o.Choice
+		choice := sender.Choice
 		for _, rule := range spec.Grants {
 			if rule.Infer != "" && !strings.Contains(rule.Infer, "*") && !choice.All {
 				choice.Models = append(choice.Models, rule.Infer)
@@ -62,7 +63,7 @@ func fleetRunCommand() *cobra.Command {
 			return err
 		}
 		if spec.Every > 0 && !detach {
-			return o.give(ctx, c, nodes, message.KindDispatch, same(body, data))
+			return sender.send(ctx, c, nodes, message.KindDispatch, same(body, data))
 		}
 		var sent []view.Command
 		for _, n := range nodes {
@@ -83,12 +84,12 @@ func fleetRunCommand() *cobra.Command {
 		case len(sent) == 1 && !choice.All:
 			return attach(ctx, c.API, sent[0].ID, api.Terminal{}, out)
 		}
-		return gatherRuns(ctx, c, sent, out)
+		return followRuns(ctx, c, sent, out)
 	})
 	cmd.Flags().BoolVarP(&detach, "detach", "d", false, "print each task's id, and leave it running")
 	cmd.Flags().StringVar(&out, "out", "", "copy /out into this folder at the end; with several nodes, into a folder for each")
 	f.addTo(cmd)
-	return o.add(cmd, answerPatience)
+	return sender.add(cmd, answerTimeout)
 }
 
 // nameSecret puts --secret on the grants. Only the node knows a secret's hosts, so they must all be for one.
@@ -98,23 +99,25 @@ func (f *taskFlags) nameSecret(spec *task.Spec) error {
 		if len(f.secrets) == 0 || !rule.Allows() || rule.Host() == "" || rule.TCP != "" || rule.Secret != "" {
 			continue
 		}
-		if host = cmp.Or(host, rule.Host()); host != rule.Host() {
+		host = cmp.Or(host, rule.Host())
+		if host != rule.Host() {
 			host = ""
 			break
 		}
 		spec.Grants[i].Secret = f.secrets[0]
 	}
 	if len(f.secrets) > 0 && (host == "" || len(f.secrets) > 1 || strings.Contains(f.secrets[0], "@")) {
-		return errors.New("in a fleet, --secret names one secret that the node has, for grants on one host (else write secret: on grants in a task file; hutch fleet apply sends values)")
+		return errors.New("in a fleet, --secret names one secret that the node has, for grants on one host " +
+			"(else write secret: on grants in a task file; hutch fleet apply sends values)")
 	}
 	return spec.Validate()
 }
 
-// stageTask puts a task that would crowd its message before its inputs.
+// stageTask gives the hub a task's inputs. A task that is too large for its message goes in the data, before them.
 func stageTask(ctx context.Context, c *operator.Client, spec *task.Spec) (message.Dispatch, operator.Data, error) {
 	pack, err := packInputs(spec.Inputs)
 	sent := *spec
-	sent.Inputs = nil // their paths here are nobody else's business
+	sent.Inputs = nil // the paths on this machine stay private
 	encoded, encodeErr := json.Marshal(sent)
 	if err := cmp.Or(err, encodeErr); err != nil {
 		return message.Dispatch{}, operator.Data{}, err
@@ -132,8 +135,8 @@ func stageTask(ctx context.Context, c *operator.Client, spec *task.Spec) (messag
 	return message.Dispatch{}, data, err
 }
 
-// gatherRuns shows each task's output in turn, and exits with the highest of their codes.
-func gatherRuns(ctx context.Context, c *operator.Client, sent []view.Command, out string) error {
+// followRuns shows each task's output in turn, and exits with the highest of their codes.
+func followRuns(ctx context.Context, c *operator.Client, sent []view.Command, out string) error {
 	screen := openConsole(api.Terminal{})
 	defer screen.close()
 	var worst exit
@@ -146,7 +149,7 @@ func gatherRuns(ctx context.Context, c *operator.Client, sent []view.Command, ou
 			err = message.CheckName(command.Node)
 		}
 		if err == nil {
-			err = conclude(ctx, c.API, ended, folder)
+			err = finishTask(ctx, c.API, ended, folder)
 		}
 		var code exit
 		if !errors.As(err, &code) {
@@ -161,34 +164,35 @@ func gatherRuns(ctx context.Context, c *operator.Client, sent []view.Command, ou
 }
 
 func fleetPsCommand() *cobra.Command {
-	return listingPages("ps", "List the tasks that are queued, running or parked", "/tasks", listing("ID NODE NAME STATE EXIT AGE REASON", func(t view.Task) []string {
-		return []string{t.ID, t.Node, cmp.Or(t.Name, "-"), string(t.State), exitCode(t.ExitCode), age(t.Created), text.Clip(t.Reason, 80)}
-	}))
+	row := func(t view.Task) []string {
+		return append([]string{t.ID, t.Node, cmp.Or(t.Name, "-")}, stateCells(t.Task.Task)...)
+	}
+	return listingPages("ps", "List the tasks that are queued, running or parked", "/tasks", listing("ID NODE NAME STATE EXIT AGE REASON", row))
 }
 
-// steer sends a command about a task to its node.
-func steer(ctx context.Context, c *operator.Client, kind message.Kind, target message.Target) error {
+// sendForTask sends a command about a task to its node.
+func sendForTask(ctx context.Context, c *operator.Client, kind message.Kind, target message.Target) error {
 	t, err := operator.Get[view.Task](ctx, c, api.Path("/tasks/%s", target.Task))
 	if err != nil {
 		return err
 	}
 	target.Task = t.ID
-	_, err = order(ctx, c, t.Address, kind, target)
+	_, err = sendOne(ctx, c, t.Address, kind, target)
 	if now, _ := operator.Get[view.Task](ctx, c, api.Path("/tasks/%s", t.ID)); kind == message.KindCancel && now.State == api.Cancelled {
 		return nil // it never reached its node
 	}
 	return err
 }
 
-// order sends one command, and reports whether its node has done it by now.
-func order(ctx context.Context, c *operator.Client, address string, kind message.Kind, body any) (done bool, err error) {
+// sendOne sends one command, and reports whether its node has done it by now.
+func sendOne(ctx context.Context, c *operator.Client, address string, kind message.Kind, body any) (done bool, err error) {
 	n, err := c.Node(ctx, address)
 	if err != nil {
 		return false, err
 	}
 	sent, err := c.Send(ctx, address, kind, body, operator.Data{})
 	if err == nil && n.Online {
-		sent, err = c.Await(ctx, sent, time.Now().Add(c.Patience))
+		sent, err = c.Await(ctx, sent, time.Now().Add(c.AnswerTimeout))
 	}
 	switch {
 	case err != nil:
@@ -202,9 +206,10 @@ func order(ctx context.Context, c *operator.Client, address string, kind message
 }
 
 func fleetCancelCommand() *cobra.Command {
-	return fleetAction("cancel ID...", "End tasks, and withdraw their proposals", 1, -1, func(ctx context.Context, c *operator.Client, ids []string) (err error) {
+	const short = "End tasks, and withdraw their proposals"
+	return fleetAction("cancel ID...", short, 1, -1, func(ctx context.Context, c *operator.Client, ids []string) (err error) {
 		for _, id := range ids {
-			err = errors.Join(err, steer(ctx, c, message.KindCancel, message.Target{Task: id}))
+			err = errors.Join(err, sendForTask(ctx, c, message.KindCancel, message.Target{Task: id}))
 		}
 		return err
 	})
@@ -214,39 +219,29 @@ func fleetRewindCommand() *cobra.Command {
 	const short = "Take a task back to just after a step, or run a failed one again; what it has sent stays done"
 	var skip bool
 	cmd := fleetAction("rewind ID STEP", short, 2, 2, func(ctx context.Context, c *operator.Client, args []string) error {
-		return steer(ctx, c, message.KindRewind, message.Target{Task: args[0], Checkpoint: args[1], Skip: skip})
+		return sendForTask(ctx, c, message.KindRewind, message.Target{Task: args[0], Checkpoint: args[1], Skip: skip})
 	})
 	skipFlag(cmd, &skip)
 	return cmd
 }
 
 func fleetScheduleCommand() *cobra.Command {
-	var out printer
 	var choice choiceFlags
-	list := fleetAction("ls", "List the schedules, as their nodes last reported them", 0, 0, func(ctx context.Context, c *operator.Client, _ []string) error {
+	const short = "List the schedules, as their nodes last reported them"
+	list := printing("ls", short, 0, func(ctx context.Context, hub *api.Client, _ []string) ([]view.Schedule, error) {
 		query, err := choice.Query()
 		if err != nil {
-			return err
+			return nil, err
 		}
-		schedules, err := operator.Get[[]view.Schedule](ctx, c, "/schedules?"+query)
-		if err != nil {
-			return err
-		}
-		schedules = slices.DeleteFunc(schedules, func(s view.Schedule) bool { return choice.Names != nil && !slices.Contains(choice.Names, s.Node) })
-		return out.print(schedules, func() {
-			listing("NODE "+scheduleHeading, func(s view.Schedule) []string {
-				s.LastError = strings.Replace(s.LastError, "(hutch logs ", "(hutch fleet logs ", 1)
-				return append([]string{s.Node}, scheduleRow(s.Schedule)...)
-			})(schedules)
-		})
-	})
-	var o orders
+		schedules, err := call[[]view.Schedule](ctx, hub, http.MethodGet, "/schedules?"+query, nil)
+		return slices.DeleteFunc(schedules, func(s view.Schedule) bool { return choice.Names != nil && !slices.Contains(choice.Names, s.Node) }), err
+	}, listing("NODE "+scheduleHeading, func(s view.Schedule) []string {
+		s.LastError = strings.Replace(s.LastError, "(hutch logs ", "(hutch fleet logs ", 1)
+		return append([]string{s.Node}, scheduleRow(s.Schedule)...)
+	}))
+	var sender multiSend
 	remove := fleetAction("rm NAME", "Stop repeating a task", 1, 1, func(ctx context.Context, c *operator.Client, args []string) error {
-		nodes, err := o.every(ctx, c)
-		if err != nil {
-			return err
-		}
-		return o.give(ctx, c, nodes, message.KindUnschedule, same(message.Target{Schedule: args[0]}, operator.Data{}))
+		return sender.sendToChosen(ctx, c, message.KindUnschedule, message.Target{Schedule: args[0]})
 	})
-	return group("schedule", "Tasks that nodes repeat; hutch fleet run installs one that has every:", out.flag(choice.add(list)), o.add(remove, answerPatience))
+	return group("schedule", "Tasks that nodes repeat; hutch fleet run installs one that has every:", choice.add(list), sender.add(remove, answerTimeout))
 }

@@ -184,9 +184,10 @@ func lentSecrets(flags []string) (lent []api.Secret, err error) {
 }
 
 func grantCommand() *cobra.Command {
+	const short = "Add grants to a live task for a while, within the policy"
 	var flags grantFlags
 	holds := units.Duration(15 * time.Minute)
-	cmd := command("grant ID", "Add grants to a live task for a while, within the policy", 1, 1, func(ctx context.Context, node *api.Client, args []string) error {
+	cmd := command("grant ID", short, 1, 1, func(ctx context.Context, node *api.Client, args []string) error {
 		rules, err := flags.rules(nil)
 		if err != nil {
 			return err

@@ -30,9 +30,10 @@ func hostCommand() *cobra.Command {
 }
 
 func hostAddCommand() *cobra.Command {
+	const short = "List a name in hutch.yaml, which lets it have a private address"
 	var host api.Host
 	var ca string
-	cmd := command("add NAME [ADDRESS]", "List a name in hutch.yaml, which lets it have a private address", 1, 2, func(ctx context.Context, node *api.Client, args []string) (err error) {
+	cmd := command("add NAME [ADDRESS]", short, 1, 2, func(ctx context.Context, node *api.Client, args []string) (err error) {
 		if len(args) == 2 {
 			host.Address = args[1]
 		}

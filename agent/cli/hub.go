@@ -93,7 +93,8 @@ func hubInitCommand() *cobra.Command {
 			return errors.Join(err, os.RemoveAll(string(operator.HubDir(dir))))
 		}
 		table([]string{"Fleet", admin.Fleet()}, []string{"Admin key", dir.Path("operator") + " (keep a copy: it cannot be replaced)"},
-			[]string{"Hub", string(operator.HubDir(dir)) + " (this folder can move to another machine)"}, []string{"Next", "hutch hub serve, and hutch hub invite NAME"})
+			[]string{"Hub", string(operator.HubDir(dir)) + " (this folder can move to another machine)"},
+			[]string{"Next", "hutch hub serve, and hutch hub invite NAME"})
 		return nil
 	}), "the hub's")
 }
@@ -107,10 +108,11 @@ func loadOperator() (*operator.Identity, error) {
 }
 
 func inviteCommand() *cobra.Command {
+	const short = "Print a token that enrols one node, or that takes over the name of a reflashed one"
 	var reach brokerFlags
 	var count int
 	life := units.Duration(30 * 24 * time.Hour)
-	cmd := command("invite NAME", "Print a token that enrols one node, or that takes over the name of a reflashed one", 1, 1, func(_ context.Context, _ *api.Client, args []string) error {
+	cmd := command("invite NAME", short, 1, 1, func(_ context.Context, _ *api.Client, args []string) error {
 		admin, err := loadOperator()
 		if err != nil {
 			return err

@@ -20,21 +20,23 @@ import (
 
 func imageCommand() *cobra.Command {
 	var name string
-	pull := makingImage("pull REFERENCE", "Fetch an image from a registry, with your Docker credentials", 1, func(ctx context.Context, node *api.Client, args []string) (image.Image, error) {
-		return pullImage(ctx, node, args[0], cmp.Or(name, args[0]))
-	})
+	pull := printing("pull REFERENCE", "Fetch an image from a registry, with your Docker credentials", 1,
+		func(ctx context.Context, node *api.Client, args []string) (image.Image, error) {
+			return pullImage(ctx, node, args[0], cmp.Or(name, args[0]))
+		}, showImage)
 	pull.Flags().StringVar(&name, "name", "", "keep it under this name, not under its reference")
-	load := makingImage("import PATH NAME", "Import an OCI layout, a docker save file, or a root folder or tar", 2, func(ctx context.Context, node *api.Client, args []string) (image.Image, error) {
-		source, err := oci.Open(ctx, args[0], runtime.GOARCH)
-		if err != nil {
-			return image.Image{}, err
-		}
-		return sendImage(ctx, node, source, args[1])
-	})
-	commit := makingImage("commit TASK NAME", "Make an image of a finished task's files", 2, func(ctx context.Context, node *api.Client, args []string) (made image.Image, err error) {
-		err = node.Call(ctx, http.MethodPost, api.Path("/tasks/%s/commit?name=%s", args...), nil, &made)
-		return made, err
-	})
+	load := printing("import PATH NAME", "Import an OCI layout, a docker save file, or a root folder or tar", 2,
+		func(ctx context.Context, node *api.Client, args []string) (image.Image, error) {
+			source, err := oci.Open(ctx, args[0], runtime.GOARCH)
+			if err != nil {
+				return image.Image{}, err
+			}
+			return sendImage(ctx, node, source, args[1])
+		}, showImage)
+	commit := printing("commit TASK NAME", "Make an image of a finished task's files", 2,
+		func(ctx context.Context, node *api.Client, args []string) (image.Image, error) {
+			return call[image.Image](ctx, node, http.MethodPost, api.Path("/tasks/%s/commit?name=%s", args...), nil)
+		}, showImage)
 	list := showing("ls", "List the images", 0, "/images", listing("NAME SIZE DIGEST SOURCE STATE", func(i image.Image) []string {
 		if i.BuiltIn {
 			i.Source = "built in"
@@ -44,15 +46,8 @@ func imageCommand() *cobra.Command {
 	return group("image", "Manage the images that tasks start from", pull, load, commit, list, removing("Remove images", "/images/%s"))
 }
 
-func makingImage(use, short string, args int, make func(context.Context, *api.Client, []string) (image.Image, error)) *cobra.Command {
-	var out printer
-	return out.flag(command(use, short, args, args, func(ctx context.Context, node *api.Client, args []string) error {
-		made, err := make(ctx, node, args)
-		if err != nil {
-			return err
-		}
-		return out.print(made, func() { fmt.Println(text.Line(made.Name), byteCount(made.Size), made.Digest) })
-	}))
+func showImage(made image.Image) {
+	fmt.Println(text.Line(made.Name), byteCount(made.Size), made.Digest)
 }
 
 func pullImage(ctx context.Context, node *api.Client, reference, name string) (image.Image, error) {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -35,8 +34,9 @@ type mcpFlags struct {
 }
 
 func mcpCommand() *cobra.Command {
+	const short = "Serve sandboxes to an MCP client, on standard input and output"
 	var f mcpFlags
-	cmd := command("mcp [flags] [FILE]", "Serve sandboxes to an MCP client, on standard input and output", 0, 1, func(ctx context.Context, node *api.Client, args []string) error {
+	cmd := command("mcp [flags] [FILE]", short, 0, 1, func(ctx context.Context, node *api.Client, args []string) error {
 		spec, err := f.sandbox(args)
 		if err != nil {
 			return err
@@ -47,7 +47,8 @@ func mcpCommand() *cobra.Command {
 		}
 		return becomeMCPServer(api.Sandboxes{Submission: api.Submission{Spec: *spec, Secrets: lent}, Most: f.most, Version: version()})
 	})
-	cmd.Long = cmd.Short + ".\n\nEach sandbox has the grants given here, and no tool can approve a write or add a grant.\nFILE is a task file, whose steps, if it has any, set each sandbox up."
+	cmd.Long = cmd.Short + ".\n\nEach sandbox has the grants given here, and no tool can approve a write or add a grant." +
+		"\nFILE is a task file, whose steps, if it has any, set each sandbox up."
 	flags := cmd.Flags()
 	flags.IntVar(&f.most, "sandboxes", 4, "how many there may be at once")
 	flags.StringVar(&f.spec.Name, "name", "", "a name for their tasks (default mcp)")
@@ -77,11 +78,7 @@ func (f *mcpFlags) sandbox(files []string) (spec *task.Spec, err error) {
 		if err := yamlfile.Decode(path, content, (*stepsOptional)(spec)); err != nil {
 			return nil, err
 		}
-		for i, input := range spec.Inputs {
-			if !filepath.IsAbs(input) {
-				spec.Inputs[i] = filepath.Dir(path) + "/" + input
-			}
-		}
+		resolveInputs(spec, path)
 	}
 	if f.most < 1 {
 		return nil, errors.New("--sandboxes must be more than 0")
@@ -89,10 +86,8 @@ func (f *mcpFlags) sandbox(files []string) (spec *task.Spec, err error) {
 	if spec.Every != 0 || spec.State != 0 {
 		return nil, errors.New("a sandbox takes neither every nor state (remove them)")
 	}
-	over := f.spec
-	spec.Name, spec.Image, spec.Timeout = cmp.Or(over.Name, spec.Name, "mcp"), cmp.Or(over.Image, spec.Image), cmp.Or(over.Timeout, spec.Timeout, sandboxLife)
-	spec.CPUs, spec.Memory, spec.Disk = cmp.Or(over.CPUs, spec.CPUs), cmp.Or(over.Memory, spec.Memory), cmp.Or(over.Disk, spec.Disk)
-	spec.Inputs, spec.Use, spec.Steps = append(spec.Inputs, over.Inputs...), append(spec.Use, over.Use...), append(spec.Steps, idleStep)
+	override(spec, f.spec)
+	spec.Name, spec.Timeout, spec.Steps = cmp.Or(spec.Name, "mcp"), cmp.Or(spec.Timeout, sandboxLife), append(spec.Steps, idleStep)
 	if spec.Grants, err = f.rules(spec.Grants); err != nil {
 		return nil, err
 	}

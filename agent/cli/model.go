@@ -83,52 +83,47 @@ func modelNumbers(flag string, written []string) ([]model.Number, error) {
 }
 
 func addModelCommand() *cobra.Command {
-	var out printer
+	const short = "Check that a model loads, and keep a copy of it"
 	var flags modelFlags
-	cmd := command("add NAME FILE", "Check that a model loads, and keep a copy of it", 2, 2, func(ctx context.Context, node *api.Client, args []string) error {
+	cmd := printing("add NAME FILE", short, 2, func(ctx context.Context, node *api.Client, args []string) (api.Model, error) {
 		given, err := flags.read(args[1])
 		if err := cmp.Or(model.CheckName(args[0]), err); err != nil {
-			return err
+			return api.Model{}, err
 		}
-		var added api.Model
-		if err := sendModelFile(ctx, node, http.MethodPut, api.Path("/models/%s", args[0]), given, args[1], &added); err != nil {
-			return err
-		}
-		return out.print(added, func() {
-			fmt.Println(added.Name, byteCount(added.Size), added.Digest)
-			rows := [][]string{{"runs on", added.Provider}}
-			for i, tensors := range [][]tensor.Tensor{added.Inputs, added.Outputs} {
-				for _, t := range tensors {
-					rows = append(rows, []string{[]string{"input", "output"}[i], t.Name + " " + t.String()})
-				}
-			}
-			table(rows...)
-		})
-	})
+		return uploadFile[api.Model](ctx, node, http.MethodPut, api.Path("/models/%s", args[0]), given, args[1])
+	}, showModel)
 	cmd.Example = "  hutch model add lines det.onnx\n  hutch model add ocr rec.onnx --labels keys.txt --detector lines"
 	flags.declare(cmd.Flags())
-	return out.flag(cmd)
+	return cmd
+}
+
+func showModel(m api.Model) {
+	fmt.Println(m.Name, byteCount(m.Size), m.Digest)
+	rows := [][]string{{"runs on", m.Provider}}
+	for i, tensors := range [][]tensor.Tensor{m.Inputs, m.Outputs} {
+		for _, t := range tensors {
+			rows = append(rows, []string{[]string{"input", "output"}[i], t.Name + " " + t.String()})
+		}
+	}
+	table(rows...)
 }
 
 func runModelCommand() *cobra.Command {
-	var out printer
-	return out.flag(command("run NAME FILE", "Give a model a picture, as a task would", 2, 2, func(ctx context.Context, node *api.Client, args []string) error {
-		var result api.ModelResult
-		if err := sendModelFile(ctx, node, http.MethodPost, api.Path("/models/%s/run", args[0]), nil, args[1], &result); err != nil {
-			return err
-		}
-		return out.print(result, func() { fmt.Println(text.Block(result.Text)) })
-	}))
+	const short = "Give a model a picture, as a task would"
+	return printing("run NAME FILE", short, 2, func(ctx context.Context, node *api.Client, args []string) (api.ModelResult, error) {
+		return uploadFile[api.ModelResult](ctx, node, http.MethodPost, api.Path("/models/%s/run", args[0]), nil, args[1])
+	}, func(result api.ModelResult) { fmt.Println(text.Block(result.Text)) })
 }
 
-func sendModelFile(ctx context.Context, node *api.Client, method, route string, head any, path string, answer any) error {
+func uploadFile[Answer any](ctx context.Context, node *api.Client, method, route string, head any, path string) (answer Answer, err error) {
 	file, err := openFile(path)
 	if err != nil {
-		return err
+		return answer, err
 	}
 	defer file.Close()
-	return node.Upload(ctx, method, route, head, func(w io.Writer) error {
+	err = node.Upload(ctx, method, route, head, func(w io.Writer) error {
 		_, err := io.Copy(w, file)
 		return err
-	}, answer)
+	}, &answer)
+	return answer, err
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -124,7 +123,7 @@ func (f *policyFlags) judgeOne(checker replay.Checker, args []string) (err error
 		if result.Approvers != nil {
 			rows = append(rows, []string{"Approvers", fmt.Sprint(*result.Approvers)})
 		}
-		table(slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })...)
+		table(withValues(rows)...)
 		if result.Grant != "" {
 			fmt.Print("This line would allow it:\n", text.Indent(text.Block(result.Grant), "  "))
 		}

@@ -19,30 +19,17 @@ import (
 )
 
 func powerCommand() *cobra.Command {
-	var out printer
 	var change api.PowerChange
-	do := func(ctx context.Context, node *api.Client, _ []string) (err error) {
-		var power api.Power
+	const short = "Change the limits while the node runs, in place of those in hutch.yaml"
+	set := printing("set [flags]", short, 0, func(ctx context.Context, node *api.Client, _ []string) (api.Power, error) {
 		if change == (api.PowerChange{}) {
-			err = node.Call(ctx, http.MethodGet, api.Path("/power"), nil, &power)
-		} else {
-			err = node.Call(ctx, http.MethodPost, api.Path("/power"), change, &power)
+			return api.Power{}, errors.New("give a limit to set, such as --budget 6W (see hutch power set --help)")
 		}
-		if err != nil {
-			return err
-		}
-		return out.print(power, func() { showPower(power) })
-	}
-	set := out.flag(command("set [flags]", "Change the limits while the node runs, in place of those in hutch.yaml", 0, 0, do))
+		return call[api.Power](ctx, node, http.MethodPost, "/power", change)
+	}, showPower)
 	set.Example = "  hutch power set --budget 6W --daily off\n  hutch power set --reset"
-	set.PreRunE = func(*cobra.Command, []string) error {
-		if change == (api.PowerChange{}) {
-			return errors.New("give a limit to set, such as --budget 6W (see hutch power set --help)")
-		}
-		return nil
-	}
 	powerFlags(set, &change)
-	show := out.flag(command("power", "Show watts, budget, battery and what each task draws", 0, 0, do))
+	show := showing("power", "Show watts, budget, battery and what each task draws", 0, "/power", showPower)
 	show.AddCommand(set)
 	return show
 }
@@ -81,7 +68,8 @@ func showPower(p api.Power) {
 			if t.Cores != nil {
 				t.Reason = cmp.Or(t.Reason, fmt.Sprintf("held to %.2f cores", *t.Cores))
 			}
-			return []string{t.ID, cmp.Or(t.Name, "-"), string(t.State), t.Priority, fmt.Sprintf("%s%.1f", about, t.Watts), fmt.Sprintf("%s%.0f", about, t.Joules), t.Reason}
+			watts, joules := fmt.Sprintf("%s%.1f", about, t.Watts), fmt.Sprintf("%s%.0f", about, t.Joules)
+			return []string{t.ID, cmp.Or(t.Name, "-"), string(t.State), t.Priority, watts, joules, t.Reason}
 		})(p.Tasks)
 	}
 	for _, warning := range p.Warnings {
@@ -91,7 +79,8 @@ func showPower(p api.Power) {
 
 func powerRows(p api.Power) (rows [][]string) {
 	row := func(name string, parts ...string) {
-		if parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" }); len(parts) > 0 {
+		parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" })
+		if len(parts) > 0 {
 			rows = append(rows, []string{name + ":", strings.Join(parts, ", ")})
 		}
 	}

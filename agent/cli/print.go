@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -60,26 +60,28 @@ func harmlessJSON(encoded string) string {
 	return out.String()
 }
 
-// showing makes a command that prints what a route returns. Its arguments fill the route.
-func showing[Answer any](use, short string, args int, route string, show func(Answer)) *cobra.Command {
+// printing makes a command that prints what fetch returns: through show, or as JSON.
+func printing[Result any](use, short string, args int, fetch func(context.Context, *api.Client, []string) (Result, error), show func(Result)) *cobra.Command {
 	var out printer
 	return out.flag(command(use, short, args, args, func(ctx context.Context, node *api.Client, args []string) error {
-		var answer Answer
-		if err := node.Call(ctx, http.MethodGet, api.Path(route, args...), nil, &answer); err != nil {
+		result, err := fetch(ctx, node, args)
+		if err != nil {
 			return err
 		}
-		return out.print(answer, func() { show(answer) })
+		return out.print(result, func() { show(result) })
 	}))
+}
+
+// showing is printing for what a route returns. The command's arguments fill the route.
+func showing[Answer any](use, short string, args int, route string, show func(Answer)) *cobra.Command {
+	return printing(use, short, args, func(ctx context.Context, node *api.Client, args []string) (Answer, error) {
+		return call[Answer](ctx, node, http.MethodGet, api.Path(route, args...), nil)
+	}, show)
 }
 
 // removing makes a command that deletes what its arguments name.
 func removing(short, route string) *cobra.Command {
-	cmd := command("rm NAME...", short, 1, -1, func(ctx context.Context, node *api.Client, names []string) (err error) {
-		for _, name := range names {
-			err = errors.Join(err, node.Call(ctx, http.MethodDelete, api.Path(route, name), nil, nil))
-		}
-		return err
-	})
+	cmd := command("rm NAME...", short, 1, -1, forEach(http.MethodDelete, route))
 	cmd.Aliases = []string{"remove"}
 	return cmd
 }
@@ -98,6 +100,11 @@ func table(rows ...[]string) {
 	for line := range strings.Lines(aligned.String()) {
 		fmt.Println(strings.TrimRight(line, " \n"))
 	}
+}
+
+// withValues drops the rows that have a name and no value.
+func withValues(rows [][]string) [][]string {
+	return slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
 }
 
 // listing returns a function that prints items as a table.

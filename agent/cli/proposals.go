@@ -27,34 +27,30 @@ type inbox interface {
 	open(ctx context.Context, id, attachment string) (io.ReadCloser, error)
 }
 
-// desk makes the commands that work on an inbox.
-type desk struct {
-	connect func(ctx context.Context) (inbox, error)
-	fleet   bool // its proposals are of many nodes, and its commands are under hutch fleet
+// proposalCommands makes the commands that work on an inbox.
+type proposalCommands struct {
+	fleet bool // the proposals are of many nodes, and the commands are under hutch fleet
 }
 
-var localDesk = desk{connect: func(context.Context) (inbox, error) { return nodeInbox{connect()}, nil }}
-
-func proposalsCommand() *cobra.Command { return localDesk.proposalsCommand() }
-func approveCommand() *cobra.Command   { return localDesk.approveCommand() }
-func denyCommand() *cobra.Command      { return localDesk.denyCommand() }
-func settleCommand() *cobra.Command    { return localDesk.settleCommand() }
+func (pc proposalCommands) all() []*cobra.Command {
+	return []*cobra.Command{
+		pc.list(), pc.withVerdict("Approve writes, and report what came of them", api.Approve),
+		pc.withVerdict("Deny writes; one denial is final", api.Deny), pc.settle(),
+	}
+}
 
 type nodeInbox struct{ node *api.Client }
 
-func (n nodeInbox) list(ctx context.Context, which allFlags) (proposals []api.Proposal, err error) {
-	err = n.node.Call(ctx, http.MethodGet, "/proposals"+which.query(), nil, &proposals)
-	return proposals, err
+func (n nodeInbox) list(ctx context.Context, which allFlags) ([]api.Proposal, error) {
+	return call[[]api.Proposal](ctx, n.node, http.MethodGet, "/proposals"+which.query(), nil)
 }
 
 func (n nodeInbox) get(ctx context.Context, id string) (*api.Proposal, error) {
-	p := &api.Proposal{}
-	return p, n.node.Call(ctx, http.MethodGet, api.Path("/proposals/%s", id), nil, p)
+	return call[*api.Proposal](ctx, n.node, http.MethodGet, api.Path("/proposals/%s", id), nil)
 }
 
 func (n nodeInbox) decide(ctx context.Context, d api.Decision) (*api.Proposal, error) {
-	p := &api.Proposal{}
-	return p, n.node.Call(ctx, http.MethodPost, "/decisions", d, p)
+	return call[*api.Proposal](ctx, n.node, http.MethodPost, "/decisions", d)
 }
 
 func (n nodeInbox) open(ctx context.Context, id, attachment string) (io.ReadCloser, error) {
@@ -65,25 +61,22 @@ func (n nodeInbox) open(ctx context.Context, id, attachment string) (io.ReadClos
 	return n.node.Open(ctx, http.MethodGet, path, nil, nil)
 }
 
-func (d desk) command(use, short string, most int, do func(context.Context, inbox, []string) error) *cobra.Command {
-	cmd := command(use, short, 0, most, nil)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		box, err := d.connect(cmd.Context())
-		if err != nil {
-			return err
+func (pc proposalCommands) command(use, short string, most int, do func(context.Context, inbox, []string) error) *cobra.Command {
+	return command(use, short, 0, most, func(ctx context.Context, node *api.Client, args []string) error {
+		if pc.fleet {
+			return do(ctx, &hubInbox{fleetOf(ctx), map[string]string{}}, args)
 		}
-		return do(cmd.Context(), box, args)
-	}
-	return cmd
+		return do(ctx, nodeInbox{node}, args)
+	})
 }
 
-func (d desk) proposalsCommand() *cobra.Command {
+func (pc proposalCommands) list() *cobra.Command {
 	var out printer
 	var which allFlags
 	var only proposalFilter
 	var body bool
 	var attachment string
-	cmd := d.command("proposals [ID]", "List the writes that wait, or show one in full", 1, func(ctx context.Context, box inbox, args []string) error {
+	cmd := pc.command("proposals [ID]", "List the writes that wait, or show one in full", 1, func(ctx context.Context, box inbox, args []string) error {
 		switch file := body || attachment != ""; {
 		case file && (len(args) == 0 || body && attachment != ""):
 			return errors.New("give a proposal's id, and one of --body and --attachment")
@@ -96,33 +89,33 @@ func (d desk) proposalsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return out.print(p, func() { fmt.Print(d.describe(p)) })
+			return out.print(p, func() { fmt.Print(pc.describe(p)) })
 		}
 		proposals, err := only.list(ctx, box, which)
 		if err != nil {
 			return err
 		}
-		return out.print(proposals, func() { table(d.rows(proposals)...) })
+		return out.print(proposals, func() { table(pc.rows(proposals)...) })
 	})
 	which.add(cmd, "in any state")
-	only.add(cmd, d.fleet)
+	only.add(cmd, pc.fleet)
 	cmd.Flags().BoolVar(&body, "body", false, "print the whole body, as it will be sent")
 	cmd.Flags().StringVar(&attachment, "attachment", "", "print the file that the task attached under this name")
 	return out.flag(cmd)
 }
 
-func (d desk) describe(p *api.Proposal) string {
-	if d.fleet {
+func (pc proposalCommands) describe(p *api.Proposal) string {
+	if pc.fleet {
 		return "On node " + text.Line(p.Node) + ":\n" + describe(p)
 	}
 	return describe(p)
 }
 
 // rows is a table of proposals, with its heading.
-func (d desk) rows(proposals []api.Proposal) (rows [][]string) {
+func (pc proposalCommands) rows(proposals []api.Proposal) (rows [][]string) {
 	add := func(id, node string, rest ...string) {
 		row := []string{id}
-		if d.fleet {
+		if pc.fleet {
 			row = append(row, node)
 		}
 		rows = append(rows, append(row, rest...))

@@ -23,9 +23,10 @@ type runFlags struct {
 }
 
 func runCommand() *cobra.Command {
+	const short = "Run a task in a VM of its own"
 	var f runFlags
 	var cmd *cobra.Command
-	cmd = command("run [flags] FILE | [flags] -- COMMAND...", "Run a task in a VM of its own", 0, -1, func(ctx context.Context, node *api.Client, args []string) error {
+	cmd = command("run [flags] FILE | [flags] -- COMMAND...", short, 0, -1, func(ctx context.Context, node *api.Client, args []string) error {
 		spec, err := f.task(cmd, args)
 		if err != nil {
 			return err
@@ -62,8 +63,8 @@ func (f *runFlags) run(ctx context.Context, node *api.Client, spec *task.Spec) e
 	submit := func() error {
 		return node.Upload(ctx, http.MethodPost, "/tasks", api.Submission{Spec: *spec, Secrets: lent, Terminal: f.Terminal}, pack, &started)
 	}
-	var refusal *api.Error
-	if err = submit(); errors.As(err, &refusal) && refusal.Code == api.NoImage && oci.IsReference(spec.Image) {
+	err = submit()
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.NoImage && oci.IsReference(spec.Image) {
 		if _, err = pullImage(ctx, node, spec.Image, spec.Image); err == nil {
 			err = submit()
 		}

@@ -44,14 +44,16 @@ func secretCommand() *cobra.Command {
 			}
 			return node.Call(ctx, http.MethodPost, api.Path("/tasks/%s/secrets", args[0]), lent, nil)
 		})
-	return group("secret", "Keep credentials on the host", secretSetCommand(), secretImportCommand(), list, removing("Remove stored secrets", "/secrets/%s"), lend)
+	return group("secret", "Keep credentials on the host", secretSetCommand(), secretImportCommand(),
+		list, removing("Remove stored secrets", "/secrets/%s"), lend)
 }
 
 func secretSetCommand() *cobra.Command {
+	const short = "Store a secret from standard input; hosts that it was bound to before stay bound"
 	var hosts []string
 	var form api.Binding
 	var certificate, key string
-	cmd := command("set NAME --host HOST", "Store a secret from standard input; hosts that it was bound to before stay bound", 1, 1, func(ctx context.Context, node *api.Client, args []string) (err error) {
+	cmd := command("set NAME --host HOST", short, 1, 1, func(ctx context.Context, node *api.Client, args []string) (err error) {
 		s := api.Secret{Name: args[0]}
 		if len(hosts) == 0 {
 			hosts = grant.SecretHosts(s.Name)
@@ -103,8 +105,9 @@ func readPEM(paths ...string) (pem api.SecretValue, err error) {
 }
 
 func secretImportCommand() *cobra.Command {
+	const short = "Store a kubeconfig's token or client certificate, and list its cluster under hosts"
 	var path, kubeContext, name string
-	cmd := command("import NAME", "Store a kubeconfig's token or client certificate, and list its cluster under hosts", 1, 1, func(ctx context.Context, node *api.Client, args []string) error {
+	cmd := command("import NAME", short, 1, 1, func(ctx context.Context, node *api.Client, args []string) error {
 		user, _ := os.UserHomeDir()
 		first, _, _ := strings.Cut(os.Getenv("KUBECONFIG"), ":")
 		cluster, err := kubeconfig.Import(cmp.Or(path, first, user+"/.kube/config"), kubeContext)
@@ -112,7 +115,8 @@ func secretImportCommand() *cobra.Command {
 			return err
 		}
 		// "kubernetes" is in every API server's certificate, and inside a VM, loopback is the VM.
-		if name = cmp.Or(name, cluster.ServerName, cluster.Server.Hostname()); isLoopback(name) {
+		name = cmp.Or(name, cluster.ServerName, cluster.Server.Hostname())
+		if isLoopback(name) {
 			name = "kubernetes"
 		}
 		host := api.Host{CAPEM: string(cluster.CA)}
@@ -157,9 +161,11 @@ func checkClustersStayApart(ctx context.Context, node *api.Client, imported api.
 		for _, bound := range s.Hosts {
 			switch {
 			case s.Name == imported.Name && bound.Host != name:
-				return fmt.Errorf("%s is bound to %s, which would get this cluster's credential (choose another name, or run hutch secret rm %[1]s)", s.Name, bound.Host)
+				return fmt.Errorf("%s is bound to %s, which would get this cluster's credential (choose another name, or run hutch secret rm %[1]s)",
+					s.Name, bound.Host)
 			case s.Name != imported.Name && bound.Host == name && moves:
-				return fmt.Errorf("%s is another cluster's name, and this one would get its secret %s (give --host another name from the server's certificate, or run hutch secret rm %[2]s)", name, s.Name)
+				return fmt.Errorf("%s is another cluster's name, and this one would get its secret %s "+
+					"(give --host another name from the server's certificate, or run hutch secret rm %[2]s)", name, s.Name)
 			}
 		}
 	}

@@ -69,12 +69,7 @@ func (f *taskFlags) task(cmd *cobra.Command, args []string) (spec *task.Spec, er
 			return nil, fmt.Errorf("--%s must be more than 0", name)
 		}
 	}
-	over := f.spec
-	spec.Name, spec.Image, spec.User = cmp.Or(over.Name, spec.Name), cmp.Or(over.Image, spec.Image), cmp.Or(over.User, spec.User)
-	spec.CPUs, spec.Memory, spec.Disk = cmp.Or(over.CPUs, spec.CPUs), cmp.Or(over.Memory, spec.Memory), cmp.Or(over.Disk, spec.Disk)
-	spec.Timeout, spec.Priority = cmp.Or(over.Timeout, spec.Timeout), cmp.Or(strings.ToLower(over.Priority), spec.Priority)
-	spec.Energy, spec.Every, spec.State = cmp.Or(over.Energy, spec.Energy), cmp.Or(over.Every, spec.Every), cmp.Or(over.State, spec.State)
-	spec.Inputs, spec.Use = append(spec.Inputs, over.Inputs...), append(spec.Use, over.Use...)
+	override(spec, f.spec)
 	if f.noCheckpoints || cmd.Flag("checkpoints").Changed {
 		spec.Checkpoints = new(f.checkpoints && !f.noCheckpoints)
 	}
@@ -102,6 +97,15 @@ func (f *taskFlags) task(cmd *cobra.Command, args []string) (spec *task.Spec, er
 	return spec, cmp.Or(spec.Validate(), spec.CheckNamed())
 }
 
+// override puts what flags have set over a task file.
+func override(spec *task.Spec, over task.Spec) {
+	spec.Name, spec.Image, spec.User = cmp.Or(over.Name, spec.Name), cmp.Or(over.Image, spec.Image), cmp.Or(over.User, spec.User)
+	spec.CPUs, spec.Memory, spec.Disk = cmp.Or(over.CPUs, spec.CPUs), cmp.Or(over.Memory, spec.Memory), cmp.Or(over.Disk, spec.Disk)
+	spec.Timeout, spec.Priority = cmp.Or(over.Timeout, spec.Timeout), cmp.Or(strings.ToLower(over.Priority), spec.Priority)
+	spec.Energy, spec.Every, spec.State = cmp.Or(over.Energy, spec.Energy), cmp.Or(over.Every, spec.Every), cmp.Or(over.State, spec.State)
+	spec.Inputs, spec.Use = append(spec.Inputs, over.Inputs...), append(spec.Use, over.Use...)
+}
+
 // readTask reads a task file, whose inputs are beside it.
 func readTask(path string) (*task.Spec, error) {
 	limit := config.Default().Limits.TaskFile
@@ -124,12 +128,17 @@ func readTask(path string) (*task.Spec, error) {
 	if err != nil {
 		return nil, err
 	}
+	resolveInputs(spec, path)
+	return spec, nil
+}
+
+// resolveInputs makes a task's relative inputs start from the folder of its file.
+func resolveInputs(spec *task.Spec, path string) {
 	for i, input := range spec.Inputs {
 		if !filepath.IsAbs(input) {
 			spec.Inputs[i] = filepath.Dir(path) + "/" + input
 		}
 	}
-	return spec, nil
 }
 
 var errTooLarge = errors.New("is larger than")

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -40,22 +39,22 @@ func (a *allFlags) query() string {
 }
 
 func psCommand() *cobra.Command {
-	var out printer
 	var which allFlags
-	cmd := command("ps", "List the tasks that are queued, running or parked", 0, 0, func(ctx context.Context, node *api.Client, _ []string) error {
-		var tasks []api.Task
-		if err := node.Call(ctx, http.MethodGet, "/tasks"+which.query(), nil, &tasks); err != nil {
-			return err
-		}
-		return out.print(tasks, func() {
-			tasks, branches := asTrees(tasks)
-			listing("ID NAME IMAGE STATE EXIT AGE REASON", func(t api.Task) []string {
-				return []string{t.ID, branches[t.ID] + cmp.Or(t.Name, "-"), t.Image, string(t.State), exitCode(t.ExitCode), age(t.Created), text.Clip(t.Reason, 80)}
-			})(tasks)
-		})
+	cmd := printing("ps", "List the tasks that are queued, running or parked", 0, func(ctx context.Context, node *api.Client, _ []string) ([]api.Task, error) {
+		return call[[]api.Task](ctx, node, http.MethodGet, "/tasks"+which.query(), nil)
+	}, func(tasks []api.Task) {
+		tasks, branches := asTrees(tasks)
+		listing("ID NAME IMAGE STATE EXIT AGE REASON", func(t api.Task) []string {
+			return append([]string{t.ID, branches[t.ID] + cmp.Or(t.Name, "-"), t.Image}, stateCells(t)...)
+		})(tasks)
 	})
 	which.add(cmd, "that have ended")
-	return out.flag(cmd)
+	return cmd
+}
+
+// stateCells are the last columns of a list of tasks.
+func stateCells(t api.Task) []string {
+	return []string{string(t.State), exitCode(t.ExitCode), age(t.Created), text.Clip(t.Reason, 80)}
 }
 
 // asTrees puts each child below its parent, oldest first, and returns what to draw before its name.
@@ -106,18 +105,18 @@ func showCommand() *cobra.Command {
 		for i, step := range t.Steps {
 			rows = append(rows, []string{fmt.Sprint("Step ", i+1), fmt.Sprintf("%s: %s (exit code %s)", step.Name, step.State, exitCode(step.ExitCode))})
 		}
-		table(slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })...)
+		table(withValues(rows)...)
 		printRefusals(os.Stdout, t.Refusals)
 	})
 }
 
 func logsCommand() *cobra.Command {
 	var out printer
-	var keepOn bool
+	var following bool
 	cmd := command("logs ID", "Print a task's output", 1, 1, func(ctx context.Context, node *api.Client, args []string) error {
 		c := openConsole(api.Terminal{})
 		defer c.close()
-		last, err := follow(ctx, node, args[0], fmt.Sprint("log=1&follow=", keepOn), func(event api.Event) error {
+		last, err := follow(ctx, node, args[0], fmt.Sprint("log=1&follow=", following), func(event api.Event) error {
 			if out.json && event.Stream != "" {
 				return json.NewEncoder(os.Stdout).Encode(event)
 			}
@@ -128,7 +127,7 @@ func logsCommand() *cobra.Command {
 		}
 		return err
 	})
-	cmd.Flags().BoolVarP(&keepOn, "follow", "f", false, "go on until the task ends")
+	cmd.Flags().BoolVarP(&following, "follow", "f", false, "go on until the task ends")
 	return out.flag(cmd)
 }
 
@@ -139,24 +138,20 @@ func waitCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return conclude(ctx, node, ended, out)
+		return finishTask(ctx, node, ended, out)
 	})
 	cmd.Flags().StringVar(&out, "out", "", "copy /out into this folder")
 	return cmd
 }
 
 func cancelCommand() *cobra.Command {
-	return command("cancel ID...", "End tasks, and withdraw their proposals", 1, -1, func(ctx context.Context, node *api.Client, ids []string) (err error) {
-		for _, id := range ids {
-			err = errors.Join(err, node.Call(ctx, http.MethodPost, api.Path("/tasks/%s/cancel", id), nil, nil))
-		}
-		return err
-	})
+	return command("cancel ID...", "End tasks, and withdraw their proposals", 1, -1, forEach(http.MethodPost, "/tasks/%s/cancel"))
 }
 
 func execCommand() *cobra.Command {
+	const short = "Run a command in a running task, or in a fork of any other"
 	var terminal api.Terminal
-	cmd := command("exec ID -- COMMAND...", "Run a command in a running task, or in a fork of any other", 2, -1, func(ctx context.Context, node *api.Client, args []string) error {
+	cmd := command("exec ID -- COMMAND...", short, 2, -1, func(ctx context.Context, node *api.Client, args []string) error {
 		var task api.Task
 		if err := node.Call(ctx, http.MethodGet, api.Path("/tasks/%s", args[0]), nil, &task); err != nil {
 			return err

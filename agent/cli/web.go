@@ -19,37 +19,29 @@ import (
 )
 
 func consoleCommand() *cobra.Command {
-	var out printer
+	const short = "Print a link, good once, that pairs a browser with the web console"
 	var which consoleFlags
 	var withCode bool
-	cmd := command("console", "Print a link, good once, that pairs a browser with the web console", 0, 0, func(ctx context.Context, node *api.Client, _ []string) error {
-		var link api.ConsoleLink
-		if err := which.call(ctx, node, http.MethodPost, "/console/links", &link); err != nil {
-			return err
-		}
-		return out.print(link, func() { printLink(link, withCode || !link.Local && isTerminal(os.Stdout)) })
-	})
-	list := command("ls", "List the paired browsers", 0, 0, func(ctx context.Context, node *api.Client, _ []string) error {
-		var devices []api.Device
-		if err := which.call(ctx, node, http.MethodGet, "/console/devices", &devices); err != nil {
-			return err
-		}
-		return out.print(devices, func() {
-			listing("ID PERSON BROWSER AGE", func(d api.Device) []string { return []string{d.ID, d.Person, d.Name, age(d.Paired)} })(devices)
-		})
-	})
+	cmd := printing("console", short, 0, func(ctx context.Context, node *api.Client, _ []string) (link api.ConsoleLink, err error) {
+		err = which.call(ctx, node, http.MethodPost, "/console/links", &link)
+		return link, err
+	}, func(link api.ConsoleLink) { printLink(link, withCode || !link.Local && isTerminal(os.Stdout)) })
+	list := printing("ls", "List the paired browsers", 0, func(ctx context.Context, node *api.Client, _ []string) (devices []api.Device, err error) {
+		err = which.call(ctx, node, http.MethodGet, "/console/devices", &devices)
+		return devices, err
+	}, listing("ID PERSON BROWSER AGE", func(d api.Device) []string { return []string{d.ID, d.Person, d.Name, age(d.Paired)} }))
 	revoke := command("revoke ID...", "Sign paired browsers out for good", 1, -1, func(ctx context.Context, node *api.Client, ids []string) (err error) {
 		for _, id := range ids {
 			err = errors.Join(err, which.call(ctx, node, http.MethodDelete, api.Path("/console/devices/%s", id), nil))
 		}
 		return err
 	})
-	cmd.AddCommand(out.flag(list), revoke)
+	cmd.AddCommand(list, revoke)
 	cmd.Flags().BoolVar(&withCode, "qr", false, "print a QR code too (the default on a terminal, if a phone could open the link)")
 	cmd.PersistentFlags().BoolVar(&which.hub, "hub", false, "the hub's console (the default while a hub runs in this home)")
 	cmd.PersistentFlags().BoolVar(&which.node, "node", false, "the node's console")
 	cmd.MarkFlagsMutuallyExclusive("hub", "node")
-	return out.flag(cmd)
+	return cmd
 }
 
 // consoleFlags choose between a node and a hub that share a home.

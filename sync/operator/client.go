@@ -25,8 +25,8 @@ type Client struct {
 	API *api.Client
 	// Life is how long a command waits for its node.
 	Life time.Duration
-	// Patience is how long the operator waits for its answer.
-	Patience time.Duration
+	// AnswerTimeout is how long the operator waits for its answer.
+	AnswerTimeout time.Duration
 
 	base      *url.URL
 	transport *http.Transport
@@ -65,8 +65,8 @@ func (id *Identity) Connect(address, ca string) (*Client, error) {
 
 // RoundTrip signs a call, and sends it to the hub.
 func (c *Client) RoundTrip(r *http.Request) (*http.Response, error) {
-	expires := time.Now().Add(view.CallLife).Unix()
-	signed, err := c.Signer.Sign(message.Message{Fleet: c.Fleet(), To: message.Hub, Kind: message.KindCall, Expires: expires}, r.Method+" "+r.URL.RequestURI(), nil)
+	call := message.Message{Fleet: c.Fleet(), To: message.Hub, Kind: message.KindCall, Expires: time.Now().Add(view.CallLife).Unix()}
+	signed, err := c.Signer.Sign(call, r.Method+" "+r.URL.RequestURI(), nil)
 	if err != nil {
 		return nil, err
 	}

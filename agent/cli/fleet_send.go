@@ -27,7 +27,7 @@ func (f *choiceFlags) add(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// every returns all the nodes that match, and wants to be told which.
+// every returns all the nodes that match. It refuses flags that choose nothing.
 func (f *choiceFlags) every(ctx context.Context, c *operator.Client) ([]operator.Node, error) {
 	choice := f.Choice
 	if !choice.All && len(choice.Names)+len(choice.Labels) == 0 {
@@ -37,24 +37,27 @@ func (f *choiceFlags) every(ctx context.Context, c *operator.Client) ([]operator
 	return c.Choose(ctx, choice)
 }
 
-// orders sends one command to each of some nodes, and tells what came of them.
-type orders struct {
+// multiSend sends one command to each of some nodes, and tells what came of them.
+type multiSend struct {
 	choiceFlags
 	printer
 	wait units.Duration
 }
 
-// answerPatience is how long a command waits, by default, for nodes that are online.
-const answerPatience = units.Duration(30 * time.Second)
+// answerTimeout is how long a command waits, by default, for nodes that are online.
+const answerTimeout = units.Duration(30 * time.Second)
 
-func (o *orders) add(cmd *cobra.Command, wait units.Duration) *cobra.Command {
-	o.wait = wait
-	cmd.Flags().Var(&o.wait, "wait", "how long to wait for the answers of nodes that are online")
-	return o.flag(o.choiceFlags.add(cmd))
+func (m *multiSend) add(cmd *cobra.Command, wait units.Duration) *cobra.Command {
+	m.wait = wait
+	cmd.Flags().Var(&m.wait, "wait", "how long to wait for the answers of nodes that are online")
+	return m.flag(m.choiceFlags.add(cmd))
 }
 
-// give fails if any node refuses. One that is away gets its command later.
-func (o *orders) give(ctx context.Context, c *operator.Client, nodes []operator.Node, kind message.Kind, write func(operator.Node) (any, operator.Data, error)) error {
+// payload makes the body and the data of one node's command.
+type payload func(operator.Node) (any, operator.Data, error)
+
+// send fails if any node refuses. One that is away gets its command later.
+func (m *multiSend) send(ctx context.Context, c *operator.Client, nodes []operator.Node, kind message.Kind, write payload) error {
 	sent := make([]view.Command, len(nodes))
 	for i, n := range nodes {
 		body, data, err := write(n)
@@ -65,7 +68,7 @@ func (o *orders) give(ctx context.Context, c *operator.Client, nodes []operator.
 			sent[i] = view.Command{Node: n.Name, Answer: report.Answer{Kind: kind, State: report.Refused, Reason: err.Error()}}
 		}
 	}
-	deadline, failed := time.Now().Add(time.Duration(o.wait)), 0
+	deadline, failed := time.Now().Add(time.Duration(m.wait)), 0
 	for i := range sent {
 		if !sent[i].State.Final() && nodes[i].Online {
 			var err error
@@ -77,7 +80,7 @@ func (o *orders) give(ctx context.Context, c *operator.Client, nodes []operator.
 			failed++
 		}
 	}
-	err := o.print(sent, func() { listCommands(sent) })
+	err := m.print(sent, func() { listCommands(sent) })
 	if slices.ContainsFunc(sent, func(c view.Command) bool { return !c.State.Final() }) {
 		say("some nodes have yet to answer (see hutch fleet commands)")
 	}
@@ -87,8 +90,17 @@ func (o *orders) give(ctx context.Context, c *operator.Client, nodes []operator.
 	return err
 }
 
+// sendToChosen sends one body, with no data, to every node that the flags choose.
+func (m *multiSend) sendToChosen(ctx context.Context, c *operator.Client, kind message.Kind, body any) error {
+	nodes, err := m.every(ctx, c)
+	if err != nil {
+		return err
+	}
+	return m.send(ctx, c, nodes, kind, same(body, operator.Data{}))
+}
+
 // same gives every node one body.
-func same(body any, data operator.Data) func(operator.Node) (any, operator.Data, error) {
+func same(body any, data operator.Data) payload {
 	return func(operator.Node) (any, operator.Data, error) { return body, data, nil }
 }
 
