@@ -29,8 +29,8 @@ type command struct {
 
 	mu             sync.Mutex
 	stdout, stderr output
-	proposals      []proposal // that have held it up
-	news           bool       // one of them asks, and the client has not been told
+	proposals      []proposal // those that it has waited for
+	unreported     bool       // one of them asks, and the client has not been told
 	ended          bool
 	code           int
 	err            error
@@ -114,7 +114,7 @@ func (s *server) killCommand(ctx context.Context, in inCommand) (progress, error
 	}
 	c.kill()
 	c.mu.Lock()
-	c.news = false // only its end is
+	c.unreported = false // so that await waits for its end
 	c.mu.Unlock()
 	return box.await(ctx, c, waiting{})
 }
@@ -160,7 +160,7 @@ func (c *command) take(event client.Event) error {
 			c.proposals = append(c.proposals[max(len(c.proposals)-maxShown+1, 0):], proposal{})
 			at = len(c.proposals) - 1
 		}
-		c.news, c.proposals[at] = c.news || p.State.Asks() && p.State != c.proposals[at].State, brief(p)
+		c.unreported, c.proposals[at] = c.unreported || p.State.Asks() && p.State != c.proposals[at].State, summarize(p)
 		c.changed.Raise()
 	case event.Stream == api.Stdout:
 		c.stdout.add(event.Data)
@@ -174,13 +174,13 @@ func (c *command) take(event client.Event) error {
 
 // await reports on a command once it has ended, once it needs a person, or when the wait is over.
 func (box *sandbox) await(ctx context.Context, c *command, w waiting) (progress, error) {
-	wait := patience
+	wait := callTimeout
 	if w.WaitSeconds != nil {
 		wait = min(time.Duration(*w.WaitSeconds)*time.Second, maxWait)
 	}
 	for over := time.After(wait); over != nil; {
 		c.mu.Lock()
-		done, changed := c.ended || c.news && c.asks(), c.changed.Next()
+		done, changed := c.ended || c.unreported && c.asks(), c.changed.Next()
 		c.mu.Unlock()
 		if done {
 			break
@@ -209,11 +209,12 @@ func (c *command) report() (progress, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	out := progress{Stdout: c.stdout.take(), Stderr: c.stderr.take(), Proposals: slices.Clone(c.proposals)}
-	c.news = false
+	c.unreported = false
 	switch {
 	case !c.ended && c.asks():
 		out.Status, out.CommandID = "awaiting_approval", c.number
-		out.Note = "A person must approve or deny this write, with hutch approve ID or in the console. Tell the user, and call wait_command; do not send it again."
+		out.Note = "A person must approve or deny this write, with hutch approve ID or in the console. " +
+			"Tell the user, and call wait_command; do not send it again."
 	case !c.ended:
 		out.Status, out.CommandID = "running", c.number
 	case errors.Is(c.err, context.Canceled):

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -15,8 +13,8 @@ import (
 	"github.com/hutch/hutch/internal/text"
 )
 
-// patience is less than the minute after which most clients give up on a call.
-const patience = 45 * time.Second
+// callTimeout is less than the minute after which most clients give up on a call.
+const callTimeout = 45 * time.Second
 
 // sandbox is a task whose last step only waits. The steps before it set it up.
 type sandbox struct {
@@ -46,7 +44,7 @@ func (s *server) create(ctx context.Context, _ struct{}) (created, error) {
 		return created{}, err
 	}
 	out := created{Sandbox: box.id, Image: s.settings.Spec.Image, Grants: []string{}}
-	rules, _ := s.settings.Spec.Rules() // the node has taken them
+	rules, _ := s.settings.Spec.Rules() // the node has accepted them, so they are valid
 	for _, rule := range rules {
 		out.Grants = append(out.Grants, rule.String())
 	}
@@ -126,7 +124,7 @@ func (s *server) awaitSetUp(ctx context.Context, box *sandbox) error {
 	if setUp {
 		return nil
 	}
-	waiting, cancel := context.WithTimeout(ctx, patience)
+	waiting, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	var log output
 	last, err := s.node.Follow(waiting, box.id, func(event client.Event) error {
@@ -209,7 +207,7 @@ func (s *server) rewind(ctx context.Context, in atCheckpoint) (rewound, error) {
 func (box *sandbox) dropCommands() {
 	box.mu.Lock()
 	defer box.mu.Unlock()
-	for c := range maps.Values(box.commands) {
+	for _, c := range box.commands {
 		c.kill()
 	}
 	clear(box.commands)
@@ -225,7 +223,7 @@ type proposal struct {
 	Status int               `json:"status,omitempty" jsonschema:"of the upstream's reply"`
 }
 
-func brief(p *client.Proposal) proposal {
+func summarize(p *client.Proposal) proposal {
 	return proposal{p.ID, p.Method, p.URL, p.State, p.Reason, p.Status}
 }
 
@@ -240,18 +238,18 @@ func (s *server) listProposals(ctx context.Context, in inSandbox) (proposals, er
 		return out, err
 	}
 	all, err := s.node.ProposalsOf(ctx, in.Sandbox)
-	for p := range slices.Values(all[max(len(all)-maxListed, 0):]) {
-		out.Proposals = append(out.Proposals, brief(&p))
+	for _, p := range all[max(len(all)-maxListed, 0):] {
+		out.Proposals = append(out.Proposals, summarize(&p))
 	}
 	return out, err
 }
 
-type destruction struct {
+type destroyRequest struct {
 	inSandbox
 	Withdraw bool `json:"withdraw,omitempty" jsonschema:"also withdraw the proposals that have not been sent"`
 }
 
-func (s *server) destroy(ctx context.Context, in destruction) (proposals, error) {
+func (s *server) destroy(ctx context.Context, in destroyRequest) (proposals, error) {
 	box, err := s.find(in.Sandbox)
 	if err != nil {
 		return proposals{}, err

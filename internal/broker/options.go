@@ -69,7 +69,8 @@ func (o Options) TLS(server string) (*tls.Config, error) {
 	config := &tls.Config{ServerName: server, MinVersion: tls.VersionTLS12}
 	pem := func(file string) []byte { return []byte(text.Decode([]byte(file))) }
 	if o.CA != "" {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem(o.CA)) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem(o.CA)) {
 			return nil, errors.New("the broker's CA holds no certificate (give a PEM file)")
 		}
 	}

@@ -58,14 +58,15 @@ func (c *call) auditCSV() (any, error) {
 			_ = out.Write(row)
 		}
 		out.Flush()
-		if q.Before, err = ParsePosition(page.Next); q.Before == 0 || out.Error() != nil || c.Context().Err() != nil {
+		q.Before, err = ParsePosition(page.Next)
+		if q.Before == 0 || out.Error() != nil || c.Context().Err() != nil {
 			return nil, errors.Join(err, out.Error(), c.Context().Err())
 		}
 	}
 }
 
-// formula is where a spreadsheet could see one begin. Some split a line at semicolons.
+// formula matches where a formula could begin. Some spreadsheets split a line at semicolons.
 var formula = regexp.MustCompile(`(^|;)([\pZ"]*[-=+@＝＋－＠])`)
 
-// cell stays text in a spreadsheet.
+// cell escapes what a spreadsheet would take for a formula.
 func cell(s string) string { return formula.ReplaceAllString(text.Line(s), "$1'$2") }

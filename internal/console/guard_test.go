@@ -91,7 +91,10 @@ func TestOtherNamesAndOtherSitesAreRefused(t *testing.T) {
 	approve := Action{Kind: "decide", Decision: p.Decide("approve", "")}
 	for status, headers := range map[int][][]string{
 		421: {{"Host", "rebound.test"}, {"Host", "pi.test.rebound.test"}},
-		403: {{"Origin", "https://other.test"}, {"Origin", "null"}, {"Origin", "http://pi.test"}, {"Sec-Fetch-Site", "same-site"}, {"Sec-Fetch-Site", "cross-site"}},
+		403: {
+			{"Origin", "https://other.test"}, {"Origin", "null"}, {"Origin", "http://pi.test"},
+			{"Sec-Fetch-Site", "same-site"}, {"Sec-Fetch-Site", "cross-site"},
+		},
 		400: {{"Content-Type", "text/plain"}},
 	} {
 		for _, header := range headers {

@@ -126,7 +126,10 @@ func (s *Service) bind(address string, lastPort int) (net.Listener, error) {
 		}
 	}
 	if port := socket.Addr().(*net.TCPAddr).Port; port != lastPort {
-		if err := s.pairings.change(func(file *pairingFile) error { file.Port = port; return nil }); err != nil {
+		if err := s.pairings.change(func(file *pairingFile) error {
+			file.Port = port
+			return nil
+		}); err != nil {
 			socket.Close()
 			return nil, err
 		}

@@ -26,7 +26,7 @@ func watchFile(ctx context.Context, path string, changed func()) {
 		}
 	}
 	defer context.AfterFunc(ctx, func() { events.Close() })()
-	changed() // it may have, before the watch began
+	changed() // the file may have changed before the watch began
 	for buffer := make([]byte, 4096); ; {
 		n, err := events.Read(buffer)
 		if err != nil {

@@ -25,9 +25,9 @@ import (
 const MaxPayload = 128 << 10
 
 const (
-	keepAlive    = 2 * time.Minute // short enough for most NATs
-	dialPatience = 30 * time.Second
-	sendPatience = 3 * time.Minute // a full message at 1 kB/s
+	keepAlive   = 2 * time.Minute // short enough for most NATs
+	dialTimeout = 30 * time.Second
+	sendTimeout = 3 * time.Minute // a full message at 1 kB/s
 )
 
 // Message is one publish, at QoS 1.
@@ -40,7 +40,7 @@ type Message struct {
 // Client is who connects.
 type Client struct {
 	ID   string   // the broker ends an older connection that has the same
-	Will *Message // the broker publishes it when the connection ends without a word
+	Will *Message // the broker publishes it when the connection ends without a DISCONNECT
 }
 
 // Conn is one connection, with a clean session. It never reconnects, and sends nothing twice.
@@ -81,7 +81,7 @@ func dial(ctx context.Context, u *url.URL, o broker.Options, as Client) (_ *Conn
 	context.AfterFunc(c.ctx, func() { c.socket.Close() })
 	options := paho.NewClientOptions().AddBroker(c.URL).SetClientID(as.ID).SetUsername(o.Username).SetPassword(o.Password).
 		SetProtocolVersion(4).SetCleanSession(true).SetAutoReconnect(false).SetKeepAlive(keepAlive).
-		SetPingTimeout(time.Minute).SetConnectTimeout(dialPatience).SetWriteTimeout(sendPatience).
+		SetPingTimeout(time.Minute).SetConnectTimeout(dialTimeout).SetWriteTimeout(sendTimeout).
 		SetConnectionLostHandler(func(_ paho.Client, err error) { c.end(fmt.Errorf("lost %s: %w", c.URL, err)) }).
 		SetCustomOpenConnectionFn(func(*url.URL, paho.ClientOptions) (net.Conn, error) { return newBounded(c.socket), nil })
 	if as.Will != nil {
@@ -100,7 +100,7 @@ func open(ctx context.Context, u *url.URL, o broker.Options) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	dialer := &net.Dialer{Timeout: dialPatience, KeepAlive: -1} // MQTT pings; TCP's probes would cost more than those
+	dialer := &net.Dialer{Timeout: dialTimeout, KeepAlive: -1} // MQTT pings; TCP's probes would cost more than those
 	switch u.Scheme {
 	case "mqtt":
 		return dialer.DialContext(ctx, "tcp", u.Host)
@@ -113,7 +113,7 @@ func open(ctx context.Context, u *url.URL, o broker.Options) (net.Conn, error) {
 // Context ends when the connection does. Its cause says why.
 func (c *Conn) Context() context.Context { return c.ctx }
 
-// queue makes a call of the client, and gives up on it when the connection ends. The client itself would wait out sendPatience.
+// queue makes a call of the client, and gives up on it when the connection ends. The client itself would wait out sendTimeout.
 func (c *Conn) queue(call func() paho.Token) (paho.Token, error) {
 	queued := make(chan paho.Token, 1)
 	go func() { queued <- call() }()
@@ -133,8 +133,8 @@ func (c *Conn) await(ctx context.Context, token paho.Token) error {
 		return context.Cause(ctx)
 	case <-c.ctx.Done():
 		return context.Cause(c.ctx)
-	case <-time.After(sendPatience):
-		c.end(fmt.Errorf("%s did not answer in %v", c.URL, sendPatience))
+	case <-time.After(sendTimeout):
+		c.end(fmt.Errorf("%s did not answer in %v", c.URL, sendTimeout))
 		return context.Cause(c.ctx)
 	}
 }
@@ -186,7 +186,7 @@ func (c *Conn) Subscribe(ctx context.Context, filter string, handle func(Message
 	return nil
 }
 
-// Close ends the connection without a word, so that the broker publishes the
+// Close ends the connection without a DISCONNECT, so that the broker publishes the
 // will. It returns once no handler runs.
 func (c *Conn) Close() {
 	c.end(net.ErrClosed)

@@ -11,7 +11,7 @@ import (
 // Keep calls use with one connection after another until ctx ends, and failed with what ended each try.
 // use returns when it is done with its connection, or when that has ended.
 func Keep(ctx context.Context, o broker.Options, as func() Client, use func(*Conn) error, failed func(error)) {
-	// A link that flaps is tried again soon. One that is only ever accepted and dropped costs bytes, so that ends.
+	// A link that flaps is tried again soon. After many short connections in a row it backs off, since each costs bytes.
 	const settled, mostFlaps = time.Minute, 20
 	flaps := 0
 	backoff := retry.Backoff{Least: 250 * time.Millisecond, Most: 2 * time.Minute}
@@ -24,7 +24,8 @@ func Keep(ctx context.Context, o broker.Options, as func() Client, use func(*Con
 			if time.Since(began) > settled {
 				flaps = 0
 			}
-			if flaps++; flaps <= mostFlaps {
+			flaps++
+			if flaps <= mostFlaps {
 				backoff.Reset()
 			}
 		}

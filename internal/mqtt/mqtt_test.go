@@ -48,7 +48,8 @@ func certify(t *testing.T, name string, from time.Time) (cert, key string) {
 	must(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(private)
 	must(t, err)
-	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})), string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})),
+		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
 }
 
 var anHourAgo = time.Now().Add(-time.Hour)

@@ -19,7 +19,7 @@ type webSocket struct {
 }
 
 func openWebSocket(ctx context.Context, u *url.URL, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
-	upgrader := websocket.Dialer{NetDialContext: dialer.DialContext, TLSClientConfig: config, HandshakeTimeout: dialPatience, Subprotocols: []string{"mqtt"}}
+	upgrader := websocket.Dialer{NetDialContext: dialer.DialContext, TLSClientConfig: config, HandshakeTimeout: dialTimeout, Subprotocols: []string{"mqtt"}}
 	conn, _, err := upgrader.DialContext(ctx, u.String(), nil)
 	if err != nil {
 		return nil, err

@@ -136,11 +136,13 @@ func TestShapesKeepATasksWordsAsText(t *testing.T) {
 	}
 	r.expect(t, "both shapes", 2, 2)
 	var slack struct{ Text string }
-	if err := json.Unmarshal([]byte(r.bodies[0]), &slack); err != nil || !strings.Contains(slack.Text, "&lt;!channel&gt;") || !strings.Contains(slack.Text, "<"+notice.Link+"|") {
+	if err := json.Unmarshal([]byte(r.bodies[0]), &slack); err != nil || !strings.Contains(slack.Text, "&lt;!channel&gt;") ||
+		!strings.Contains(slack.Text, "<"+notice.Link+"|") {
 		t.Errorf("Slack got %s", r.bodies[0])
 	}
 	title, _ := new(mime.WordDecoder).DecodeHeader(r.headers.Get("Title"))
-	if title != "Approval needed on αθήνα" || r.headers.Get("Click") != notice.Link || r.headers.Get("Authorization") != "Bearer tk_1" || strings.Contains(r.bodies[1], "\n") {
+	if title != "Approval needed on αθήνα" || r.headers.Get("Click") != notice.Link ||
+		r.headers.Get("Authorization") != "Bearer tk_1" || strings.Contains(r.bodies[1], "\n") {
 		t.Errorf("ntfy got %v %q", r.headers, r.bodies[1])
 	}
 }

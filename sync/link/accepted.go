@@ -23,28 +23,30 @@ var accepted = store.Declare("accepted")
 
 const maxAccepted = 256
 
-// chore is an accepted command.
-type chore struct {
+// pendingCommand is a command that is accepted, and not yet carried out.
+type pendingCommand struct {
 	Number  uint64          `json:"number"`
 	Message message.Message `json:"message"` // its Data is nil if it needs none
 	Signer  string          `json:"signer"`
 	Key     message.Key     `json:"key"`
 }
 
-func (c chore) opened() *message.Opened { return &message.Opened{Message: c.Message, Signer: c.Signer} }
+func (c pendingCommand) opened() *message.Opened {
+	return &message.Opened{Message: c.Message, Signer: c.Signer}
+}
 
-func (l *Link) chores() (chores []chore) {
+func (l *Link) pendingCommands() (pending []pendingCommand) {
 	_ = l.log.View(func(tx *bolt.Tx) error {
 		return accepted.In(tx).ForEach(func(_, encoded []byte) error {
-			var c chore
+			var c pendingCommand
 			if json.Unmarshal(encoded, &c) == nil {
-				chores = append(chores, c)
+				pending = append(pending, c)
 			}
 			return nil
 		})
 	})
-	slices.SortFunc(chores, func(a, b chore) int { return cmp.Compare(a.Number, b.Number) })
-	return chores
+	slices.SortFunc(pending, func(a, b pendingCommand) int { return cmp.Compare(a.Number, b.Number) })
+	return pending
 }
 
 func (l *Link) keyOf(signer string) message.Key {
@@ -54,10 +56,10 @@ func (l *Link) keyOf(signer string) message.Key {
 }
 
 func (l *Link) accept(c Command, needsData bool) {
-	if len(l.chores()) >= maxAccepted {
+	if len(l.pendingCommands()) >= maxAccepted {
 		return // the hub sends it again
 	}
-	stored := chore{Message: c.Message, Signer: c.Signer, Key: l.keyOf(c.Signer)}
+	stored := pendingCommand{Message: c.Message, Signer: c.Signer, Key: l.keyOf(c.Signer)}
 	if !needsData {
 		stored.Message.Data = nil
 	}
@@ -73,18 +75,18 @@ func (l *Link) accept(c Command, needsData bool) {
 	l.queued.Raise()
 }
 
-var errStarted = errors.New("the command is for the host")
+var errForHost = errors.New("the command is for the host")
 
-// withdraw serves the cancelling of a task whose dispatch waits for its data, or has not arrived.
+// withdraw cancels a task whose dispatch waits for its data, or has not arrived. For any other command it returns errForHost.
 func (l *Link) withdraw(cancel Command) error {
 	var target message.Target
 	if cancel.Kind != message.KindCancel || json.Unmarshal(cancel.Body, &target) != nil {
-		return errStarted
+		return errForHost
 	}
 	withdrawn := report.Answer{State: report.Cancelled, Reason: "cancelled by " + cancel.Principal()}
 	l.starting.Lock()
 	defer l.starting.Unlock()
-	for _, c := range l.chores() {
+	for _, c := range l.pendingCommands() {
 		if c.Message.ID == target.Task && c.Message.Kind == message.KindDispatch {
 			defer l.queued.Raise()
 			return l.log.Commit(func(tx *audit.Tx) error {
@@ -93,14 +95,15 @@ func (l *Link) withdraw(cancel Command) error {
 		}
 	}
 	if !message.IsTaskID(target.Task) || l.answered(target.Task).State != report.Waiting {
-		return errStarted
+		return errForHost
 	}
 	// The broker may still bring the dispatch, which will then count as a replay.
-	unseen := &message.Opened{Message: message.Message{Kind: message.KindDispatch, ID: target.Task, Expires: cancel.Expires + rememberFor}, Signer: cancel.Signer}
-	if _, err := l.host.Screen(l.command(unseen)); errors.Is(err, ErrTaskExists) {
-		return errStarted
+	dispatch := message.Message{Kind: message.KindDispatch, ID: target.Task, Expires: cancel.Expires + rememberFor}
+	unseen := l.command(&message.Opened{Message: dispatch, Signer: cancel.Signer})
+	if _, err := l.host.Screen(unseen); errors.Is(err, ErrTaskExists) {
+		return errForHost
 	}
-	return l.log.Commit(func(tx *audit.Tx) error { return l.answer(tx, l.command(unseen), withdrawn) })
+	return l.log.Commit(func(tx *audit.Tx) error { return l.answer(tx, unseen, withdrawn) })
 }
 
 // work carries out accepted commands, oldest first, as their data arrives.
@@ -108,16 +111,16 @@ func (l *Link) work(ctx context.Context) {
 	for ctx.Err() == nil {
 		queued := l.queued.Next()
 		var again <-chan time.Time
-		for _, c := range l.chores() {
-			l.tryChore(ctx, c)
+		for _, c := range l.pendingCommands() {
+			l.tryPending(ctx, c)
 		}
 		l.starting.Lock()
-		left := l.chores()
+		left := l.pendingCommands()
 		l.blobs.sweep(left)
 		l.starting.Unlock()
 		if len(left) > 0 {
 			again = time.After(time.Minute) // one may expire, and a new day brings a new allowance
-			l.stir()
+			l.markUrgent()
 		}
 		select {
 		case <-queued:
@@ -127,7 +130,7 @@ func (l *Link) work(ctx context.Context) {
 	}
 }
 
-func (l *Link) tryChore(ctx context.Context, stored chore) {
+func (l *Link) tryPending(ctx context.Context, stored pendingCommand) {
 	c := l.command(stored.opened())
 	if c.Kind == message.KindDispatch {
 		l.starting.Lock()
@@ -140,7 +143,7 @@ func (l *Link) tryChore(ctx context.Context, stored chore) {
 	switch {
 	case ctx.Err() != nil, l.answered(c.ID).State.Final():
 		return
-	case err == nil && (l.behind(c.Message) || c.Data != nil && l.blobs.size(*c.Data) < c.Data.Size):
+	case err == nil && (l.mustWait(c.Message) || c.Data != nil && l.blobs.size(*c.Data) < c.Data.Size):
 		return
 	case err == nil && c.Data != nil:
 		content, openErr := l.blobs.open(*c.Data)
@@ -160,13 +163,13 @@ func (l *Link) tryChore(ctx context.Context, stored chore) {
 		result, err = l.host.Obey(ctx, c)
 	}
 	if ctx.Err() == nil {
-		l.conclude(c, result, err)
+		l.storeResult(c, result, err)
 	}
 }
 
 // wanted returns the command whose data is to be fetched next. A push comes last, and within its daily allowance.
-func (l *Link) wanted() (found *chore) {
-	for _, c := range l.chores() {
+func (l *Link) wanted() (found *pendingCommand) {
+	for _, c := range l.pendingCommands() {
 		switch data := c.Message.Data; {
 		case data == nil || l.blobs.size(*data) >= data.Size:
 		case c.Message.Kind != message.KindPush:
@@ -190,7 +193,7 @@ func (l *Link) pushedToday(more int64) int64 {
 }
 
 // takeData stores what the hub sent for a command.
-func (l *Link) takeData(c *chore, offset int64, a ack) {
+func (l *Link) takeData(c *pendingCommand, offset int64, a ack) {
 	const storeEvery = 4 << 20 // what a crash can add to a day's allowance
 	err := errors.New("the hub does not have its data (send it again)")
 	if !a.Missing && len(a.data) > 0 {
@@ -200,7 +203,7 @@ func (l *Link) takeData(c *chore, offset int64, a ack) {
 		_ = l.log.Append() // the log reports its own failures
 	}
 	if err != nil {
-		l.conclude(l.command(c.opened()), nil, err)
+		l.storeResult(l.command(c.opened()), nil, err)
 	}
 	if err != nil || offset+int64(len(a.data)) >= c.Message.Data.Size {
 		l.queued.Raise()

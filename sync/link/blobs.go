@@ -56,10 +56,10 @@ func (b blobs) open(blob message.Blob) (*os.File, error) {
 }
 
 // sweep removes what no command waits for.
-func (b blobs) sweep(chores []chore) {
+func (b blobs) sweep(pending []pendingCommand) {
 	files, _ := os.ReadDir(string(b))
 	for _, file := range files {
-		if !slices.ContainsFunc(chores, func(c chore) bool { return c.Message.Data != nil && c.Message.Data.SHA256 == file.Name() }) {
+		if !slices.ContainsFunc(pending, func(c pendingCommand) bool { return c.Message.Data != nil && c.Message.Data.SHA256 == file.Name() }) {
 			_ = os.Remove(filepath.Join(string(b), file.Name()))
 		}
 	}

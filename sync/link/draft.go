@@ -39,7 +39,7 @@ type piece struct {
 type draft struct {
 	report.Report
 	pieces   []piece
-	fetching *chore
+	fetching *pendingCommand
 	more     bool // there was no room for everything
 
 	deflated bytes.Buffer
@@ -88,7 +88,7 @@ func (d *draft) close() []byte {
 // draft fills a report, most urgent things first.
 func (s *session) draft(hello bool) *draft {
 	const mostEntries = 4 * maxParts
-	s.tidy()
+	s.flushDone()
 	s.mu.Lock()
 	d, again, held, syncs := &draft{Report: report.Report{Hello: hello, Keys: s.roster.Version}}, s.again, s.state.Held, s.alarm == ""
 	s.urgent, s.again = false, nil
@@ -114,7 +114,8 @@ func (s *session) draft(hello bool) *draft {
 	}
 	d.Backlog = max(size-held, 0)
 	if !d.more || d.empty() {
-		if d.fetching = s.wanted(); d.fetching != nil {
+		d.fetching = s.wanted()
+		if d.fetching != nil {
 			d.Want = &report.Want{SHA256: d.fetching.Message.Data.SHA256, Offset: s.blobs.size(*d.fetching.Message.Data)}
 		}
 	}
@@ -161,8 +162,9 @@ func (s *session) addPiece(d *draft, e entry, seq int64) {
 		}
 	}
 	if at := s.sent[e.key]; err != nil {
-		const mostFailures = 10 // it may pass, as when descriptors run out
-		if at.failures++; at.failures < mostFailures {
+		const mostFailures = 10 // the failure may pass, as when descriptors run out
+		at.failures++
+		if at.failures < mostFailures {
 			s.sent[e.key] = at
 			return
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/hutch/hutch/sync/message"
 )
 
-// NewEpoch gives the membership in an unpacked backup a new key, which the old one vouches for. The node has
+// NewEpoch gives the membership in an unpacked backup a new key, which the old one signs. The node has
 // forgotten which commands it obeyed since the backup, and none of those holds for its new address.
 // It returns that address, or "" for a node that is in no fleet.
 func NewEpoch(dir home.Dir) (address string, err error) {
@@ -23,7 +23,8 @@ func NewEpoch(dir home.Dir) (address string, err error) {
 	}
 	public, private, _ := ed25519.GenerateKey(nil)
 	predecessor := message.Signer{Name: message.ByPredecessor, Key: m.Signer().Key}
-	signed, err := predecessor.Sign(message.Message{Fleet: m.Admin.Fingerprint(), To: message.Hub, Kind: message.KindEnrol}, old.Successor(message.Key(public)), []byte(m.Enrolment))
+	enrol := message.Message{Fleet: m.Admin.Fingerprint(), To: message.Hub, Kind: message.KindEnrol}
+	signed, err := predecessor.Sign(enrol, old.Successor(message.Key(public)), []byte(m.Enrolment))
 	if err != nil {
 		return "", err
 	}

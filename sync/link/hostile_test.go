@@ -111,7 +111,8 @@ func TestRolesAndRevokedKeysHoldAtTheNode(t *testing.T) {
 	w := newWorld(t).online()
 	ada, phone := stranger("ada"), stranger("ada@phone")
 	both := []message.Role{message.RoleDispatch, message.RoleApprove}
-	withAda := w.roster(2, message.Operator{Name: ada.Name, Key: ada.Public(), Roles: both[:1]}, message.Operator{Name: phone.Name, Key: phone.Public(), Roles: both, Browser: true})
+	withAda := w.roster(2, message.Operator{Name: ada.Name, Key: ada.Public(), Roles: both[:1]},
+		message.Operator{Name: phone.Name, Key: phone.Public(), Roles: both, Browser: true})
 	w.publish(message.TopicDown, false, withAda)
 	for _, c := range []struct {
 		by     message.Signer

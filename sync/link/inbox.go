@@ -90,7 +90,10 @@ func (l *Link) takeRoster(signed []byte, have int64) error {
 	l.update(func() { l.roster = roster })
 	defer l.queued.Raise()
 	l.commit(func(tx *audit.Tx) error {
-		tx.Record(audit.Record{Kind: audit.Fleet, Principal: "fleet:" + message.Admin, Method: string(message.KindKeys), State: string(report.Done), Detail: fmt.Sprint("version ", roster.Version)})
+		tx.Record(audit.Record{
+			Kind: audit.Fleet, Principal: "fleet:" + message.Admin, Method: string(message.KindKeys), State: string(report.Done),
+			Detail: fmt.Sprint("version ", roster.Version),
+		})
 		return rosterBucket.In(tx.Tx).Put([]byte(rosterKey), signed)
 	})
 	return nil
@@ -124,7 +127,7 @@ func (l *Link) takeCommand(ctx context.Context, o *message.Opened) error {
 	}
 	c := l.command(o)
 	err, needsData := l.authorize(o), false
-	if err == nil && o.Kind == message.KindDispatch && l.behind(o.Message) {
+	if err == nil && o.Kind == message.KindDispatch && l.mustWait(o.Message) {
 		l.accept(c, true)
 		return nil
 	}
@@ -133,7 +136,7 @@ func (l *Link) takeCommand(ctx context.Context, o *message.Opened) error {
 	}
 	switch {
 	case err != nil:
-		l.conclude(c, nil, err)
+		l.storeResult(c, nil, err)
 		if errors.Is(err, message.Expired) {
 			return err
 		}
@@ -182,23 +185,24 @@ func (l *Link) MayDispatch(principal string) (may, known bool) {
 func (l *Link) obey(ctx context.Context, c Command) {
 	var result any
 	err := l.withdraw(c)
-	if errors.Is(err, errStarted) {
+	if errors.Is(err, errForHost) {
 		result, err = l.host.Obey(ctx, c)
 	}
 	if ctx.Err() == nil {
-		l.conclude(c, result, err)
+		l.storeResult(c, result, err)
 	}
 }
 
-// conclude stores a command's answer, unless Done has.
-func (l *Link) conclude(c Command, result any, err error) {
+// storeResult stores a command's answer, unless Done has.
+func (l *Link) storeResult(c Command, result any, err error) {
 	if l.answered(c.ID).State.Final() {
 		return
 	}
 	answer := report.Answer{State: report.Done}
 	switch {
 	case errors.Is(err, message.Expired):
-		answer = report.Answer{State: report.Expired, Reason: "it expired before the node could carry it out; the node's clock says " + time.Now().UTC().Format(time.RFC3339)}
+		now := time.Now().UTC().Format(time.RFC3339)
+		answer = report.Answer{State: report.Expired, Reason: "it expired before the node could carry it out; the node's clock says " + now}
 	case err != nil:
 		answer = report.Answer{State: report.Refused, Reason: text.Clip(err.Error(), 2048)}
 	case result != nil:
@@ -217,12 +221,14 @@ func (l *Link) answered(id string) report.Answer {
 // answer stores, audits and posts where a command stands.
 func (l *Link) answer(tx *audit.Tx, c Command, answer report.Answer) error {
 	answer.Kind, answer.Signer = message.Kind(text.Clip(string(c.Kind), 40)), c.Signer
-	record := audit.Record{Kind: audit.Fleet, Principal: "fleet:" + c.Signer, Method: string(answer.Kind), State: string(answer.State), Message: c.ID, Detail: answer.Reason}
+	record := audit.Record{
+		Kind: audit.Fleet, Principal: "fleet:" + c.Signer, Method: string(answer.Kind), State: string(answer.State), Message: c.ID, Detail: answer.Reason,
+	}
 	if c.Kind == message.KindDispatch {
 		record.Task = c.ID
 	}
 	tx.Record(record)
-	tx.OnCommit(l.stir)
+	tx.OnCommit(l.markUrgent)
 	var err error
 	if answer.State.Final() {
 		err = accepted.In(tx.Tx).Delete([]byte(c.ID))

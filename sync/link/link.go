@@ -31,11 +31,11 @@ const (
 
 var rosterBucket = store.Declare("roster")
 
-// state is stored along with other commits, never for its own sake. What a crash loses of it is only sent again.
+// state is stored in every commit, and causes none. What a crash loses of it is only sent again.
 type state struct {
 	Address  string `json:"address"`
-	Welcomed bool   `json:"welcomed"`
-	Fed      int64  `json:"fed"`  // the outbox has the news of the records up to here
+	Enrolled bool   `json:"welcomed"`
+	Fed      int64  `json:"fed"`  // the outbox has the changes of the records up to here
 	Held     int64  `json:"held"` // how many records the hub has
 	Time     int64  `json:"time"` // the hub's, and what has passed since
 	PushDay  int64  `json:"push_day,omitempty"`
@@ -56,28 +56,28 @@ type Link struct {
 	acks    chan ack
 	restate chan struct{}
 
-	changed notify.Signal // what Status reports has
-	stirred notify.Signal // there is something urgent to send
-	queued  notify.Signal // a command or its data has been stored
-	redial  notify.Signal
+	changed      notify.Signal // what Status reports has changed
+	becameUrgent notify.Signal // there is something urgent to send
+	queued       notify.Signal // a command or its data has been stored
+	redial       notify.Signal
 
 	sent map[string]progress // by outbox key; the session only
 
 	starting sync.Mutex // an accepted dispatch is either started or withdrawn; taken before mu
 
-	mu       sync.Mutex
-	state    state
-	timeAt   time.Time // when state.Time was so
-	roster   message.Roster
-	done     map[string]uint64 // entries of the outbox that the hub has, until a commit removes them
-	urgent   bool
-	again    []string // commands whose answers ride along with the next report
-	broker   string   // its URL, while connected
-	problem  string
-	refusal  string
-	alarm    string
-	contacts int // the acks of a first report, one for each connection
-	heard    time.Time
+	mu          sync.Mutex
+	state       state
+	timeAt      time.Time // when state.Time was set
+	roster      message.Roster
+	done        map[string]uint64 // entries of the outbox that the hub has, until a commit removes them
+	urgent      bool
+	again       []string // commands whose answers ride along with the next report
+	broker      string   // its URL, while connected
+	problem     string
+	refusal     string
+	alarm       string
+	contacts    int // the acks of a first report, one for each connection
+	lastContact time.Time
 }
 
 // Open takes up the link as the last run left it. Commands' data is kept in dir.
@@ -100,7 +100,7 @@ func Open(log *audit.DB, member *Membership, host Host, dir string) (*Link, erro
 		return nil, err
 	}
 	if l.state.Address != l.signer.Name {
-		if err := l.startAfresh(); err != nil {
+		if err := l.reset(); err != nil {
 			return nil, err
 		}
 		roster = nil
@@ -109,8 +109,8 @@ func Open(log *audit.DB, member *Membership, host Host, dir string) (*Link, erro
 	return l, l.catchUp()
 }
 
-// startAfresh drops what an earlier enrolment left. No message for that one holds for this.
-func (l *Link) startAfresh() error {
+// reset drops what an earlier enrolment left. No message for that one holds for this.
+func (l *Link) reset() error {
 	l.state = state{Address: l.signer.Name, Time: l.state.Time}
 	return l.log.Commit(func(tx *audit.Tx) (err error) {
 		for _, bucket := range []store.Bucket{outbox, inbox, inboxByExpiry, accepted, rosterBucket} {
@@ -121,7 +121,7 @@ func (l *Link) startAfresh() error {
 	})
 }
 
-// Run keeps the link up until ctx ends. After it the link is spent.
+// Run keeps the link up until ctx ends. A link runs once.
 func (l *Link) Run(ctx context.Context) {
 	defer l.log.InEveryCommit(nil)
 	defer l.faults.stop()
@@ -132,11 +132,8 @@ func (l *Link) Run(ctx context.Context) {
 		dialling, stop := context.WithCancel(ctx)
 		redial := l.redial.Next()
 		work.Go(func() {
-			select {
-			case <-redial:
-				stop()
-			case <-dialling.Done():
-			}
+			_ = notify.Wait(dialling, redial)
+			stop()
 		})
 		var id string
 		mqtt.Keep(dialling, l.host.Settings().Broker, func() mqtt.Client {
@@ -172,7 +169,7 @@ func (l *Link) now() int64 { return max(time.Now().Unix(), l.hubTime()) }
 
 func (l *Link) hubTime() int64 { return l.state.Time + int64(time.Since(l.timeAt).Seconds()) }
 
-// Changed is closed when Status may have.
+// Changed is closed when Status may have changed.
 func (l *Link) Changed() <-chan struct{} { return l.changed.Next() }
 
 // Status describes the link.
@@ -185,7 +182,7 @@ func (l *Link) Status() api.Link {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	status.Backlog = max(status.Backlog-l.state.Held, 0)
-	status.Enrolled, status.Broker, status.LastContact = l.state.Welcomed, l.broker, l.heard
+	status.Enrolled, status.Broker, status.LastContact = l.state.Enrolled, l.broker, l.lastContact
 	status.Synced = l.contacts > 0
 	status.Problem, status.Refused, status.Alarm = l.problem, l.refusal, l.alarm
 	return status
@@ -204,9 +201,7 @@ func (l *Link) Prove(ctx context.Context) error {
 		if proven {
 			return nil
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
+		if notify.Wait(ctx, changed) != nil {
 			return fmt.Errorf("the hub did not answer: %s", problem)
 		}
 	}

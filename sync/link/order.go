@@ -9,14 +9,14 @@ import (
 	"github.com/hutch/hutch/sync/message"
 )
 
-// behind reports whether a command has to wait for an earlier one. A node that was away gets a
+// mustWait reports whether a command has to wait for an earlier one. A node that was away gets a
 // config, a model and the task that needs both all at once, and must not refuse the task.
-func (l *Link) behind(m message.Message) bool {
-	chores := l.chores()
-	if at := slices.IndexFunc(chores, func(c chore) bool { return c.Message.ID == m.ID }); at >= 0 {
-		chores = chores[:at]
+func (l *Link) mustWait(m message.Message) bool {
+	pending := l.pendingCommands()
+	if at := slices.IndexFunc(pending, func(c pendingCommand) bool { return c.Message.ID == m.ID }); at >= 0 {
+		pending = pending[:at]
 	}
-	return slices.ContainsFunc(chores, func(earlier chore) bool { return needs(m, earlier.Message) })
+	return slices.ContainsFunc(pending, func(earlier pendingCommand) bool { return needs(m, earlier.Message) })
 }
 
 func needs(later, earlier message.Message) bool {

@@ -44,8 +44,8 @@ func post(tx *bolt.Tx, id string, kinds ...report.Kind) error {
 	return err
 }
 
-// feed posts what a record is news of, and reports whether someone waits for that.
-func feed(tx *bolt.Tx, r audit.Record) (urgent bool, err error) {
+// postChanges puts what a record has changed in the outbox, and reports whether someone waits for that.
+func postChanges(tx *bolt.Tx, r audit.Record) (urgent bool, err error) {
 	switch {
 	case r.Proposal != "" && r.Kind == audit.Request:
 		return true, post(tx, r.Proposal, report.KindProposal, report.KindBody)
@@ -61,8 +61,8 @@ func feed(tx *bolt.Tx, r audit.Record) (urgent bool, err error) {
 	return false, nil
 }
 
-// along is part of every commit, so a change and its entry are on disk together.
-func (l *Link) along(tx *bolt.Tx, records []audit.Record) (err error) {
+// joinCommit is part of every commit, so a change and its entry are on disk together.
+func (l *Link) joinCommit(tx *bolt.Tx, records []audit.Record) (err error) {
 	done := l.snapshotDone()
 	for key, change := range done {
 		if bytes.Equal(outbox.In(tx).Get([]byte(key)), store.Key(change)) {
@@ -71,7 +71,7 @@ func (l *Link) along(tx *bolt.Tx, records []audit.Record) (err error) {
 	}
 	anyUrgent := false
 	for _, r := range records {
-		urgent, feedErr := feed(tx, r)
+		urgent, feedErr := postChanges(tx, r)
 		anyUrgent, err = anyUrgent || urgent, errors.Join(err, feedErr)
 	}
 	tx.OnCommit(func() {
@@ -83,7 +83,7 @@ func (l *Link) along(tx *bolt.Tx, records []audit.Record) (err error) {
 		}
 		l.mu.Unlock()
 		if anyUrgent {
-			l.stir()
+			l.markUrgent()
 		}
 	})
 	l.mu.Lock()
@@ -93,11 +93,11 @@ func (l *Link) along(tx *bolt.Tx, records []audit.Record) (err error) {
 	return errors.Join(err, store.Meta.Put(tx, stateKey, stored))
 }
 
-func (l *Link) stir() {
+func (l *Link) markUrgent() {
 	l.mu.Lock()
 	l.urgent = true
 	l.mu.Unlock()
-	l.stirred.Raise()
+	l.becameUrgent.Raise()
 }
 
 // catchUp feeds the outbox with what was recorded while the link was not open, and then takes part in each commit.
@@ -112,14 +112,15 @@ func (l *Link) catchUp() error {
 				if err := json.Unmarshal(leaf, &r); err != nil {
 					return err
 				}
-				if _, err := feed(tx.Tx, r); err != nil {
+				if _, err := postChanges(tx.Tx, r); err != nil {
 					return err
 				}
 				l.state.Fed = int64(r.Seq)
 				key, leaf = cursor.Next()
 			}
-			if last = key == nil; last {
-				tx.InEveryCommit(l.along)
+			last = key == nil
+			if last {
+				tx.InEveryCommit(l.joinCommit)
 			}
 			return nil
 		}); err != nil {
@@ -155,8 +156,8 @@ func (l *Link) finish(e entry) {
 	}
 }
 
-// tidy commits for the outbox's own sake once enough is done that memory would suffer.
-func (l *Link) tidy() {
+// flushDone makes an empty commit, which removes the finished entries, once there are many of them.
+func (l *Link) flushDone() {
 	const mostDone = 256
 	if len(l.snapshotDone()) >= mostDone {
 		_ = l.log.Append() // the log reports its own failures

@@ -45,11 +45,11 @@ func (l *Link) hubIsRestored(a ack) bool {
 	return a.Epoch != "" && a.Epoch != l.state.HubEpoch
 }
 
-// hurries reports whether the hub's word that it is back is worth a report now. As anyone can
-// replay that word, it costs two reports a minute at most.
-func (s *session) hurries(a ack) bool {
-	if s.hubIsRestored(a) && time.Since(s.hurried) > time.Minute {
-		s.hurried = time.Now()
+// answersGreeting reports whether the hub's greeting is worth a report now. As anyone can
+// replay a greeting, it costs two reports a minute at most.
+func (s *session) answersGreeting(a ack) bool {
+	if s.hubIsRestored(a) && time.Since(s.greeted) > time.Minute {
+		s.greeted = time.Now()
 		return true
 	}
 	return time.Since(s.Status().LastContact) > time.Minute

@@ -16,7 +16,7 @@ const (
 // Repair queues a push that the node has carried out before, unless its data is being fetched already.
 // As for any push, the signer must still have the role, and the data must have the digest that was signed.
 func (l *Link) Repair(signer string, body json.RawMessage, data message.Blob) {
-	if slices.ContainsFunc(l.chores(), func(c chore) bool { return c.Message.Data != nil && *c.Message.Data == data }) {
+	if slices.ContainsFunc(l.pendingCommands(), func(c pendingCommand) bool { return c.Message.Data != nil && *c.Message.Data == data }) {
 		return
 	}
 	l.mu.Lock()

@@ -14,12 +14,12 @@ import (
 	"github.com/hutch/hutch/sync/report"
 )
 
-// What nobody waits for lingers, so that it shares a report with what follows.
+// What nobody waits for is delayed, so that it shares a report with what follows.
 const (
-	linger      = 2 * time.Second
-	lingerBusy  = 30 * time.Second
-	watchEvery  = time.Second
-	refusalRest = time.Hour
+	batchDelay     = 2 * time.Second
+	batchDelayBusy = 30 * time.Second
+	watchEvery     = time.Second
+	refusalPause   = time.Hour
 )
 
 // session is the link's use of one connection. It has one report under way at
@@ -29,7 +29,7 @@ type session struct {
 	conn *mqtt.Conn
 	id   string
 
-	hurried time.Time // when it last answered a restored hub's greeting at once
+	greeted time.Time // when it last answered a restored hub's greeting at once
 }
 
 // run's commands are carried out under ctx, so that a lost connection interrupts none.
@@ -61,14 +61,15 @@ func (s *session) run(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if hello = !answered; hello || d.more {
+			hello = !answered
+			if hello || d.more {
 				continue
 			}
 		} else if d.more {
 			continue
 		}
 		var err error
-		if hello, err = s.awaitNews(); err != nil {
+		if hello, err = s.awaitChange(); err != nil {
 			return err
 		}
 	}
@@ -83,7 +84,7 @@ func (s *session) enrol() error {
 			return err
 		}
 		if a.Refused == "" {
-			s.update(func() { s.state.Welcomed = true })
+			s.update(func() { s.state.Enrolled = true })
 			return s.log.Append()
 		}
 	}
@@ -125,7 +126,7 @@ func (s *session) exchange(id string, payload []byte, probe func() (id string, p
 			return ack{}, err
 		}
 		if a != nil {
-			return *a, s.hear(*a)
+			return *a, s.noteAck(*a)
 		}
 		s.update(func() { s.problem = "the hub does not answer (is hutch hub serve running?)" })
 		id, payload = probe()
@@ -137,8 +138,8 @@ func (s *session) exchange(id string, payload []byte, probe func() (id string, p
 }
 
 // awaitAck returns nil when it is time to ask again.
-func (s *session) awaitAck(asked []string, patience time.Duration) (*ack, error) {
-	began, timer := time.Now(), time.NewTimer(patience)
+func (s *session) awaitAck(asked []string, timeout time.Duration) (*ack, error) {
+	began, timer := time.Now(), time.NewTimer(timeout)
 	defer timer.Stop()
 	for {
 		select {
@@ -156,10 +157,10 @@ func (s *session) awaitAck(asked []string, patience time.Duration) (*ack, error)
 	}
 }
 
-// hear takes what every ack says. After a refusal it rests.
-func (s *session) hear(a ack) error {
+// noteAck takes what every ack says. After a refusal it pauses.
+func (s *session) noteAck(a ack) error {
 	s.update(func() {
-		s.heard, s.problem, s.refusal = time.Now().UTC(), "", a.Refused
+		s.lastContact, s.problem, s.refusal = time.Now().UTC(), "", a.Refused
 		if a.Time != 0 {
 			s.state.Time, s.timeAt = a.Time, time.Now()
 		}
@@ -168,20 +169,18 @@ func (s *session) hear(a ack) error {
 		return nil
 	}
 	slog.Warn("the hub refuses this node", "reason", a.Refused)
-	select {
-	case <-time.After(refusalRest):
-		return nil
-	case <-s.conn.Context().Done():
+	if !retry.Sleep(s.conn.Context(), refusalPause) {
 		return errors.New(a.Refused)
 	}
+	return nil
 }
 
-// awaitNews returns when there is something to send. An idle link sleeps here, with no timer.
-func (s *session) awaitNews() (hello bool, err error) {
+// awaitChange returns when there is something to send. An idle link sleeps here, with no timer.
+func (s *session) awaitChange() (hello bool, err error) {
 	var since time.Time
 	var due, watch <-chan time.Time
 	for watched := false; ; {
-		stirred, committed, activity := s.stirred.Next(), s.log.Committed(), s.host.Activity()
+		becameUrgent, committed, activity := s.becameUrgent.Next(), s.log.Committed(), s.host.Activity()
 		entries, size := s.unsent(1)
 		s.mu.Lock()
 		urgent, behind := s.urgent, len(entries) > 0 || size != s.state.Held && s.alarm == ""
@@ -190,25 +189,25 @@ func (s *session) awaitNews() (hello bool, err error) {
 			return false, nil
 		}
 		if behind && due == nil {
-			since, due = time.Now(), time.After(linger)
+			since, due = time.Now(), time.After(batchDelay)
 		}
 		if len(activity.Watched) > 0 && (activity.Busy || watched) && watch == nil {
 			watch = time.After(watchEvery)
 		}
 		select {
-		case <-stirred:
+		case <-becameUrgent:
 		case <-committed:
 		case <-activity.Changed:
 			watched = true
 		case <-watch:
 			return false, nil
 		case <-due:
-			due = time.After(linger)
-			if !activity.Busy || time.Since(since) >= lingerBusy {
+			due = time.After(batchDelay)
+			if !activity.Busy || time.Since(since) >= batchDelayBusy {
 				return false, nil
 			}
 		case a := <-s.acks:
-			if a.Re == "" && s.hurries(a) {
+			if a.Re == "" && s.answersGreeting(a) {
 				return true, nil
 			}
 		case <-s.conn.Context().Done():

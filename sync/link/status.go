@@ -11,8 +11,8 @@ import (
 
 // A status costs about 1 kB, so watts, which never stand still, do not cause one.
 const (
-	lookEvery = time.Minute
-	drawEvery = 15 * time.Minute
+	statusCheckEvery  = time.Minute
+	statusResendEvery = 15 * time.Minute
 )
 
 func (l *Link) statusMessage(status report.Status) mqtt.Message {
@@ -34,13 +34,13 @@ func (s *session) keepStatus(first report.Status) {
 	for {
 		select {
 		case <-s.restate:
-		case <-time.After(lookEvery):
+		case <-time.After(statusCheckEvery):
 		case <-s.conn.Context().Done():
 			return
 		}
 		status := s.host.Status()
 		told.Watts, told.Headroom = status.Watts, status.Headroom
-		if !reflect.DeepEqual(status, told) || time.Since(toldAt) >= drawEvery {
+		if !reflect.DeepEqual(status, told) || time.Since(toldAt) >= statusResendEvery {
 			told, toldAt = status, time.Now()
 			if s.publishStatus(status) != nil {
 				return

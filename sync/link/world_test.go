@@ -164,7 +164,9 @@ func (w *world) address() string { return w.member.Signer().Name }
 
 // order is a command that holds, unless a test changes it.
 func (w *world) order() message.Message {
-	return message.Message{Fleet: w.admin.Public().Fingerprint(), To: w.address(), Kind: message.KindCancel, ID: message.NewID(), Expires: time.Now().Unix() + 3600}
+	return message.Message{
+		Fleet: w.admin.Public().Fingerprint(), To: w.address(), Kind: message.KindCancel, ID: message.NewID(), Expires: time.Now().Unix() + 3600,
+	}
 }
 
 func (w *world) sign(by message.Signer, m message.Message) []byte {
@@ -181,7 +183,7 @@ func (w *world) post(m message.Message) string {
 }
 
 func (w *world) answer(id string) view.Command {
-	ctx, cancel := context.WithTimeout(w.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(w.t.Context(), timeout)
 	defer cancel()
 	var c view.Command
 	w.eventually("the hub knows of "+id, func() bool {
@@ -198,7 +200,8 @@ func (w *world) publish(topic string, retained bool, payloads ...[]byte) {
 	must(w.t, err)
 	defer conn.Close()
 	for _, payload := range payloads {
-		must(w.t, conn.Publish(w.t.Context(), mqtt.Message{Topic: message.Topic(w.admin.Public().Fingerprint(), "pi", topic), Payload: payload, Retained: retained}))
+		m := mqtt.Message{Topic: message.Topic(w.admin.Public().Fingerprint(), "pi", topic), Payload: payload, Retained: retained}
+		must(w.t, conn.Publish(w.t.Context(), m))
 	}
 }
 
@@ -234,12 +237,12 @@ func (w *world) awaitSync() int64 {
 	return verified.Size
 }
 
-// patience bounds every wait. It is never a measure of speed.
-const patience = 5 * time.Minute
+// timeout bounds every wait. It is never a measure of speed.
+const timeout = 5 * time.Minute
 
 func (w *world) eventually(what string, done func() bool) {
 	w.t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); !done(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			w.t.Fatalf("gave up waiting until %s: %+v", what, w.link.Status())
 		}

@@ -22,7 +22,8 @@ func TestOnlyANodesOwnKeyNamesItsSuccessor(t *testing.T) {
 	origin := Enrolment{Name: "pi-1", Key: first.Public(), LogKey: "log"}
 	enrolled, next := sign(invited, KindEnrol, origin, invite), origin.Successor(second.Public())
 	twice := sign(second, KindEnrol, next.Successor(third.Public()), sign(first, KindEnrol, next, enrolled))
-	if e, _, _, err := ReadEnrolment(twice, admin.Public()); err != nil || e.Address() != "pi-1/"+third.Public().Fingerprint() || e.Origin() != origin.Origin() {
+	if e, _, _, err := ReadEnrolment(twice, admin.Public()); err != nil || e.Address() != "pi-1/"+third.Public().Fingerprint() ||
+		e.Origin() != origin.Origin() {
 		t.Errorf("after two restores: %+v, %v", e, err)
 	}
 

@@ -62,7 +62,8 @@ func (c *Client) Stage(ctx context.Context, write func(io.Writer) error) (Data, 
 
 // Send signs a command for the node at an address. A nil error means that the hub has it on disk.
 func (c *Client) Send(ctx context.Context, address string, kind message.Kind, body any, data Data) (sent view.Command, err error) {
-	signed, err := c.Signer.Sign(message.Message{Fleet: c.Fleet(), To: address, Kind: kind, Expires: time.Now().Add(c.Life).Unix(), Data: data.Blob}, body, data.inline)
+	command := message.Message{Fleet: c.Fleet(), To: address, Kind: kind, Expires: time.Now().Add(c.Life).Unix(), Data: data.Blob}
+	signed, err := c.Signer.Sign(command, body, data.inline)
 	if err == nil {
 		err = c.put(ctx, http.MethodPost, "/commands", signed, &sent)
 	}

@@ -1,5 +1,5 @@
 // Package operator is a person's side of a fleet: their key, and their calls to
-// the hub. It believes what the hub says of a node only where a signature bears it out.
+// the hub. It believes what the hub says of a node only where a signature proves it.
 package operator
 
 import (

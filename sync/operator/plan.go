@@ -84,7 +84,8 @@ type plannedSecret struct {
 func (p plannedSecret) read(name, dir, node string) (s api.Secret, err error) {
 	s.Name = name
 	file := func(path string) api.SecretValue {
-		if path = strings.ReplaceAll(path, "{node}", node); !filepath.IsAbs(path) {
+		path = strings.ReplaceAll(path, "{node}", node)
+		if !filepath.IsAbs(path) {
 			path = filepath.Join(dir, path)
 		}
 		value, readErr := api.ReadSecretFile(path)
@@ -126,20 +127,20 @@ func (p plannedSecret) read(name, dir, node string) (s api.Secret, err error) {
 // TakeVersion returns the wanted version of a config or, for 0, one above any so far. The
 // operator's home remembers the highest, since nodes that are away have yet to report theirs.
 func (c *Client) TakeVersion(ctx context.Context, wanted int64) (int64, error) {
-	const mostBelieved = 1_000_000_000 // so that no hub can have the numbers used up
+	const maxTrusted = 1_000_000_000 // so that a lying hub cannot use up the numbers
 	path := c.home.Path(folder, "config-version")
 	stored, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return 0, err
 	}
-	highest, _ := strconv.ParseInt(strings.TrimSpace(string(stored)), 10, 64) // the nodes know it too
+	highest, _ := strconv.ParseInt(strings.TrimSpace(string(stored)), 10, 64) // if it is damaged, the nodes' reports stand in
 	if wanted == 0 {
 		nodes, err := Get[[]view.Node](ctx, c, "/nodes")
 		if err != nil {
 			return 0, err
 		}
 		for _, n := range nodes {
-			highest = max(highest, min(n.ConfigVersion, mostBelieved))
+			highest = max(highest, min(n.ConfigVersion, maxTrusted))
 		}
 		wanted = highest + 1
 	}

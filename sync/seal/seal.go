@@ -30,7 +30,7 @@ func Secrets(secrets []api.Secret, recipient string) ([]byte, error) {
 	return sealed.Bytes(), err
 }
 
-// Open returns what Seal was given, normalized.
+// Open returns what Secrets was given, normalized.
 func Open(sealed []byte, identity string) (secrets []api.Secret, err error) {
 	if len(sealed) == 0 {
 		return nil, nil

@@ -30,7 +30,8 @@ func TestAHubShowsItsFleetAndDecidesNothingItself(t *testing.T) {
 	ann := consoletest.Visit(t, link.URL).Pair()
 
 	first := consoletest.Decode[console.Page[console.Node]](ann, "api/nodes", nil)
-	if rest := consoletest.Decode[console.Page[console.Node]](ann, "api/nodes?after="+first.Next, nil); len(first.Items) != console.PageSize || len(rest.Items) != 2 || rest.Next != "" {
+	rest := consoletest.Decode[console.Page[console.Node]](ann, "api/nodes?after="+first.Next, nil)
+	if len(first.Items) != console.PageSize || len(rest.Items) != 2 || rest.Next != "" {
 		t.Errorf("after %d nodes came %+v", len(first.Items), rest)
 	}
 	if found := consoletest.Decode[console.Page[console.Node]](ann, "api/nodes?search=Site=site-11", nil).Items; len(found) != 3 {
@@ -50,7 +51,8 @@ func TestAHubShowsItsFleetAndDecidesNothingItself(t *testing.T) {
 
 	p := consoletest.Decode[console.Page[api.Proposal]](ann, "api/proposals", nil).Items[0]
 	ref := "?node=" + p.Node + "&id=" + p.ID
-	if shown := consoletest.Decode[console.Evidence](ann, "api/proposal"+ref, nil); shown.Signed == "" || shown.Enrolment == "" || len(shown.Reads.Items) != console.PageSize || shown.Reads.Items[0].Task != p.Task {
+	shown := consoletest.Decode[console.Evidence](ann, "api/proposal"+ref, nil)
+	if shown.Signed == "" || shown.Enrolment == "" || len(shown.Reads.Items) != console.PageSize || shown.Reads.Items[0].Task != p.Task {
 		t.Errorf("%+v", shown)
 	}
 	ann.Ask("api/proposal/body"+ref, nil).Is(t, 200, "Checkout times out")

@@ -121,7 +121,8 @@ func (b backend) Measure(_ context.Context, page *metrics.Page) error {
 		}
 	}
 	each(page.Gauge("hutch_node_online", "1 while the node is connected."), func(n view.Node) float64 { return metrics.Bool(n.Online) })
-	each(page.Gauge("hutch_node_last_contact_seconds", "The Unix time of its last message."), func(n view.Node) float64 { return float64(max(n.LastContact.Unix(), 0)) })
+	each(page.Gauge("hutch_node_last_contact_seconds", "The Unix time of its last message."),
+		func(n view.Node) float64 { return float64(max(n.LastContact.Unix(), 0)) })
 	each(page.Gauge("hutch_node_backlog_records", "Audit records that it has yet to send."), func(n view.Node) float64 { return float64(n.Backlog) })
 	each(page.Gauge("hutch_node_alarm", "1 if its audit log does not extend the hub's copy."), func(n view.Node) float64 { return metrics.Bool(n.Alarm != "") })
 	each(page.Counter("hutch_audit_records_total", "Records that the hub has verified."), func(n view.Node) float64 { return float64(n.Records) })

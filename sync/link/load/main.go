@@ -38,10 +38,12 @@ func run(args []string) error {
 	return errors.New("give fill HOME RECORDS, or links DIR TOKEN COUNT SECONDS")
 }
 
-// read is a task's record of one. Its path is random, so that it deflates no better than it should.
+// read is the record of one read by a task. Its path is random, so that it deflates no better than it should.
 func read(task string) audit.Record {
 	repo := []string{"shop", "billing", "website", "firmware"}[rand.N(4)]
-	path := []string{fmt.Sprint("issues/", rand.N(10_000)), fmt.Sprintf("pulls/%d/files", rand.N(10_000)), fmt.Sprintf("commits/%012x", rand.Int64N(1<<48))}[rand.N(3)]
+	path := []string{
+		fmt.Sprint("issues/", rand.N(10_000)), fmt.Sprintf("pulls/%d/files", rand.N(10_000)), fmt.Sprintf("commits/%012x", rand.Int64N(1<<48)),
+	}[rand.N(3)]
 	return audit.Record{
 		Kind: audit.Request, Task: task, Method: http.MethodGet, URL: "https://api.git.test/repos/acme/" + repo + "/" + path,
 		Verdict: "read", Rule: "read: https://api.git.test/repos/acme/" + repo + "/**", Status: http.StatusOK, Secret: "GIT_TOKEN",
