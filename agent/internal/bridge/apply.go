@@ -20,7 +20,7 @@ import (
 
 // configVersion is 0 until this fleet has applied a config.
 func (h *host) configVersion() int64 {
-	if last, _ := lastApplied(h.node); last.Fleet == h.member.Admin.Fingerprint() {
+	if last, _ := lastApplied(h.Parts); last.Fleet == h.member.Admin.Fingerprint() {
 		return last.Version
 	}
 	return 0
@@ -44,10 +44,10 @@ func (h *host) readApply(c link.Command) (message.Apply, error) {
 
 // apply keeps a config only if the hub can be reached under it.
 func (h *host) apply(ctx context.Context, c link.Command) (any, error) {
-	if err := endTrial(h.node, errRestarted); err != nil {
+	if err := endTrial(h.Parts, errRestarted); err != nil {
 		return nil, err
 	}
-	last, lastErr := lastApplied(h.node)
+	last, lastErr := lastApplied(h.Parts)
 	order, err := h.readApply(c)
 	if err := errors.Join(lastErr, err); err != nil {
 		return nil, err
@@ -55,31 +55,31 @@ func (h *host) apply(ctx context.Context, c link.Command) (any, error) {
 	if last.Interrupted == c.ID {
 		return nil, fmt.Errorf("rolled back: %w", errRestarted) // the config may be why, so it is not tried again
 	}
-	patience := h.node.Settings().Fleet.Trial // the old one, since the new is not yet known to be sound
-	defer dropSpareCAs(h.node)
+	timeout := h.Config.OrDefault().Fleet.Trial // the old one, since the new is not yet known to be sound
+	defer dropSpareCAs(h.Parts)
 	switch err := h.beginTrial(c, order); {
 	case errors.Is(err, errInForce):
 		return nil, nil
 	case errors.Is(err, yamlfile.ErrUnknownKey):
 		return nil, fmt.Errorf("%w; the node runs hutch %s, so upgrade it if the config is for a newer one", err, h.version)
 	case err != nil:
-		return nil, errors.Join(err, endTrial(h.node, err))
+		return nil, errors.Join(err, endTrial(h.Parts, err))
 	}
-	trying, cancel := context.WithTimeout(ctx, time.Duration(patience))
+	trying, cancel := context.WithTimeout(ctx, time.Duration(timeout))
 	defer cancel()
 	if err = h.link.Prove(trying); err != nil {
-		err = fmt.Errorf("on trial for %v, %w", patience, err)
+		err = fmt.Errorf("on trial for %v, %w", timeout, err)
 	} else {
-		err = h.node.DB.Commit(func(tx *audit.Tx) error {
+		err = h.DB.Commit(func(tx *audit.Tx) error {
 			return errors.Join(c.Done(tx), store.Meta.Put(tx.Tx, appliedKey, applied{Fleet: c.Fleet, Version: order.Version, Command: c.ID}))
 		})
 	}
 	defer h.link.Restate()
 	if err == nil {
-		return nil, endTrial(h.node, nil)
+		return nil, endTrial(h.Parts, nil)
 	}
 	defer h.link.Redial()
-	if undoErr := endTrial(h.node, err); undoErr != nil {
+	if undoErr := endTrial(h.Parts, err); undoErr != nil {
 		return nil, errors.Join(err, undoErr)
 	}
 	return nil, fmt.Errorf("rolled back: %w", err)
@@ -93,9 +93,9 @@ func (h *host) beginTrial(c link.Command, order message.Apply) error {
 	if err != nil {
 		return err
 	}
-	defer h.node.Proposals.Retry() // this may be what an approved write was lacking
-	return h.node.Config.Apply([]byte(order.Config), func(change config.Change, next *config.Config) error {
-		t := trial{Command: c.ID, Version: order.Version, Config: change, Secrets: h.node.Secrets.Replaced(secrets)}
+	defer h.Proposals.Retry() // this may be what an approved write was lacking
+	return h.Config.Apply([]byte(order.Config), func(change config.Change, next *config.Config) error {
+		t := trial{Command: c.ID, Version: order.Version, Config: change, Secrets: h.Secrets.Replaced(secrets)}
 		if order.Version == h.configVersion() {
 			if change.Empty() && reflect.DeepEqual(t.Secrets, secrets) {
 				return errInForce
@@ -109,15 +109,15 @@ func (h *host) beginTrial(c link.Command, order message.Apply) error {
 			}
 			changes = append(changes, "secret "+s.Name)
 		}
-		if err := h.node.DB.Append(audit.Record{
+		if err := h.DB.Append(audit.Record{
 			Kind: audit.Config, Principal: c.Principal(), Message: c.ID, Digest: message.BlobOf([]byte(order.Config)).SHA256,
 			Detail: fmt.Sprintf("apply version %d: %s", order.Version, strings.Join(changes, ", ")),
 		}); err != nil {
 			return err
 		}
-		if err := t.save(h.node); err != nil {
+		if err := trialFile(h.Home).Save(t); err != nil {
 			return err
 		}
-		return h.node.Secrets.Replace(secrets)
+		return h.Secrets.Replace(secrets)
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/hutch/hutch/agent/internal/errkind"
 	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
@@ -21,7 +22,7 @@ import (
 type Fleet struct {
 	// Set by Start.
 	ctx     context.Context
-	node    *node.Node
+	parts   node.Parts
 	version string
 
 	changing sync.Mutex // one join or leave at a time; taken before mu
@@ -33,12 +34,12 @@ type Fleet struct {
 }
 
 // Start runs the node's link until ctx ends. A link that cannot start leaves the node to work alone.
-func Start(ctx context.Context, n *node.Node, version string) *Fleet {
-	f := &Fleet{ctx: ctx, node: n, version: version, stop: func() {}}
+func Start(ctx context.Context, n node.Parts, version string) *Fleet {
+	f := &Fleet{ctx: ctx, parts: n, version: version, stop: func() {}}
 	if err := endTrial(n, errRestarted); err != nil {
 		slog.Error("a config that did not pass its trial is still in force", "error", err)
 	}
-	member, err := link.Joined(n.Home())
+	member, err := link.Joined(n.Home)
 	if member != nil {
 		err = f.start(member)
 	}
@@ -50,11 +51,11 @@ func Start(ctx context.Context, n *node.Node, version string) *Fleet {
 }
 
 func (f *Fleet) start(member *link.Membership) (err error) {
-	h := &host{node: f.node, member: member, version: f.version}
-	if h.link, err = link.Open(f.node.DB, member, h, f.node.Home().Path("incoming")); err != nil {
+	h := &host{Parts: f.parts, member: member, version: f.version}
+	if h.link, err = link.Open(f.parts.DB, member, h, f.parts.Home.Path("incoming")); err != nil {
 		return err
 	}
-	f.node.SetDispatchers(h.link.MayDispatch)
+	f.parts.Schedules.SetDispatchers(h.link.MayDispatch)
 	ctx, cancel := context.WithCancel(f.ctx)
 	var running sync.WaitGroup
 	running.Go(func() { h.link.Run(ctx) })
@@ -97,7 +98,7 @@ func (f *Fleet) Join(ctx context.Context, request api.Join) (*api.Link, error) {
 	defer f.changing.Unlock()
 	token, err := link.ParseToken(request.Token)
 	if err != nil {
-		return nil, node.Invalid(err)
+		return nil, errkind.Invalid(err)
 	}
 	reach, over := &token.Broker, request.Broker
 	reach.Username, reach.Password = cmp.Or(over.Username, reach.Username), cmp.Or(over.Password, reach.Password)
@@ -105,20 +106,20 @@ func (f *Fleet) Join(ctx context.Context, request api.Join) (*api.Link, error) {
 	if len(over.URLs) > 0 {
 		reach.URLs = over.URLs
 	}
-	member, err := token.Enrol(request.Name, f.node.DB.Key(), slices.Compact(slices.Sorted(slices.Values(request.Allows))))
+	member, err := token.Enrol(request.Name, f.parts.DB.Key(), slices.Compact(slices.Sorted(slices.Values(request.Allows))))
 	if err != nil {
-		return nil, node.Invalid(err)
+		return nil, errkind.Invalid(err)
 	}
-	before, _ := link.Joined(f.node.Home())
+	before, _ := link.Joined(f.parts.Home)
 	if before != nil && before.CameBy(token) {
 		// The same token again, as at each boot: only the way to the broker and the opt-ins can change.
 		before.Broker, before.Allows = member.Broker, member.Allows
 		member = before
 	} else if before != nil && !request.Replace {
-		return nil, node.Invalid(fmt.Errorf("this node is %s in fleet %s already (add --replace to enrol it anew)", before.Name, before.Admin.Fingerprint()))
+		return nil, errkind.Invalid(fmt.Errorf("this node is %s in fleet %s already (add --replace to enrol it anew)", before.Name, before.Admin.Fingerprint()))
 	}
 	f.Stop()
-	if err := errors.Join(member.Save(f.node.Home()), f.start(member)); err != nil {
+	if err := errors.Join(member.Save(f.parts.Home), f.start(member)); err != nil {
 		return nil, err
 	}
 	status := f.awaitWelcome(ctx)
@@ -126,7 +127,7 @@ func (f *Fleet) Join(ctx context.Context, request api.Join) (*api.Link, error) {
 		return status, nil
 	}
 	// An earlier enrolment is not taken up again, since its stored ids are gone and its commands could be replayed.
-	return nil, errors.Join(node.Invalid(fmt.Errorf("the hub refuses, so the node is in no fleet: %s", status.Refused)), f.leave("the hub"))
+	return nil, errors.Join(errkind.Invalid(fmt.Errorf("the hub refuses, so the node is in no fleet: %s", status.Refused)), f.leave("the hub"))
 }
 
 func (f *Fleet) awaitWelcome(ctx context.Context) *api.Link {
@@ -151,7 +152,7 @@ func (f *Fleet) Leave(principal string) error {
 	f.changing.Lock()
 	defer f.changing.Unlock()
 	if f.Status() == nil {
-		return node.Invalid(errors.New("this node is in no fleet"))
+		return errkind.Invalid(errors.New("this node is in no fleet"))
 	}
 	return f.leave(principal)
 }
@@ -161,5 +162,5 @@ func (f *Fleet) leave(principal string) error {
 	f.mu.Lock()
 	f.problem = nil
 	f.mu.Unlock()
-	return errors.Join(f.node.DB.Append(audit.Record{Kind: audit.Fleet, State: "left", Principal: principal}), link.Forget(f.node.Home()))
+	return errors.Join(f.parts.DB.Append(audit.Record{Kind: audit.Fleet, State: "left", Principal: principal}), link.Forget(f.parts.Home))
 }

@@ -11,8 +11,10 @@ import (
 	"os"
 	"runtime"
 
+	"github.com/hutch/hutch/agent/internal/events"
 	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/agent/internal/tasklog"
+	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/text"
@@ -23,38 +25,49 @@ import (
 
 // host implements link.Host.
 type host struct {
-	node    *node.Node
+	node.Parts
 	member  *link.Membership
 	version string
 	link    *link.Link // set before it runs
 }
 
-func everyone(uint32) bool { return true }
+// load counts the live tasks by state, and names those that were dispatched for someone to follow.
+func (h *host) load() (counts map[api.State]int, dispatched []string) {
+	counts = map[api.State]int{}
+	h.Tasks.EachLive(func(r *taskstore.Record) {
+		counts[r.State]++
+		if r.OwnerUID == taskstore.FleetUID && r.Schedule == "" && r.State != api.Parked {
+			dispatched = append(dispatched, r.ID)
+		}
+	})
+	return counts, dispatched
+}
 
 func (h *host) Status() report.Status {
-	counts, _ := h.node.Load()
-	power := h.node.Power()
+	counts, _ := h.load()
+	power := h.Energy.Report()
 	round := func(watts float64) float64 { return math.Round(watts*10) / 10 }
 	status := report.Status{
-		Version: h.version, Arch: runtime.GOARCH, Board: power.Board, Labels: h.node.Settings().Labels, Models: h.node.Models(), ConfigVersion: h.configVersion(),
+		Version: h.version, Arch: runtime.GOARCH, Board: power.Board, Labels: h.Config.OrDefault().Labels,
+		Models: h.Models.Names(), ConfigVersion: h.configVersion(),
 		Load: report.Load{Running: counts[api.Running], Queued: counts[api.Queued], Parked: counts[api.Parked]},
 		Draw: report.Draw{Watts: round(power.Watts), Estimated: power.Estimated, Budget: power.Budget},
 	}
 	if power.Headroom != nil {
 		status.Headroom = new(round(*power.Headroom))
 	}
-	for _, problem := range h.node.Problems() {
+	for _, problem := range h.Health.Problems() {
 		status.Problems = append(status.Problems, text.Clip(problem, 300))
 	}
 	return status
 }
 
 func (h *host) Settings() link.Settings {
-	fleet := h.node.Settings().Fleet
+	fleet := h.Config.OrDefault().Fleet
 	settings := link.Settings{Broker: h.member.Broker, PushDaily: int64(fleet.PushDaily), KeepRecords: int64(fleet.KeepRecords)}
-	if _, err := h.node.Config.Current(); err != nil {
+	if _, err := h.Config.Current(); err != nil {
 		settings.KeepRecords = math.MaxInt64 // the default may be less than the owner wants
-	} else if h.node.LogIsLarge() {
+	} else if h.Budget.LogIsLarge() {
 		settings.KeepRecords = 0 // the hub's copy has to do
 	}
 	if fleet.Brokers != nil {
@@ -64,8 +77,8 @@ func (h *host) Settings() link.Settings {
 }
 
 func (h *host) Activity() link.Activity {
-	changed := h.node.Changed()
-	counts, dispatched := h.node.Load()
+	changed := h.Tasks.Changed()
+	counts, dispatched := h.load()
 	return link.Activity{Watched: dispatched, Busy: counts[api.Running] > 0, Changed: changed}
 }
 
@@ -75,7 +88,7 @@ func (h *host) Source(kind report.Kind, id string) (source *link.Source, err err
 		source, err = h.proposalSource(kind, id)
 	case report.KindSchedules:
 		var schedules []api.Schedule
-		if schedules, err = h.node.Schedules(everyone); err == nil {
+		if schedules, err = h.Schedules.List(taskstore.Everyone); err == nil {
 			source, err = document(schedules)
 		}
 	default:
@@ -93,7 +106,7 @@ func document(value any) (*link.Source, error) {
 }
 
 func (h *host) taskSource(kind report.Kind, id string) (source *link.Source, err error) {
-	t, err := h.node.Report(id)
+	t, err := h.Tasks.Report(id)
 	if err != nil {
 		return nil, err
 	}
@@ -105,18 +118,20 @@ func (h *host) taskSource(kind report.Kind, id string) (source *link.Source, err
 	switch {
 	case kind == report.KindTask:
 		const mostCheckpoints = 100
-		checkpoints, _ := h.node.Checkpoints(id) // the task is worth reporting without them
+		checkpoints, _ := h.Tasks.Checkpoints(id) // the task is worth reporting without them
 		task.Checkpoints = checkpoints[max(0, len(checkpoints)-mostCheckpoints):]
 		source, err = document(task)
 	case t.Log == nil:
 		return nil, nil
 	case kind == report.KindLog:
-		source = &link.Source{Version: task.Version, Size: t.Log.End(), Read: func(offset int64, room int) ([]byte, int64, error) { return readLog(t.Log, offset, room) }}
+		source = &link.Source{Version: task.Version, Size: t.Log.End(), Read: func(offset int64, room int) ([]byte, int64, error) {
+			return readLog(t.Log, offset, room)
+		}}
 	default:
 		return &link.Source{Version: task.Version, Size: t.OutputsSize, Read: func(offset int64, room int) ([]byte, int64, error) {
 			open := func() (*os.File, error) { return os.Open(t.OutputsPath) }
 			if offset == 0 { // the check reads all of it, so it is made once
-				open = func() (*os.File, error) { return h.node.OpenOutputs(id) }
+				open = func() (*os.File, error) { return h.Tasks.OpenOutputs(id) }
 			}
 			return readFile(open, t.OutputsSize, offset, room)
 		}}, nil
@@ -129,7 +144,7 @@ func readLog(log *tasklog.Log, offset int64, room int) ([]byte, int64, error) {
 	var lines bytes.Buffer
 	var err error
 	next := log.ReadPart(offset, func(record channel.Record) bool {
-		err = json.NewEncoder(&lines).Encode(node.EventOf(record))
+		err = json.NewEncoder(&lines).Encode(events.Of(record))
 		return err == nil && lines.Len() < room
 	})
 	if next <= offset {
@@ -148,8 +163,7 @@ func readFile(open func() (*os.File, error), size, offset int64, room int) ([]by
 }
 
 func (h *host) proposalSource(kind report.Kind, id string) (*link.Source, error) {
-	book := h.node.Proposals
-	e, err := book.Get(id)
+	e, err := h.Proposals.Get(id)
 	if err != nil {
 		return nil, err
 	}
@@ -167,10 +181,10 @@ func (h *host) proposalSource(kind report.Kind, id string) (*link.Source, error)
 	}
 	var sections []section
 	if e.BodySize <= report.MaxBody {
-		sections = append(sections, section{e.BodySize, func() (*os.File, error) { return book.Body(e) }})
+		sections = append(sections, section{e.BodySize, func() (*os.File, error) { return h.Proposals.Body(e) }})
 	}
 	for _, a := range e.Attachments {
-		sections = append(sections, section{a.Size, func() (*os.File, error) { return book.Attachment(e, a.Name) }})
+		sections = append(sections, section{a.Size, func() (*os.File, error) { return h.Proposals.Attachment(e, a.Name) }})
 	}
 	source := &link.Source{Version: report.BodyVersion}
 	for _, s := range sections {

@@ -11,7 +11,8 @@ import (
 	"io"
 
 	"github.com/hutch/hutch/agent/internal/gate"
-	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/agent/internal/queue"
+	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/grant"
@@ -31,8 +32,8 @@ func decode[Body any](encoded []byte) (body Body, err error) {
 	return body, nil
 }
 
-func principal(c link.Command) node.Principal {
-	return node.Principal{UID: node.FleetUID, Name: c.Principal()}
+func principal(c link.Command) taskstore.Principal {
+	return taskstore.Principal{UID: taskstore.FleetUID, Name: c.Principal()}
 }
 
 func (h *host) Screen(c link.Command) (needsData bool, err error) {
@@ -63,26 +64,26 @@ func (h *host) Obey(ctx context.Context, c link.Command) (result any, err error)
 		if err != nil {
 			return nil, err
 		}
-		return nil, h.node.SetPower(c.Principal(), change, c.Done)
+		return nil, h.Energy.SetLimits(c.Principal(), change, c.Done)
 	}
 	target, err := decode[message.Target](c.Body)
 	if err != nil {
 		return nil, err
 	}
 	if c.Kind == message.KindUnschedule {
-		return nil, h.node.RemoveSchedule(principal(c), target.Schedule, c.Done)
+		return nil, h.Schedules.Remove(principal(c), target.Schedule, c.Done)
 	}
 	// The owner's tasks may be trusted with more than the policy allows, so they are not the fleet's to steer.
-	found, _, err := h.node.Find(target.Task, func(owner uint32) bool { return owner == node.FleetUID })
+	found, _, err := h.Tasks.Find(target.Task, func(owner uint32) bool { return owner == taskstore.FleetUID })
 	switch {
 	case err != nil || found.ID != target.Task:
 		return nil, fmt.Errorf("the node has no task %.40s from the fleet", target.Task)
 	case c.Kind == message.KindCancel:
-		_, err = h.node.Cancel(principal(c), found.ID)
+		_, err = h.Queue.Cancel(principal(c), found.ID)
 		return nil, err
 	}
 	done := func(tx *audit.Tx, sent []api.EarlierWrite) error { return c.DoneWith(tx, sent) }
-	_, err = h.node.Rewind(principal(c), found.ID, api.Restore{Checkpoint: target.Checkpoint, Skip: target.Skip}, done)
+	_, err = h.Queue.Rewind(principal(c), found.ID, api.Restore{Checkpoint: target.Checkpoint, Skip: target.Skip}, done)
 	return nil, err
 }
 
@@ -90,10 +91,10 @@ func (h *host) screenDispatch(c link.Command) error {
 	if !message.IsTaskID(c.ID) {
 		return errors.New("the id of a dispatch becomes the task's, so it must be 12 small hexadecimal digits")
 	}
-	if _, err := h.node.Report(c.ID); !errors.Is(err, store.ErrNotFound) {
+	if _, err := h.Tasks.Report(c.ID); !errors.Is(err, store.ErrNotFound) {
 		return cmp.Or(err, link.ErrTaskExists)
 	}
-	cfg, err := h.node.Config.Current()
+	cfg, err := h.Config.Current()
 	if err != nil {
 		return err
 	}
@@ -101,7 +102,7 @@ func (h *host) screenDispatch(c link.Command) error {
 		return fmt.Errorf("the inputs are larger than %v (limits.inputs in hutch.yaml)", cfg.Limits.Inputs)
 	}
 	if c.Data != nil && len(c.Bytes) == 0 {
-		if err := h.node.CheckSpace(2 * c.Data.Size); err != nil { // it is fetched, and then copied
+		if err := h.Budget.Check(2 * c.Data.Size); err != nil { // it is fetched, and then copied
 			return err
 		}
 	}
@@ -115,7 +116,7 @@ func (h *host) screenDispatch(c link.Command) error {
 // readTask refuses a task that asks for more than the policy allows, rather than let it fail halfway.
 func (h *host) readTask(encoded []byte) (task.Spec, error) {
 	spec, err := decode[task.Spec](encoded)
-	cfg, configErr := h.node.Config.Current()
+	cfg, configErr := h.Config.Current()
 	if err := cmp.Or(err, configErr); err != nil {
 		return spec, err
 	}
@@ -138,7 +139,7 @@ func (h *host) dispatch(ctx context.Context, c link.Command) error {
 	dispatch, err := decode[message.Dispatch](c.Body)
 	inputs := c.Content
 	if err == nil && dispatch.Task == nil {
-		limit := h.node.Settings().Limits.TaskFile
+		limit := h.Config.OrDefault().Limits.TaskFile
 		head := bufio.NewReader(io.LimitReader(c.Content, 2*int64(limit)))
 		if dispatch.Task, err = head.ReadBytes('\n'); err != nil {
 			err = fmt.Errorf("the dispatch has no task, or one larger than %v (limits.task_file in hutch.yaml)", limit)
@@ -150,7 +151,8 @@ func (h *host) dispatch(ctx context.Context, c link.Command) error {
 	}
 	spec, err := h.readTask(dispatch.Task)
 	if err == nil {
-		_, err = h.node.Dispatch(ctx, principal(c), c.ID, api.Submission{Spec: spec}, inputs, c.Done)
+		origin := queue.Origin{Adjust: func(r *taskstore.Record) { r.ID = c.ID }, Along: c.Done}
+		_, err = h.Queue.SubmitFor(ctx, principal(c), api.Submission{Spec: spec}, inputs, origin)
 	}
 	return err
 }
@@ -165,11 +167,11 @@ func (h *host) decide(c link.Command) error {
 	if len(decision.Reason) > maxReason || decision.Node != h.member.Name {
 		return fmt.Errorf("a decision must name the node %s, and give a reason of at most %d bytes", h.member.Name, maxReason)
 	}
-	e, err := h.node.Proposals.Get(decision.Proposal)
+	e, err := h.Proposals.Get(decision.Proposal)
 	if err != nil {
 		return err
 	}
 	decision.Node = e.Node // hutch.yaml may call the node something else
-	_, err = h.node.Proposals.DecideWith(decision, c.Principal(), c.Done)
+	_, err = h.Proposals.DecideWith(decision, c.Principal(), c.Done)
 	return err
 }

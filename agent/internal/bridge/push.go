@@ -38,17 +38,17 @@ func (h *host) readPush(c link.Command) (cargo, *config.Config, error) {
 		return nil, nil, errors.New("this node takes no images or models from its fleet (join again on the board, with --allow push)")
 	}
 	order, err := decode[message.Push](c.Body)
-	cfg, configErr := h.node.Config.Current()
+	cfg, configErr := h.Config.Current()
 	if err := cmp.Or(err, configErr); err != nil {
 		return nil, nil, err
 	}
 	switch order.What {
 	case api.PushImage:
 		settings, err := decode[api.PushedImage](order.Settings)
-		return pushedImage{h.node, order.Name, settings}, cfg, err
+		return pushedImage{h.Parts, order.Name, settings}, cfg, err
 	case api.PushModel:
 		settings, err := decode[api.PushedModel](order.Settings)
-		return pushedModel{h.node, order.Name, settings}, cfg, err
+		return pushedModel{h.Parts, order.Name, settings}, cfg, err
 	}
 	return nil, nil, fmt.Errorf("hutch %s takes an image or a model, and no %.40q (is the push for a newer hutch?)", h.version, order.What)
 }
@@ -65,7 +65,7 @@ func (h *host) screenPush(c link.Command) (needsData bool, err error) {
 	if !needsData {
 		return false, h.keepReceipt(c, pushed.stored()) // now, since the command will not have its data later
 	}
-	if err := h.node.CheckSpace(2 * c.Data.Size); err != nil {
+	if err := h.Budget.Check(2 * c.Data.Size); err != nil {
 		return true, fmt.Errorf("a push needs twice its size: %w", err)
 	}
 	return true, nil
@@ -81,7 +81,7 @@ func (h *host) push(ctx context.Context, c link.Command) (any, error) {
 		return map[string]bool{"skipped": true}, nil
 	}
 	var stored func()
-	c.Content, stored = h.node.Store(c.Content)
+	c.Content, stored = h.Budget.Spool(c.Content)
 	defer stored()
 	err = pushed.keep(ctx, cfg, c)
 	if err == nil && c.Data != nil {
@@ -93,20 +93,20 @@ func (h *host) push(ctx context.Context, c link.Command) (any, error) {
 var errGone = errors.New("the node had it when the push came, and has it no longer (send it again)")
 
 type pushedImage struct {
-	node *node.Node
+	node.Parts
 	name string
 	api.PushedImage
 }
 
 func (p pushedImage) screen(cfg *config.Config, data message.Blob) (bool, error) {
-	have, err := p.node.Images.Get(p.name)
+	have, err := p.Images.Get(p.name)
 	same := err == nil && have.Arch == p.Arch && (oci.CameIn(have, data.SHA256) || p.Digest != "" && oci.Digest(have) == p.Digest)
 	switch {
 	case p.Arch != runtime.GOARCH:
 		return false, fmt.Errorf("the image is for %.20q, and this node is %s", p.Arch, runtime.GOARCH)
 	case have.BuiltIn:
 		return false, fmt.Errorf("image %s is built in and cannot be replaced (choose another name)", p.name)
-	case same && p.node.Images.Recheck(context.Background(), have, integrity.Now) == nil:
+	case same && p.Images.Recheck(context.Background(), have, integrity.Now) == nil:
 		return false, nil
 	case data.Size > int64(cfg.Limits.Image):
 		return false, fmt.Errorf("the image is larger than %v (raise limits.image)", cfg.Limits.Image)
@@ -114,34 +114,34 @@ func (p pushedImage) screen(cfg *config.Config, data message.Blob) (bool, error)
 	return true, nil
 }
 
-func (p pushedImage) stored() identity { return imageIdentity(p.node, p.name) }
+func (p pushedImage) stored() identity { return imageIdentity(p.Parts, p.name) }
 
 func (p pushedImage) keep(ctx context.Context, cfg *config.Config, c link.Command) error {
 	if c.Data == nil {
-		if have, err := p.node.Images.Get(p.name); err != nil || oci.Digest(have) != p.Digest {
+		if have, err := p.Images.Get(p.name); err != nil || oci.Digest(have) != p.Digest {
 			return errGone
 		}
 		return nil
 	}
-	if err := p.node.DB.Admit(ctx); err != nil {
+	if err := p.DB.Admit(ctx); err != nil {
 		return err
 	}
-	made, err := oci.Unpack(ctx, p.node.Images, p.name, c.Data.SHA256, int64(cfg.Limits.Image), c.Content)
+	made, err := oci.Unpack(ctx, p.Images, p.name, c.Data.SHA256, int64(cfg.Limits.Image), c.Content)
 	if err != nil {
 		return err
 	}
-	return p.node.DB.Append(audit.Record{Kind: audit.Config, Principal: c.Principal(), Image: made.Digest, Detail: fmt.Sprintf("import image %s from %s", made.Name, made.Source)})
+	return p.DB.Append(audit.Record{Kind: audit.Config, Principal: c.Principal(), Image: made.Digest, Detail: fmt.Sprintf("import image %s from %s", made.Name, made.Source)})
 }
 
 type pushedModel struct {
-	node *node.Node
+	node.Parts
 	name string
 	api.PushedModel
 }
 
 // own opens the node's copy, under whatever name it has one that is sound.
 func (p pushedModel) own() (file *os.File, labels []string, err error) {
-	for _, m := range p.node.ModelsWith(p.Digest) {
+	for _, m := range p.Models.WithDigest(p.Digest) {
 		if message.BlobOf(api.LabelsLine(m.Words)).SHA256 != p.Labels {
 			continue
 		}
@@ -159,7 +159,7 @@ func (p pushedModel) screen(cfg *config.Config, data message.Blob) (bool, error)
 	if err := cmp.Or(model.CheckName(p.name), p.Settings.Validate()); err != nil {
 		return false, err
 	}
-	if room := p.node.ModelRoom(); data.Size > room {
+	if room := p.Models.MaxSize(); data.Size > room {
 		return false, fmt.Errorf("the model is larger than the %d MiB that all models have (raise infer.memory)", room>>20)
 	}
 	if file, _, err := p.own(); err == nil {
@@ -179,7 +179,7 @@ func (p pushedModel) keep(ctx context.Context, _ *config.Config, c link.Command)
 			return err
 		}
 		defer file.Close()
-		weights = io.NewSectionReader(file, 0, p.node.ModelRoom()+1)
+		weights = io.NewSectionReader(file, 0, p.Models.MaxSize()+1)
 	} else {
 		head := bufio.NewReader(io.LimitReader(c.Content, api.MaxNewModel))
 		if line, err := head.ReadBytes('\n'); err != nil || json.Unmarshal(line, &given.Labels) != nil {
@@ -187,10 +187,10 @@ func (p pushedModel) keep(ctx context.Context, _ *config.Config, c link.Command)
 		}
 		weights = io.MultiReader(head, c.Content)
 	}
-	if have := p.node.AddedModel(p.name); have != nil && c.IsRepair() { // its settings may have been changed on the board
+	if have := p.Models.Added(p.name); have != nil && c.IsRepair() { // its settings may have been changed on the board
 		given.Settings, given.Labels = have.Settings, have.Words
 		given.Settings.File = ""
 	}
-	_, err = p.node.AddModel(ctx, principal(c), p.name, given, weights)
+	_, err = p.Models.Add(ctx, c.Principal(), p.name, given, weights)
 	return err
 }

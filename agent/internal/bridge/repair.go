@@ -38,7 +38,7 @@ type identity struct {
 	Source string `json:"source,omitempty"`
 }
 
-func imageIdentity(n *node.Node, name string) identity {
+func imageIdentity(n node.Parts, name string) identity {
 	img := n.Images.Record(name)
 	return identity{img.Digest, img.Source}
 }
@@ -58,7 +58,7 @@ func (h *host) keepReceipt(c link.Command, stored identity) error {
 			outdated = append(outdated, r.key())
 		}
 	}
-	return h.node.DB.Commit(func(tx *audit.Tx) (err error) {
+	return h.DB.Commit(func(tx *audit.Tx) (err error) {
 		for _, key := range outdated {
 			err = errors.Join(err, receipts.In(tx.Tx).Delete([]byte(key)))
 		}
@@ -67,7 +67,7 @@ func (h *host) keepReceipt(c link.Command, stored identity) error {
 }
 
 func (h *host) receipts() (all []receipt) {
-	_ = h.node.DB.View(func(tx *bolt.Tx) error {
+	_ = h.DB.View(func(tx *bolt.Tx) error {
 		return receipts.In(tx).ForEach(func(_, encoded []byte) error {
 			var r receipt
 			if json.Unmarshal(encoded, &r) == nil {
@@ -85,12 +85,12 @@ func (h *host) standing(r receipt) (holds, damaged bool) {
 	var problem error
 	var hasFile bool
 	if r.What == api.PushImage {
-		now, problem, hasFile = imageIdentity(h.node, r.Name), h.node.Images.Problem(r.Name), h.node.Images.HasFile(r.Stored.Digest)
+		now, problem, hasFile = imageIdentity(h.Parts, r.Name), h.Images.Problem(r.Name), h.Images.HasFile(r.Stored.Digest)
 	} else {
-		if m := h.node.AddedModel(r.Name); m != nil {
+		if m := h.Models.Added(r.Name); m != nil {
 			now.Digest = m.Digest
 		}
-		problem, hasFile = h.node.ModelProblem(r.Name), h.node.HasModelFile(r.Stored.Digest)
+		problem, hasFile = h.Models.Problem(r.Name), h.Models.HasFile(r.Stored.Digest)
 	}
 	damaged = errors.Is(problem, integrity.ErrDamaged)
 	// A damaged record identifies nothing. But had the name been given to something else, the pushed file would be gone.
@@ -139,9 +139,9 @@ func (h *host) repairPushed(ctx context.Context) {
 		}
 		tried = still
 		select {
-		case <-h.node.Images.DamageFound():
+		case <-h.Images.DamageFound():
 			clear(tried) // it may be new damage to something that was repaired
-		case <-h.node.ModelDamageFound():
+		case <-h.Models.DamageFound():
 			clear(tried)
 		case <-time.After(time.Minute): // a damaged record gives no signal
 		case <-ctx.Done():
@@ -160,7 +160,7 @@ func (h *host) repair(r receipt) error {
 		return nil
 	}
 	detail := r.key() + " is damaged, so the node repeats the push that brought it"
-	if err := h.node.DB.Append(audit.Record{Kind: audit.Config, Digest: r.Stored.Digest, Detail: detail}); err != nil {
+	if err := h.DB.Append(audit.Record{Kind: audit.Config, Digest: r.Stored.Digest, Detail: detail}); err != nil {
 		return err
 	}
 	h.link.Repair(r.Signer, r.Body, r.Data)

@@ -1,7 +1,6 @@
 package bridge
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,13 +13,11 @@ import (
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/store"
 )
 
-const (
-	appliedKey = "applied"
-	trialFile  = "trial.json"
-)
+const appliedKey = "applied"
 
 // applied is the last config that passed its trial. Storing it is what makes that config stay.
 type applied struct {
@@ -31,7 +28,7 @@ type applied struct {
 	Interrupted string `json:"interrupted,omitempty"`
 }
 
-func lastApplied(n *node.Node) (last applied, err error) {
+func lastApplied(n node.Parts) (last applied, err error) {
 	err = n.DB.View(func(tx *bolt.Tx) error { return store.Meta.Get(tx, appliedKey, &last) })
 	if errors.Is(err, store.ErrNotFound) {
 		err = nil
@@ -48,27 +45,27 @@ type trial struct {
 	Secrets []api.Secret  `json:"secrets"` // as they were
 }
 
-func (t trial) save(n *node.Node) error {
-	encoded, _ := json.Marshal(t)
-	return durable.WriteFile(n.Home().Path(trialFile), encoded)
+func trialFile(dir home.Dir) durable.JSONFile {
+	return durable.JSONFile{Path: dir.Path("trial.json"), Format: 1}
 }
 
 var errRestarted = errors.New("the node crashed or lost power while the config was on trial")
 
 // endTrial rolls back the config that is on trial, if there is one and it has not passed. Each step can be repeated after a crash.
-func endTrial(n *node.Node, cause error) error {
-	path := n.Home().Path(trialFile)
-	encoded, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
+func endTrial(n node.Parts, cause error) error {
+	var t trial
+	file := trialFile(n.Home)
+	switch err := file.Load(&t); {
+	case errors.Is(err, fs.ErrNotExist):
 		return nil
-	}
-	last, lastErr := lastApplied(n)
-	if err := errors.Join(err, lastErr); err != nil {
+	case errors.Is(err, durable.ErrBadJSON):
+		return fmt.Errorf("%w, so a config cannot be rolled back (check hutch.yaml and the secrets, and remove that file)", err)
+	case err != nil:
 		return err
 	}
-	var t trial
-	if json.Unmarshal(encoded, &t) != nil { // its error could quote a secret
-		return fmt.Errorf("%s is damaged, so a config cannot be rolled back (check hutch.yaml and the secrets, and remove that file)", path)
+	last, err := lastApplied(n)
+	if err != nil {
+		return err
 	}
 	if t.Command != last.Command {
 		if err := errors.Join(n.Config.Undo(t.Config), n.Secrets.Replace(t.Secrets)); err != nil {
@@ -85,12 +82,12 @@ func endTrial(n *node.Node, cause error) error {
 			return err
 		}
 	}
-	return errors.Join(os.Remove(path), durable.Sync(string(n.Home())))
+	return errors.Join(file.Remove(), durable.Sync(string(n.Home)))
 }
 
 // dropSpareCAs leaves them while a rollback may need them.
-func dropSpareCAs(n *node.Node) {
-	if _, err := os.Stat(n.Home().Path(trialFile)); errors.Is(err, fs.ErrNotExist) {
+func dropSpareCAs(n node.Parts) {
+	if _, err := os.Stat(trialFile(n.Home).Path); errors.Is(err, fs.ErrNotExist) {
 		n.Config.DropSpareCAs()
 	}
 }

@@ -20,20 +20,20 @@ import (
 )
 
 // Node checks a running node from within, with the rights that it has.
-func Node(ctx context.Context, n *node.Node) []Finding {
-	state := found(OK, "node-ok", "the node is running in %s", n.Home())
+func Node(ctx context.Context, n node.Parts) []Finding {
+	state := found(OK, "node-ok", "the node is running in %s", n.Home)
 	if err := n.DB.Err(); err != nil {
 		state = found(Failure, "node-cannot-audit", "the node refuses work, since it cannot audit: %v", err).
 			remedy("Free some space in the state folder, or mend its disk.")
 	}
 	cfg, settings := checkConfig(n.Config)
 	// The disk goes first: a new template would keep it busy.
-	disk := checkDisk(ctx, string(n.Home()))
+	disk := checkDisk(ctx, string(n.Home))
 	var vms []Finding
-	if all, ok := n.Driver().(*drivers.Switch); ok {
+	if all, ok := n.Driver.(*drivers.Switch); ok {
 		vms = examine(ctx, all, vm.Accel(cfg.VM.Accel))
 	}
-	return slices.Concat([]Finding{state, settings}, vms, disk, []Finding{checkCgroups(true)}, checkSensors(n.Power()), checkFleet(ctx, n.Home(), cfg))
+	return slices.Concat([]Finding{state, settings}, vms, disk, []Finding{checkCgroups(true)}, checkSensors(n.Energy.Report()), checkFleet(ctx, n.Home, cfg))
 }
 
 // Without checks as much as the caller can, for a node that failed to with cause. It leaves the node's files as they are.

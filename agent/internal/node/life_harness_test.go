@@ -14,7 +14,10 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/hutch/hutch/agent/internal/bridge"
+	"github.com/hutch/hutch/agent/internal/events"
 	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/config"
@@ -26,7 +29,7 @@ import (
 
 // This is the only file of the life tests that opens a node or calls it.
 
-var owner = node.Principal{UID: uint32(os.Getuid()), Name: "ann", Admin: true}
+var owner = taskstore.Principal{UID: uint32(os.Getuid()), Name: "ann", Admin: true}
 
 // rig is a real node, with its gate, approvals and database, on fake VMs and with one upstream on loopback.
 type rig struct {
@@ -53,7 +56,7 @@ func newRig(t *testing.T, settings string) *rig {
 
 func (r *rig) start() {
 	r.t.Helper()
-	n, err := node.Open(r.home, config.NewFile(r.home.Config()), r.vms, "")
+	n, err := node.Open(node.Setup{Home: r.home, Config: config.NewFile(r.home.Config()), Driver: r.vms, Hub: bridge.Hub(r.home)})
 	r.must(err)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -104,14 +107,14 @@ func (r *rig) submit(keys string, scripts ...string) (id string) {
 	}
 	spec, err := task.Parse("life.yaml", []byte(file))
 	r.must(err)
-	submitted, err := r.node.Submit(r.t.Context(), owner, api.Submission{Spec: *spec}, strings.NewReader(""))
+	submitted, err := r.node.Queue.Submit(r.t.Context(), owner, api.Submission{Spec: *spec}, strings.NewReader(""))
 	r.must(err)
 	return submitted.ID
 }
 
 func (r *rig) task(id string) api.Task {
 	r.t.Helper()
-	found, _, err := r.node.Find(id, func(uint32) bool { return true })
+	found, _, err := r.node.Tasks.Find(id, func(uint32) bool { return true })
 	r.must(err)
 	return found
 }
@@ -119,7 +122,7 @@ func (r *rig) task(id string) api.Task {
 // log returns one stream of a task's log.
 func (r *rig) log(id, stream string) (text string) {
 	r.t.Helper()
-	r.must(r.node.Events(r.t.Context(), id, node.Watch{Log: true}, func(event api.Event) error {
+	r.must(r.node.Events.Follow(r.t.Context(), id, events.Watch{Log: true}, func(event api.Event) error {
 		if event.Stream == stream {
 			text += string(event.Data)
 		}
@@ -132,7 +135,7 @@ func (r *rig) log(id, stream string) (text string) {
 func (r *rig) outputs(id string) (files string) {
 	r.t.Helper()
 	var packed bytes.Buffer
-	r.must(r.node.Outputs(id, &packed))
+	r.must(r.node.Tasks.Outputs(id, &packed))
 	for archive := tar.NewReader(&packed); ; {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -148,14 +151,14 @@ func (r *rig) outputs(id string) (files string) {
 // checkpoints is the names of a task's checkpoints, oldest first.
 func (r *rig) checkpoints(id string) string {
 	r.t.Helper()
-	listed, err := r.node.Checkpoints(id)
+	listed, err := r.node.Tasks.Checkpoints(id)
 	r.must(err)
 	return words(listed, func(c api.Checkpoint) any { return c.Name })
 }
 
 func (r *rig) proposals(id string) []api.Proposal {
 	r.t.Helper()
-	listed, err := r.node.ProposalsUnder(id)
+	listed, err := r.node.Tasks.ProposalsUnder(id)
 	r.must(err)
 	return listed
 }
@@ -176,20 +179,20 @@ func (r *rig) decide(p api.Proposal, verdict api.Verdict) error {
 
 func (r *rig) cancel(id string) {
 	r.t.Helper()
-	_, err := r.node.Cancel(owner, id)
+	_, err := r.node.Queue.Cancel(owner, id)
 	r.must(err)
 }
 
 func (r *rig) rewind(id, checkpoint string) api.Restored {
 	r.t.Helper()
-	restored, err := r.node.Rewind(owner, id, api.Restore{Checkpoint: checkpoint}, nil)
+	restored, err := r.node.Queue.Rewind(owner, id, api.Restore{Checkpoint: checkpoint}, nil)
 	r.must(err)
 	return restored
 }
 
 func (r *rig) fork(id, checkpoint string) api.Restored {
 	r.t.Helper()
-	restored, err := r.node.Fork(owner, id, api.Restore{Checkpoint: checkpoint})
+	restored, err := r.node.Queue.Fork(owner, id, api.Restore{Checkpoint: checkpoint})
 	r.must(err)
 	return restored
 }

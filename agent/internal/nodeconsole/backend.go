@@ -12,10 +12,12 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/errkind"
+	"github.com/hutch/hutch/agent/internal/events"
 	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
-	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/console"
 	"github.com/hutch/hutch/internal/httpapi"
 	"github.com/hutch/hutch/internal/metrics"
@@ -23,10 +25,10 @@ import (
 )
 
 // Start serves a node's console until ctx ends. For roles and hold, see console.Host.
-func Start(ctx context.Context, n *node.Node, version string, roles func(uint32, string) []string, hold func() func()) *console.Service {
+func Start(ctx context.Context, n node.Parts, version string, roles func(uint32, string) []string, hold func() func()) *console.Service {
 	return console.Start(ctx, console.Host{
-		Backend: &backend{node: n, version: version, verifier: verifier{log: n.DB}},
-		Dir:     n.Home(), Config: n.Config, Roles: roles, Hold: hold,
+		Backend: &backend{parts: n, version: version, verifier: verifier{log: n.DB}},
+		Dir:     n.Home, Config: n.Config, Roles: roles, Hold: hold,
 		Audit: func(principal, detail string) error {
 			return n.DB.Append(audit.Record{Kind: audit.Config, Principal: principal, Detail: detail})
 		},
@@ -35,30 +37,23 @@ func Start(ctx context.Context, n *node.Node, version string, roles func(uint32,
 
 // backend implements console.Backend.
 type backend struct {
-	node     *node.Node
+	parts    node.Parts
 	version  string
 	verifier verifier
 }
 
-func (b *backend) settings() *config.Config {
-	if cfg, err := b.node.Config.Current(); err == nil {
-		return cfg
-	}
-	return config.Default()
-}
-
-func (b *backend) Place() console.Place { return console.Place{Name: b.settings().Name} }
+func (b *backend) Place() console.Place { return console.Place{Name: b.parts.Config.OrDefault().Name} }
 
 func (b *backend) Changed() (proposals, tasks <-chan struct{}) {
-	return b.node.Proposals.Changed(), b.node.Changed()
+	return b.parts.Proposals.Changed(), b.parts.Tasks.Changed()
 }
 
-func (b *backend) StatusOf(err error) int { return node.StatusOf(err) }
+func (b *backend) StatusOf(err error) int { return errkind.HTTPStatus(err) }
 
 // Health fails while the node refuses all requests.
 func (b *backend) Health() error {
-	_, err := b.node.Config.Current()
-	return errors.Join(err, b.node.DB.Err())
+	_, err := b.parts.Config.Current()
+	return errors.Join(err, b.parts.DB.Err())
 }
 
 func (b *backend) Measure(ctx context.Context, page *metrics.Page) error {
@@ -68,7 +63,7 @@ func (b *backend) Measure(ctx context.Context, page *metrics.Page) error {
 	}
 	console.MeasureNodes(page, []console.Node{self})
 	page.Gauge("hutch_info", "The version, and how VMs run.").Set(1, "node", self.Name, "version", self.Version, "accel", self.Accel)
-	return b.node.DB.View(func(tx *bolt.Tx) error {
+	return b.parts.DB.View(func(tx *bolt.Tx) error {
 		page.Counter("hutch_audit_records_total", "Records in the audit log.").Set(float64(audit.Size(tx)), "node", self.Name)
 		page.Counter("hutch_tasks_total", "Tasks that were submitted.").Set(float64(store.TaskOrder.In(tx).Sequence()), "node", self.Name)
 		page.Counter("hutch_proposals_total", "Writes that were proposed.").Set(float64(store.ProposalOrder.In(tx).Sequence()), "node", self.Name)
@@ -82,15 +77,15 @@ func (b *backend) Nodes(ctx context.Context, _ console.Filter) (console.Page[con
 }
 
 func (b *backend) Node(ctx context.Context, _ string) (console.Node, error) {
-	status, err := b.node.Status(ctx)
+	status, err := b.parts.Health.Status(ctx)
 	return console.Node{
-		Name: status.Node, Labels: b.settings().Labels, State: "online", LastContact: time.Now(), Version: b.version, Accel: status.Accel,
-		Tasks: status.Tasks, Proposals: status.Proposals, Problems: status.Problems, Power: b.node.Power(),
+		Name: status.Node, Labels: b.parts.Config.OrDefault().Labels, State: "online", LastContact: time.Now(), Version: b.version, Accel: status.Accel,
+		Tasks: status.Tasks, Proposals: status.Proposals, Problems: status.Problems, Power: b.parts.Energy.Report(),
 	}, err
 }
 
 func (b *backend) Proposal(ref console.Ref) (console.SignedProposal, error) {
-	e, err := b.node.Proposals.Get(ref.ID)
+	e, err := b.parts.Proposals.Get(ref.ID)
 	if err != nil {
 		return console.SignedProposal{}, err
 	}
@@ -98,19 +93,19 @@ func (b *backend) Proposal(ref console.Ref) (console.SignedProposal, error) {
 }
 
 func (b *backend) Body(ref console.Ref, attachment string) (io.ReadCloser, error) {
-	e, err := b.node.Proposals.Get(ref.ID)
+	e, err := b.parts.Proposals.Get(ref.ID)
 	switch {
 	case err != nil:
 		return nil, err
 	case attachment != "":
-		return b.node.Proposals.Attachment(e, attachment)
+		return b.parts.Proposals.Attachment(e, attachment)
 	}
-	return b.node.Proposals.Body(e)
+	return b.parts.Proposals.Body(e)
 }
 
 // find sees every task, as an approver does.
 func (b *backend) find(id string) (api.Task, error) {
-	task, _, err := b.node.Find(id, func(uint32) bool { return true })
+	task, _, err := b.parts.Tasks.Find(id, taskstore.Everyone)
 	return task, err
 }
 
@@ -119,7 +114,7 @@ func (b *backend) Task(ref console.Ref) (console.Task, error) {
 	if err != nil {
 		return console.Task{}, err
 	}
-	checkpoints, err := b.node.Checkpoints(task.ID)
+	checkpoints, err := b.parts.Tasks.Checkpoints(task.ID)
 	return console.Task{Task: task, Checkpoints: checkpoints}, err
 }
 
@@ -128,7 +123,7 @@ func (b *backend) Log(ctx context.Context, ref console.Ref, follow bool, emit fu
 	if err != nil {
 		return err
 	}
-	return b.node.Events(ctx, task.ID, node.Watch{Log: true, Follow: follow}, emit)
+	return b.parts.Events.Follow(ctx, task.ID, events.Watch{Log: true, Follow: follow}, emit)
 }
 
 func (b *backend) Outputs(ref console.Ref) (io.ReadCloser, error) {
@@ -136,7 +131,7 @@ func (b *backend) Outputs(ref console.Ref) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	return b.node.OpenOutputs(task.ID)
+	return b.parts.Tasks.OpenOutputs(task.ID)
 }
 
 func (b *backend) Act(ctx context.Context, by console.Person, action console.Action) (any, error) {
@@ -147,26 +142,26 @@ func (b *backend) Act(ctx context.Context, by console.Person, action console.Act
 	if err != nil {
 		return nil, err
 	}
-	principal := node.Principal{UID: by.UID, Name: by.Person, Admin: by.IsAdmin()}
+	principal := taskstore.Principal{UID: by.UID, Name: by.Person, Admin: by.IsAdmin()}
 	switch {
 	case !by.MaySteer(task):
 		return nil, httpapi.Errorf(http.StatusForbidden, "task %s is %s's", task.ID, task.Owner)
 	case action.Kind == "rewind":
-		return b.node.Rewind(principal, task.ID, api.Restore{Checkpoint: action.Checkpoint, Skip: action.Skip}, nil)
+		return b.parts.Queue.Rewind(principal, task.ID, api.Restore{Checkpoint: action.Checkpoint, Skip: action.Skip}, nil)
 	case action.Kind == "cancel":
-		return b.node.Cancel(principal, task.ID)
+		return b.parts.Queue.Cancel(principal, task.ID)
 	}
 	return nil, httpapi.Errorf(http.StatusBadRequest, "there is no action %q", action.Kind)
 }
 
 // decide waits a little for what comes of an approval. The page hears of the rest.
 func (b *backend) decide(ctx context.Context, by console.Person, decision api.Decision) (any, error) {
-	decided, err := b.node.Proposals.Decide(decision, by.Person)
+	decided, err := b.parts.Proposals.Decide(decision, by.Person)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	later, _ := b.node.Proposals.Await(ctx, decided.ID, func(e *approval.Entry) bool { return e.State != api.Approved || e.Opaque })
+	later, _ := b.parts.Proposals.Await(ctx, decided.ID, func(e *approval.Entry) bool { return e.State != api.Approved || e.Opaque })
 	return cmp.Or(later, decided).Proposal, nil
 }

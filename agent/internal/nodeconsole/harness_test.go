@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/bridge"
 	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/config"
@@ -33,10 +34,10 @@ func (noVMs) Probe(context.Context, vm.Accel) (vm.Accel, string, error) { return
 func newRig(t *testing.T) *rig {
 	dir := home.Dir(t.TempDir())
 	must(t, os.WriteFile(dir.Config(), []byte("name: pi"), 0o600))
-	n, err := node.Open(dir, config.NewFile(dir.Config()), noVMs{}, "")
+	n, err := node.Open(node.Setup{Home: dir, Config: config.NewFile(dir.Config()), Driver: noVMs{}, Hub: bridge.Hub(dir)})
 	must(t, err)
 	allRoles := func(uint32, string) []string { return []string{"run", "approve", "admin"} }
-	r := &rig{Service: Start(t.Context(), n, "test", allRoles, nil), t: t, node: n}
+	r := &rig{Service: Start(t.Context(), n.Parts, "test", allRoles, nil), t: t, node: n}
 	t.Cleanup(func() {
 		r.Wait()
 		must(t, n.Close())
@@ -45,7 +46,7 @@ func newRig(t *testing.T) *rig {
 }
 
 func (r *rig) configure(settings string) {
-	must(r.t, durable.WriteFile(r.node.Home().Config(), []byte("name: pi\nconsole: {"+settings+"}")))
+	must(r.t, durable.WriteFile(r.node.Home.Config(), []byte("name: pi\nconsole: {"+settings+"}")))
 }
 
 // propose is a write of the task t1.

@@ -53,7 +53,7 @@ func (b *backend) Tasks(f console.Filter) (console.Page[api.Task], error) {
 	if f.All {
 		index = store.TaskOrder
 	}
-	return pageOf(b.node.DB, index, f.After, b.find)
+	return pageOf(b.parts.DB, index, f.After, b.find)
 }
 
 func (b *backend) Proposals(f console.Filter) (console.Page[api.Proposal], error) {
@@ -64,7 +64,7 @@ func (b *backend) Proposals(f console.Filter) (console.Page[api.Proposal], error
 	if f.All {
 		index = store.ProposalOrder
 	}
-	return pageOf(b.node.DB, index, f.After, func(id string) (api.Proposal, error) {
+	return pageOf(b.parts.DB, index, f.After, func(id string) (api.Proposal, error) {
 		signed, err := b.Proposal(console.Ref{ID: id})
 		signed.Proposal.Preview = ""
 		return signed.Proposal, err
@@ -73,7 +73,7 @@ func (b *backend) Proposals(f console.Filter) (console.Page[api.Proposal], error
 
 // proposalsOf returns one page, of a task's latest proposals.
 func (b *backend) proposalsOf(task string) (page console.Page[api.Proposal], err error) {
-	entries, err := b.node.Proposals.OfTask(task)
+	entries, err := b.parts.Proposals.OfTask(task)
 	for _, e := range slices.Backward(entries) {
 		if len(page.Items) == console.PageSize {
 			page.Next = console.FormatPosition(e.Number + 1)
@@ -86,7 +86,7 @@ func (b *backend) proposalsOf(task string) (page console.Page[api.Proposal], err
 
 func (b *backend) Audit(_ string, q audit.Query) (console.Page[console.Record], error) {
 	name := b.Place().Name
-	found, err := b.node.DB.Query(q)
+	found, err := b.parts.DB.Query(q)
 	page := console.Page[console.Record]{Items: []console.Record{}, Next: console.FormatPosition(found.Next)}
 	for _, r := range found.Records {
 		page.Items = append(page.Items, console.Record{Node: name, Record: r})

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/agent/internal/errkind"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/httpapi"
 	"github.com/hutch/hutch/vm/image"
@@ -30,7 +30,7 @@ func explain(err error) (int, api.Error) {
 		body.Code = api.NoImage
 		return http.StatusNotFound, body
 	}
-	return node.StatusOf(err), body
+	return errkind.HTTPStatus(err), body
 }
 
 // diskRemedy is the advice to add to a failure of the node's disk. Any call can meet one.
@@ -80,10 +80,10 @@ func (c *call) decode(into any, limit int64) error {
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(into)
 	if limited.N == 0 {
-		return node.Invalid(fmt.Errorf("the request is larger than %d bytes", limit))
+		return errkind.Invalid(fmt.Errorf("the request is larger than %d bytes", limit))
 	}
 	if err != nil {
-		return node.Invalid(fmt.Errorf("the request's JSON: %w", err))
+		return errkind.Invalid(fmt.Errorf("the request's JSON: %w", err))
 	}
 	c.body = bufio.NewReader(io.MultiReader(decoder.Buffered(), c.body))
 	if next, _ := c.body.Peek(1); bytes.Equal(next, []byte("\n")) {

@@ -3,6 +3,7 @@ package server
 import (
 	"fmt"
 
+	"github.com/hutch/hutch/agent/internal/errkind"
 	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/agent/internal/oci"
 	"github.com/hutch/hutch/internal/audit"
@@ -10,7 +11,7 @@ import (
 )
 
 // imageHandlers list, import and remove images.
-type imageHandlers struct{ node *node.Node }
+type imageHandlers struct{ node.Parts }
 
 func (h imageHandlers) routes() []route {
 	return []route{
@@ -21,26 +22,26 @@ func (h imageHandlers) routes() []route {
 }
 
 func (h imageHandlers) list(c *call) (any, error) {
-	return h.node.ListImages(c.Context()), nil
+	return h.Health.ListImages(c.Context()), nil
 }
 
 func (h imageHandlers) add(c *call) (any, error) {
-	return withConfig(h.node, func(cfg *config.Config) (any, error) {
-		if err := h.node.DB.Admit(c.Context()); err != nil {
+	return withConfig(h.Parts, func(cfg *config.Config) (any, error) {
+		if err := h.DB.Admit(c.Context()); err != nil {
 			return nil, err
 		}
-		content, stored := h.node.Store(c.body)
+		content, stored := h.Budget.Spool(c.body)
 		defer stored()
-		made, err := oci.Receive(c.Context(), h.node.Images, c.Path("name"), int64(cfg.Limits.Image), content)
+		made, err := oci.Receive(c.Context(), h.Images, c.Path("name"), int64(cfg.Limits.Image), content)
 		if err != nil {
-			return nil, node.Invalid(err)
+			return nil, errkind.Invalid(err)
 		}
 		detail := fmt.Sprintf("import image %s from %s", made.Name, made.Source)
-		return made, h.node.DB.Append(audit.Record{Kind: audit.Config, Principal: c.Name, Image: made.Digest, Detail: detail})
+		return made, h.DB.Append(audit.Record{Kind: audit.Config, Principal: c.Name, Image: made.Digest, Detail: detail})
 	})
 }
 
 func (h imageHandlers) remove(c *call) (any, error) {
 	name := c.Path("name")
-	return auditedChange(h.node, c, func() error { return h.node.Images.Remove(name) }, "remove image %s", name)
+	return auditedChange(h.Parts, c, func() error { return h.Images.Remove(name) }, "remove image %s", name)
 }

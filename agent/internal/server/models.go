@@ -7,7 +7,7 @@ import (
 )
 
 // modelHandlers manage models, and run one for an admin.
-type modelHandlers struct{ node *node.Node }
+type modelHandlers struct{ node.Parts }
 
 func (h modelHandlers) routes() []route {
 	return []route{
@@ -19,10 +19,10 @@ func (h modelHandlers) routes() []route {
 }
 
 func (h modelHandlers) list(c *call) (any, error) {
-	return withConfig(h.node, func(*config.Config) (any, error) {
+	return withConfig(h.Parts, func(*config.Config) (any, error) {
 		models := []api.Model{}
-		for _, name := range h.node.Models() {
-			described, err := h.node.Model(name)
+		for _, name := range h.Models.Names() {
+			described, err := h.Models.Describe(name)
 			if err != nil {
 				described = api.Model{Name: name, Problem: err.Error()}
 			}
@@ -37,16 +37,16 @@ func (h modelHandlers) add(c *call) (any, error) {
 	if err := c.decode(&given, api.MaxNewModel); err != nil {
 		return nil, err
 	}
-	content, stored := h.node.Store(c.body)
+	content, stored := h.Budget.Spool(c.body)
 	defer stored()
-	return h.node.AddModel(c.Context(), c.Principal, c.Path("name"), given, content)
+	return h.Models.Add(c.Context(), c.Name, c.Path("name"), given, content)
 }
 
 func (h modelHandlers) remove(c *call) (any, error) {
 	name := c.Path("name")
-	return auditedChange(h.node, c, func() error { return h.node.RemoveModel(name) }, "remove model %s", name)
+	return auditedChange(h.Parts, c, func() error { return h.Models.Remove(name) }, "remove model %s", name)
 }
 
 func (h modelHandlers) run(c *call) (any, error) {
-	return h.node.RunModel(c.Context(), c.Principal, c.Path("name"), c.body)
+	return h.Models.Classify(c.Context(), c.Name, c.Path("name"), c.body)
 }

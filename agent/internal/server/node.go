@@ -15,7 +15,7 @@ import (
 
 // nodeHandlers answer for the node as a whole.
 type nodeHandlers struct {
-	node     *node.Node
+	node.Parts
 	version  string
 	fleet    Fleet
 	stopNode func()
@@ -33,7 +33,7 @@ func (h nodeHandlers) routes() []route {
 }
 
 func (h nodeHandlers) status(c *call) (any, error) {
-	status, err := h.node.Status(c.Context())
+	status, err := h.Health.Status(c.Context())
 	status.Version, status.Principal, status.Roles = h.version, c.Name, c.roles
 	if h.fleet != nil {
 		status.Fleet = h.fleet.Status()
@@ -54,25 +54,25 @@ func (h nodeHandlers) backup(c *call) (any, error) {
 	if !httpapi.IsOwner(c.UID) {
 		return nil, fmt.Errorf("%w: a backup holds the node's secrets and keys, so only its owner or root may take one", errForbidden)
 	}
-	if err := h.node.DB.Append(audit.Record{Kind: audit.Config, Principal: c.Name, Detail: "take a backup"}); err != nil {
+	if err := h.DB.Append(audit.Record{Kind: audit.Config, Principal: c.Name, Detail: "take a backup"}); err != nil {
 		return nil, fmt.Errorf("%w; a node that is stopped can still be backed up", err)
 	}
-	if err := h.node.CheckSpace(h.node.DB.Bytes()); err != nil {
+	if err := h.Budget.Check(h.DB.Bytes()); err != nil {
 		return nil, fmt.Errorf("a backup copies the database first: %w", err)
 	}
 	c.SetType("application/x-tar")
-	return nil, backup.Source{Kind: backup.Node, Dir: h.node.Home(), View: h.node.DB.View, Bulky: c.Flag("images")}.Write(c)
+	return nil, backup.Source{Kind: backup.Node, Dir: h.Home, View: h.DB.View, Bulky: c.Flag("images")}.Write(c)
 }
 
 // audit sends an export: the seal, and then every record that it signs.
 func (h nodeHandlers) audit(c *call) (any, error) {
-	seal, err := h.node.DB.Seal()
+	seal, err := h.DB.Seal()
 	if err != nil {
 		return nil, err
 	}
 	out := bufio.NewWriterSize(c, 32<<10)
 	if err = json.NewEncoder(out).Encode(seal); err == nil && !c.Flag("head") {
-		err = h.node.DB.Each(seal.Pruned.Size, seal.Size, func(record []byte) error {
+		err = h.DB.Each(seal.Pruned.Size, seal.Size, func(record []byte) error {
 			_, err := out.Write(append(record, '\n'))
 			return err
 		})
@@ -80,4 +80,4 @@ func (h nodeHandlers) audit(c *call) (any, error) {
 	return nil, errors.Join(err, out.Flush())
 }
 
-func (h nodeHandlers) doctor(c *call) (any, error) { return doctor.Node(c.Context(), h.node), nil }
+func (h nodeHandlers) doctor(c *call) (any, error) { return doctor.Node(c.Context(), h.Parts), nil }

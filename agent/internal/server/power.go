@@ -1,12 +1,12 @@
 package server
 
 import (
-	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/agent/internal/energy"
 	"github.com/hutch/hutch/internal/api"
 )
 
 // powerHandlers show what the board draws, and set its budget.
-type powerHandlers struct{ node *node.Node }
+type powerHandlers struct{ governor *energy.Governor }
 
 func (h powerHandlers) routes() []route {
 	return []route{
@@ -16,13 +16,13 @@ func (h powerHandlers) routes() []route {
 }
 
 func (h powerHandlers) show(c *call) (any, error) {
-	power := h.node.Power()
-	power.Tasks = h.node.PowerTasks(c.sees)
+	power := h.governor.Report()
+	power.Tasks = h.governor.ReportTasks(c.sees)
 	return power, nil
 }
 
 func (h powerHandlers) set(c *call, change api.PowerChange) (any, error) {
-	if err := h.node.SetPower(c.Name, change, nil); err != nil {
+	if err := h.governor.SetLimits(c.Name, change, nil); err != nil {
 		return nil, err
 	}
 	return h.show(c)

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/httpapi"
 )
 
@@ -25,7 +25,7 @@ var errForbidden = errors.New("not allowed")
 
 // caller is a principal with its roles.
 type caller struct {
-	node.Principal
+	taskstore.Principal
 	roles []string
 }
 

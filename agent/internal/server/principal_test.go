@@ -6,17 +6,14 @@ import (
 	"errors"
 	"net/http"
 	"os"
-	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/agent/internal/node/nodetest"
 	"github.com/hutch/hutch/internal/api"
-	"github.com/hutch/hutch/internal/config"
-	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/httpapi"
 	"github.com/hutch/hutch/internal/task"
 )
@@ -31,15 +28,13 @@ func must(t *testing.T, err error) {
 // Only root can be another user, so the kernel's answer is shifted instead. No task is scheduled.
 func TestRoles(t *testing.T) {
 	const owner, agent, otherAgent, approver, stranger = 0, 70001, 70002, 70003, 70004
-	dir := home.Dir(t.TempDir())
+	n := nodetest.New(t, "")
+	dir := n.Home
 	must(t, os.WriteFile(dir.Config(), []byte("users: {70001: [run], 70002: [run], 70003: [approve]}"), 0o600))
-	n, err := node.Open(dir, config.NewFile(dir.Config()), nil, "../../../lib/hutch/"+runtime.GOARCH+"/images")
-	must(t, err)
-	defer n.Close()
 	listener, err := dir.Listen()
 	must(t, err)
 	var pretend atomic.Uint32
-	s := &Server{Node: n, peer: func(r *http.Request) (uint32, error) {
+	s := &Server{Node: n.Parts, peer: func(r *http.Request) (uint32, error) {
 		uid, err := httpapi.PeerUID(r)
 		if int(uid) != os.Getuid() {
 			t.Errorf("the kernel says uid %d", uid)

@@ -10,13 +10,14 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/errkind"
 	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/store"
 )
 
 // proposalHandlers show proposals, and take decisions on them.
-type proposalHandlers struct{ node *node.Node }
+type proposalHandlers struct{ node.Parts }
 
 func (h proposalHandlers) routes() []route {
 	return []route{
@@ -29,15 +30,15 @@ func (h proposalHandlers) routes() []route {
 }
 
 func (h proposalHandlers) seesTask(c *call, id string) bool {
-	_, _, err := h.node.Find(id, c.sees)
+	_, _, err := h.Tasks.Find(id, c.sees)
 	return err == nil
 }
 
 // list sends the proposals that wait for a person or to be sent or, with last, the latest in any state.
 func (h proposalHandlers) list(c *call) (any, error) {
-	list := h.node.Proposals.Unsettled
+	list := h.Proposals.Unsettled
 	if c.last() > 0 {
-		list = func() ([]*approval.Entry, error) { return h.node.Proposals.Latest(c.last()) }
+		list = func() ([]*approval.Entry, error) { return h.Proposals.Latest(c.last()) }
 	}
 	entries, err := list()
 	if err != nil {
@@ -48,7 +49,7 @@ func (h proposalHandlers) list(c *call) (any, error) {
 	out, separator := bufio.NewWriter(c), ""
 	_, _ = out.WriteString("[")
 	for _, e := range entries {
-		if whole, err := h.node.Proposals.Get(e.ID); err == nil && h.seesTask(c, e.Task) {
+		if whole, err := h.Proposals.Get(e.ID); err == nil && h.seesTask(c, e.Task) {
 			_, _ = out.WriteString(separator)
 			if err := json.NewEncoder(out).Encode(whole.Proposal); err != nil {
 				return nil, err
@@ -62,7 +63,7 @@ func (h proposalHandlers) list(c *call) (any, error) {
 
 func (h proposalHandlers) find(c *call) (*approval.Entry, error) {
 	id := c.Path("proposal")
-	e, err := h.node.Proposals.Get(id)
+	e, err := h.Proposals.Get(id)
 	if err == nil && !h.seesTask(c, e.Task) {
 		err = fmt.Errorf("proposal %s: %w", id, store.ErrNotFound)
 	}
@@ -82,7 +83,7 @@ func (h proposalHandlers) body(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.sendFile(h.node.Proposals.Body(e))
+	return c.sendFile(h.Proposals.Body(e))
 }
 
 func (h proposalHandlers) attachment(c *call) (any, error) {
@@ -90,22 +91,22 @@ func (h proposalHandlers) attachment(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.sendFile(h.node.Proposals.Attachment(e, c.Path("name")))
+	return c.sendFile(h.Proposals.Attachment(e, c.Path("name")))
 }
 
 // decide answers, after the last approval, with what came of the first try to send.
 func (h proposalHandlers) decide(c *call, decision api.Decision) (any, error) {
 	const maxReason, sendTimeout = 2048, 15 * time.Second
 	if len(decision.Reason) > maxReason {
-		return nil, node.Invalid(fmt.Errorf("the reason is longer than %d bytes", maxReason))
+		return nil, errkind.Invalid(fmt.Errorf("the reason is longer than %d bytes", maxReason))
 	}
-	decided, err := h.node.Proposals.Decide(decision, c.Name)
+	decided, err := h.Proposals.Decide(decision, c.Name)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(c.Context(), sendTimeout)
 	defer cancel()
-	if e, _ := h.node.Proposals.Await(ctx, decided.ID, func(e *approval.Entry) bool {
+	if e, _ := h.Proposals.Await(ctx, decided.ID, func(e *approval.Entry) bool {
 		return e.State != api.Approved || e.Opaque || e.Reason != "" || c.Query("wait") == "0"
 	}); e != nil {
 		decided = e

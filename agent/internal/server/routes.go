@@ -16,12 +16,12 @@ func (s *Server) routes() []route {
 	return slices.Concat(
 		nodeHandlers{s.Node, s.Version, s.Fleet, s.Stop}.routes(),
 		taskHandlers{s.Node}.routes(),
-		scheduleHandlers{s.Node}.routes(),
+		scheduleHandlers{s.Node.Schedules}.routes(),
 		proposalHandlers{s.Node}.routes(),
 		settingsHandlers{s.Node}.routes(),
 		imageHandlers{s.Node}.routes(),
 		modelHandlers{s.Node}.routes(),
-		powerHandlers{s.Node}.routes(),
+		powerHandlers{s.Node.Energy}.routes(),
 		consoleHandlers{s.Console}.routes(),
 		fleetHandlers{s.Fleet}.routes(),
 	)

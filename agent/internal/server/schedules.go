@@ -1,11 +1,11 @@
 package server
 
 import (
-	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/agent/internal/schedule"
 )
 
 // scheduleHandlers list and remove repeating tasks.
-type scheduleHandlers struct{ node *node.Node }
+type scheduleHandlers struct{ schedules *schedule.Scheduler }
 
 func (h scheduleHandlers) routes() []route {
 	return []route{
@@ -14,9 +14,9 @@ func (h scheduleHandlers) routes() []route {
 	}
 }
 
-func (h scheduleHandlers) list(c *call) (any, error) { return h.node.Schedules(c.sees) }
+func (h scheduleHandlers) list(c *call) (any, error) { return h.schedules.List(c.sees) }
 
 // remove is for the schedule's owner and for admins, as cancel is.
 func (h scheduleHandlers) remove(c *call) (any, error) {
-	return nil, h.node.RemoveSchedule(c.Principal, c.Path("name"), nil)
+	return nil, h.schedules.Remove(c.Principal, c.Path("name"), nil)
 }

@@ -21,7 +21,7 @@ const maxCalls = 1024
 
 // Server answers for one node. Set the exported fields before Serve.
 type Server struct {
-	Node    *node.Node
+	Node    node.Parts
 	Version string
 	Console Console
 	Fleet   Fleet

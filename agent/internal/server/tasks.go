@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/hutch/hutch/agent/internal/events"
 	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/transfer"
 )
 
 // taskHandlers start, show and steer tasks.
-type taskHandlers struct{ node *node.Node }
+type taskHandlers struct{ node.Parts }
 
 func (h taskHandlers) routes() []route {
 	return []route{
@@ -52,7 +53,7 @@ func (h taskHandlers) owned(next taskHandler) handler { return h.onTask(true, ne
 
 func (h taskHandlers) onTask(acts bool, next taskHandler) handler {
 	return func(c *call) (any, error) {
-		task, owner, err := h.node.Find(c.Path("task"), c.sees)
+		task, owner, err := h.Tasks.Find(c.Path("task"), c.sees)
 		if err != nil {
 			return nil, err
 		}
@@ -72,7 +73,7 @@ func andJSON[Request any](next func(*call, api.Task, Request) (any, error)) task
 }
 
 func (h taskHandlers) submit(c *call) (any, error) {
-	cfg, err := h.node.Config.Current()
+	cfg, err := h.Config.Current()
 	if err != nil {
 		return nil, err
 	}
@@ -80,92 +81,92 @@ func (h taskHandlers) submit(c *call) (any, error) {
 	if err := c.decode(&submission, 2*int64(cfg.Limits.TaskFile)+maxMessage); err != nil {
 		return nil, err
 	}
-	return h.node.Submit(c.Context(), c.Principal, submission, c.body)
+	return h.Queue.Submit(c.Context(), c.Principal, submission, c.body)
 }
 
-func (h taskHandlers) list(c *call) (any, error) { return h.node.List(c.sees, c.last()) }
+func (h taskHandlers) list(c *call) (any, error) { return h.Tasks.List(c.sees, c.last()) }
 
 func (h taskHandlers) events(c *call, task api.Task) (any, error) {
 	// An attached client can make the task wait for it, so only the owner may attach.
-	watch := node.Watch{Log: c.Flag("log"), Follow: c.Flag("follow"), Attached: c.Flag("attach") && task.Owner == c.Name}
-	return nil, h.node.Events(c.Context(), task.ID, watch, c.emit)
+	watch := events.Watch{Log: c.Flag("log"), Follow: c.Flag("follow"), Attached: c.Flag("attach") && task.Owner == c.Name}
+	return nil, h.Events.Follow(c.Context(), task.ID, watch, c.emit)
 }
 
 func (h taskHandlers) checkpoints(c *call, task api.Task) (any, error) {
-	return h.node.Checkpoints(task.ID)
+	return h.Tasks.Checkpoints(task.ID)
 }
 
 func (h taskHandlers) cancel(c *call, task api.Task) (any, error) {
-	return h.node.Cancel(c.Principal, task.ID)
+	return h.Queue.Cancel(c.Principal, task.ID)
 }
 
 func (h taskHandlers) prune(c *call, request api.Prune) (any, error) {
-	return h.node.Prune(c.Principal, request)
+	return h.Pruner.Prune(c.Name, request)
 }
 
 func (h taskHandlers) rewind(c *call, task api.Task, request api.Restore) (any, error) {
-	return h.node.Rewind(c.Principal, task.ID, request, nil)
+	return h.Queue.Rewind(c.Principal, task.ID, request, nil)
 }
 
 func (h taskHandlers) fork(c *call, task api.Task, request api.Restore) (any, error) {
-	return h.node.Fork(c.Principal, task.ID, request)
+	return h.Queue.Fork(c.Principal, task.ID, request)
 }
 
 func (h taskHandlers) exec(c *call, task api.Task, request api.Exec) (any, error) {
-	return nil, h.node.Exec(c.Context(), c.Principal, task.ID, request, c.inputs(), c.emit)
+	return nil, h.Visits.Exec(c.Context(), c.Name, task.ID, request, c.inputs(), c.emit)
 }
 
 func (h taskHandlers) input(c *call, task api.Task) (any, error) {
-	return nil, h.node.Input(c.Context(), task.ID, c.inputs())
+	return nil, h.Visits.Input(c.Context(), task.ID, c.inputs())
 }
 
 func (h taskHandlers) outputs(c *call, task api.Task) (any, error) {
-	return nil, transfer.Send(c, "", func(w io.Writer, _ transfer.Dropped) error { return h.node.Outputs(task.ID, w) })
+	return nil, transfer.Send(c, "", func(w io.Writer, _ transfer.Dropped) error { return h.Tasks.Outputs(task.ID, w) })
 }
 
 func (h taskHandlers) copyFrom(c *call, task api.Task) (any, error) {
 	source := c.Query("path")
 	return nil, transfer.Send(c, source, func(w io.Writer, dropped transfer.Dropped) error {
-		return h.node.CopyFrom(c.Context(), c.Principal, task.ID, source, w, dropped)
+		return h.Visits.CopyFrom(c.Context(), c.Name, task.ID, source, w, dropped)
 	})
 }
 
 func (h taskHandlers) copyTo(c *call, task api.Task) (any, error) {
-	return nil, h.node.CopyTo(c.Context(), c.Principal, task.ID, c.Query("path"), c.Flag("rename"), c.body)
+	return nil, h.Visits.CopyTo(c.Context(), c.Name, task.ID, c.Query("path"), c.Flag("rename"), c.body)
 }
 
 func (h taskHandlers) lend(c *call, task api.Task, secrets []api.Secret) (any, error) {
-	return nil, h.node.Lend(task.ID, secrets)
+	return nil, h.Queue.Lend(task.ID, secrets)
 }
 
 func (h taskHandlers) grant(c *call, task api.Task, request api.AddedGrant) (any, error) {
-	return nil, h.node.Grant(c.Principal, task.ID, request)
+	return nil, h.Queue.Grant(c.Principal, task.ID, request)
 }
 
 func (h taskHandlers) commitImage(c *call, task api.Task) (any, error) {
-	return h.node.CommitImage(c.Context(), c.Principal, task.ID, c.Query("name"))
+	return h.Visits.CommitImage(c.Context(), c.Name, task.ID, c.Query("name"))
 }
 
 func (h taskHandlers) children(c *call, task api.Task) (any, error) {
-	return h.node.Descendants(task.ID)
+	return h.Tasks.Descendants(task.ID)
 }
 
 func (h taskHandlers) proposals(c *call, task api.Task) (any, error) {
-	return h.node.ProposalsUnder(task.ID)
+	return h.Tasks.ProposalsUnder(task.ID)
 }
 
 func (h taskHandlers) dismiss(c *call, task api.Task) (any, error) {
-	return h.node.Dismiss(c.Principal, task.ID)
+	return h.Queue.Dismiss(c.Principal, task.ID)
 }
 
 func (h taskHandlers) takeCheckpoint(c *call, task api.Task) (any, error) {
-	return nil, h.node.Checkpoint(c.Context(), c.Principal, task.ID, c.Query("name"))
+	return nil, h.Visits.Checkpoint(c.Context(), c.Name, task.ID, c.Query("name"))
 }
 
 // tether keeps a task ready for commands, and ends it when the caller goes, however that happens.
 func (h taskHandlers) tether(c *call, task api.Task) (any, error) {
 	if _, err := c.Write([]byte("{}\n")); err == nil {
-		h.node.Attend(c.Context(), task.ID)
+		h.Visits.Attend(c.Context(), task.ID)
 	}
 	return h.dismiss(c, task)
 }

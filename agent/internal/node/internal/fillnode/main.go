@@ -13,7 +13,9 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/bridge"
 	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/config"
@@ -30,7 +32,8 @@ func main() {
 	dir, images := flag.String("home", "", "the node's folder"), flag.String("images", "", "the folder of the built-in images")
 	tasks := flag.Int("tasks", 1, "how many ended tasks, each with one proposal; they are named past-0 and up")
 	flag.Parse()
-	n, err := node.Open(home.Dir(*dir), config.NewFile(home.Dir(*dir).Config()), nil, *images)
+	folder := home.Dir(*dir)
+	n, err := node.Open(node.Setup{Home: folder, Config: config.NewFile(folder.Config()), Hub: bridge.Hub(folder), BuiltInImages: *images})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -47,9 +50,9 @@ func main() {
 }
 
 func addTask(n *node.Node, number int) error {
-	owner := node.Principal{Name: "bench", Admin: true}
+	owner := taskstore.Principal{Name: "bench", Admin: true}
 	spec := task.Spec{Name: fmt.Sprint("past-", number), Steps: []task.Step{{Run: task.Command{Script: "true"}}}}
-	added, err := n.Submit(context.Background(), owner, api.Submission{Spec: spec}, strings.NewReader(""))
+	added, err := n.Queue.Submit(context.Background(), owner, api.Submission{Spec: spec}, strings.NewReader(""))
 	if err != nil {
 		return err
 	}
@@ -60,9 +63,9 @@ func addTask(n *node.Node, number int) error {
 	write := &approval.Entry{Proposal: api.Proposal{Task: added.ID, TaskName: spec.Name, Method: "POST", URL: "https://a.test/items", Approvers: 1}}
 	write.SetPreview(strings.Repeat("a line of the preview\n", 10), "")
 	_, err = n.Proposals.Add(write, nil, 24*time.Hour, approval.Limits{Task: 1, Node: 1000})
-	end := n.Cancel
+	end := n.Queue.Cancel
 	if number < leftOpen {
-		end = n.Dismiss
+		end = n.Queue.Dismiss
 	}
 	_, endErr := end(owner, added.ID)
 	return errors.Join(err, endErr, n.DB.Append(reads...))

@@ -1,0 +1,219 @@
+// Package inference puts grants, the audit log and metering around package accel.
+package inference
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"syscall"
+	"time"
+
+	"github.com/hutch/hutch/accel"
+	"github.com/hutch/hutch/accel/model"
+	"github.com/hutch/hutch/agent/internal/errkind"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/errno"
+	"github.com/hutch/hutch/internal/home"
+	"github.com/hutch/hutch/internal/integrity"
+	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/internal/units"
+)
+
+// Models are the node's models, and the worker that runs them. Set the exported fields, and call Open.
+type Models struct {
+	Config *config.File
+	DB     *audit.DB
+	// Speed is how much of the processor time that the worker wants it may have, from 0 to 1.
+	Speed func() float64
+
+	registry   *model.Registry
+	assets     string
+	hostMemory units.Size
+	engine     accel.Engine
+	people     accel.Account // of the calls that come from no task
+}
+
+// Open takes up the models in dir.
+func (s *Models) Open(dir string) (err error) {
+	durable.Sweep(dir)
+	s.registry, s.hostMemory = model.NewRegistry(dir), config.HostMemory()
+	s.assets, err = home.Assets()
+	return err
+}
+
+// Close ends the worker.
+func (s *Models) Close() { s.engine.Close() }
+
+// WorkerPID is the worker's process id, or 0 while there is none.
+func (s *Models) WorkerPID() int { return s.engine.PID() }
+
+func (s *Models) options(cfg *config.Config) accel.Options {
+	c := cfg.Infer.WithDefaults(s.hostMemory)
+	return accel.Options{
+		Launch: accel.Launch{
+			Assets: s.assets, Runtime: c.Runtime, Provider: c.Provider, Vaccel: c.Vaccel, Plugins: c.Plugins, Devices: c.Devices, Threads: c.Threads,
+		},
+		Memory: int64(c.Memory), MaxCall: int64(cfg.Limits.InferCall), Pixels: c.Pixels, Idle: time.Duration(c.Idle), Timeout: time.Duration(c.Timeout),
+		Speed: s.Speed,
+	}
+}
+
+// ListingTimeout is how long a check for damage holds up a listing. It then goes on in the background.
+const ListingTimeout = 2 * time.Second
+
+// Names lists the models that the node has.
+func (s *Models) Names() []string { return s.registry.Names(s.Config.OrDefault().Models) }
+
+// Describe checks and describes a model. For a name that the node lacks, the error matches store.ErrNotFound.
+func (s *Models) Describe(name string) (api.Model, error) {
+	cfg, err := s.Config.Current()
+	if err != nil {
+		return api.Model{}, err
+	}
+	m, err := s.registry.Get(cfg.Models, name)
+	if err != nil {
+		return api.Model{}, markModelError(s.registry.Suggest(cfg.Models, name, err))
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), ListingTimeout)
+	defer cancel()
+	described := s.describeModel(m)
+	if err := m.Recheck(ctx, integrity.Suspected); err != nil {
+		described.Problem = err.Error()
+	}
+	return described, nil
+}
+
+func (s *Models) describeModel(m *model.Model) api.Model {
+	described := api.Model{
+		Name: m.Name, Digest: m.Digest, Size: m.Bytes, Labels: len(m.Words), Settings: m.Settings,
+		Source: "hutch.yaml", Provider: s.engine.Provider(m),
+	}
+	described.Settings.File, described.Settings.Labels = "", ""
+	if m.Stored {
+		described.Source = "added"
+	}
+	return described
+}
+
+// markModelError says whose error it is to mend.
+func markModelError(err error) error {
+	switch errno.Of(err) {
+	case syscall.ENOENT:
+		return errkind.NotFound(err)
+	case syscall.EINVAL, syscall.ENOTSUP, syscall.E2BIG, syscall.ENOEXEC:
+		return errkind.Invalid(err)
+	}
+	return err
+}
+
+// Add stores a model under a name, in place of any earlier one, once it has proved to load.
+func (s *Models) Add(ctx context.Context, principal string, name string, given api.NewModel, file io.Reader) (api.Model, error) {
+	cfg, err := s.Config.Current()
+	if err != nil {
+		return api.Model{}, err
+	}
+	if _, declared := cfg.Models[name]; declared {
+		return api.Model{}, errkind.Conflict("model %s comes from models: in hutch.yaml (remove it there, or take another name)", name)
+	}
+	options := s.options(cfg)
+	var tried accel.Answer
+	m, err := s.registry.Add(name, given.Settings, given.Labels, file, options.Memory, func(m *model.Model) error {
+		if _, err := s.detectorOf(cfg, m); err != nil {
+			return err
+		}
+		if tried, err = s.engine.Try(ctx, options, m); err != nil {
+			return err
+		}
+		return s.DB.Append(audit.Record{Kind: audit.Config, Principal: principal, Digest: m.Digest, Detail: "add model " + name})
+	})
+	if err != nil {
+		return api.Model{}, errkind.Invalid(err)
+	}
+	added := s.describeModel(m)
+	added.Provider, added.Inputs, added.Outputs = tried.Signature.Provider, tried.Signature.Inputs, tried.Signature.Outputs
+	return added, nil
+}
+
+// Remove drops a model that was added, unless another needs it.
+func (s *Models) Remove(name string) error {
+	cfg, err := s.Config.Current()
+	if err != nil {
+		return err
+	}
+	if _, declared := cfg.Models[name]; declared {
+		return fmt.Errorf("model %s comes from models: in hutch.yaml (remove it there)", name)
+	}
+	for _, other := range s.registry.Names(cfg.Models) {
+		if m, err := s.registry.Get(cfg.Models, other); err == nil && m.Detector == name && other != name {
+			return fmt.Errorf("model %s is the detector of %s (remove that first)", name, other)
+		}
+	}
+	return s.registry.Remove(name)
+}
+
+// Classify gives a model a picture, for a person.
+func (s *Models) Classify(ctx context.Context, principal string, name string, file io.Reader) (api.ModelResult, error) {
+	cfg, err := s.Config.Current()
+	if err != nil {
+		return api.ModelResult{}, err
+	}
+	m, err := s.registry.Get(cfg.Models, name)
+	if err != nil {
+		return api.ModelResult{}, markModelError(s.registry.Suggest(cfg.Models, name, err))
+	}
+	picture, err := io.ReadAll(io.LimitReader(file, int64(cfg.Limits.InferCall)+1))
+	if err == nil && units.Size(len(picture)) > cfg.Limits.InferCall {
+		err = fmt.Errorf("the picture is larger than %s (limits.infer_call in hutch.yaml)", cfg.Limits.InferCall)
+	}
+	if err != nil {
+		return api.ModelResult{}, errkind.Invalid(err)
+	}
+	answer, err := s.call(ctx, cfg, &s.people, audit.Record{Principal: principal}, m, accel.Call{Op: accel.Classify, Picture: picture})
+	if err != nil {
+		return api.ModelResult{}, markModelError(err)
+	}
+	return api.ModelResult{Result: *answer.Result, Model: name, Provider: answer.Signature.Provider, MS: answer.Took.Seconds() * 1000}, nil
+}
+
+func (s *Models) detectorOf(cfg *config.Config, m *model.Model) (*model.Model, error) {
+	if m.Detector == "" {
+		return nil, nil
+	}
+	detector, err := s.registry.Get(cfg.Models, m.Detector)
+	if err != nil {
+		return nil, fmt.Errorf("the detector of %s: %w", m.Name, err)
+	}
+	return detector, nil
+}
+
+// call makes a call that is allowed, and audits it as a read is audited. The record says whose it is.
+func (s *Models) call(
+	ctx context.Context, cfg *config.Config, account *accel.Account, record audit.Record, m *model.Model, call accel.Call,
+) (answer accel.Answer, err error) {
+	if err := s.DB.Admit(ctx); err != nil {
+		return answer, err
+	}
+	detector, err := s.detectorOf(cfg, m)
+	if err == nil {
+		answer, err = s.engine.Do(ctx, account, s.options(cfg), m, detector, call)
+	}
+	record.Kind, record.Verdict, record.Method, record.URL = audit.Infer, "read", string(call.Op), m.Name
+	record.Digest, record.Accel, record.Status = m.Digest, answer.Signature.Provider, accel.HTTPStatus(err)
+	record.Detail = fmt.Sprintf("%.1f ms, %.1f ms of processor time", answer.Took.Seconds()*1000, answer.CPU.Seconds()*1000)
+	if detector != nil && (call.Op == accel.Classify || call.Op == accel.Detect) {
+		record.Detail += ", with detector " + detector.Digest
+	}
+	if record.Status != http.StatusOK {
+		record.Detail += ": " + text.Clip(err.Error(), 1024)
+	}
+	s.DB.Queue(record)
+	if cfg.Audit.Strict {
+		err = errors.Join(err, s.DB.Flush())
+	}
+	return answer, err
+}

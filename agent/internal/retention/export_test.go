@@ -1,0 +1,5 @@
+package retention
+
+const FetchGrace = fetchGrace
+
+func (p *Pruner) Crowded() <-chan struct{} { return p.crowded.Next() }

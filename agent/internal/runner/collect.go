@@ -1,0 +1,122 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/hutch/hutch/agent/internal/space"
+	"github.com/hutch/hutch/agent/internal/taskstore"
+	"github.com/hutch/hutch/internal/archive"
+	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/units"
+	"github.com/hutch/hutch/vm/channel"
+)
+
+// Fetch copies files from a guest, as a tar that is safe to unpack.
+func Fetch(
+	ctx context.Context, guest *channel.Session, files channel.Files, to io.Writer, limit units.Size, dropped func(name, why string),
+) (int, error) {
+	stream, err := guest.Open(ctx, channel.KindGet, files)
+	if err != nil {
+		return 0, err
+	}
+	defer stream.Close()
+	kept, err := archive.Sift(to, stream, int64(limit), dropped)
+	if errors.Is(err, archive.ErrTooLarge) {
+		err = fmt.Errorf("it is larger than %v (limits.out in hutch.yaml)", limit)
+	}
+	return kept, err
+}
+
+// collect stores the /out of a task whose steps are over.
+func (r *Run) collect(ctx context.Context) error {
+	if !r.where().Exit.HasOut || r.task.Snapshot().InspectOnly {
+		return nil
+	}
+	return r.runner.collect(ctx, r.task, r.session, r.quota.Disk.Meter(space.Half, 0))
+}
+
+// collect stores a guest's /out. It tells meter of each write beforehand.
+func (rn *Runner) collect(ctx context.Context, h *taskstore.Handle, guest *channel.Session, meter func(bytes int64) error) error {
+	file, err := durable.Create(rn.Tasks.Dir(h.ID))
+	if err != nil {
+		return fmt.Errorf("collect /out: %w", err)
+	}
+	defer file.Discard()
+	dropped, done := leftOut(h, channel.OutDir)
+	files := channel.Files{Path: channel.OutDir, Contents: true}
+	sum := durable.NewSummer()
+	kept, err := Fetch(ctx, guest, files, space.MeteredWriter(io.MultiWriter(file, sum), meter), rn.Config.OrDefault().Limits.Out, dropped)
+	done()
+	if err == nil {
+		err = file.Commit(rn.Tasks.Dir(h.ID, taskstore.OutputsFile))
+	}
+	if err != nil {
+		return fmt.Errorf("collect /out: %w", cmp.Or(context.Cause(ctx), err))
+	}
+	h.Note(func(stored *taskstore.Record) { stored.Outputs, stored.OutputsSum = kept, sum.Checksum() })
+	return nil
+}
+
+// collectInTime is collect for a task that is cut short. Its guest may be stuck, so it has to keep up a pace.
+func (rn *Runner) collectInTime(ctx context.Context, h *taskstore.Handle, guest *channel.Session, account *space.Account) error {
+	const headStart, perMiB = 10 * time.Second, time.Second
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	deadline := time.Now().Add(headStart)
+	late := time.AfterFunc(headStart, func() {
+		cancel(errors.New("the VM did not hand it over in time"))
+		guest.Close()
+	})
+	defer late.Stop()
+	claim := account.Meter(space.Half, 0)
+	return rn.collect(ctx, h, guest, func(bytes int64) error {
+		deadline = deadline.Add(time.Duration(bytes) * perMiB >> 20)
+		late.Reset(time.Until(deadline))
+		return claim(bytes)
+	})
+}
+
+// CollectSaved collects the /out of a live task that has no VM from its last checkpoint, if it has one.
+func (rn *Runner) CollectSaved(h *taskstore.Handle) {
+	const timeout = 2 * time.Minute
+	stored := h.Snapshot()
+	_, notCollected := os.Stat(rn.Tasks.Dir(h.ID, taskstore.OutputsFile))
+	checkpoints, _ := os.ReadDir(string(rn.Tasks.Chain(h.ID)))
+	if stored.State.Ended() || stored.InspectOnly || notCollected == nil || len(checkpoints) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeoutCause(context.Background(), timeout, fmt.Errorf("it took longer than %v", timeout))
+	defer cancel()
+	if stored.ResumeAt == nil {
+		h.Say("%s is taken from the last checkpoint, so it may lack later changes", channel.OutDir)
+	}
+	collect := func(guest *channel.Session) error {
+		return rn.collectInTime(ctx, h, guest, rn.Budget.SharesOf(stored).Disk)
+	}
+	if err := rn.InLastCheckpoint(ctx, h.ID, collect); err != nil {
+		h.Say("%s is not collected, but hutch exec can still look at it: %v", channel.OutDir, err)
+	}
+}
+
+// leftOut names in the log the first entries of a folder that are dropped. done counts the rest.
+func leftOut(h *taskstore.Handle, dir string) (dropped func(name, why string), done func()) {
+	const maxNamed = 20
+	count := 0
+	dropped = func(name, why string) {
+		count++
+		if count <= maxNamed {
+			h.Say("%s/%s is left out: %s", dir, name, why)
+		}
+	}
+	return dropped, func() {
+		if count > maxNamed {
+			h.Say("%d more entries of %s are left out", count-maxNamed, dir)
+		}
+	}
+}

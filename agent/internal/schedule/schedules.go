@@ -1,0 +1,133 @@
+// Package schedule repeats tasks, and keeps apart those that must not overlap.
+package schedule
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hutch/hutch/agent/internal/queue"
+	"github.com/hutch/hutch/agent/internal/quota"
+	"github.com/hutch/hutch/agent/internal/retention"
+	"github.com/hutch/hutch/agent/internal/taskstore"
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/home"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/units"
+)
+
+var schedules = store.Holds[record](store.Declare("schedules")) // by name
+
+// schedulesDir holds the inputs of each schedule. Its runs link to them.
+const schedulesDir = "schedules"
+
+// Scheduler is safe for concurrent use. Set the exported fields, and call Open.
+type Scheduler struct {
+	Home   home.Dir
+	Config *config.File
+	DB     *audit.DB
+	Tasks  *taskstore.Store
+	Queue  *queue.Queue
+	Budget *quota.Budget
+	Pruner *retention.Pruner
+
+	dispatchers atomic.Pointer[Dispatchers]
+	changing    sync.Mutex // one installation, removal or turn at a time; taken before the locks of the other parts
+	timetable   timetable
+}
+
+// record is a schedule as it is stored. Its spec is among the tasks', under specKey.
+type record struct {
+	api.Schedule
+	OwnerUID  uint32           `json:"owner_uid"`
+	Trusted   bool             `json:"trusted,omitempty"`
+	Revoked   bool             `json:"revoked,omitempty"` // its installer is an operator who may no longer dispatch
+	Inputs    string           `json:"inputs,omitempty"`  // a file in schedulesDir
+	InputsSum durable.Checksum `json:"inputs_sum,omitempty"`
+	Kept      []string         `json:"kept,omitempty"` // its runs, oldest first
+}
+
+func specKey(schedule string) string { return "schedule/" + schedule }
+
+func (stored *record) yieldsTo(by taskstore.Principal) bool {
+	return by.Admin || by.UID == stored.OwnerUID
+}
+
+func (s *Scheduler) all() (all []record, err error) {
+	err = s.DB.View(func(tx *bolt.Tx) error {
+		return schedules.In(tx).ForEach(func(_, encoded []byte) error {
+			all = append(all, record{})
+			return json.Unmarshal(encoded, &all[len(all)-1])
+		})
+	})
+	return all, err
+}
+
+// Count is how many schedules there are.
+func (s *Scheduler) Count() int { return s.timetable.count() }
+
+// List lists the schedules by name.
+func (s *Scheduler) List(sees taskstore.Viewer) ([]api.Schedule, error) {
+	all, err := s.all()
+	listed := []api.Schedule{}
+	for _, stored := range all {
+		if !sees(stored.OwnerUID) {
+			continue
+		}
+		due := s.timetable.report(&stored.Schedule)
+		stored.NextIn = units.Duration(max(time.Until(due), 0).Round(time.Second))
+		if h, err := s.Tasks.Get(stored.LastRun); err == nil {
+			stored.LastState = h.Snapshot().State
+		}
+		listed = append(listed, stored.Schedule)
+	}
+	return listed, err
+}
+
+// States returns the keys of the states that the schedules' runs carry.
+func (s *Scheduler) States() (map[string]bool, error) {
+	all, err := s.all()
+	keys := map[string]bool{}
+	for _, stored := range all {
+		keys[taskstore.Principal{UID: stored.OwnerUID, Name: stored.Owner}.StateKey(stored.Name)] = true
+	}
+	return keys, err
+}
+
+// MarkRestored makes each write of every schedule need a person, until it is installed again.
+func (s *Scheduler) MarkRestored() (count int, _ error) {
+	all, err := s.all()
+	if err != nil {
+		return 0, err
+	}
+	return len(all), s.DB.Commit(func(tx *audit.Tx) (err error) {
+		for _, stored := range all {
+			stored.Restored = true
+			err = errors.Join(err, schedules.Put(tx.Tx, stored.Name, stored))
+		}
+		return errors.Join(err, taskstore.MarkRestored(tx.Tx))
+	})
+}
+
+// Problem counts the schedules that are in trouble. It names no cause, since not everyone may see those.
+func (s *Scheduler) Problem() error {
+	all, err := s.List(taskstore.Everyone)
+	troubled := slices.DeleteFunc(slices.Clone(all), func(s api.Schedule) bool { return cmp.Or(s.LastError, s.LastSkip) == "" })
+	if err == nil && len(troubled) == 0 && slices.ContainsFunc(all, func(s api.Schedule) bool { return s.Restored }) {
+		return errors.New("since a restore or a repair, each write of some schedules needs a person (install them again)")
+	}
+	if err != nil || len(troubled) == 0 {
+		return err
+	}
+	return fmt.Errorf("runs fail or are skipped in %d of %d schedules (hutch schedule ls says why)", len(troubled), len(all))
+}

@@ -1,0 +1,5 @@
+package taskstore
+
+const IndexedKey = indexedKey
+
+var EndedTasks = endedTasks
