@@ -5,12 +5,14 @@ linters:
   default: standard
   enable:
     - errorlint
+    - lll
     - misspell
     - nilerr
     - unconvert
     - unparam
     - wastedassign
   settings:
+    lll: {line-length: 160, tab-width: 4}
     misspell:
       ignore-rules: [cancelled, cancelling, mosquitto]
   exclusions:
