@@ -27,6 +27,8 @@ var rules = []struct {
 	{name: "the other trees know nothing of the agent", packages: `(vm|accel|boards|sync|internal)(/|$)|cmd/hutch-(guest|infer|hub)$`, forbidden: `agent/`},
 	{name: "a VM needs no database", packages: `vm(/|$)|cmd/hutch-guest$`, forbidden: databases},
 	{name: "the node knows nothing of the fleet", packages: `agent/internal/(node|runner|gate)$`, forbidden: `sync/`},
+	{name: "the API knows the fleet through the bridge", packages: `agent/internal/(server|nodeconsole|daemon)$`, forbidden: `sync/`, direct: true},
+	{name: "only the bridge knows both sides", packages: `agent/(cli|internal/doctor)$`, forbidden: `agent/internal/node$`, direct: true},
 	{name: "the node links no hub and no MCP", packages: `cmd/hutch$`, forbidden: `sync/hub|github\.com/jackc/|github\.com/modelcontextprotocol/`},
 	{name: "a task runs nowhere but in a VM", packages: `cmd/|agent/client$`, forbidden: `vm/vmtest$`},
 }

@@ -8,11 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/agent/internal/bridge"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/backup"
 	"github.com/hutch/hutch/internal/home"
-	"github.com/hutch/hutch/sync/link"
 )
 
 type restoreFlags struct{ replace, alone bool }
@@ -68,10 +67,7 @@ func (f restoreFlags) restore(from *backup.Reader) error {
 }
 
 func (f restoreFlags) newNodeEpoch(dir home.Dir, taken time.Time) ([][]string, error) {
-	epoch, err := node.NewEpoch(dir, taken)
-	if err == nil && f.alone {
-		err = link.Forget(dir)
-	}
+	epoch, address, err := bridge.NewEpoch(dir, taken, f.alone)
 	if err != nil {
 		return nil, err
 	}
@@ -80,11 +76,10 @@ func (f restoreFlags) newNodeEpoch(dir home.Dir, taken time.Time) ([][]string, e
 		{"Proposals", fmt.Sprint(epoch.Proposals, " were open, and are unknown (see hutch proposals and hutch settle)")},
 		{"Schedules", fmt.Sprint(epoch.Schedules, " go on; each write needs a person until its schedule is installed again")},
 	}
-	address, err := link.NewEpoch(dir)
 	if address != "" {
 		rows = append(rows, []string{"Fleet", "it enrols by itself as " + address + ", and the hub keeps its earlier log"})
 	}
-	return rows, err
+	return rows, nil
 }
 
 func newHubEpoch(dir home.Dir) ([][]string, error) {

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"log/slog"
 	"syscall"
+	"time"
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/sync/link"
 )
@@ -31,4 +33,16 @@ func (h Hub) NewAddress() error {
 	}
 	slog.Error("the node leaves its fleet, and needs a new token", "error", err)
 	return link.Forget(home.Dir(h))
+}
+
+// NewEpoch is node.NewEpoch that also gives the node a new address in its fleet or, if it is to be alone, takes it out.
+func NewEpoch(dir home.Dir, taken time.Time, alone bool) (epoch node.Epoch, address string, err error) {
+	epoch, err = node.NewEpoch(dir, taken)
+	if err == nil && alone {
+		err = link.Forget(dir)
+	}
+	if err == nil {
+		address, err = link.NewEpoch(dir)
+	}
+	return epoch, address, err
 }

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch/agent/internal/drivers"
-	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/home"
@@ -20,20 +19,20 @@ import (
 )
 
 // Node checks a running node from within, with the rights that it has.
-func Node(ctx context.Context, n node.Parts) []Finding {
-	state := found(OK, "node-ok", "the node is running in %s", n.Home)
-	if err := n.DB.Err(); err != nil {
-		state = found(Failure, "node-cannot-audit", "the node refuses work, since it cannot audit: %v", err).
+func Node(ctx context.Context, dir home.Dir, file *config.File, driver vm.Driver, dbErr error, power api.Power) []Finding {
+	state := found(OK, "node-ok", "the node is running in %s", dir)
+	if dbErr != nil {
+		state = found(Failure, "node-cannot-audit", "the node refuses work, since it cannot audit: %v", dbErr).
 			remedy("Free some space in the state folder, or mend its disk.")
 	}
-	cfg, settings := checkConfig(n.Config)
+	cfg, settings := checkConfig(file)
 	// The disk goes first: a new template would keep it busy.
-	disk := checkDisk(ctx, string(n.Home))
+	disk := checkDisk(ctx, string(dir))
 	var vms []Finding
-	if all, ok := n.Driver.(*drivers.Switch); ok {
+	if all, ok := driver.(*drivers.Switch); ok {
 		vms = examine(ctx, all, vm.Accel(cfg.VM.Accel))
 	}
-	return slices.Concat([]Finding{state, settings}, vms, disk, []Finding{checkCgroups(true)}, checkSensors(n.Energy.Report()), checkFleet(ctx, n.Home, cfg))
+	return slices.Concat([]Finding{state, settings}, vms, disk, []Finding{checkCgroups(true)}, checkSensors(power), checkFleet(ctx, dir, cfg))
 }
 
 // Without checks as much as the caller can, for a node that failed to with cause. It leaves the node's files as they are.

@@ -80,4 +80,6 @@ func (h nodeHandlers) audit(c *call) (any, error) {
 	return nil, errors.Join(err, out.Flush())
 }
 
-func (h nodeHandlers) doctor(c *call) (any, error) { return doctor.Node(c.Context(), h.Parts), nil }
+func (h nodeHandlers) doctor(c *call) (any, error) {
+	return doctor.Node(c.Context(), h.Home, h.Config, h.Driver, h.DB.Err(), h.Energy.Report()), nil
+}
