@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -14,97 +13,81 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/hutch/hutch/internal/osutil"
+	"github.com/hutch/hutch/scripts/internal/must"
 	"github.com/hutch/hutch/vm/channel"
 )
 
 // vmCommands returns the command lines of the QEMU processes on the node's templates.
-func (b *bench) vmCommands() map[node][]string {
-	found := map[node][]string{}
+func (b *bench) vmCommands() map[process][]string {
+	found := map[process][]string{}
 	paths, _ := filepath.Glob("/proc/[0-9]*/cmdline")
 	for _, path := range paths {
 		if line, _ := os.ReadFile(path); bytes.Contains(line, []byte("mem-path="+b.Home())) {
-			found[node(filepath.Dir(path))] = strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
+			pid := must.Get(strconv.Atoi(filepath.Base(filepath.Dir(path))))
+			found[process(pid)] = strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
 		}
 	}
 	return found
 }
 
 // bareCommand is what hutch runs for the base image, less its sandbox, and loading at once.
-func (b *bench) bareCommand() ([]string, error) {
-	id, err := b.Output("run", "-d", "--", "sleep", "999")
-	if err == nil {
-		_, err = b.Output("exec", id, "--", "true")
-	}
+func (b *bench) bareCommand() []string {
+	id := b.Run("run", "-d", "--", "sleep", "999")
+	defer b.Run("cancel", id)
+	b.Run("exec", id, "--", "true")
 	commands := slices.Collect(maps.Values(b.vmCommands()))
-	if _, cancelErr := b.Output("cancel", id); err != nil || cancelErr != nil || len(commands) != 1 {
-		return nil, errors.Join(fmt.Errorf("%d VMs to copy", len(commands)), err, cancelErr)
+	if len(commands) != 1 {
+		must.Failf("%d VMs to copy", len(commands))
 	}
 	args := commands[0]
 	at := slices.Index(args, "-sandbox")
 	args = slices.Delete(args, at, at+2)
-	return append(args[:slices.Index(args, "-S")], "-incoming", "fd:5"), nil
+	return append(args[:slices.Index(args, "-S")], "-incoming", "fd:5")
 }
 
 // bare is QEMU with nothing of hutch's around it but the guest.
 type bare struct {
-	cmd     *exec.Cmd
-	monitor *net.UnixConn
-	replies *bufio.Scanner
-	port    net.Conn
-	guest   *channel.Session
+	cmd           *exec.Cmd
+	monitor, port *net.UnixConn
+	replies       *bufio.Scanner
+	guest         *channel.Session
 }
 
-func socketPair() (ours net.Conn, theirs *os.File, err error) {
-	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	file := os.NewFile(uintptr(pair[0]), "")
-	defer file.Close()
-	ours, err = net.FileConn(file)
-	return ours, os.NewFile(uintptr(pair[1]), ""), err
+func socketPair() (*net.UnixConn, *os.File) {
+	ours, theirs, err := osutil.SocketPair()
+	must.Do(err)
+	return ours, theirs
 }
 
 // startBare restores the template.
-func startBare(args []string) (*bare, error) {
+func startBare(args []string) *bare {
 	ram := regexp.MustCompile(`mem-path=([^,]+)`).FindStringSubmatch(strings.Join(args, " "))[1]
-	devices, err := os.Open(filepath.Join(filepath.Dir(ram), "devices"))
-	if err != nil {
-		return nil, err
-	}
+	devices := must.Get(os.Open(filepath.Join(filepath.Dir(ram), "devices")))
 	defer devices.Close()
-	vm := &bare{cmd: exec.Command(args[0], args[1:]...)}
-	var conns [2]net.Conn
-	for i := range conns {
-		var theirs *os.File
-		if conns[i], theirs, err = socketPair(); err != nil {
-			return nil, err
+	monitor, theirMonitor := socketPair()
+	defer theirMonitor.Close()
+	port, theirPort := socketPair()
+	defer theirPort.Close()
+	vm := &bare{cmd: exec.Command(args[0], args[1:]...), monitor: monitor, port: port, replies: bufio.NewScanner(monitor)}
+	vm.cmd.ExtraFiles, vm.cmd.Stderr = []*os.File{theirMonitor, theirPort, devices}, os.Stderr
+	must.Do(vm.cmd.Start())
+	defer func() {
+		if vm.guest == nil {
+			vm.close()
 		}
-		defer theirs.Close()
-		vm.cmd.ExtraFiles = append(vm.cmd.ExtraFiles, theirs)
-	}
-	vm.cmd.ExtraFiles, vm.cmd.Stderr = append(vm.cmd.ExtraFiles, devices), os.Stderr
-	vm.monitor, vm.replies, vm.port = conns[0].(*net.UnixConn), bufio.NewScanner(conns[0]), conns[1]
-	if err := vm.cmd.Start(); err != nil {
-		return nil, err
-	}
+	}()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	if err = vm.ask("qmp_capabilities", "{}", nil); err == nil {
-		err = vm.poll("query-status", "running")
-	}
-	if err == nil {
-		vm.guest, err = channel.Connect(ctx, conns[1], 1, func(*channel.Stream) {})
-	}
-	if err != nil {
-		vm.close()
-		return nil, err
-	}
-	return vm, nil
+	vm.ask("qmp_capabilities", "{}")
+	vm.poll("query-status", "running")
+	vm.guest = must.Get(channel.Connect(ctx, port, 1, func(*channel.Stream) {}))
+	return vm
 }
 
 func (vm *bare) close() {
@@ -113,76 +96,66 @@ func (vm *bare) close() {
 	vm.monitor.Close()
 }
 
-func (vm *bare) run(args ...string) error {
-	stream, err := vm.guest.Open(context.Background(), channel.KindExec, channel.Exec{Args: args, Dir: channel.TaskDir})
-	if err != nil {
-		return err
-	}
+func (vm *bare) exec(args []string) *channel.Stream {
+	return must.Get(vm.guest.Open(context.Background(), channel.KindExec, channel.Exec{Args: args, Dir: channel.TaskDir}))
+}
+
+func (vm *bare) run(args ...string) {
+	stream := vm.exec(args)
 	defer stream.Close()
-	exit, err := stream.Output(func(channel.Record) error { return nil })
-	if err == nil && exit.Code != 0 {
-		err = fmt.Errorf("%q: %+v", args, exit)
+	if exit := must.Get(stream.Output(func(channel.Record) error { return nil })); exit.Code != 0 {
+		must.Failf("%q: %+v", args, exit)
 	}
-	return err
 }
 
 // begin leaves a command running once it has printed something.
-func (vm *bare) begin(args ...string) error {
-	stream, err := vm.guest.Open(context.Background(), channel.KindExec, channel.Exec{Args: args, Dir: channel.TaskDir})
-	if err != nil {
-		return err
+func (vm *bare) begin(args ...string) {
+	if record := must.Get(channel.ReadRecord(vm.exec(args))); record.Type != channel.Stdout {
+		must.Failf("%q: %s", args, record.Data)
 	}
-	record, err := channel.ReadRecord(stream)
-	if err == nil && record.Type != channel.Stdout {
-		err = fmt.Errorf("%q: %s", args, record.Data)
-	}
-	return err
 }
 
-// ask runs a QMP command, and passes any descriptors with it.
-func (vm *bare) ask(command, arguments string, result any, fds ...int) error {
+// ask runs a QMP command, and passes any descriptors with it. It returns the status in the reply, if that has one.
+func (vm *bare) ask(command, arguments string, fds ...int) (status string) {
 	var rights []byte
 	if len(fds) > 0 {
 		rights = syscall.UnixRights(fds...)
 	}
 	_ = vm.monitor.SetDeadline(time.Now().Add(time.Minute))
-	if _, _, err := vm.monitor.WriteMsgUnix(fmt.Appendf(nil, `{"execute": %q, "arguments": %s}`, command, arguments), rights, nil); err != nil {
-		return err
-	}
+	_, _, err := vm.monitor.WriteMsgUnix(fmt.Appendf(nil, `{"execute": %q, "arguments": %s}`, command, arguments), rights, nil)
+	must.Do(err)
 	for vm.replies.Scan() {
-		var reply struct{ Return, Error json.RawMessage }
-		switch err := json.Unmarshal(vm.replies.Bytes(), &reply); {
-		case err != nil || reply.Error != nil:
-			return errors.Join(fmt.Errorf("%s: %s", command, reply.Error), err)
-		case reply.Return != nil && result != nil:
-			return json.Unmarshal(reply.Return, result)
-		case reply.Return != nil:
-			return nil
+		var reply struct {
+			Return *struct{ Status string }
+			Error  json.RawMessage
+		}
+		must.Do(json.Unmarshal(vm.replies.Bytes(), &reply))
+		if reply.Error != nil {
+			must.Failf("%s: %s", command, reply.Error)
+		}
+		if reply.Return != nil {
+			return reply.Return.Status
 		}
 	}
-	return fmt.Errorf("QEMU did not answer %s", command)
+	must.Failf("QEMU did not answer %s", command)
+	return ""
 }
 
-func (vm *bare) poll(query, want string) error {
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		var result struct{ Status string }
-		if err := vm.ask(query, "{}", &result); err != nil || result.Status == want {
-			return err
+func (vm *bare) poll(query, want string) {
+	for deadline := time.Now().Add(time.Minute); vm.ask(query, "{}") != want; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			must.Failf("%s never said %s", query, want)
 		}
 	}
-	return fmt.Errorf("%s never said %s", query, want)
 }
 
 // fullSave is QEMU's own way to save, at full speed and with no sync. It returns the pause.
-func (vm *bare) fullSave(to *os.File) (time.Duration, error) {
-	if err := errors.Join(vm.ask("migrate-set-parameters", `{"max-bandwidth": 100000000000}`, nil),
-		vm.ask("getfd", `{"fdname": "save"}`, nil, int(to.Fd()))); err != nil {
-		return 0, err
-	}
-	began := time.Now()
-	err := errors.Join(vm.ask("stop", "{}", nil), vm.ask("migrate", `{"uri": "fd:save"}`, nil))
-	if err == nil {
-		err = vm.poll("query-migrate", "completed")
-	}
-	return time.Since(began), err
+func (vm *bare) fullSave(to *os.File) time.Duration {
+	vm.ask("migrate-set-parameters", `{"max-bandwidth": 100000000000}`)
+	vm.ask("getfd", `{"fdname": "save"}`, int(to.Fd()))
+	return timed(func() {
+		vm.ask("stop", "{}")
+		vm.ask("migrate", `{"uri": "fd:save"}`)
+		vm.poll("query-migrate", "completed")
+	})
 }

@@ -8,12 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"time"
 
+	"github.com/hutch/hutch/scripts/internal/must"
 	"github.com/hutch/hutch/vm/channel"
 )
 
@@ -27,7 +27,7 @@ func drain(flow io.Reader) (bytesPerSecond int64, err error) {
 	return int64((bulkSize - mebibyte) / time.Since(began).Seconds()), errors.Join(err, restErr)
 }
 
-func (b *bench) bulk() error {
+func (b *bench) bulk() {
 	sink := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if rate, err := drain(r.Body); err == nil {
 			fmt.Fprint(w, rate)
@@ -36,30 +36,18 @@ func (b *bench) bulk() error {
 	plain, secure := httptest.NewServer(sink), httptest.NewTLSServer(sink)
 	defer plain.Close()
 	defer secure.Close()
-	inGuest, buildErr := b.build("./scripts/bench/inguest")
-	args, err := b.bareCommand()
-	_, nodeErr := b.freshNode(fmt.Sprintf("hosts: {http.test: {address: %q}, https.test: {address: %q, pin: \"sha256:%x\"}}",
+	inGuest, args := b.build("./scripts/bench/inguest"), b.bareCommand()
+	b.freshNode(fmt.Sprintf("hosts: {http.test: {address: %q}, https.test: {address: %q, pin: \"sha256:%x\"}}",
 		plain.Listener.Addr(), secure.Listener.Addr(), sha256.Sum256(secure.Certificate().Raw)))
-	if err := errors.Join(buildErr, err, nodeErr); err != nil {
-		return err
-	}
 	rates := map[string][]int64{}
 	for range 3 {
-		rate, err := barePort(args, inGuest)
-		rates["port"] = append(rates["port"], rate)
-		if err != nil {
-			return err
-		}
+		rates["port"] = append(rates["port"], barePort(args, inGuest))
 		for way, command := range map[string]string{
 			"http": "curl -fsST data http://http.test/data", "https": "curl -fsST data https://https.test/data", "loopback": "./inguest curl data",
 		} {
-			said, err := b.Output("run", "--read", "PUT http://http.test/data", "--read", "PUT https://https.test/data", "--in", inGuest,
+			rate := b.Run("run", "--read", "PUT http://http.test/data", "--read", "PUT https://https.test/data", "--in", inGuest,
 				"--", "sh", "-c", fmt.Sprintf("truncate -s %d data; %s", bulkSize, command))
-			_, scanErr := fmt.Sscan(said, &rate)
-			rates[way] = append(rates[way], rate)
-			if err != nil || scanErr != nil {
-				return errors.Join(err, scanErr)
-			}
+			rates[way] = append(rates[way], scan[int64](rate))
 		}
 	}
 	port := median(rates["port"])
@@ -70,33 +58,22 @@ func (b *bench) bulk() error {
 	b.report("Bulk transfer from a guest, HTTP", figure("http"), peer, ">= 0.7x", median(rates["http"])*10 >= port*7)
 	b.inform("The same over HTTPS", figure("https"), peer)
 	b.inform("Its limit: curl to a sink within the guest", figure("loopback"), peer)
-	return nil
 }
 
-func barePort(args []string, program string) (bytesPerSecond int64, err error) {
-	content, err := os.ReadFile(program)
-	if err != nil {
-		return 0, err
-	}
-	vm, err := startBare(args)
-	if err != nil {
-		return 0, err
-	}
+func barePort(args []string, program string) (bytesPerSecond int64) {
+	content := must.Get(os.ReadFile(program))
+	vm := startBare(args)
 	defer vm.close()
 	var packed bytes.Buffer
 	w := tar.NewWriter(&packed)
-	_ = w.WriteHeader(&tar.Header{Name: "inguest", Mode: 0o755, Size: int64(len(content))})
-	_, _ = w.Write(content)
-	port, err := vm.port.(*net.UnixConn).File() // outlasts the session
-	if err != nil {
-		return 0, err
-	}
+	must.Do(w.WriteHeader(&tar.Header{Name: "inguest", Mode: 0o755, Size: int64(len(content))}))
+	must.Get(w.Write(content))
+	must.Do(w.Close())
+	port := must.Get(vm.port.File()) // outlasts the session
 	defer port.Close()
-	if err := errors.Join(w.Close(), vm.guest.Put(context.Background(), channel.Files{Path: channel.TaskDir}, &packed),
-		vm.begin("./inguest", "port", fmt.Sprint(bulkSize))); err != nil {
-		return 0, err
-	}
+	must.Do(vm.guest.Put(context.Background(), channel.Files{Path: channel.TaskDir}, &packed))
+	vm.begin("./inguest", "port", fmt.Sprint(bulkSize))
 	vm.guest.Close()
 	_ = port.SetReadDeadline(time.Now().Add(5 * time.Minute))
-	return drain(port)
+	return must.Get(drain(port))
 }

@@ -2,57 +2,39 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/cookiejar"
 	"os"
-	"os/exec"
 	"strings"
-	"syscall"
 	"time"
 
+	"github.com/hutch/hutch/scripts/internal/must"
 	"github.com/hutch/hutch/scripts/internal/rig"
 )
 
-func init() { parts = append(parts, part{"console", (*bench).console}) }
-
 // console times what each page asks of a hub with 1,000 nodes and a million audit records.
-func (b *bench) console() error {
+func (b *bench) console() {
 	const target = 200 * time.Millisecond
-	hub := &rig.Rig{Binary: b.Binary, Dir: b.Dir + "/console"}
-	silent, err := net.Listen("tcp", "127.0.0.1:0") // the hub is filled directly, and needs no broker
-	if err := errors.Join(err, os.Mkdir(hub.Dir, 0o700)); err != nil {
-		return err
-	}
+	silent := must.Get(net.Listen("tcp", "127.0.0.1:0")) // the hub is filled directly, and needs no broker
 	defer silent.Close()
+	hub := b.Hub()
 	defer os.RemoveAll(hub.Dir)
-	if _, err := rig.Output(exec.Command("go", "run", "./sync/hub/internal/fillhub",
-		"-home", hub.Home()+"/hub", "-broker", "mqtt://"+silent.Addr().String(), "-nodes", "1000", "-records", "1000000")); err != nil {
-		return err
-	}
-	serve := hub.Command("hub", "serve", "--listen", "127.0.0.1:0")
-	if err := serve.Start(); err != nil {
-		return err
-	}
-	defer func() { _ = errors.Join(serve.Process.Signal(syscall.SIGTERM), serve.Wait()) }()
-	tab, err := pairWith(hub)
-	if err != nil {
-		return err
-	}
+	output("go", "run", "./sync/hub/internal/fillhub",
+		"-home", hub.Home()+"/hub", "-broker", "mqtt://"+silent.Addr().String(), "-nodes", "1000", "-records", "1000000")
+	hub.Launch()
+	defer func() { _ = hub.Stop() }()
+	tab := pairWith(hub)
 	var open struct {
 		Items []struct{ ID, Task, Node string }
 	}
-	if err := tab.get("api/proposals", &open); err != nil || len(open.Items) == 0 {
-		return errors.Join(errors.New("the hub lists no proposal"), err)
+	must.Do(json.Unmarshal(tab.get("api/proposals"), &open))
+	if len(open.Items) == 0 {
+		must.Failf("the hub lists no proposal")
 	}
-	p := open.Items[0]
-	static, err := tab.time("app.js")
-	if err != nil {
-		return err
-	}
+	p, static := open.Items[0], tab.time("app.js")
 	for _, page := range [][]string{
 		{"inbox", "api/changes", "api/proposals", "api/proposal?node=" + p.Node + "&id=" + p.ID},
 		{"tasks", "api/tasks?all=1"},
@@ -66,13 +48,9 @@ func (b *bench) console() error {
 		{"audit log, a filter with no match", "api/verification", "api/audit?text=nothing-has-this"},
 		{"/metrics", "metrics"},
 	} {
-		took, err := tab.time(page[1:]...)
-		if err != nil {
-			return err
-		}
+		took := tab.time(page[1:]...)
 		b.report("Console: "+page[0], ms(took), fmt.Sprintf("a static file: %.1f ms", static.Seconds()*1000), "< "+ms(target), took < target)
 	}
-	return nil
 }
 
 // tab asks as a paired browser does.
@@ -81,62 +59,42 @@ type tab struct {
 	site, proof string
 }
 
-func pairWith(hub *rig.Rig) (*tab, error) {
+func pairWith(hub *rig.Server) *tab {
 	var link struct{ URL string }
 	var err error
 	for tries := 0; tries < 150 && link.URL == ""; tries++ {
 		time.Sleep(200 * time.Millisecond) // until the hub has started
-		err = hub.JSON(&link, "console", "--hub")
+		err = must.Catch(func() { hub.JSON(&link, "console", "--hub") })
 	}
-	if err != nil {
-		return nil, err
-	}
+	must.Do(err)
 	site, token, _ := strings.Cut(link.URL, "#/pair?token=")
-	t := &tab{site: site}
-	t.client.Jar, _ = cookiejar.New(nil)
-	reply, err := t.client.Post(site+"api/pair", "application/json", strings.NewReader(`{"token": "`+token+`"}`))
-	if err != nil {
-		return nil, err
-	}
+	client := http.Client{Jar: must.Get(cookiejar.New(nil))}
+	reply := must.Get(client.Post(site+"api/pair", "application/json", strings.NewReader(`{"token": "`+token+`"}`)))
 	defer reply.Body.Close()
 	var paired struct{ Proof string }
-	err = json.NewDecoder(reply.Body).Decode(&paired)
-	t.proof = paired.Proof
-	return t, err
+	must.Do(json.NewDecoder(reply.Body).Decode(&paired))
+	return &tab{client, site, paired.Proof}
 }
 
-func (t *tab) get(path string, into any) error {
-	request, err := http.NewRequest(http.MethodGet, t.site+path, nil)
-	if err != nil {
-		return err
-	}
+func (t *tab) get(path string) []byte {
+	request := must.Get(http.NewRequest(http.MethodGet, t.site+path, nil))
 	request.Header.Set("Hutch-Proof", t.proof)
-	reply, err := t.client.Do(request)
-	if err != nil {
-		return err
-	}
+	reply := must.Get(t.client.Do(request))
 	defer reply.Body.Close()
-	body, err := io.ReadAll(reply.Body)
-	switch {
-	case reply.StatusCode != http.StatusOK:
-		return fmt.Errorf("%s: %s: %s", path, reply.Status, body)
-	case err != nil || into == nil:
-		return err
+	body := must.Get(io.ReadAll(reply.Body))
+	if reply.StatusCode != http.StatusOK {
+		must.Failf("%s: %s: %s", path, reply.Status, body)
 	}
-	return json.Unmarshal(body, into)
+	return body
 }
 
 // time is the median for some requests, one after another.
-func (t *tab) time(paths ...string) (time.Duration, error) {
-	var times []time.Duration
-	for range 7 {
-		started := time.Now()
+func (t *tab) time(paths ...string) time.Duration {
+	return medianOf(7, func() time.Duration {
+		began := time.Now()
 		for _, path := range paths {
-			if err := t.get(path, nil); err != nil {
-				return 0, err
-			}
+			t.get(path)
 		}
-		times = append(times, time.Since(started))
-	}
-	return median(times), nil
+		return time.Since(began)
+	})
 }

@@ -11,27 +11,18 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/hutch/hutch/internal/osutil"
 	"github.com/hutch/hutch/internal/testpeer"
+	"github.com/hutch/hutch/scripts/internal/must"
 	"github.com/hutch/hutch/scripts/internal/rig"
 )
 
 const recordMaker = "./sync/link/load"
 
-// allowManyFiles passes the limit that Go has raised for this program on to Mosquitto.
-func allowManyFiles() error {
-	var limit syscall.Rlimit
-	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
-		return err
-	}
-	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
-}
-
-func recordsAt(f *rig.Fleet) (int64, error) {
+func recordsAt(f *rig.Fleet) int64 {
 	var status struct{ Records int64 }
-	err := f.JSON(&status, "fleet", "status")
-	return status.Records, err
+	f.JSON(&status, "fleet", "status")
+	return status.Records
 }
 
 // transfer is what it took to send some records.
@@ -42,138 +33,92 @@ type transfer struct {
 	heap, resident int64 // the node's peaks: without the pages of files, and with them
 }
 
-func (b *bench) backlog(f *rig.Fleet) error {
+func (b *bench) backlog(f *rig.Fleet) {
 	const records = 100_000
-	relay, err := testpeer.NewRelay(f.Broker.Addr)
-	if err != nil {
-		return err
-	}
+	relay := must.Get(testpeer.NewRelay(f.Broker.Addr))
 	defer relay.Close()
-	load, loadErr := b.build(recordMaker)
-	n, err := f.Member("pi", "", "mqtt://"+relay.Addr)
-	if err := errors.Join(err, loadErr); err != nil {
-		return err
-	}
-	var tenth, ours transfer
-	if tenth, err = sendBacklog(f, n, relay, load, records/10); err == nil {
-		ours, err = sendBacklog(f, n, relay, load, records)
-	}
-	if err != nil {
-		return err
-	}
-	_, verifyErr := f.Output("fleet", "audit", "verify")
-	export, err := f.Output("fleet", "audit", "export", "pi")
-	if err := errors.Join(verifyErr, err, n.Stop()); err != nil {
-		return err
-	}
-	lines := slices.Collect(strings.Lines(export + "\n"))
-	peer, err := publishLines(relay, lines[len(lines)-records:])
-	if err != nil {
-		return err
-	}
+	load := b.build(recordMaker)
+	n := f.Member("pi", "", "mqtt://"+relay.Addr)
+	tenth := sendBacklog(f, n, relay, load, records/10)
+	ours := sendBacklog(f, n, relay, load, records)
+	f.Run("fleet", "audit", "verify")
+	lines := slices.Collect(strings.Lines(f.Run("fleet", "audit", "export", "pi") + "\n"))
+	must.Do(n.Stop())
+	peer := publishLines(relay, lines[len(lines)-records:])
 	b.compare("100,000 records reach the hub, verified", ours.took, "mosquitto_pub -l -q 1", peer.took, 1)
-	b.report("Their bytes", fmt.Sprintf("%s (%.2fx)", mib(ours.bytes), float64(ours.bytes)/float64(peer.bytes)), "mosquitto_pub: "+mib(peer.bytes),
-		"<= 0.2x", ours.bytes*5 <= peer.bytes)
+	b.compareSizes("Their bytes", ours.bytes, "mosquitto_pub", peer.bytes, 0.2)
 	memory := func(t transfer) string { return fmt.Sprintf("%s (%s with files)", mib(t.heap), mib(t.resident)) }
 	b.report("The node's peak memory meanwhile", memory(ours), "a tenth of them: "+memory(tenth), "< 4 MiB more", ours.heap-tenth.heap < 4*mebibyte)
-	return nil
 }
 
 // sendBacklog times from the node's first byte until the hub has stored all that was added while it was cut off.
-func sendBacklog(f *rig.Fleet, n *rig.Server, relay *testpeer.Relay, load string, records int64) (t transfer, err error) {
+func sendBacklog(f *rig.Fleet, n *rig.Server, relay *testpeer.Relay, load string, records int64) (t transfer) {
 	relay.Cut()
-	stopErr := n.Stop()
-	_, fillErr := rig.Output(exec.Command(load, "fill", n.Home(), fmt.Sprint(records)))
-	if err := errors.Join(stopErr, fillErr, n.Start()); err != nil {
-		return t, err
-	}
-	held, err := recordsAt(f)
-	if err != nil {
-		return t, err
-	}
-	before, proc := relay.Bytes(), procOf(n.PID())
+	must.Do(n.Stop())
+	output(load, "fill", n.Home(), fmt.Sprint(records))
+	n.Start()
+	held, before, proc := recordsAt(f), relay.Bytes(), process(n.PID())
 	relay.Mend()
 	for deadline := time.Now().Add(3 * time.Minute); relay.Bytes() == before && time.Now().Before(deadline); {
 		time.Sleep(time.Millisecond)
 	}
 	began := time.Now()
-	for now := held; now < held+records && err == nil; {
+	for now := held; now < held+records; now = recordsAt(f) {
+		if time.Since(began) > 5*time.Minute {
+			must.Failf("only %d records arrived", now-held)
+		}
 		for range 10 {
 			time.Sleep(5 * time.Millisecond)
 			t.heap = max(t.heap, proc.memory("RssAnon"))
 		}
-		now, err = recordsAt(f)
-		if time.Since(began) > 5*time.Minute {
-			err = fmt.Errorf("only %d records arrived", now-held)
-		}
 	}
 	t.took = time.Since(began)
-	if err == nil {
-		err = n.AwaitSynced()
-	}
+	n.AwaitSynced()
 	t.bytes, t.resident = relay.Bytes()-before, proc.memory("VmHWM")
-	return t, err
+	return t
 }
 
-// publishLines has nobody listen, and nothing stored. It goes in several runs, since mosquitto_pub
-// knows its last message by an id of 16 bits.
-func publishLines(relay *testpeer.Relay, lines []string) (transfer, error) {
+// publishLines sends lines that nobody receives or stores. It takes several runs, since mosquitto_pub knows its last message
+// by an id of 16 bits.
+func publishLines(relay *testpeer.Relay, lines []string) transfer {
 	const topic = "bench/0123456789abcdef/pi/up" // as long as the node's
 	host, port, _ := net.SplitHostPort(relay.Addr)
 	before, acksBefore, began := relay.Bytes(), relay.Down.Load(), time.Now()
 	for some := range slices.Chunk(lines, 50_000) {
 		cmd := exec.Command("mosquitto_pub", "-h", host, "-p", port, "-t", topic, "-l", "-q", "1", "--nodelay")
 		cmd.Stdin = strings.NewReader(strings.Join(some, ""))
-		if _, err := rig.Output(cmd); err != nil {
-			return transfer{}, err
-		}
+		must.Get(rig.Output(cmd))
 	}
 	const ackSize = 4
 	if acks := int(relay.Down.Load()-acksBefore) / ackSize; acks < len(lines) {
-		return transfer{}, fmt.Errorf("mosquitto_pub sent only %d of %d records", acks, len(lines))
+		must.Failf("mosquitto_pub sent only %d of %d records", acks, len(lines))
 	}
-	return transfer{took: time.Since(began), bytes: relay.Bytes() - before}, nil
+	return transfer{took: time.Since(began), bytes: relay.Bytes() - before}
 }
 
-func processorTime(pid int) time.Duration {
-	var used unix.Timespec
-	_ = unix.ClockGettime(int32(^pid<<3|2), &used) // as clock_getcpuclockid does; it fails only if the process has gone
-	return time.Duration(used.Nano())
-}
-
-// links has the hub keep up if no record waits much longer than the two seconds for which a link gathers them.
-func (b *bench) links(f *rig.Fleet) error {
+// links loads a hub with many nodes. It keeps up if no record waits much longer than the two seconds for which a link gathers them.
+func (b *bench) links(f *rig.Fleet) {
 	const count, seconds = 1000, 30
-	load, loadErr := b.build(recordMaker)
-	token, err := f.Output("hub", "invite", "load", "--count", fmt.Sprint(count))
+	load := b.build(recordMaker)
+	token := f.Run("hub", "invite", "load", "--count", fmt.Sprint(count))
 	cmd := exec.Command(load, "links", f.Dir, token, fmt.Sprint(count), fmt.Sprint(seconds))
 	cmd.Stderr, cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	output, pipeErr := cmd.StdoutPipe()
-	if err := errors.Join(loadErr, err, pipeErr); err != nil {
-		return err
-	}
-	if err := cmd.Start(); err != nil {
-		return err
-	}
+	printed := must.Get(cmd.StdoutPipe())
+	must.Do(cmd.Start())
 	var longest time.Duration
-	_, enrolErr := fmt.Fscanln(output, new(string))
-	hubTime, brokerTime, began := processorTime(f.PID()), processorTime(f.Broker.PID()), time.Now()
-	_, err = fmt.Fscanln(output, &longest)
+	_, enrolErr := fmt.Fscanln(printed, new(string))
+	hubTime, brokerTime, began := osutil.CPUTime(f.PID()), osutil.CPUTime(f.Broker.PID()), time.Now()
+	_, err := fmt.Fscanln(printed, &longest)
 	share := func(pid int, from time.Duration) float64 {
-		return 100 * float64(processorTime(pid)-from) / float64(time.Since(began))
+		return 100 * float64(osutil.CPUTime(pid)-from) / float64(time.Since(began))
 	}
-	hubShare, brokerShare, memory := share(f.PID(), hubTime), share(f.Broker.PID(), brokerTime), procOf(f.PID()).memory("VmHWM")
-	if err := errors.Join(cmd.Wait(), enrolErr, err); err != nil {
-		return err
-	}
+	hubShare, brokerShare, memory := share(f.PID(), hubTime), share(f.Broker.PID(), brokerTime), process(f.PID()).memory("VmHWM")
+	must.Do(errors.Join(cmd.Wait(), enrolErr, err))
 	var logs []struct{ Size int }
-	if err := f.JSON(&logs, "fleet", "audit", "verify"); err != nil {
-		return err
-	}
+	f.JSON(&logs, "fleet", "audit", "verify")
 	if len(logs) != count || slices.ContainsFunc(logs, func(l struct{ Size int }) bool { return l.Size < seconds }) {
-		return fmt.Errorf("the hub has %d logs, or lacks records of one", len(logs))
+		must.Failf("the hub has %d logs, or lacks records of one", len(logs))
 	}
 	b.report("1,000 links, a record a second: the slowest", fmt.Sprintf("%.1f s (hub: %.0f%% of a core, %s)", longest.Seconds(), hubShare, mib(memory)),
 		fmt.Sprintf("Mosquitto: %.0f%% of a core", brokerShare), "<= 5 s", longest <= 5*time.Second)
-	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/scripts/internal/must"
 	"github.com/hutch/hutch/scripts/internal/rig"
 	"github.com/hutch/hutch/vm/channel"
 )
@@ -28,115 +29,91 @@ const (
 	requestHead = "GET %s/repos/acme/shop HTTP/1.1\r\nHost: api.test\r\nUser-Agent: bench\r\nAccept: */*\r\n\r\n"
 )
 
-func (b *bench) verdict() error {
-	alone, err := b.build(gateAlone)
-	times := map[string][]time.Duration{}
-	for i := 0; i < 10 && err == nil; i++ {
-		var said string
-		count, took := []string{"10", "1000"}[i%2], time.Duration(0)
-		if said, err = rig.Output(exec.Command(alone, "judge", count)); err == nil {
-			_, err = fmt.Sscan(said, &took)
-		}
-		times[count] = append(times[count], took)
+func (b *bench) verdict() {
+	alone := b.build(gateAlone)
+	var withFew, withMany []time.Duration
+	for range 5 {
+		withFew = append(withFew, scan[time.Duration](output(alone, "judge", "10")))
+		withMany = append(withMany, scan[time.Duration](output(alone, "judge", "1000")))
 	}
-	if err != nil {
-		return err
-	}
-	few, many := median(times["10"]), median(times["1000"])
+	few, many := median(withFew), median(withMany)
 	b.report("A verdict with 1,000 grants", fmt.Sprintf("%v (%.2fx)", many, many.Seconds()/few.Seconds()), fmt.Sprint("with 10: ", few), "<= 3x", many <= 3*few)
-	return nil
 }
 
 // gate gives each proxy the same client and the same upstream, in turns.
-func (b *bench) gate() error {
-	p := &proxies{dir: b.Dir + "/gate"}
+func (b *bench) gate() {
+	p := &proxies{Rig: rig.Rig{Dir: b.Dir + "/gate"}}
 	defer p.stop()
-	alone, err := b.build(gateAlone)
-	if err := errors.Join(err, p.start()); err != nil {
-		return err
-	}
+	alone := b.build(gateAlone)
+	p.start()
 	var ours, nginx, mitmproxy []int64
 	for range 3 {
-		gate, gateErr := loadGate(alone, p.dir)
-		first, firstErr := loadProxy(p.nginx)
-		second, secondErr := loadProxy(p.mitmproxy)
-		if err := errors.Join(gateErr, firstErr, secondErr); err != nil {
-			return err
-		}
-		ours, nginx, mitmproxy = append(ours, gate), append(nginx, first), append(mitmproxy, second)
+		ours = append(ours, loadGate(alone, p.Dir))
+		nginx = append(nginx, loadProxy(p.nginx))
+		mitmproxy = append(mitmproxy, loadProxy(p.mitmproxy))
 	}
 	beside := func(what, peer string, rates []int64, least float64) {
 		ratio := float64(median(ours)) / float64(median(rates))
-		b.report(what, fmt.Sprintf("%d/s (%.2fx)", median(ours), ratio), fmt.Sprintf("%s: %d/s", peer, median(rates)), fmt.Sprintf(">= %vx", least), ratio >= least)
+		b.report(what, fmt.Sprintf("%d/s (%.2fx)", median(ours), ratio), fmt.Sprintf("%s: %d/s", peer, median(rates)),
+			fmt.Sprintf(">= %vx", least), ratio >= least)
 	}
 	beside("Requests through the gate, 16 at once", "nginx", nginx, 0.5)
 	beside("The same, beside mitmproxy", "mitmproxy", mitmproxy, 15)
-	return nil
 }
 
 // load has each client make one request after another, and returns how many were answered in all, and in a second.
-func load(newClient func() (request func() error)) (total, rate int64, err error) {
+func load(newClient func() (request func())) (total, rate int64) {
 	var done atomic.Int64
 	failures, began := make(chan error), time.Now()
 	for range connections {
 		go func() {
-			var err error
-			for request := newClient(); err == nil && time.Since(began) < loadTime; done.Add(1) {
-				err = request()
-			}
-			failures <- err
+			failures <- must.Catch(func() {
+				for request := newClient(); time.Since(began) < loadTime; done.Add(1) {
+					request()
+				}
+			})
 		}()
 	}
+	var err error
 	for range connections {
 		err = errors.Join(err, <-failures)
 	}
-	return done.Load(), int64(float64(done.Load()) / time.Since(began).Seconds()), err
+	must.Do(err)
+	return done.Load(), int64(float64(done.Load()) / time.Since(began).Seconds())
 }
 
 // readReply fails unless the upstream has had the secret.
-func readReply(from *bufio.Reader) error {
-	reply, err := http.ReadResponse(from, nil)
-	if err != nil {
-		return err
-	}
+func readReply(from *bufio.Reader) {
+	reply := must.Get(http.ReadResponse(from, nil))
 	defer reply.Body.Close()
-	if size, err := io.Copy(io.Discard, reply.Body); err != nil || size != replySize || reply.StatusCode != http.StatusOK {
-		return errors.Join(fmt.Errorf("a reply of %d bytes: %s", size, reply.Status), err)
+	if size := must.Get(io.Copy(io.Discard, reply.Body)); size != replySize || reply.StatusCode != http.StatusOK {
+		must.Failf("a reply of %d bytes: %s", size, reply.Status)
 	}
-	return nil
 }
 
-func loadProxy(address string) (rate int64, err error) {
+func loadProxy(address string) (rate int64) {
 	ctx, hangUp := context.WithTimeout(context.Background(), time.Minute)
 	defer hangUp()
-	_, rate, err = load(func() func() error {
-		conn, err := net.Dial("tcp", address)
-		if err != nil {
-			return func() error { return err }
-		}
+	_, rate = load(func() func() {
+		conn := must.Get(net.Dial("tcp", address))
 		context.AfterFunc(ctx, func() { conn.Close() })
 		replies, request := bufio.NewReader(conn), fmt.Appendf(nil, requestHead, "")
-		return func() error {
-			_, err := conn.Write(request)
-			return errors.Join(err, readReply(replies))
+		return func() {
+			must.Get(conn.Write(request))
+			readReply(replies)
 		}
 	})
-	return rate, err
+	return rate
 }
 
 // loadGate plays the guest's side of the channel: a stream for each request.
-func loadGate(alone, home string) (rate int64, err error) {
-	port, theirs, err := socketPair()
-	if err != nil {
-		return 0, err
-	}
+func loadGate(alone, home string) int64 {
+	port, theirs := socketPair()
 	defer port.Close()
-	var said bytes.Buffer
+	var records bytes.Buffer
 	cmd := exec.Command(alone, "serve", home)
-	cmd.ExtraFiles, cmd.Stdout, cmd.Stderr = []*os.File{theirs}, &said, os.Stderr
-	if err := errors.Join(os.RemoveAll(home+"/hutch.db"), os.RemoveAll(home+"/"+audit.HeadFile), cmd.Start(), theirs.Close()); err != nil {
-		return 0, err
-	}
+	cmd.ExtraFiles, cmd.Stdout, cmd.Stderr = []*os.File{theirs}, &records, os.Stderr
+	must.Do(errors.Join(os.RemoveAll(home+"/hutch.db"), os.RemoveAll(home+"/"+audit.HeadFile), cmd.Start(), theirs.Close()))
 	_ = port.SetDeadline(time.Now().Add(time.Minute))
 	sessions := make(chan *channel.Session, 1)
 	go func() {
@@ -145,27 +122,22 @@ func loadGate(alone, home string) (rate int64, err error) {
 	}()
 	session := <-sessions
 	if session == nil {
-		return 0, errors.Join(errors.New("the gate did not start"), cmd.Wait())
+		must.Do(errors.Join(errors.New("the gate did not start"), cmd.Wait()))
 	}
 	var lastID atomic.Uint64
-	total, rate, err := load(func() func() error {
+	total, rate := load(func() func() {
 		replies, request := bufio.NewReader(nil), fmt.Appendf(nil, requestHead, "https://api.test")
-		return func() error {
-			stream, err := session.Open(context.Background(), channel.KindHTTP, channel.Request{ID: lastID.Add(1)})
-			if err != nil {
-				return err
-			}
+		return func() {
+			stream := must.Get(session.Open(context.Background(), channel.KindHTTP, channel.Request{ID: lastID.Add(1)}))
 			defer stream.Close()
 			replies.Reset(stream)
-			_, err = stream.Write(request)
-			return errors.Join(err, readReply(replies))
+			must.Get(stream.Write(request))
+			readReply(replies)
 		}
 	})
-	var records int64
-	err = errors.Join(err, port.Close(), cmd.Wait())
-	_, _ = fmt.Sscan(said.String(), &records)
-	if err == nil && records < total {
-		err = fmt.Errorf("the log has %d records of %d requests", records, total)
+	must.Do(errors.Join(port.Close(), cmd.Wait()))
+	if logged := scan[int64](records.String()); logged < total {
+		must.Failf("the log has %d records of %d requests", logged, total)
 	}
-	return rate, err
+	return rate
 }

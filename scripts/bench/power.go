@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -15,12 +14,9 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/hutch/hutch/scripts/internal/rig"
+	"github.com/hutch/hutch/internal/osutil"
+	"github.com/hutch/hutch/scripts/internal/must"
 )
-
-func init() { parts = append(parts, part{"power", (*bench).power}, part{"solar", (*bench).solar}) }
 
 // The board passes for an Orin Nano, whose profile has other figures: the node must learn these.
 const (
@@ -52,19 +48,18 @@ func (d *board) joules() (total float64) {
 }
 
 // follow shows the mean of each tenth of a second, until ctx ends.
-func (d *board) follow(ctx context.Context, n node) (err error) {
+func (d *board) follow(ctx context.Context, n process) (err error) {
 	before, at := 0.0, time.Now()
 	for err == nil && ctx.Err() == nil {
 		time.Sleep(100 * time.Millisecond)
-		lists, _ := filepath.Glob(string(n) + "/task/*/children")
+		lists, _ := filepath.Glob(n.path("task/*/children"))
 		for _, list := range lists {
 			children, _ := os.ReadFile(list)
 			for child := range strings.FieldsSeq(string(children)) {
 				pid, _ := strconv.Atoi(child)
-				var used unix.Timespec
-				if unix.ClockGettime(int32(^pid<<3|2), &used) == nil { // as clock_getcpuclockid does
+				if used := osutil.CPUTime(pid); used > 0 {
 					d.mu.Lock()
-					d.used[pid] = time.Duration(used.Nano())
+					d.used[pid] = used
 					d.mu.Unlock()
 				}
 			}
@@ -87,72 +82,57 @@ func (d *board) means(spans int) (watts []float64) {
 }
 
 // nodeOn restarts the node so that it reads the board.
-func (b *bench) nodeOn(d *board, config string) (node, error) {
-	err := errors.Join(
+func (b *bench) nodeOn(d *board, config string) process {
+	defer os.Unsetenv("HOST_SYS")
+	defer os.Unsetenv("HOST_PROC")
+	must.Do(errors.Join(
 		d.set("proc/device-tree/compatible", "nvidia,p3767-0005\x00"), d.set(inputRail+"in1_label", "VDD_IN"),
 		d.set(inputRail+"in1_input", "5000"), d.set(inputRail+"curr1_input", fmt.Sprint(idleWatts/5*1000)),
 		os.Setenv("HOST_SYS", d.root+"/sys"), os.Setenv("HOST_PROC", d.root+"/proc"),
-	)
-	n, nodeErr := b.freshNode(config)
-	return n, errors.Join(err, nodeErr, os.Unsetenv("HOST_SYS"), os.Unsetenv("HOST_PROC"))
+	))
+	return b.freshNode(config)
 }
 
-func (b *bench) power() (err error) {
-	if _, err := b.Output("run", "--", "true"); err != nil { // so that there is a template
-		return err
-	}
+func (b *bench) power() {
+	b.Run("run", "--", "true") // so that there is a template
 	d := &board{root: b.Dir + "/board", used: map[int]time.Duration{}}
-	n, err := b.nodeOn(d, fmt.Sprintf("power: {budget: %vW}", budgetWatts))
-	if err != nil {
-		return err
-	}
+	n := b.nodeOn(d, fmt.Sprintf("power: {budget: %vW}", budgetWatts))
+	defer b.freshNode("")
 	ctx, stop := context.WithCancel(context.Background())
 	followed := make(chan error)
 	go func() { followed <- d.follow(ctx, n) }()
 	defer func() {
 		stop()
-		_, nodeErr := b.freshNode("")
-		err = errors.Join(err, <-followed, nodeErr)
+		must.Do(<-followed)
 	}()
 
 	var ids []string
 	for range 4 {
-		id, err := b.Output("run", "-d", "--", "sh", "-c", "while :; do :; done")
-		ids = append(ids, id)
-		if err != nil {
-			return err
-		}
+		ids = append(ids, b.Run("run", "-d", "--", "sh", "-c", "while :; do :; done"))
 	}
 	held := d.means(6)[1:]
-	if _, err := b.Output("power", "set", "--budget", "off"); err != nil {
-		return err
-	}
+	b.Run("power", "set", "--budget", "off")
 	free := d.means(1)[0]
-	if _, err := b.Output("power", "set", "--reset"); err != nil {
-		return err
-	}
-	if _, err := b.Output(append([]string{"cancel"}, ids...)...); err != nil {
-		return err
-	}
+	b.Run("power", "set", "--reset")
+	b.Run(append([]string{"cancel"}, ids...)...)
 	var charged, used float64
 	for _, id := range ids {
 		var task struct{ Joules float64 }
-		if err := b.JSON(&task, "show", id); err != nil {
-			return err
-		}
+		b.JSON(&task, "show", id)
 		charged += task.Joules
 	}
 	for _, watts := range held {
 		used += (watts - idleWatts) / (budgetWatts - idleWatts) / float64(len(held))
 	}
 	worst, drawn := slices.Max(held), d.joules()
-	b.report("Worst 10 s mean under a 6 W budget", fmt.Sprintf("%.2f W", worst), fmt.Sprintf("no budget: %.2f W", free), "<= 6.30 W", worst <= 1.05*budgetWatts && free > 1.05*budgetWatts)
+	b.report("Worst 10 s mean under a 6 W budget", fmt.Sprintf("%.2f W", worst), fmt.Sprintf("no budget: %.2f W", free),
+		"<= 6.30 W", worst <= 1.05*budgetWatts && free > 1.05*budgetWatts)
 	b.report("Headroom used", fmt.Sprintf("%.0f%%", 100*used), fmt.Sprintf("idle: %.2f W", idleWatts), ">= 80%", used >= 0.8)
-	b.report("Joules charged to tasks", fmt.Sprintf("%.0f J (%+.1f%%)", charged, 100*(charged/drawn-1)), fmt.Sprintf("above idle: %.0f J", drawn), "within 10%", math.Abs(charged/drawn-1) <= 0.1)
-	return nil
+	b.report("Joules charged to tasks", fmt.Sprintf("%.0f J (%+.1f%%)", charged, 100*(charged/drawn-1)), fmt.Sprintf("above idle: %.0f J", drawn),
+		"within 10%", math.Abs(charged/drawn-1) <= 0.1)
 }
 
-func (b *bench) solar() error {
+func (b *bench) solar() {
 	type week struct {
 		Lowest         float64
 		High, HighDone int
@@ -162,15 +142,9 @@ func (b *bench) solar() error {
 		Governed, Free week
 	}
 	// A program of its own, since the governor is internal to the agent.
-	output, err := rig.Output(exec.Command("go", "run", "github.com/hutch/hutch/agent/internal/power/sim/week"))
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal([]byte(output), &weeks); err != nil {
-		return err
-	}
+	must.Do(json.Unmarshal([]byte(output("go", "run", "./agent/internal/power/sim/week")), &weeks))
 	ours := weeks.Governed
 	b.report("Simulated solar week: lowest charge", fmt.Sprintf("%.0f%%, %d of %d urgent jobs done", ours.Lowest, ours.HighDone, ours.High),
-		fmt.Sprintf("no limits: %.0f%%", weeks.Free.Lowest), fmt.Sprintf(">= %v%%, all done", weeks.Floor), ours.Lowest >= weeks.Floor && ours.HighDone == ours.High)
-	return nil
+		fmt.Sprintf("no limits: %.0f%%", weeks.Free.Lowest), fmt.Sprintf(">= %v%%, all done", weeks.Floor),
+		ours.Lowest >= weeks.Floor && ours.HighDone == ours.High)
 }

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"net"
 	"net/http/httptest"
@@ -13,12 +12,13 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/hutch/hutch/scripts/internal/must"
 	"github.com/hutch/hutch/scripts/internal/rig"
 )
 
-// proxies are the gate's peers, and the upstream of all three, on loopback. dir is also the gate's home.
+// proxies are the gate's peers, and the upstream of all three, on loopback. The folder is also the gate's home.
 type proxies struct {
-	dir                        string
+	rig.Rig
 	upstream, nginx, mitmproxy string // addresses
 	running                    []*exec.Cmd
 }
@@ -36,59 +36,47 @@ server { listen %s; location / { proxy_pass https://api; proxy_http_version 1.1;
 policy: [{read: "https://api.test/repos/acme/**", secret: TOKEN}]`
 )
 
-func (p *proxies) start() error {
+func (p *proxies) start() {
 	for _, address := range []*string{&p.upstream, &p.nginx, &p.mitmproxy} {
-		free, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return err
-		}
+		free := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 		*address = free.Addr().String()
 		free.Close()
 	}
-	lender := httptest.NewTLSServer(nil) // of a certificate
-	lender.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
-	pair := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
-	if err := errors.Join(err, os.Mkdir(p.dir, 0o755), os.WriteFile(p.dir+"/tls.pem", pair, 0o600),
-		os.WriteFile(p.dir+"/hutch.yaml", fmt.Appendf(nil, gateConfig, p.upstream, sha256.Sum256(lender.Certificate().Raw)), 0o600),
-		os.WriteFile(p.dir+"/secrets.json", fmt.Appendf(nil, `{"format": 1, "secrets": {"TOKEN": {"name": "TOKEN", "value": %q, "hosts": [{"host": "api.test"}]}}}`, token), 0o600),
-	); err != nil {
-		return err
-	}
+	server := httptest.NewTLSServer(nil) // only for its certificate
+	server.Close()
+	key := must.Get(x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey))
+	certificate := server.Certificate().Raw
+	must.Do(os.Mkdir(p.Dir, 0o755))
+	p.Write("tls.pem", append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...))
+	p.Write("hutch.yaml", fmt.Appendf(nil, gateConfig, p.upstream, sha256.Sum256(certificate)))
+	p.Write("secrets.json", fmt.Appendf(nil, `{"format": 1, "secrets": {"TOKEN": {"name": "TOKEN", "value": %q, "hosts": [{"host": "api.test"}]}}}`, token))
+	p.startNginx("upstream", "1", p.upstream, fmt.Sprintf(upstreamConfig, p.upstream, token, strings.Repeat("x", replySize)))
+	p.startNginx("proxy", "auto", p.nginx, fmt.Sprintf(proxyConfig, p.upstream, p.nginx, token))
 	host, port, _ := net.SplitHostPort(p.mitmproxy)
-	return errors.Join(
-		p.startNginx("upstream", "1", p.upstream, fmt.Sprintf(upstreamConfig, p.upstream, token, strings.Repeat("x", replySize))),
-		p.startNginx("proxy", "auto", p.nginx, fmt.Sprintf(proxyConfig, p.upstream, p.nginx, token)),
-		p.run(p.mitmproxy, "mitmdump", "--quiet", "--set", "confdir="+p.dir, "--listen-host", host, "--listen-port", port,
-			"--mode", "reverse:https://"+p.upstream, "--ssl-insecure", "--modify-headers", "/~q/Authorization/Bearer "+token),
-	)
+	p.launch(p.mitmproxy, "mitmdump", "--quiet", "--set", "confdir="+p.Dir, "--listen-host", host, "--listen-port", port,
+		"--mode", "reverse:https://"+p.upstream, "--ssl-insecure", "--modify-headers", "/~q/Authorization/Bearer "+token)
 }
 
-func (p *proxies) startNginx(name, workers, address, body string) error {
-	config := strings.NewReplacer("NAME", name, "WORKERS", workers, "BODY", body).Replace(nginxFrame)
-	if err := os.WriteFile(p.dir+"/"+name+".conf", []byte(config), 0o600); err != nil {
-		return err
-	}
-	return p.run(address, "nginx", "-e", "stderr", "-p", p.dir, "-c", name+".conf")
+func (p *proxies) startNginx(name, workers, address, body string) {
+	p.Write(name+".conf", []byte(strings.NewReplacer("NAME", name, "WORKERS", workers, "BODY", body).Replace(nginxFrame)))
+	p.launch(address, "nginx", "-e", "stderr", "-p", p.Dir, "-c", name+".conf")
 }
 
-// run returns once the program listens.
-func (p *proxies) run(address, program string, args ...string) error {
+// launch returns once the program listens.
+func (p *proxies) launch(address, program string, args ...string) {
 	cmd := exec.Command(program, args...)
 	cmd.Stderr, cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	if err := cmd.Start(); err != nil {
-		return fmt.Errorf("%w (make bench installs it)", err)
+		must.Failf("%w (make bench installs it)", err)
 	}
 	p.running = append(p.running, cmd)
-	return rig.Await(func() (bool, error) {
+	rig.Await(func() bool {
+		if process(cmd.Process.Pid).memory("VmRSS") == 0 {
+			must.Failf("%s has ended", program)
+		}
 		conn, err := net.Dial("tcp", address)
-		if err == nil {
-			return true, conn.Close()
-		}
-		if procOf(cmd.Process.Pid).memory("VmRSS") == 0 {
-			return false, errors.New(program + " has ended")
-		}
-		return false, nil
+		return err == nil && conn.Close() == nil
 	})
 }
 
@@ -96,5 +84,5 @@ func (p *proxies) stop() {
 	for _, cmd := range p.running {
 		_, _ = cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()
 	}
-	os.RemoveAll(p.dir)
+	os.RemoveAll(p.Dir)
 }

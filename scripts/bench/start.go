@@ -1,145 +1,96 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"time"
 
+	"github.com/hutch/hutch/scripts/internal/must"
 	"github.com/hutch/hutch/scripts/internal/rig"
 )
 
-func (b *bench) start() error {
-	ours, peer, err := b.timeStarts("", func() error { return nil })
-	if err == nil {
-		b.compare("Warm hutch run -- true", ours, "bare restore + true", peer, 1.5)
-	}
-	return err
+func (b *bench) start() {
+	ours, peer := b.timeStarts("", func() {})
+	b.compare("Warm hutch run -- true", ours, "bare restore + true", peer, 1.5)
 }
 
-func (b *bench) standby() error {
-	ours, peer, err := b.timeStarts("vm: {standby: true}", func() error {
-		return rig.Await(func() (bool, error) {
+func (b *bench) standby() {
+	ours, peer := b.timeStarts("vm: {standby: true}", func() {
+		rig.Await(func() bool {
 			var status struct{ Standby bool }
-			err := b.JSON(&status, "status")
-			return status.Standby, err
+			b.JSON(&status, "status")
+			return status.Standby
 		})
 	})
-	_, nodeErr := b.freshNode("")
-	if err := errors.Join(err, nodeErr); err != nil {
-		return err
-	}
+	b.freshNode("")
 	b.compare("hutch run -- true, with a standby VM", ours, "bare restore + true", peer, 0.3)
-	gVisor := "runsc do true: "
-	if took, err := timeRunsc(); err != nil {
+	runsc := func() { output("runsc", "--rootless", "--network=none", "do", "true") }
+	gVisor := "does not run here"
+	if err := must.Catch(func() { gVisor = ms(medianOf(21, func() time.Duration { return timed(runsc) })) }); err != nil {
 		fmt.Fprintln(os.Stderr, err)
-		gVisor += "does not run here"
-	} else {
-		gVisor += ms(took)
 	}
-	b.inform("The same, beside gVisor", ms(ours), gVisor)
-	return nil
+	b.inform("The same, beside gVisor", ms(ours), "runsc do true: "+gVisor)
 }
 
 // timeStarts takes turns between the two, so that a noisy machine treats them alike. It calls settle before each.
-func (b *bench) timeStarts(config string, settle func() error) (ours, peer time.Duration, err error) {
-	args, err := b.bareCommand()
-	_, nodeErr := b.freshNode(config)
-	_, runErr := b.Output("run", "--", "true")
-	if err := errors.Join(err, nodeErr, runErr); err != nil {
-		return 0, 0, err
-	}
-	var hutch, qemu []time.Duration
-	for range 21 {
-		settleErr := settle()
+func (b *bench) timeStarts(config string, settle func()) (ours, peer time.Duration) {
+	args := b.bareCommand()
+	b.freshNode(config)
+	runTrue := func() { b.Run("run", "--", "true") }
+	runTrue()
+	var hutch []time.Duration
+	peer = medianOf(21, func() time.Duration {
+		settle()
+		hutch = append(hutch, timed(runTrue))
+		settle()
 		began := time.Now()
-		_, err := b.Output("run", "--", "true")
-		hutch = append(hutch, time.Since(began))
-		if err := errors.Join(settleErr, err, settle()); err != nil {
-			return 0, 0, err
-		}
-		began = time.Now()
-		vm, err := startBare(args)
-		if err != nil {
-			return 0, 0, err
-		}
-		err = vm.run("true")
-		qemu = append(qemu, time.Since(began))
-		vm.close()
-		if err != nil {
-			return 0, 0, err
-		}
-	}
-	return median(hutch), median(qemu), nil
-}
-
-func timeRunsc() (time.Duration, error) {
-	var times []time.Duration
-	for range 21 {
-		began := time.Now()
-		if _, err := rig.Output(exec.Command("runsc", "--rootless", "--network=none", "do", "true")); err != nil {
-			return 0, err
-		}
-		times = append(times, time.Since(began))
-	}
-	return median(times), nil
+		vm := startBare(args)
+		defer vm.close()
+		vm.run("true")
+		return time.Since(began)
+	})
+	return median(hutch), peer
 }
 
 // clones counts the PSS of all that idle VMs need, with one and with eight. hutch's includes the node.
-func (b *bench) clones() error {
-	const count = 8
-	args, err := b.bareCommand()
-	n, nodeErr := b.freshNode(fmt.Sprintf("limits: {running: %d, memory: 4GiB}", count))
-	if err := errors.Join(err, nodeErr); err != nil {
-		return err
-	}
-	further := func(add func() error) (int64, error) {
-		var totals []int64
-		for i := range count {
-			if err := add(); err != nil {
-				return 0, err
-			}
-			if i == 0 || i == count-1 {
-				time.Sleep(3 * time.Second)
-				total := n.proportional()
-				for vm := range b.vmCommands() {
-					total += vm.proportional()
-				}
-				totals = append(totals, total)
-			}
+func (b *bench) clones() {
+	const count, idle = 8, "echo up; exec sleep 999"
+	args := b.bareCommand()
+	n := b.freshNode(fmt.Sprintf("limits: {running: %d, memory: 4GiB}", count))
+	total := func() int64 {
+		time.Sleep(3 * time.Second)
+		sum := n.pss()
+		for vm := range b.vmCommands() {
+			sum += vm.pss()
 		}
-		return (totals[1] - totals[0]) / (count - 1), nil
+		return sum
 	}
-	const idle = "echo up; exec sleep 999"
+	further := func(add func()) int64 {
+		add()
+		withOne := total()
+		for range count - 1 {
+			add()
+		}
+		return (total() - withOne) / (count - 1)
+	}
 	var ids []string
-	ours, err := further(func() error {
-		id, err := b.Output("run", "-d", "--", "sh", "-c", idle)
+	defer b.cancel(&ids)
+	ours := further(func() {
+		id := b.Run("run", "-d", "--", "sh", "-c", idle)
 		ids = append(ids, id)
-		if err != nil {
-			return err
-		}
-		return rig.Await(func() (bool, error) {
-			said, err := b.Output("logs", id)
-			return said != "", err
-		})
+		rig.Await(func() bool { return b.Run("logs", id) != "" })
 	})
-	if _, cancelErr := b.Output(append([]string{"cancel"}, ids...)...); err != nil || cancelErr != nil {
-		return errors.Join(err, cancelErr)
-	}
+	b.cancel(&ids)
 	var clones []*bare
-	peer, err := further(func() error {
-		vm, err := startBare(args)
-		if err != nil {
-			return err
+	defer func() {
+		for _, vm := range clones {
+			vm.close()
 		}
+	}()
+	peer := further(func() {
+		vm := startBare(args)
 		clones = append(clones, vm)
-		return vm.begin("sh", "-c", idle)
+		vm.begin("sh", "-c", idle)
 	})
-	for _, vm := range clones {
-		vm.close()
-	}
-	ratio := float64(ours) / float64(peer)
-	b.report("Each further idle VM, of 8 (PSS)", fmt.Sprintf("%s (%.2fx)", mib(ours), ratio), "bare clone: "+mib(peer), "<= 1.15x", ratio <= 1.15)
-	return err
+	b.compareSizes("Each further idle VM, of 8 (PSS)", ours, "bare clone", peer, 1.15)
 }

@@ -3,15 +3,14 @@ package main
 
 import (
 	_ "embed"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
 
+	"github.com/hutch/hutch/scripts/internal/must"
 	"github.com/hutch/hutch/scripts/internal/rig"
 )
 
@@ -36,8 +35,8 @@ type demo struct {
 }
 
 func main() {
-	rig.Main(func(r *rig.Rig, _ []string) error {
-		return r.WithFleet(func(f *rig.Fleet) error { return (&demo{Fleet: f, brokerGone: make(chan struct{})}).run() })
+	rig.Main(func(r *rig.Rig, _ []string) {
+		r.WithFleet(func(f *rig.Fleet) { (&demo{Fleet: f, brokerGone: make(chan struct{})}).run() })
 	})
 }
 
@@ -53,116 +52,89 @@ func (d *demo) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintln(w, "olives: 0 crates")
 }
 
-func (d *demo) run() error {
+func (d *demo) run() {
 	shop := httptest.NewServer(d)
 	defer shop.Close()
 	tellStock := sync.OnceFunc(func() { close(d.brokerGone) })
 	defer tellStock()
 
 	heading("Mosquitto, a hub and two nodes, each enrolled with a one-time token")
-	var athensErr, osloErr error
-	d.athens, athensErr = d.Member("pi-athens", fmt.Sprintf(nodeConfig, "athens", shop.Listener.Addr()), d.Broker.URL())
-	d.oslo, osloErr = d.Member("pi-oslo", fmt.Sprintf(nodeConfig, "oslo", shop.Listener.Addr()), d.Broker.URL())
-	if err := errors.Join(athensErr, osloErr, os.WriteFile(d.Dir+"/task.yaml", taskFile, 0o600)); err != nil {
-		return err
-	}
-	if err := d.show(d.Server, "fleet nodes"); err != nil {
-		return err
-	}
+	d.athens = d.Member("pi-athens", fmt.Sprintf(nodeConfig, "athens", shop.Listener.Addr()), d.Broker.URL())
+	d.oslo = d.Member("pi-oslo", fmt.Sprintf(nodeConfig, "oslo", shop.Listener.Addr()), d.Broker.URL())
+	d.Write("task.yaml", taskFile)
+	d.show(d.Server, "fleet nodes")
 	heading("A signed command runs in a VM on each. The first run boots a template")
-	if err := d.show(d.Server, "fleet run --all -- uname -sr"); err != nil {
-		return err
-	}
+	d.show(d.Server, "fleet run --all -- uname -sr")
 
 	heading("A task that reads, and then writes: task.yaml")
 	fmt.Printf("%s\noperator$ hutch fleet run -d --label site=athens task.yaml\n", taskFile)
-	task, err := d.Output("fleet", "run", "-d", "--label", "site=athens", "task.yaml")
+	task := d.Run("fleet", "run", "-d", "--label", "site=athens", "task.yaml")
 	fmt.Println(task)
-	if err != nil {
-		return err
-	}
-	if err := awaitInTask(d.Server, []string{"fleet", "show", task}, func() bool { return d.asked.Load() > 0 }); err != nil {
-		return err
-	}
+	awaitInTask(d.Server, []string{"fleet", "show", task}, func() bool { return d.asked.Load() > 0 })
 	heading("The broker is killed. The task goes on, and its write waits on the node")
 	d.Broker.Stop()
 	tellStock()
 	var proposal string
-	if err := awaitInTask(d.athens, []string{"show", task}, func() bool {
+	awaitInTask(d.athens, []string{"show", task}, func() bool {
 		proposal = pending(d.athens, "proposals")
 		return proposal != ""
-	}); err != nil {
-		return err
-	}
-	if err := errors.Join(d.show(d.athens, "proposals"), d.show(d.Server, "fleet nodes", "fleet proposals"), d.expectOrders(0)); err != nil {
-		return err
-	}
-	return d.restore(task, proposal)
-}
+	})
+	d.show(d.athens, "proposals")
+	d.show(d.Server, "fleet nodes", "fleet proposals")
+	d.expectOrders(0)
 
-func (d *demo) restore(task, proposal string) error {
 	heading("The broker is back, and remembers nothing. The proposal reaches the hub")
-	if err := d.Broker.Start(); err != nil {
-		return err
-	}
-	if err := rig.Await(func() (bool, error) { return pending(d.Server, "fleet", "proposals") == proposal, nil }); err != nil {
-		return err
-	}
-	if err := errors.Join(d.show(d.Server, "fleet proposals "+proposal), d.expectOrders(0)); err != nil {
-		return err
-	}
+	must.Do(d.Broker.Start())
+	rig.Await(func() bool { return pending(d.Server, "fleet", "proposals") == proposal })
+	d.show(d.Server, "fleet proposals "+proposal)
+	d.expectOrders(0)
 	heading("The operator's key approves it, and the node sends it once")
-	if err := errors.Join(d.show(d.Server, "fleet approve "+proposal, "fleet wait "+task, "fleet logs "+task), d.expectOrders(1)); err != nil {
-		return err
-	}
+	d.show(d.Server, "fleet approve "+proposal, "fleet wait "+task, "fleet logs "+task)
+	d.expectOrders(1)
 	heading("The hub has both audit logs, with what happened during the outage")
-	if err := errors.Join(d.athens.AwaitSynced(), d.oslo.AwaitSynced()); err != nil {
-		return err
-	}
-	return d.show(d.Server, "fleet audit --task "+task, "fleet audit verify")
+	d.athens.AwaitSynced()
+	d.oslo.AwaitSynced()
+	d.show(d.Server, "fleet audit --task "+task, "fleet audit verify")
 }
 
-func (d *demo) expectOrders(want int64) error {
+func (d *demo) expectOrders(want int64) {
 	got := d.orders.Load()
 	fmt.Println("Orders at the shop:", got)
 	if got != want {
-		return fmt.Errorf("the shop should have %d orders", want)
+		must.Failf("the shop should have %d orders", want)
 	}
-	return nil
 }
 
 // awaitInTask gives up if the task that a command shows ends first.
-func awaitInTask(at *rig.Server, show []string, done func() bool) error {
-	return rig.Await(func() (bool, error) {
+func awaitInTask(at *rig.Server, show []string, done func() bool) {
+	rig.Await(func() bool {
 		var task struct {
 			Reason   string
 			ExitCode *int `json:"exit_code"`
 		}
-		err := at.JSON(&task, show...)
+		at.JSON(&task, show...)
 		if task.ExitCode != nil {
-			err = fmt.Errorf("the task ended early, with code %d: %s", *task.ExitCode, task.Reason)
+			must.Failf("the task ended early, with code %d: %s", *task.ExitCode, task.Reason)
 		}
-		return done(), err
+		return done()
 	})
 }
 
+// pending returns the id of the first proposal that a command lists, or "".
 func pending(at *rig.Server, list ...string) string {
 	var proposals []struct{ ID string }
-	if at.JSON(&proposals, list...) != nil || len(proposals) == 0 {
+	if must.Catch(func() { at.JSON(&proposals, list...) }) != nil || len(proposals) == 0 {
 		return ""
 	}
 	return proposals[0].ID
 }
 
-// show runs commands as if they were typed, until one fails.
-func (d *demo) show(at *rig.Server, commands ...string) error {
+// show runs commands as if they were typed.
+func (d *demo) show(at *rig.Server, commands ...string) {
+	prompt := map[*rig.Server]string{d.Server: "operator$", d.athens: "pi-athens$"}[at]
 	for _, command := range commands {
-		fmt.Printf("%s$ hutch %s\n", map[*rig.Server]string{d.Server: "operator", d.athens: "pi-athens"}[at], command)
-		cmd := at.Command(strings.Fields(command)...)
-		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-		if err := cmd.Run(); err != nil {
-			return fmt.Errorf("hutch %s: %w", command, err)
+		if err := at.Show(prompt, strings.Fields(command)...).Run(); err != nil {
+			must.Failf("hutch %s: %w", command, err)
 		}
 	}
-	return nil
 }

@@ -3,13 +3,13 @@ package main
 
 import (
 	_ "embed"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 
 	"github.com/hutch/hutch/internal/testpeer"
+	"github.com/hutch/hutch/scripts/internal/must"
 	"github.com/hutch/hutch/scripts/internal/rig"
 )
 
@@ -20,39 +20,29 @@ var drawn = []string{"Water at 06:30 and 18:00", "Soil moisture 41%"}
 
 func main() { rig.Main(demo) }
 
-func demo(r *rig.Rig, args []string) error {
-	ocr, err := testpeer.OCRModels()
-	if err != nil {
-		return err
-	}
-	picture, err := testpeer.Picture(drawn...)
+func demo(r *rig.Rig, args []string) {
+	ocr := must.Get(testpeer.OCRModels())
+	picture := must.Get(testpeer.Picture(drawn...))
 	if len(args) > 0 {
-		picture, err = os.ReadFile(args[0])
+		picture = must.Get(os.ReadFile(args[0]))
 	}
-	if err := errors.Join(err, os.WriteFile(r.Dir+"/picture.jpg", picture, 0o600), os.WriteFile(r.Dir+"/task.yaml", taskFile, 0o600)); err != nil {
-		return err
-	}
-	var printed strings.Builder
-	show := func(args ...string) error {
-		fmt.Println("$ hutch", strings.Join(args, " "))
-		printed.Reset()
-		cmd := r.Command(args...)
-		cmd.Stdout, cmd.Stderr = io.MultiWriter(os.Stdout, &printed), os.Stderr
-		return cmd.Run()
+	r.Write("picture.jpg", picture)
+	r.Write("task.yaml", taskFile)
+	show := func(args ...string) string {
+		var printed strings.Builder
+		cmd := r.Show("$", args...)
+		cmd.Stdout = io.MultiWriter(os.Stdout, &printed)
+		must.Do(cmd.Run())
+		return printed.String()
 	}
 
 	fmt.Println("\n== Two pretrained PaddleOCR models: one finds lines of text, and one reads them")
-	if err := errors.Join(show("model", "add", "lines", ocr.Detector),
-		show("model", "add", "ocr", ocr.Recogniser, "--labels", ocr.Keys, "--detector", "lines")); err != nil {
-		return err
-	}
+	show("model", "add", "lines", ocr.Detector)
+	show("model", "add", "ocr", ocr.Recogniser, "--labels", ocr.Keys, "--detector", "lines")
 	fmt.Printf("\n== The task: task.yaml\n%s\n== Its VM has no ML library. It sends the picture's %d KB to the node\n", taskFile, len(picture)/1000)
-	if err := show("run", "task.yaml"); err != nil {
-		return err
-	}
-	if len(args) == 0 && printed.String() != strings.Join(drawn, "\n")+"\n" {
-		return fmt.Errorf("the picture says %q", drawn)
+	if read := show("run", "task.yaml"); len(args) == 0 && read != strings.Join(drawn, "\n")+"\n" {
+		must.Failf("the picture says %q", drawn)
 	}
 	fmt.Println("\n== The audit log")
-	return show("audit")
+	show("audit")
 }

@@ -14,114 +14,93 @@ import (
 	"golang.org/x/term"
 
 	"github.com/hutch/hutch/internal/testpeer"
+	"github.com/hutch/hutch/scripts/internal/must"
 	"github.com/hutch/hutch/scripts/internal/rig"
 )
 
 //go:embed task.yaml
 var taskFile []byte
 
-func main() { rig.Main(func(r *rig.Rig, _ []string) error { return demo{r}.run() }) }
+func main() { rig.Main(func(r *rig.Rig, _ []string) { demo{r}.run() }) }
 
 type demo struct{ *rig.Rig }
 
 func heading(text string) { fmt.Printf("\n== %s\n", text) }
 
-func (d demo) run() error {
+func (d demo) run() {
 	heading("A git server on loopback, which asks for a token")
 	token := rand.Text()
-	if _, err := d.shell(`git init -q -b main work && cd work && echo "Welcom to the shop." >README.md && git add . &&
-		git -c user.name=demo -c user.email=demo@hutch.invalid commit -qm "Open the shop" && git clone -q --bare . ../served/shop.git`); err != nil {
-		return err
-	}
+	d.shell(`git init -q -b main work && cd work && echo "Welcom to the shop." >README.md && git add . &&
+		git -c user.name=demo -c user.email=demo@hutch.invalid commit -qm "Open the shop" && git clone -q --bare . ../served/shop.git`)
 	server, ca, err := testpeer.NewTLSServer(testpeer.GitHandler(filepath.Join(d.Dir, "served"), token), "git.test")
-	if err != nil {
-		return err
-	}
+	must.Do(err)
 	server.StartTLS()
 	defer server.Close()
-	if err := errors.Join(os.WriteFile(d.Dir+"/ca.pem", ca, 0o600), os.WriteFile(d.Dir+"/task.yaml", taskFile, 0o600)); err != nil {
-		return err
-	}
-	if err := d.show("host", "add", "git.test", server.Listener.Addr().String(), "--ca", "ca.pem").Run(); err != nil {
-		return err
-	}
-	store := d.show("secret", "set", "GIT_TOKEN", "--host", "git.test")
+	d.Write("ca.pem", ca)
+	d.Write("task.yaml", taskFile)
+	d.show("host", "add", "git.test", server.Listener.Addr().String(), "--ca", "ca.pem")
+	store := d.Show("$", "secret", "set", "GIT_TOKEN", "--host", "git.test")
 	store.Stdin = strings.NewReader(token)
-	if err := store.Run(); err != nil {
-		return err
-	}
+	must.Do(store.Run())
 
 	heading("The task: task.yaml")
 	fmt.Print(string(taskFile))
 	heading("It runs in a VM with no network card and no token. Its push waits for you")
-	pushed, err := d.runTask()
-	if err != nil {
-		return err
-	}
+	pushed := d.runTask()
 
 	heading("The repository now")
-	history, err := d.shell("git -C served/shop.git log --oneline && git -C served/shop.git show HEAD:README.md")
+	history := d.shell("git -C served/shop.git log --oneline && git -C served/shop.git show HEAD:README.md")
 	fmt.Println(history)
-	if err != nil {
-		return err
-	}
 	if strings.Contains(history, "Welcome to the shop.") != pushed {
-		return fmt.Errorf("the repository does not agree with the task (pushed: %v)", pushed)
+		must.Failf("the repository does not agree with the task (pushed: %v)", pushed)
 	}
 	heading("The audit log, which stayed on the host")
-	if err := d.show("audit").Run(); err != nil {
-		return err
-	}
-	return d.show("audit", "verify").Run()
+	d.show("audit")
+	d.show("audit", "verify")
 }
 
-// runTask reports whether the push went through. Only a person's "no" excuses it.
-func (d demo) runTask() (pushed bool, err error) {
-	run := d.show("run", "task.yaml")
+// runTask reports whether the push went through. A push that fails is an error, unless the person has denied it.
+func (d demo) runTask() (pushed bool) {
+	run := d.Show("$", "run", "task.yaml")
 	if term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stderr.Fd())) {
 		run.Stdin = os.Stdin
-		if err = run.Run(); err != nil && d.proposal("denied") != "" {
-			return false, nil
+		err := run.Run()
+		if err != nil && d.proposal("denied") != "" {
+			return false
 		}
-		return err == nil, err
+		must.Do(err)
+		return true
 	}
 	ended := make(chan error, 1)
 	go func() { ended <- run.Run() }()
 	var id string
-	if err := rig.Await(func() (bool, error) {
+	rig.Await(func() bool {
 		if len(ended) > 0 {
-			return false, errors.Join(errors.New("the task ended before it pushed"), <-ended)
+			must.Do(errors.Join(errors.New("the task ended before it pushed"), <-ended))
 		}
 		id = d.proposal("pending")
-		return id != "", nil
-	}); err != nil {
-		return false, err
-	}
+		return id != ""
+	})
 	heading("There is no terminal to ask on, so the demo looks and approves")
-	if err := errors.Join(d.show("proposals", id).Run(), d.show("approve", id).Run()); err != nil {
-		return false, err
-	}
-	return true, <-ended
+	d.show("proposals", id)
+	d.show("approve", id)
+	must.Do(<-ended)
+	return true
 }
 
+// proposal returns the id of the first proposal if that is in the given state, and otherwise "".
 func (d demo) proposal(state string) string {
 	var proposals []struct{ ID, State string }
-	if d.JSON(&proposals, "proposals", "--all") == nil && len(proposals) > 0 && proposals[0].State == state {
+	if must.Catch(func() { d.JSON(&proposals, "proposals", "--all") }) == nil && len(proposals) > 0 && proposals[0].State == state {
 		return proposals[0].ID
 	}
 	return ""
 }
 
-// show prints a command as if it were typed, and returns it.
-func (d demo) show(args ...string) *exec.Cmd {
-	fmt.Println("$ hutch", strings.Join(args, " "))
-	cmd := d.Command(args...)
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	return cmd
-}
+func (d demo) show(args ...string) { must.Do(d.Show("$", args...).Run()) }
 
-func (d demo) shell(script string) (string, error) {
+func (d demo) shell(script string) string {
 	cmd := exec.Command("sh", "-ec", script)
 	cmd.Dir, cmd.Env = d.Dir, append(os.Environ(), "GIT_CONFIG_GLOBAL="+os.DevNull)
-	return rig.Output(cmd)
+	return must.Get(rig.Output(cmd))
 }

@@ -17,28 +17,27 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hutch/hutch/scripts/internal/must"
 )
 
 func main() {
+	run := writeToPort
 	if os.Args[1] == "curl" {
-		sink(os.Args[2])
-		return
+		run = sink
 	}
-	size, err := strconv.Atoi(os.Args[2])
-	if err != nil {
+	if err := must.Catch(func() { run(os.Args[2]) }); err != nil {
 		log.Fatal(err)
 	}
-	port, err := borrowPort()
-	if err != nil {
-		log.Fatal(err)
-	}
+}
+
+func writeToPort(bytes string) {
+	size, port := must.Get(strconv.Atoi(bytes)), must.Get(borrowPort())
 	fmt.Println("ready")
 	time.Sleep(time.Second)       // the host lets go of the session meanwhile
 	piece := make([]byte, 32<<10) // the most that the driver takes at once
 	for sent := 0; sent < size; sent += len(piece) {
-		if _, err := port.Write(piece); err != nil {
-			log.Fatal(err)
-		}
+		must.Get(port.Write(piece))
 	}
 }
 
@@ -51,9 +50,7 @@ func sink(file string) {
 	}))
 	curl := exec.Command("curl", "-fsST", file, server.URL)
 	curl.Stdout, curl.Stderr = os.Stdout, os.Stderr
-	if err := curl.Run(); err != nil {
-		log.Fatal(err)
-	}
+	must.Do(curl.Run())
 }
 
 // borrowPort copies init's descriptor, since a port can be opened only once.
