@@ -10,12 +10,12 @@ import (
 	"math"
 	"os"
 	"runtime"
-	"syscall"
 	"time"
 
 	"github.com/hutch/hutch/accel/internal/backend"
 	"github.com/hutch/hutch/accel/internal/ipc"
 	"github.com/hutch/hutch/internal/errno"
+	"github.com/hutch/hutch/internal/osutil"
 )
 
 // Main serves the node on descriptor 3 until it hangs up, and returns the exit code.
@@ -54,16 +54,10 @@ func serve(setup ipc.Setup) error {
 		if err != nil {
 			reply = ipc.Reply{Errno: errno.Of(err), Error: err.Error()}
 		}
-		used := processorTime()
+		used := osutil.CPUTime(os.Getpid())
 		reply.CPU, charged = used-charged, used
 		if err := node.Send(reply, reply.Outputs, nil); err != nil {
 			return err
 		}
 	}
-}
-
-func processorTime() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

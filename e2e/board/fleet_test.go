@@ -28,7 +28,7 @@ func (a admin) command(ctx context.Context, args ...string) *exec.Cmd {
 
 func (a admin) run(t *testing.T, args ...string) string {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), testboard.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testboard.Timeout)
 	defer cancel()
 	var stderr strings.Builder
 	cmd := a.command(ctx, args...)

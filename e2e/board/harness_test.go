@@ -136,9 +136,9 @@ func (b *board) awaitParked(t *testing.T, id, path string) (proposal string) {
 // eventually asks seldom, since each answer takes the board's one processor from the work.
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(testboard.Patience); !holds(); time.Sleep(2 * time.Second) {
+	for deadline := time.Now().Add(testboard.Timeout); !holds(); time.Sleep(2 * time.Second) {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited %v until %s", testboard.Patience, what)
+			t.Fatalf("waited %v until %s", testboard.Timeout, what)
 		}
 	}
 }

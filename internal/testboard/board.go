@@ -16,11 +16,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hutch/hutch/internal/osutil"
 	"github.com/hutch/hutch/vm/channel"
 )
 
-// Patience bounds each wait. The board is slow, and many times slower on a busy machine.
-const Patience = 20 * time.Minute
+// Timeout bounds each wait. The board is slow, and many times slower on a busy machine.
+const Timeout = 20 * time.Minute
 
 // Files is where the board finds Options.Files.
 const Files = "/media/host"
@@ -100,7 +101,7 @@ func Boot(t testing.TB, o Options) *Board {
 		}
 	})
 
-	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), Timeout)
 	defer cancel()
 	must(t, channel.AwaitBoot(ctx, conn))
 	b.session, err = channel.Connect(ctx, conn, 256, b.forward)
@@ -153,14 +154,10 @@ func mkfs(t testing.TB, args ...string) {
 
 func socketPair(t testing.TB) (ours net.Conn, theirs *os.File) {
 	t.Helper()
-	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-	must(t, err)
-	file := os.NewFile(uintptr(pair[0]), "board")
-	defer file.Close()
-	ours, err = net.FileConn(file)
+	ours, theirs, err := osutil.SocketPair()
 	must(t, err)
 	t.Cleanup(func() { ours.Close() })
-	return ours, os.NewFile(uintptr(pair[1]), "board")
+	return ours, theirs
 }
 
 func onHost(t testing.TB, args ...string) {

@@ -18,7 +18,7 @@ import (
 
 // Try runs a script with sh -e, as root, and returns all that it printed.
 func (b *Board) Try(script string, input io.Reader) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
 	request := wire.Script{Text: script}
 	if !b.bare {
@@ -56,7 +56,7 @@ func (b *Board) Dial(ctx context.Context, socket string) (*channel.Stream, error
 
 // Get asks an HTTP server on a Unix socket of the board. It starts no process there, so it suits polling.
 func (b *Board) Get(socket, path string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
 	stream, err := b.Dial(ctx, socket)
 	if err != nil {
@@ -86,7 +86,7 @@ func (b *Board) Forward(t testing.TB, address string) {
 		t.Fatalf("%q is not a port of 127.0.0.1", address)
 	}
 	b.forwarded.Store(int(server.Port()), true)
-	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), Timeout)
 	defer cancel()
 	must(t, b.session.Call(ctx, wire.KindListen, server.Port()))
 }

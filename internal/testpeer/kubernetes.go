@@ -43,13 +43,13 @@ func StartKubernetes(t testing.TB) *Kubernetes {
 	k := &Kubernetes{Addr: addrs[0], URL: "https://" + addrs[0], Token: rand.Text(), dir: t.TempDir()}
 	serving := k.makeCredentials(t)
 	etcdURL, peerURL := "http://"+addrs[1], "http://"+addrs[2]
-	etcd := start(t, k.dir, "etcd", "--data-dir=etcd",
+	start(t, k.dir, func() bool { return k.answers(etcdURL + "/health") }, "etcd", "--data-dir=etcd",
 		"--listen-client-urls="+etcdURL, "--advertise-client-urls="+etcdURL,
 		"--listen-peer-urls="+peerURL, "--initial-advertise-peer-urls="+peerURL, "--initial-cluster=default="+peerURL)
-	etcd.await(t, func() bool { return k.answers(etcdURL + "/health") })
 
 	_, port, _ := net.SplitHostPort(k.Addr)
-	server := start(t, k.dir, "kube-apiserver", "--etcd-servers="+etcdURL,
+	isReady := func() bool { return k.answers(k.URL+"/readyz") && k.answers(k.URL+"/api/v1/namespaces/default") }
+	start(t, k.dir, isReady, "kube-apiserver", "--etcd-servers="+etcdURL,
 		"--bind-address=127.0.0.1", "--secure-port="+port,
 		// Loopback may be advertised only if it is not published as an endpoint.
 		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
@@ -59,7 +59,6 @@ func StartKubernetes(t testing.TB) *Kubernetes {
 		"--client-ca-file="+k.CAFile, "--token-auth-file=tokens.csv", "--authorization-mode=RBAC",
 		"--service-account-issuer=https://k8s.test", "--service-account-key-file="+serving.keyFile,
 		"--service-account-signing-key-file="+serving.keyFile, "--service-cluster-ip-range=10.96.0.0/16")
-	server.await(t, func() bool { return k.answers(k.URL+"/readyz") && k.answers(k.URL+"/api/v1/namespaces/default") })
 	return k
 }
 

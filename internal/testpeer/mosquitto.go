@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"syscall"
 	"testing"
 	"time"
 )
@@ -19,8 +18,7 @@ var isRunning = regexp.MustCompile(`mosquitto version \S+ running`)
 type Broker struct {
 	Addr   string // host:port
 	config string
-	server *exec.Cmd
-	exited chan struct{}
+	server *process // nil while it is stopped
 }
 
 // Mosquitto starts a broker that ends with the test. It lets anyone in, unless the lines of settings say otherwise.
@@ -28,9 +26,7 @@ func Mosquitto(t testing.TB, settings ...string) *Broker {
 	t.Helper()
 	skipIfShort(t, "Mosquitto")
 	b, err := NewBroker(t.TempDir(), settings...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	t.Cleanup(b.Stop)
 	return b
 }
@@ -61,47 +57,29 @@ func NewBroker(dir string, settings ...string) (b *Broker, err error) {
 func (b *Broker) URL() string { return "mqtt://" + b.Addr }
 
 // PID is that of the running broker.
-func (b *Broker) PID() int { return b.server.Process.Pid }
+func (b *Broker) PID() int { return b.server.cmd.Process.Pid }
 
 // Start brings a stopped broker back, on the same port.
-func (b *Broker) Start() error {
-	log, err := os.Create(b.config + ".log")
-	if err != nil {
-		return err
-	}
-	defer log.Close()
+func (b *Broker) Start() (err error) {
 	program, _ := exec.LookPath("mosquitto")
-	server, exited := exec.Command(cmp.Or(program, "/usr/sbin/mosquitto"), "-c", b.config), make(chan struct{})
-	server.Stderr, server.SysProcAttr = log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if err := server.Start(); err != nil {
+	b.server, err = startProcess(exec.Command(cmp.Or(program, "/usr/sbin/mosquitto"), "-c", b.config), b.config+".log")
+	if err != nil {
 		return fmt.Errorf("%w (install mosquitto)", err)
 	}
-	b.server, b.exited = server, exited
-	go func() {
-		_ = server.Wait()
-		close(exited)
-	}()
-	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); {
-		said, _ := os.ReadFile(log.Name())
-		if isRunning.Match(said) {
-			return nil
-		}
-		select {
-		case <-exited:
-			deadline = time.Time{}
-		case <-time.After(10 * time.Millisecond):
-		}
+	err = b.server.await(10*time.Millisecond, func() bool {
+		log, _ := os.ReadFile(b.server.log)
+		return isRunning.Match(log)
+	})
+	if err != nil {
+		b.Stop()
 	}
-	b.Stop()
-	said, _ := os.ReadFile(log.Name())
-	return fmt.Errorf("mosquitto did not start:\n%s", said)
+	return err
 }
 
 // Stop kills the broker, if it runs.
 func (b *Broker) Stop() {
 	if b.server != nil {
-		_ = b.server.Process.Kill()
-		<-b.exited
+		b.server.stop()
 		b.server = nil
 	}
 }

@@ -20,9 +20,10 @@ func Nginx(t testing.TB, directives string) string {
 	}
 	config += fmt.Sprintf(" server { listen %s; %s } }", address, directives)
 	must(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), []byte(config), 0o600))
-	start(t, dir, "nginx", "-p", dir, "-e", "stderr", "-c", "nginx.conf").await(t, func() bool {
+	listens := func() bool {
 		conn, err := net.Dial("tcp", address)
 		return err == nil && conn.Close() == nil
-	})
+	}
+	start(t, dir, listens, "nginx", "-p", dir, "-e", "stderr", "-c", "nginx.conf")
 	return address
 }

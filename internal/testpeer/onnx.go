@@ -44,9 +44,7 @@ func ONNX(t testing.TB) (library string, models OCR) {
 	skipIfShort(t, "ONNX Runtime and the OCR models")
 	library, libraryErr := ONNXRuntime(runtime.GOARCH)
 	models, modelsErr := OCRModels()
-	if err := errors.Join(libraryErr, modelsErr); err != nil {
-		t.Fatal(err)
-	}
+	must(t, errors.Join(libraryErr, modelsErr))
 	return library, models
 }
 

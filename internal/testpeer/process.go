@@ -1,97 +1,71 @@
-//go:build peers
-
 package testpeer
 
 import (
-	"net"
+	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
 )
 
-// Program returns the path of a program that scripts/peers.sh installs. It ends
-// the test if there is none, and skips it under -short.
-func Program(t testing.TB, name string) string {
-	t.Helper()
-	skipIfShort(t, name)
-	dir, err := os.Getwd()
-	must(t, err)
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
-			break
-		}
-	}
-	path, err := exec.LookPath(filepath.Join(dir, ".cache", "peers", "bin", name))
-	if err != nil {
-		t.Fatalf("%v (run scripts/peers.sh)", err)
-	}
-	return path
-}
-
-// process is a server that ends with its test.
+// process is a server that ends with this program at the latest.
 type process struct {
-	log    string
+	cmd    *exec.Cmd
+	log    string // the file that takes its output
 	exited chan struct{}
 }
 
-func start(t testing.TB, dir, name string, args ...string) *process {
-	t.Helper()
-	p := &process{log: filepath.Join(dir, name+".log"), exited: make(chan struct{})}
-	log, err := os.Create(p.log)
-	must(t, err)
+func startProcess(cmd *exec.Cmd, logPath string) (*process, error) {
+	log, err := os.Create(logPath)
+	if err != nil {
+		return nil, err
+	}
 	defer log.Close()
-	server := exec.Command(Program(t, name), args...)
-	server.Dir, server.Stdout, server.Stderr = dir, log, log
-	server.Env = []string{"ETCD_UNSUPPORTED_ARCH=arm64"} // and no proxy settings
-	server.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	must(t, server.Start())
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	p := &process{cmd, logPath, make(chan struct{})}
 	go func() {
-		_ = server.Wait() // await reports an early end
+		_ = cmd.Wait() // await reports an early end
 		close(p.exited)
 	}()
-	t.Cleanup(func() {
-		_ = server.Process.Kill() // it may have ended already
-		<-p.exited
-	})
-	return p
+	return p, nil
 }
 
-// await polls until the server is ready, or ends the test with the end of its log.
-func (p *process) await(t testing.TB, isReady func() bool) {
-	t.Helper()
+// await polls until the server is ready. Its error has the end of the server's log.
+func (p *process) await(every time.Duration, isReady func() bool) error {
 	deadline := time.After(2 * time.Minute)
 	for !isReady() {
 		select {
-		case <-time.After(100 * time.Millisecond):
+		case <-time.After(every):
 			continue
 		case <-p.exited:
 		case <-deadline:
 		}
-		log, err := os.ReadFile(p.log)
-		must(t, err)
-		t.Fatalf("the server did not get ready; %s ends:\n%s", p.log, log[max(0, len(log)-4096):])
+		log, _ := os.ReadFile(p.log)
+		return fmt.Errorf("the server did not get ready; %s ends:\n%s", p.log, log[max(0, len(log)-4096):])
 	}
+	return nil
 }
 
-// freeAddrs returns n different loopback addresses on which nothing listens.
-func freeAddrs(t testing.TB, n int) []string {
-	t.Helper()
-	addrs := make([]string, n)
-	for i := range addrs {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
-		defer listener.Close()
-		addrs[i] = listener.Addr().String()
-	}
-	return addrs
+func (p *process) stop() {
+	_ = p.cmd.Process.Kill() // it may have ended already
+	<-p.exited
 }
 
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+// skipIfShort skips a test under -short, which has to pass where nothing but Go is installed.
+func skipIfShort(t testing.TB, needs string) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("needs " + needs)
 	}
 }
