@@ -25,11 +25,11 @@ type Outside struct {
 	Every, Lag time.Duration
 }
 
-const commandPatience = 10 * time.Second
+const commandTimeout = 10 * time.Second
 
 // Command returns an Outside's Fetch that runs a shell command in dir.
 func Command(dir, script string) func() (string, error) {
-	return func() (string, error) { return run(commandPatience, dir, "/bin/sh", "-c", script) }
+	return func() (string, error) { return run(commandTimeout, dir, "/bin/sh", "-c", script) }
 }
 
 // Mailbox holds the latest message of a meter that sends them by itself.
@@ -64,7 +64,7 @@ func (o *Outside) number(unit string) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	written := strings.TrimPrefix(message, "\ufeff")
+	written := text.Decode([]byte(message))
 	if o.Field != "" {
 		written = field(written, o.Field)
 	}
@@ -96,31 +96,31 @@ func field(message, path string) string {
 
 const maxMessage = 64 << 10
 
-// head keeps the start of what is written to it.
-type head struct{ kept []byte }
+// prefixWriter keeps the start of what is written to it.
+type prefixWriter struct{ kept []byte }
 
-func (h *head) Write(p []byte) (int, error) {
+func (h *prefixWriter) Write(p []byte) (int, error) {
 	h.kept = append(h.kept, p[:min(len(p), maxMessage-len(h.kept))]...)
 	return len(p), nil
 }
 
 // run ends a program that is out of time, with all that it has started.
-func run(patience time.Duration, dir, program string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+func run(timeout time.Duration, dir, program string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	var output, complaint head
+	var output, stderr prefixWriter
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, &output, &complaint, time.Second
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, &output, &stderr, time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	err := cmd.Run()
-	switch said := bytes.TrimSpace(complaint.kept); {
+	switch message := bytes.TrimSpace(stderr.kept); {
 	case err == nil:
 		return string(output.kept), nil
 	case ctx.Err() != nil:
-		return "", fmt.Errorf("%s has not answered in %v", program, patience)
-	case len(said) > 0:
-		return "", fmt.Errorf("%s: %w: %q", program, err, text.Clip(string(said), 200))
+		return "", fmt.Errorf("%s has not answered in %v", program, timeout)
+	case len(message) > 0:
+		return "", fmt.Errorf("%s: %w: %q", program, err, text.Clip(string(message), 200))
 	}
 	return "", fmt.Errorf("%s: %w", program, err)
 }

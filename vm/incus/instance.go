@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hutch/hutch/internal/retry"
 	"github.com/hutch/hutch/vm"
 	"github.com/hutch/hutch/vm/internal/driverutil"
 )
@@ -98,8 +99,9 @@ func (c client) setState(ctx context.Context, name, action string) error {
 // stopInstance stops an instance and, unless keep is set, deletes it. It retries, since Incus is busy for a moment with a VM
 // that has just ended by itself.
 func (c client) stopInstance(name string, keep bool) (err error) {
-	ctx := context.Background()
-	for wait := 100 * time.Millisecond; ; wait *= 2 {
+	const attempts = 8
+	ctx, backoff := context.Background(), retry.Backoff{Least: 150 * time.Millisecond, Most: 10 * time.Second}
+	for attempt := 1; ; attempt++ {
 		var found instance
 		if err = c.get(ctx, instancePath(name), &found); err == nil && found.Status != "Stopped" {
 			err = c.setState(ctx, name, "stop")
@@ -110,9 +112,9 @@ func (c client) stopInstance(name string, keep bool) (err error) {
 		if err == nil || isNotFound(err) {
 			return nil
 		}
-		if !errors.As(err, new(apiError)) || wait > 10*time.Second {
+		if !errors.As(err, new(apiError)) || attempt == attempts {
 			return fmt.Errorf("remove the Incus instance %s: %w", name, err)
 		}
-		time.Sleep(wait)
+		time.Sleep(backoff.Next())
 	}
 }
