@@ -202,7 +202,10 @@ func TestLibvaccel(t *testing.T) {
 			t.Errorf("the plugin's label is %q", words)
 		}
 	}
-	b.declared["sized"] = model.Settings{File: b.declared["sums"].File, Format: model.Torch, Size: "1x1", Mean: []model.Number{0, 1, -1}, Std: []model.Number{1}}
+	b.declared["sized"] = model.Settings{
+		File: b.declared["sums"].File, Format: model.Torch, Size: "1x1", Mean: []model.Number{0, 1, -1}, Std: []model.Number{1},
+	}
 	classes := must(b.call("sized", Call{Op: Classify, Picture: linePicture})).Result.Classes
-	equal(t, "channels of the echoed pixel, by value", slices.EqualFunc(classes, []int{2, 0, 1}, func(c tensor.Class, i int) bool { return c.Index == i }), true)
+	equal(t, "channels of the echoed pixel, by value",
+		slices.EqualFunc(classes, []int{2, 0, 1}, func(c tensor.Class, i int) bool { return c.Index == i }), true)
 }

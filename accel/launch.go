@@ -73,7 +73,8 @@ func (l Launch) cell(method jail.Method, found libraries) (jail.Cell, error) {
 		return jail.Cell{}, errno.New(syscall.ELIBACC, "the inference worker is missing: %w (run make build, or install hutch again)", err)
 	}
 	setup, _ := json.Marshal(ipc.Setup{Runtime: found.runtime, Provider: l.Provider, Threads: l.Threads, Vaccel: found.vaccel})
-	cell := jail.Cell{Method: method, Args: []string{program, string(setup)}, Hardware: true, Writeable: existingPaths(slices.Concat(accelerators, l.Devices)...)}
+	cell := jail.Cell{Method: method, Args: []string{program, string(setup)}, Hardware: true}
+	cell.Writeable = existingPaths(slices.Concat(accelerators, l.Devices)...)
 	patterns, folders := []string{"/usr/local/lib/*.so*", "/usr/local/lib/*-linux-gnu", "/usr/local/cuda*", "/etc/alternatives/cuda*"}, []string{}
 	for _, library := range append([]string{found.runtime, found.vaccel}, l.Plugins...) {
 		if folder := filepath.Dir(library); filepath.IsAbs(library) && !slices.Contains(folders, folder) {

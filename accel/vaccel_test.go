@@ -210,7 +210,9 @@ func TestAResourceOnlySelectsAGrantedModel(t *testing.T) {
 		for _, content := range [][]any{{1, "sums"}, {1, digest}, {1, "http://infer.hutch/sums"}, {2, file(sumsModel)}, {2, file([]byte("sums\r\n"))}} {
 			must(p.call("TensorflowLiteModelLoad", 1, p.session, 2, p.register(content...)))
 		}
-		for _, content := range [][]any{{1, "fill"}, {2, file(fillModel)}, {1, k.declared["sums"].File}, {1, "https://models.test/sums"}, {1, "sums", 1, "sums"}} {
+		for _, content := range [][]any{
+			{1, "fill"}, {2, file(fillModel)}, {1, k.declared["sums"].File}, {1, "https://models.test/sums"}, {1, "sums", 1, "sums"},
+		} {
 			p.fails(syscall.EACCES, "granted", "RegisterResource", p.resource(content...)...)
 		}
 		p.fails(syscall.EINVAL, "no content", "RegisterResource", p.resource()...)
@@ -223,7 +225,8 @@ func TestAResourceOnlySelectsAGrantedModel(t *testing.T) {
 	})
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	equal(t, "refusals that the host was told of", strings.Join(k.refused, " "), strings.TrimSpace(strings.Repeat("register register register register exec ", 2)))
+	equal(t, "refusals that the host was told of", strings.Join(k.refused, " "),
+		strings.TrimSpace(strings.Repeat("register register register register exec ", 2)))
 }
 
 func TestIDsBelongToOneTaskAndOutlastARestore(t *testing.T) {

@@ -127,12 +127,15 @@ func TestWatts(t *testing.T) {
 		watts           float64
 		source, warning string
 	}{
-		"PMIC":   {"pi5", []files{pi5}, 1.1451*10.65 + 0.5879, "pmic", ""},
-		"hwmon":  {"orin-nano", []files{orin}, 6, "ina3221", ""},
-		"no DT":  {"generic", []files{orin}, 6, "ina3221", ""},
-		"rails":  {"agx-orin", []files{agx, in(hwmon, "in3_label=VIN_SYS_5V0", "in3_input=5000", "curr3_input=1000"), in("bus/i2c/drivers/ina3221/1-0041/hwmon/hwmon3", "in2_label=VDDQ_VDD2_1V8AO", "in2_input=5000", "curr2_input=100")}, 8, "ina3221", ""},
-		"iio":    {"jetson-nano", []files{in("bus/i2c/drivers/ina3221x/6-0040/iio:device0", "rail_name_0=POM_5V_IN", "in_power0_input=933", "rail_name_2=POM_5V_CPU", "in_power2_input=84")}, 0.933, "ina3221", ""},
-		"drain":  {"generic", []files{in(battery, "type=Battery", "capacity=50", "status=Discharging", "voltage_now=12000000", "current_now=-500000")}, 6, "power_supply", ""},
+		"PMIC":  {"pi5", []files{pi5}, 1.1451*10.65 + 0.5879, "pmic", ""},
+		"hwmon": {"orin-nano", []files{orin}, 6, "ina3221", ""},
+		"no DT": {"generic", []files{orin}, 6, "ina3221", ""},
+		"rails": {"agx-orin", []files{agx, in(hwmon, "in3_label=VIN_SYS_5V0", "in3_input=5000", "curr3_input=1000"),
+			in("bus/i2c/drivers/ina3221/1-0041/hwmon/hwmon3", "in2_label=VDDQ_VDD2_1V8AO", "in2_input=5000", "curr2_input=100")}, 8, "ina3221", ""},
+		"iio": {"jetson-nano", []files{in("bus/i2c/drivers/ina3221x/6-0040/iio:device0",
+			"rail_name_0=POM_5V_IN", "in_power0_input=933", "rail_name_2=POM_5V_CPU", "in_power2_input=84")}, 0.933, "ina3221", ""},
+		"drain": {"generic", []files{in(battery, "type=Battery", "capacity=50", "status=Discharging",
+			"voltage_now=12000000", "current_now=-500000")}, 6, "power_supply", ""},
 		"input":  {"pi4", []files{in("class/power_supply/dc", "type=Mains", "online=1", "power_now=4200000")}, 4.2, "power_supply", ""},
 		"charge": {"generic", []files{in(battery, "type=Battery", "capacity=50", "status=Charging", "power_now=30000000")}, 8, Estimate, ""},
 		"USB-PD": {"generic", []files{in("class/power_supply/ucsi-source-psy-1", "type=USB", "voltage_now=5000000", "current_now=3000000")}, 8, Estimate, ""},
@@ -148,7 +151,8 @@ func TestWatts(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			host(t, c.trees...)
 			r := meterFor(t, c.board).Read(0)
-			if math.Abs(r.Watts-c.watts) > 1e-6 || r.Source != c.source || !strings.Contains(fmt.Sprint(r.Warnings), c.warning) || c.warning == "" && r.Warnings != nil {
+			if math.Abs(r.Watts-c.watts) > 1e-6 || r.Source != c.source ||
+				!strings.Contains(fmt.Sprint(r.Warnings), c.warning) || c.warning == "" && r.Warnings != nil {
 				t.Errorf("got %+v, want %v W from %s, and %q", r, c.watts, c.source, c.warning)
 			}
 		})
@@ -173,7 +177,8 @@ func TestRAPLWrapsAndLeavesOutCores(t *testing.T) {
 func TestHeatBatteryFlagsAndMode(t *testing.T) {
 	const zone = "class/thermal/thermal_zone"
 	root := host(t, pi5, files{"bin/nvpmodel": "#!/bin/sh\necho 'NV Power Mode: MAXN_SUPER'; echo 2"},
-		in(zone+"0", "type=cpu-thermal", "temp=48500"), in(zone+"1", "type=PMIC-Die", "temp=100000"), in(zone+"2", "temp=-256000"), in(zone+"3", "type=gpu-thermal"),
+		in(zone+"0", "type=cpu-thermal", "temp=48500"), in(zone+"1", "type=PMIC-Die", "temp=100000"),
+		in(zone+"2", "temp=-256000"), in(zone+"3", "type=gpu-thermal"),
 		in(battery, "type=Battery", "status=Discharging", "charge_now=1000", "charge_full=4000"),
 		in("class/power_supply/mouse", "type=Battery", "scope=Device", "capacity=90"))
 	// A pipe with a silent writer gives EAGAIN, as a zone that is powered down does.

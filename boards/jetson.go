@@ -43,7 +43,7 @@ func readRail(dir, label string) (float64, error) {
 	return microwatts / 1e6, err
 }
 
-// readRails wants every rail of a known board: a part of the sum would pass for a low draw.
+// readRails fails if a known board lacks one of its rails, since a partial sum would be mistaken for a low draw.
 func (p Profile) readRails() (float64, error) {
 	watts, found, err := readINA3221(p.Rails)
 	if err == nil && len(p.Compatible) > 0 && found < len(p.Rails) {

@@ -53,7 +53,7 @@ func NewMeter(p Profile, watts, charge *Outside) *Meter {
 		mode:        probe[string]{read: readPowerMode, every: time.Minute},
 	}
 	if charge != nil {
-		m.battery = probe[Battery]{every: charge.Every, patience: commandPatience, read: func() (Battery, error) {
+		m.battery = probe[Battery]{every: charge.Every, extraTime: commandTimeout, read: func() (Battery, error) {
 			percent, err := charge.number("%")
 			if err == nil {
 				percent, err = plausibleCharge(percent)
@@ -63,7 +63,7 @@ func NewMeter(p Profile, watts, charge *Outside) *Meter {
 	}
 	if watts != nil {
 		read := p.checked(func() (float64, error) { return watts.number("W") }, 1, 0)
-		m.sources = []*source{{probe[float64]{read: read, every: watts.Every, patience: commandPatience}, "meter", watts.Lag, true}}
+		m.sources = []*source{{probe[float64]{read: read, every: watts.Every, extraTime: commandTimeout}, "meter", watts.Lag, true}}
 		return m
 	}
 	for _, name := range p.Sensors {
@@ -94,7 +94,7 @@ func (m *Meter) Read(busy float64) Reading {
 	r := Reading{Source: Estimate, Watts: float64(m.profile.Idle) + busy*float64(m.profile.Load-m.profile.Idle)}
 	for _, s := range m.sources {
 		watts, err := s.get()
-		if errors.Is(err, errResting) || s.missing(err) && !s.expected {
+		if errors.Is(err, errNoReading) || s.missing(err) && !s.expected {
 			continue
 		}
 		if err == nil {

@@ -46,9 +46,9 @@ func mailbox(fd int, message []byte) error {
 
 // exchange frames a command as a property message, which send overwrites with the reply.
 func exchange(command string, send func(message []byte) error) (string, error) {
-	const generalCommand, head, room = 0x00030080, 6 * 4, 4096
-	message := make([]byte, head+room+4)
-	for i, word := range []uint32{uint32(len(message)), 0, generalCommand, room} {
+	const generalCommand, head, bufferSize = 0x00030080, 6 * 4, 4096
+	message := make([]byte, head+bufferSize+4)
+	for i, word := range []uint32{uint32(len(message)), 0, generalCommand, bufferSize} {
 		binary.LittleEndian.PutUint32(message[4*i:], word)
 	}
 	copy(message[head:], command)

@@ -7,22 +7,22 @@ import (
 )
 
 var (
-	errAbsent  = errors.New("it is not there")
-	errResting = errors.New("it has nothing to tell for now") // as a battery that is charging
+	errAbsent    = errors.New("it is not there")
+	errNoReading = errors.New("it has nothing to tell for now") // as a battery that is charging
 )
 
 const (
-	// glance is how long a reading waits for a sensor that has answered before.
-	glance = 100 * time.Millisecond
+	// briefWait is how long a reading waits for a sensor that has answered before.
+	briefWait = 100 * time.Millisecond
 	// grace is how long the last value stands in for a sensor that fails or is slow.
 	grace = 2 * time.Second
 )
 
 // probe keeps a sensor that hangs from holding up its reader. It has at most one call under way.
 type probe[T any] struct {
-	read     func() (T, error)
-	every    time.Duration // the least time between calls
-	patience time.Duration // how much longer than grace a call may take
+	read      func() (T, error)
+	every     time.Duration // the least time between calls
+	extraTime time.Duration // how much longer than grace a call may take
 
 	pending chan outcome[T] // nil while no call is under way
 	asked   time.Time
@@ -38,9 +38,9 @@ type outcome[T any] struct {
 func (p *probe[T]) get() (T, error) {
 	var wait time.Duration
 	if p.pending == nil && time.Since(p.asked) >= p.every {
-		wait = glance
+		wait = briefWait
 		if p.asked.IsZero() {
-			wait = grace + p.patience
+			wait = grace + p.extraTime
 		}
 		done := make(chan outcome[T], 1)
 		p.pending, p.asked = done, time.Now()
@@ -65,11 +65,11 @@ func (p *probe[T]) await(wait time.Duration) {
 		p.pending = nil
 		if got.err == nil {
 			p.last, p.good = got, p.asked
-		} else if errors.Is(got.err, errResting) || time.Since(p.good) > grace+p.every {
+		} else if errors.Is(got.err, errNoReading) || time.Since(p.good) > grace+p.every {
 			p.last = got
 		}
 	case <-timeout:
-		if limit := grace + p.patience; time.Since(p.asked) >= limit {
+		if limit := grace + p.extraTime; time.Since(p.asked) >= limit {
 			p.last = outcome[T]{err: fmt.Errorf("it has not answered in %v", limit)}
 		}
 	}

@@ -118,7 +118,7 @@ func load(folder fs.FS, shownAs string) (profiles []Profile, err error) {
 		if err := yamlfile.Decode(shown, data, &p); err != nil {
 			return nil, err
 		}
-		if err := p.settle(); err != nil {
+		if err := p.validate(); err != nil {
 			return nil, yamlfile.Locate(shown, data, err)
 		}
 		profiles = append(profiles, p)
@@ -126,8 +126,8 @@ func load(folder fs.FS, shownAs string) (profiles []Profile, err error) {
 	return profiles, nil
 }
 
-// settle checks a decoded profile, and brings its words to one spelling.
-func (p *Profile) settle() error {
+// validate checks a decoded profile, and normalises its spelling.
+func (p *Profile) validate() error {
 	p.Title = cmp.Or(p.Title, p.Name)
 	if p.Load <= p.Idle {
 		return yamlfile.At(fmt.Errorf("load (%v) must be more than idle (%v)", p.Load, p.Idle), "load")

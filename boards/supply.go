@@ -38,7 +38,7 @@ func readSupply() (float64, error) {
 		case "Discharging":
 			draining = append(draining, dir)
 		case "Charging":
-			return 0, errResting
+			return 0, errNoReading
 		}
 	}
 	if len(draining) > 0 {
@@ -53,7 +53,7 @@ func readSupply() (float64, error) {
 		}
 	}
 	if err != nil && len(draining) == 0 && len(batteries) > 0 {
-		err = errResting
+		err = errNoReading
 	}
 	return total, err
 }

@@ -24,7 +24,7 @@ func find(pattern string) []string {
 	return found
 }
 
-// readText goes round os.File, which would wait for ever on the EAGAIN of an Orin's powered-down thermal zone.
+// readText avoids os.File, which would wait for ever on the EAGAIN of an Orin's powered-down thermal zone.
 func readText(path string) (string, error) {
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {

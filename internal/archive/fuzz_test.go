@@ -15,7 +15,8 @@ func FuzzSift(f *testing.F) {
 	f.Fuzz(func(t *testing.T, list string, raw []byte) {
 		const limit = 64 << 10
 		inputs := [][]byte{raw}
-		if entries := strings.Fields(list); !strings.Contains(list, "\x00") && !strings.Contains(list, "/=") {
+		entries := strings.Fields(list)
+		if !strings.Contains(list, "\x00") && !strings.Contains(list, "/=") {
 			inputs = append(inputs, tarOf(entries...).Bytes())
 		}
 		for _, input := range inputs {

@@ -34,11 +34,12 @@ func Sift(to io.Writer, from io.Reader, limit int64, dropped func(name, why stri
 		if err != nil {
 			return kept, err
 		}
-		why, entries := objection(header), 1
+		why, entries := whyUnsafe(header), 1
 		if why == "" {
 			entries += impliedFolders(path.Clean(header.Name), previous)
 		}
-		if limit -= int64(entries*entryCost + len(header.Name) + len(header.Linkname)); header.Size > limit {
+		limit -= int64(entries*entryCost + len(header.Name) + len(header.Linkname))
+		if header.Size > limit {
 			return kept, ErrTooLarge
 		}
 		limit -= header.Size
@@ -68,7 +69,7 @@ func impliedFolders(name, previous string) (count int) {
 	return count
 }
 
-func objection(header *tar.Header) string {
+func whyUnsafe(header *tar.Header) string {
 	switch {
 	case !filepath.IsLocal(header.Name):
 		return "its path leaves the folder"

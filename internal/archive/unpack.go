@@ -27,7 +27,7 @@ type Unpacker struct {
 	AllowOverwrite bool
 }
 
-// Unpack is that of a plain Unpacker.
+// Unpack unpacks a tar with the default Unpacker.
 func Unpack(from io.Reader, dir string, owner *Owner) error {
 	return Unpacker{Owner: owner}.Unpack(from, dir)
 }

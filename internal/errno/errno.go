@@ -1,4 +1,4 @@
-// Package errno makes errors that have words for people and a number for C.
+// Package errno makes errors that have a message for people and an errno for C callers.
 package errno
 
 import (
@@ -8,12 +8,12 @@ import (
 )
 
 type numbered struct {
-	number syscall.Errno
-	words  error
+	number  syscall.Errno
+	message error
 }
 
-func (e numbered) Error() string   { return e.words.Error() }
-func (e numbered) Unwrap() []error { return []error{e.number, e.words} }
+func (e numbered) Error() string   { return e.message.Error() }
+func (e numbered) Unwrap() []error { return []error{e.number, e.message} }
 
 // New returns an error that matches number without saying so.
 func New(number syscall.Errno, format string, args ...any) error {

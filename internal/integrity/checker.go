@@ -104,7 +104,7 @@ func (c *Checker) Damage(f File) error {
 	return nil
 }
 
-// Note takes the result of a Measure of the whole file for a check, and returns its verdict.
+// Note records a Measure of the whole file as a check, and returns its outcome.
 func (c *Checker) Note(f File, found Sums, readErr error) error {
 	found.cost = 0 // it may have been read from elsewhere
 	now := versionOf(f.Path)
@@ -168,7 +168,7 @@ func read(path string, sound *Sums) (Sums, error) {
 	return found, err
 }
 
-// lossErrors tell of the file. Others, such as a lack of file descriptors, tell of the moment.
+// lossErrors mean that the file is damaged. Other errors, such as a lack of file descriptors, are temporary.
 var lossErrors = []error{fs.ErrNotExist, syscall.EIO, syscall.EBADMSG, syscall.EUCLEAN}
 
 // record needs mu.

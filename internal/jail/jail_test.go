@@ -129,7 +129,8 @@ func TestAProgramGetsOnlyItsCell(t *testing.T) {
 		for _, path := range []string{hidden, readable, writeable} {
 			check(os.WriteFile(path, []byte("kept"), 0o600))
 		}
-		allowed, err := run(Cell{Method: method, Args: []string{self(), "as-prisoner", dir}, Readable: []string{readable}, Writeable: []string{writeable}}.Command())
+		cell := Cell{Method: method, Args: []string{self(), "as-prisoner", dir}, Readable: []string{readable}, Writeable: []string{writeable}}
+		allowed, err := run(cell.Command())
 		if want := "read readable; read writeable; write writeable; "; allowed != want || err != nil {
 			t.Errorf("allowed: %s(%v), want: %s", allowed, err, want)
 		}

@@ -96,7 +96,8 @@ func Boot(t testing.TB, o Options) *Board {
 	t.Cleanup(func() {
 		wasCut := b.wasCut.Load()
 		b.Cut()
-		if said, _ := os.ReadFile(console.Name()); t.Failed() && !wasCut {
+		if t.Failed() && !wasCut {
+			said, _ := os.ReadFile(console.Name())
 			t.Logf("the board's console ends:\n%s", said[max(0, len(said)-4096):])
 		}
 	})

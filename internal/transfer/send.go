@@ -20,7 +20,7 @@ type Dropped = func(name, why string)
 const noteName = "hutch-left-out.txt"
 
 // Send passes on the tar that write makes, without git's own files, so that any program can unpack it.
-// The one file at the path asked, if that is a file, always passes: to read it plants nothing.
+// The one file at the path asked, if that is a file, always passes, since one file cannot set up a repository.
 // If entries were left out, here or by write, the tar is whole, and the error starts with api.LeftOut.
 func Send(to io.Writer, asked string, write func(w io.Writer, dropped Dropped) error) error {
 	var mu sync.Mutex

@@ -43,7 +43,7 @@ func Unpack(answer io.Reader, dir, rename string, notify func(line string)) erro
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(io.Discard, answer) // the sender's last word follows the tar
+	_, err = io.Copy(io.Discard, answer) // the sender's note on what it left out comes after the tar, as an error
 	if err != nil && strings.HasPrefix(err.Error(), api.LeftOut) {
 		notify(err.Error())
 		return nil

@@ -45,7 +45,8 @@ func (b *bench) infer() {
 		ours, peer, channel := timeCalls(guest, direct, c.call, c.rounds)
 		exact := func(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
 		figure, peers := fmt.Sprintf("%s (%.2fx)", exact(ours), ours.Seconds()/peer.Seconds()), "direct: "+exact(peer)+", channel: "+exact(channel)
-		if most := peer*105/100 + channel; c.call == "picture" {
+		if c.call == "picture" {
+			most := peer*105/100 + channel
 			b.report(c.what, figure, peers, "<= 1.05x + channel: "+exact(most), ours <= most)
 		} else {
 			b.inform(c.what, figure, peers)

@@ -194,7 +194,8 @@ func TestASaveThatFailsAnywhereLeavesNothing(t *testing.T) {
 	for room := 0; ; room++ {
 		left := room
 		err := save(c, Info{Number: 2}, second, func(int64) error {
-			if left--; left < 0 {
+			left--
+			if left < 0 {
 				return full
 			}
 			return nil

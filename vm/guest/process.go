@@ -43,8 +43,9 @@ func (p *process) spawn(request channel.Exec) error {
 	if err := os.MkdirAll(request.Dir, 0o755); err != nil {
 		return err
 	}
+	p.terminal = request.TTY
 	connect := p.connectPipes
-	if p.terminal = request.TTY; p.terminal {
+	if p.terminal {
 		connect = p.connectTerminal
 	}
 	theirs, err := connect(request.Stdin)

@@ -79,11 +79,11 @@ func createSystemFiles() error {
 		errs = append(errs, os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o777))
 	}
 	errs = append(errs, os.Chmod("/tmp", 0o777|os.ModeSticky))
-	for currentSession, target := range map[string]string{
+	for link, target := range map[string]string{
 		"/dev/fd": "/proc/self/fd", "/dev/stdin": "fd/0", "/dev/stdout": "fd/1", "/dev/stderr": "fd/2",
 		selfCommand: self,
 	} {
-		errs = append(errs, clearPath(currentSession), os.Symlink(target, currentSession))
+		errs = append(errs, clearPath(link), os.Symlink(target, link))
 	}
 	return errors.Join(errs...)
 }

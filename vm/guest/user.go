@@ -22,9 +22,8 @@ func findUser(spec string) (user, error) {
 	name, group, _ := strings.Cut(spec, ":")
 	found := user{home: "/tmp"}
 	var known bool
-	if found.uid, known = parseID(name); !known && name == "root" {
-		known = true
-	}
+	found.uid, known = parseID(name)
+	known = known || name == "root"
 	for _, row := range readTable("/etc/passwd", 6) {
 		if row[0] == name || row[2] == name {
 			found.uid, _ = parseID(row[2])

@@ -26,7 +26,7 @@ func (s socketNames) path(socket string) string { return string(s) + "." + socke
 type oneShotListener struct {
 	listener *net.UnixListener
 	accepted chan struct{}
-	conn     *net.UnixConn // set before answered is closed, unless nobody came
+	conn     *net.UnixConn // set before accepted is closed, unless nobody came
 }
 
 // listenOnce listens at path. If serve is not nil, it gets the connection as soon as that arrives.

@@ -157,7 +157,8 @@ func (c Conn) ReceiveData(tensors []tensor.Tensor, limit int64, spare []byte) ([
 	starts, sizes, total := make([]int, len(tensors)), make([]int, len(tensors)), 0
 	for i, t := range tensors {
 		size, err := t.Size()
-		if limit -= int64(size); err != nil || limit < 0 {
+		limit -= int64(size)
+		if err != nil || limit < 0 {
 			return spare, errors.Join(err, fmt.Errorf("a message's tensor %v is past the limit", t))
 		}
 		starts[i], sizes[i] = total, size

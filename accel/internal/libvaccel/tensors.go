@@ -56,7 +56,9 @@ func run[Int int32 | int64](types rpc.Types, inputs []tensor.Tensor, names []str
 			return nil, err
 		}
 		shape := convert[Int](t.Shape)
-		from[i] = &cTensor[Int]{data: unsafe.SliceData(t.Data), size: uintptr(len(t.Data)), rank: Int(len(shape)), shape: unsafe.SliceData(shape), typ: int32(number)}
+		from[i] = &cTensor[Int]{
+			data: unsafe.SliceData(t.Data), size: uintptr(len(t.Data)), rank: Int(len(shape)), shape: unsafe.SliceData(shape), typ: int32(number),
+		}
 		pinned.Pin(from[i])
 	}
 	if err := check("run the model", call(unsafe.SliceData(from), unsafe.SliceData(to))); err != nil {
@@ -75,7 +77,8 @@ func run[Int int32 | int64](types rpc.Types, inputs []tensor.Tensor, names []str
 		if err != nil {
 			return nil, err
 		}
-		outputs[i] = tensor.Tensor{Name: names[i], Type: typ, Shape: convert[int64](unsafe.Slice(t.shape, t.rank)), Data: slices.Clone(unsafe.Slice(t.data, t.size))}
+		shape := convert[int64](unsafe.Slice(t.shape, t.rank))
+		outputs[i] = tensor.Tensor{Name: names[i], Type: typ, Shape: shape, Data: slices.Clone(unsafe.Slice(t.data, t.size))}
 		if err := outputs[i].Check(); err != nil {
 			return nil, err
 		}

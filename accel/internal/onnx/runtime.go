@@ -114,7 +114,8 @@ func (r *Runtime) Load(model []byte) (_ *Session, err error) {
 	for _, provider := range r.providers {
 		var handle uintptr
 		handle, err = r.createSession(model, provider)
-		if placed := r.takePlacement(); err == nil {
+		placed := r.takePlacement() // after a failure too, so that the next provider starts afresh
+		if err == nil {
 			return r.newSession(handle, cmp.Or(placed, provider))
 		}
 	}

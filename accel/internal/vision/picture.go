@@ -24,7 +24,8 @@ func Decode(file []byte, maxPixels int) (image.Image, error) {
 	size, format, err := image.DecodeConfig(bytes.NewReader(file))
 	switch {
 	case errors.Is(err, image.ErrFormat):
-		return nil, errno.Invalid("the picture is not a JPEG, PNG, GIF, BMP or WebP file (it has %d bytes, and starts with %q)", len(file), file[:min(len(file), 12)])
+		return nil, errno.Invalid("the picture is not a JPEG, PNG, GIF, BMP or WebP file (it has %d bytes, and starts with %q)",
+			len(file), file[:min(len(file), 12)])
 	case err != nil:
 		return nil, errno.Invalid("the picture is damaged: %w", err)
 	case size.Width < 1 || size.Height < 1:

@@ -32,7 +32,8 @@ func TestPicturesBecomeInputs(t *testing.T) {
 		{model.Settings{Fit: "crop"}, tensor.Uint8, []int64{1, 3, 1, 1}, "UINT8[1 3 1 1] [0 0 255]"},
 		{model.Settings{Fit: "pad"}, tensor.Uint8, []int64{1, 1, 2, 3}, "UINT8[1 1 2 3] [76 29 255 0 0 0]"},
 	} {
-		recipe, err := NewRecipe(c.settings, ipc.Signature{Inputs: []tensor.Tensor{{Type: c.typ, Shape: c.shape}}, Outputs: []tensor.Tensor{{Shape: []int64{1, 5}}}})
+		signature := ipc.Signature{Inputs: []tensor.Tensor{{Type: c.typ, Shape: c.shape}}, Outputs: []tensor.Tensor{{Shape: []int64{1, 5}}}}
+		recipe, err := NewRecipe(c.settings, signature)
 		if err != nil {
 			t.Fatal(err)
 		}

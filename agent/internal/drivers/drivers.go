@@ -90,7 +90,7 @@ func (s *Switch) Probe(ctx context.Context, wish vm.Accel) (vm.Accel, string, er
 	return driver.Probe(ctx, wish)
 }
 
-// Start implements vm.Driver. A broken file does not choose the default.
+// Start implements vm.Driver. It fails if hutch.yaml is broken, rather than use the default driver.
 func (s *Switch) Start(ctx context.Context, spec vm.Spec) (vm.Machine, error) {
 	_, broken := s.file.Current()
 	driver, err := s.Current()

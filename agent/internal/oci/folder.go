@@ -69,7 +69,7 @@ type packer struct {
 }
 
 func (p *packer) add(path string, entry fs.DirEntry, err error) error {
-	if err != nil || entry.Type() == fs.ModeSocket { // a socket is nothing without its process
+	if err != nil || entry.Type() == fs.ModeSocket { // a tar cannot hold a socket
 		return err
 	}
 	header, err := p.describe(path, entry)

@@ -29,7 +29,7 @@ func (l layer) writeTo(ctx context.Context, w io.Writer, progress func(done int6
 	stored := &storedReader{ctx: ctx, reader: l.digest.verify("digest", file), size: l.size, progress: progress}
 	unpacked, _, err := decompress(stored)
 	if err != nil {
-		return stored.blame(err)
+		return stored.explain(err)
 	}
 
 	content := l.diffID.verify("diff id", unpacked)
@@ -45,12 +45,12 @@ func (l layer) writeTo(ctx context.Context, w io.Writer, progress func(done int6
 			zeros = min(zeros+n, tarEndSize)
 		}
 		switch {
-		case err == io.EOF && l.diffID == "" && zeros < tarEndSize: // nothing else vouches for a plain tar
+		case err == io.EOF && l.diffID == "" && zeros < tarEndSize: // a plain tar has no digest to show that it is whole
 			return fmt.Errorf("damaged tar: %w", errNoEndMark)
 		case err == io.EOF && errors.Is(stored.err, io.EOF):
 			return nil
 		case err != nil:
-			return stored.blame(err)
+			return stored.explain(err)
 		}
 	}
 }
@@ -72,7 +72,8 @@ func (s *storedReader) Read(p []byte) (n int, err error) {
 		return 0, s.err
 	}
 	n, s.err = s.reader.Read(p)
-	if s.done += int64(n); s.size > 0 && s.done > s.size {
+	s.done += int64(n)
+	if s.size > 0 && s.done > s.size {
 		s.err = fmt.Errorf("wrong size: it is longer than the %d bytes listed", s.size)
 		return 0, s.err
 	}
@@ -80,8 +81,8 @@ func (s *storedReader) Read(p []byte) (n int, err error) {
 	return n, s.err
 }
 
-// blame tells a failure to get the bytes from a fault in what they hold.
-func (s *storedReader) blame(err error) error {
+// explain tells a failure to get the bytes from a fault in what they hold.
+func (s *storedReader) explain(err error) error {
 	switch {
 	case errors.Is(s.err, io.ErrUnexpectedEOF):
 		return errors.New("it was cut short (try again)")

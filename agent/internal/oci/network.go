@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// A pull may take hours on a slow link, so it is silence that is bounded.
+// A pull may take hours on a slow link, so the timeout is on silence, not on the whole pull.
 const maxSilence = time.Minute
 
 var errStalled = errors.New("the registry has sent nothing for a minute")

@@ -21,20 +21,20 @@ func (s *Source) Pack(w io.Writer, progress func(layer, layers int, done, total 
 	return cmp.Or(s.Send(packer, progress), packer.Close())
 }
 
-// Unpack is Receive for what Pack wrote. The image remembers the parcel's SHA-256.
-func Unpack(ctx context.Context, store *image.Store, name, sha256 string, limit int64, parcel io.Reader) (image.Image, error) {
-	stream, _, err := decompress(parcel)
+// Unpack is Receive for what Pack wrote. The image's Source records the SHA-256 of those bytes.
+func Unpack(ctx context.Context, store *image.Store, name, sha256 string, limit int64, packed io.Reader) (image.Image, error) {
+	stream, _, err := decompress(packed)
 	if err != nil {
 		return image.Image{}, err
 	}
-	return receiveNoted(ctx, store, name, parcelNote(sha256), limit, stream)
+	return receiveNoted(ctx, store, name, pushNote(sha256), limit, stream)
 }
 
-func parcelNote(sha256 string) string { return ", pushed as sha256:" + sha256 }
+func pushNote(sha256 string) string { return ", pushed as sha256:" + sha256 }
 
-// CameIn reports whether an image is that of a parcel.
+// CameIn reports whether an image was unpacked from the bytes with this SHA-256.
 func CameIn(img image.Image, sha256 string) bool {
-	return strings.HasSuffix(img.Source, parcelNote(sha256))
+	return strings.HasSuffix(img.Source, pushNote(sha256))
 }
 
 // Digest is that of the manifest or configuration which an image was made from. A plain root file system has none.

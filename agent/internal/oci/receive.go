@@ -15,7 +15,7 @@ import (
 )
 
 // Receive stores what Send wrote under name. The stream is not trusted, and nothing is kept unless
-// it arrives whole. The image's Source and Arch are the sender's word; its Digest is not.
+// it arrives whole. The image's Source and Arch come from the sender, and its Digest is computed here.
 func Receive(ctx context.Context, store *image.Store, name string, limit int64, r io.Reader) (image.Image, error) {
 	return receiveNoted(ctx, store, name, "", limit, r)
 }
@@ -88,7 +88,8 @@ type layerReader struct {
 func (l *layerReader) Read(p []byte) (int, error) {
 	if len(l.unread) == 0 && l.err == nil {
 		var kind byte
-		if kind, l.unread, l.err = l.frames.next(frameData, frameVerified); kind == frameVerified {
+		kind, l.unread, l.err = l.frames.next(frameData, frameVerified)
+		if kind == frameVerified {
 			l.err = io.EOF
 		}
 	}

@@ -54,7 +54,7 @@ const (
 	priorities
 )
 
-// Task is something that is running. Step fills in its second half, which the caller keeps for the next.
+// Task is something that is running. Step sets Demand, Share and Park, which the caller keeps for the next Step.
 type Task struct {
 	Priority Priority
 	CPUs     float64
@@ -73,29 +73,29 @@ type State struct {
 	Day    Day
 	limits Limits
 
-	held   [len(guards)][priorities]bool
-	debt   float64       // joules drawn over the aim, which are made up for
-	over   time.Duration // how long the board has been over budget without any task's help
-	sag    time.Duration // of under-voltage lately
-	sagged float64       // the cores that the supply is trusted with; 0 for all
-	steady float64       // the cores that tasks can have in the long run
-	unused float64       // the cores that they leave now
+	held         [len(guards)][priorities]bool
+	debt         float64       // joules drawn over the aim, which are made up for
+	over         time.Duration // how long the board has been over budget without any task's help
+	underVoltage time.Duration // how much there has been lately
+	supplyCores  float64       // the cores that the supply is trusted with; 0 for all
+	steady       float64       // the cores that tasks can have in the long run
+	unused       float64       // the cores that they leave now
 
-	crowded time.Duration // how long some task has had no room
-	rest    rest
+	crowded  time.Duration // how long some task has had no room
+	cooldown cooldown
 }
 
 const (
 	// aim is the part of the headroom that is steered for. The rest is for noise.
 	aim = 0.94
-	// crowdedPatience is how long a task is throttled to a crawl before it is worth parking.
-	crowdedPatience = 10 * time.Second
+	// crowdedTimeout is how long a task is throttled to almost nothing before it is worth parking.
+	crowdedTimeout = 10 * time.Second
 )
 
 // Step takes in a sample, and gives each running task its orders. Tasks come by priority, then age.
 func Step(s State, limits Limits, in Sample, running []Task) (State, []Task) {
 	if limits != s.limits { // a person's change takes effect at once
-		s = State{Model: s.Model, Day: s.Day, limits: limits, sag: s.sag, sagged: s.sagged}
+		s = State{Model: s.Model, Day: s.Day, limits: limits, underVoltage: s.underVoltage, supplyCores: s.supplyCores}
 	}
 	s.Model = s.learn(in)
 	s.Day = s.Day.add(in.Now, in.Elapsed, in.Watts)
@@ -107,16 +107,16 @@ func Step(s State, limits Limits, in Sample, running []Task) (State, []Task) {
 		tasks[i].Demand, tasks[i].Park = tasks[i].demand(in.Elapsed), s.hold(tasks[i].Priority)
 	}
 	s.unused = share(tasks, s.allow(in), in.Board.Cores)
-	s.thinOut(tasks, in.Elapsed)
-	s.rest = s.rest.after(in.Elapsed, tasks)
+	s.parkCrowded(tasks, in.Elapsed)
+	s.cooldown = s.cooldown.after(in.Elapsed, tasks)
 	return s, tasks
 }
 
 // allow returns the cores that tasks may use until the next sample.
 func (s *State) allow(in Sample) float64 {
 	s.steady = math.Inf(1)
-	if s.sagged > 0 {
-		s.steady = s.sagged
+	if s.supplyCores > 0 {
+		s.steady = s.supplyCores
 	}
 	const throttlesFrom, band = 6, 5 // degrees
 	if limit := float64(s.limits.MaxTemp); limit > 0 && in.Celsius != nil && *in.Celsius > limit-throttlesFrom {
@@ -134,26 +134,26 @@ func (s *State) allow(in Sample) float64 {
 	return now
 }
 
-// thinOut parks the tasks that have had no room for a while: the lowest in priority, and the youngest.
-func (s *State) thinOut(tasks []Task, elapsed time.Duration) {
+// parkCrowded parks the tasks that have had no room for a while: the lowest in priority, and the youngest.
+func (s *State) parkCrowded(tasks []Task, elapsed time.Duration) {
 	crowded := s.crowded + elapsed
 	s.crowded = 0
 	for i := 1; i < len(tasks); i++ {
 		// Half of what admission asks for, so that none is let in only to be parked.
 		if t := &tasks[i]; t.Park == "" && !t.Pinned && room(s.steady, tasks[:i], t.Priority) < min(t.Demand, leastShare)/2 {
 			s.crowded = crowded
-			if crowded >= crowdedPatience {
-				t.Park = s.noRoom()
+			if crowded >= crowdedTimeout {
+				t.Park = s.crowdedReason()
 			}
 		}
 	}
 }
 
-func (s State) noRoom() string {
+func (s State) crowdedReason() string {
 	switch {
 	case s.limits.Budget > 0 && s.steady >= aim*max(float64(s.limits.Budget)-s.Base, 0)/s.PerCore:
 		return fmt.Sprintf("waits for power: other tasks use the budget of %v", s.limits.Budget)
-	case s.steady == s.sagged:
+	case s.steady == s.supplyCores:
 		return "waits for power: after under-voltage, the supply is trusted with no more tasks"
 	}
 	return fmt.Sprintf("waits for the board to cool: its temperature is near %v (power.max_temp)", s.limits.MaxTemp)
@@ -166,13 +166,13 @@ func (s State) Obstacle(running []Task, next Priority) string {
 	switch why := s.hold(next); {
 	case why != "":
 		return why
-	case s.sag > 0:
-		return sagReason
+	case s.underVoltage > 0:
+		return underVoltageReason
 	case budget > 0 && (s.Base >= 0.99*budget || len(running) == 0 && s.quiet > 0 && s.Latest > budget):
 		return s.overReason()
 	case len(ahead) > 0 && s.board.Cores > 0 && room(s.steady, ahead, next) < leastShare:
-		return s.noRoom()
-	case s.rest.left > 0 && next >= s.rest.from:
+		return s.crowdedReason()
+	case s.cooldown.left > 0 && next >= s.cooldown.from:
 		return "waits for power to settle, since a task was parked"
 	}
 	return ""
@@ -182,7 +182,7 @@ func (s State) Obstacle(running []Task, next Priority) string {
 func (s State) Admitted(p Priority) Task {
 	t := Task{Priority: p, Demand: leastShare}
 	if s.unused < float64(s.board.Cores) {
-		t.Share = max(s.unused, crawl)
+		t.Share = max(s.unused, keepAliveShare)
 	}
 	return t
 }
@@ -190,22 +190,23 @@ func (s State) Admitted(p Priority) Task {
 // Problems names the limits that no decision can meet.
 func (s State) Problems() (problems []string) {
 	if budget := s.limits.Budget; budget > 0 && float64(budget) <= s.Base {
-		problems = append(problems, fmt.Sprintf("the budget of %v is below the board's idle power: it draws %.1f W with no task, so none can run (raise power.budget)", budget, s.Base))
+		problems = append(problems, fmt.Sprintf("the budget of %v is below the board's idle power: "+
+			"it draws %.1f W with no task, so none can run (raise power.budget)", budget, s.Base))
 	}
 	if idle := s.Idle * day.Seconds(); s.limits.Daily > 0 && float64(s.limits.Daily) <= idle {
-		problems = append(problems, fmt.Sprintf("the daily budget of %v is below the %.0f Wh that a whole day at idle power takes: tasks stop once it is spent, but the board goes on drawing (raise power.daily)",
-			s.limits.Daily, idle/float64(units.WattHour)))
+		problems = append(problems, fmt.Sprintf("the daily budget of %v is below the %.0f Wh that a whole day at idle power takes: "+
+			"tasks stop once it is spent, but the board goes on drawing (raise power.daily)", s.limits.Daily, idle/float64(units.WattHour)))
 	}
 	return problems
 }
 
-// rest keeps parked tasks from coming straight back. It doubles each time that they do not last.
-type rest struct {
+// cooldown keeps parked tasks from coming straight back. It doubles each time that they are soon parked again.
+type cooldown struct {
 	from         Priority
 	left, length time.Duration // left goes on below 0
 }
 
-func (r rest) after(elapsed time.Duration, tasks []Task) rest {
+func (r cooldown) after(elapsed time.Duration, tasks []Task) cooldown {
 	const shortest, longest, lasted = 5 * time.Second, 5 * time.Minute, time.Minute
 	r.left = max(r.left-elapsed, -lasted)
 	first := slices.IndexFunc(tasks, func(t Task) bool { return t.Park != "" && !t.Pinned })
@@ -213,10 +214,10 @@ func (r rest) after(elapsed time.Duration, tasks []Task) rest {
 	case first < 0:
 		return r
 	case r.left > 0:
-		return rest{min(r.from, tasks[first].Priority), r.length, r.length}
+		return cooldown{min(r.from, tasks[first].Priority), r.length, r.length}
 	case r.left == -lasted:
 		r.length = 0
 	}
 	length := min(max(2*r.length, shortest), longest)
-	return rest{tasks[first].Priority, length, length}
+	return cooldown{tasks[first].Priority, length, length}
 }

@@ -59,8 +59,8 @@ func (s *State) gauge(g guard, in Sample) gauge {
 		return gauge{left / whole, [...]float64{0.01, 0.04, 0.15}, 0.03}
 	case g == heat && l.MaxTemp > 0 && in.Celsius != nil:
 		return gauge{float64(l.MaxTemp) - *in.Celsius, [...]float64{0, 1, 2}, 3}
-	case g == supply && s.sag > 0:
-		return gauge{-s.sag.Seconds(), [...]float64{-6, -3, 0}, math.Inf(1)}
+	case g == supply && s.underVoltage > 0:
+		return gauge{-s.underVoltage.Seconds(), [...]float64{-6, -3, 0}, math.Inf(1)}
 	case g == overdraw && s.over > 0:
 		return gauge{-s.over.Seconds(), [...]float64{-6, -4, -2}, math.Inf(1)}
 	}
@@ -73,18 +73,18 @@ func (s *State) watchSupply(in Sample) {
 	elapsed := min(in.Elapsed, time.Second)
 	switch {
 	case !in.UnderVoltage:
-		s.sag = max(s.sag-in.Elapsed/2, 0)
-		if s.sagged > 0 {
-			s.sagged += in.Elapsed.Seconds() / regain.Seconds()
+		s.underVoltage = max(s.underVoltage-in.Elapsed/2, 0)
+		if s.supplyCores > 0 {
+			s.supplyCores += in.Elapsed.Seconds() / regain.Seconds()
 		}
-		if s.sagged >= float64(in.Board.Cores) {
-			s.sagged = 0
+		if s.supplyCores >= float64(in.Board.Cores) {
+			s.supplyCores = 0
 		}
-	case s.sag == 0 && in.Used >= quietCores:
-		s.sagged = max(in.Used/2, leastShare)
+	case s.underVoltage == 0 && in.Used >= quietCores:
+		s.supplyCores = max(in.Used/2, leastShare)
 		fallthrough
 	default:
-		s.sag = min(s.sag+max(elapsed, time.Millisecond), longest)
+		s.underVoltage = min(s.underVoltage+max(elapsed, time.Millisecond), longest)
 	}
 	s.over += elapsed
 	if s.limits.Budget == 0 || s.Base < float64(s.limits.Budget) {
@@ -92,7 +92,7 @@ func (s *State) watchSupply(in Sample) {
 	}
 }
 
-// hold says why no task of a priority may run, or is "". The words hold no reading, so they seldom change.
+// hold says why no task of a priority may run, or is "". The text includes no sensor reading, so it seldom changes.
 func (s State) hold(p Priority) string {
 	for _, g := range guards {
 		if s.held[g][p] {
@@ -102,7 +102,7 @@ func (s State) hold(p Priority) string {
 	return ""
 }
 
-const sagReason = "waits for under-voltage to pass (check the power supply and its cable)"
+const underVoltageReason = "waits for under-voltage to pass (check the power supply and its cable)"
 
 func (s State) reason(g guard) string {
 	switch g {
@@ -113,7 +113,7 @@ func (s State) reason(g guard) string {
 	case heat:
 		return fmt.Sprintf("waits for the board to cool: its temperature is near or over %v (power.max_temp)", s.limits.MaxTemp)
 	case supply:
-		return sagReason
+		return underVoltageReason
 	}
 	return s.overReason()
 }

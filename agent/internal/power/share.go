@@ -8,8 +8,8 @@ import (
 const (
 	// leastShare is the cores below which a task is better queued than run.
 	leastShare = 0.2
-	// crawl keeps a task alive, so that it can be parked or cancelled.
-	crawl = 0.02
+	// keepAliveShare keeps a task alive, so that it can be parked or cancelled.
+	keepAliveShare = 0.02
 )
 
 // Throttled reports whether the task would use more than its share.
@@ -60,7 +60,8 @@ func share(tasks []Task, cores float64, hostCores int) float64 {
 				t.Share = 0
 			}
 			// A boot has a deadline, so it gets more as time passes.
-			if t.Share = max(t.Share, crawl, t.Starting.Minutes()); t.Share >= min(t.CPUs+0.25, float64(hostCores)) {
+			t.Share = max(t.Share, keepAliveShare, t.Starting.Minutes())
+			if t.Share >= min(t.CPUs+0.25, float64(hostCores)) {
 				t.Share = 0
 			}
 		}

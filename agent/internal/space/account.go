@@ -11,7 +11,7 @@ import (
 	"github.com/hutch/hutch/internal/units"
 )
 
-// Pool is room that accounts share. It hears of claims and not of removals, so it is measured anew before any refusal.
+// Pool is room that accounts share. It is told of claims but not of removals, so it is measured anew before any refusal.
 type Pool interface {
 	Free() int64
 	Take(bytes int64)

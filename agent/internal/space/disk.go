@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Disk is the budget for all that is in one folder. Its file system is the judge, so whatever is stored counts,
-// as does what others store there. It is safe for concurrent use.
+// Disk is the budget for all that is in one folder. It asks the file system how much is free, so whatever is stored
+// counts, even by other programs. It is safe for concurrent use.
 type Disk struct {
 	Dir string
 	// Limit bounds the folder further, unless it returns 0.

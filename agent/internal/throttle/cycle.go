@@ -11,8 +11,8 @@ import (
 const (
 	// slice is how long a process runs between looks at what it has used.
 	slice = 25 * time.Millisecond
-	// saved is how much unused time it can spend at once, as the period of cpu.max allows.
-	saved = 100 * time.Millisecond
+	// maxBurst is how much unused time it can spend at once, as the period of cpu.max allows.
+	maxBurst = 100 * time.Millisecond
 )
 
 // cycle stops a process whenever it has used more than its share. One that is idle is never stopped.
@@ -70,9 +70,9 @@ func (c *cycle) run(pid int) {
 			return
 		}
 		now, cores := time.Now(), math.Float64frombits(c.cores.Load())
-		credit = min(credit+cores*now.Sub(before).Seconds()-(total-used).Seconds(), cores*saved.Seconds())
+		credit = min(credit+cores*now.Sub(before).Seconds()-(total-used).Seconds(), cores*maxBurst.Seconds())
 		used, before = total, now
 		hold(credit < 0)
-		timer.Reset(min(max(time.Duration(-credit/cores*float64(time.Second)), slice), saved))
+		timer.Reset(min(max(time.Duration(-credit/cores*float64(time.Second)), slice), maxBurst))
 	}
 }

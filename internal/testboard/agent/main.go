@@ -68,7 +68,8 @@ func run(stream *channel.Stream) error {
 	if err := stream.Receive(&script); err != nil {
 		return err
 	}
-	if now := unix.NsecToTimeval(script.Now.UnixNano()); time.Until(script.Now) > time.Second {
+	if time.Until(script.Now) > time.Second {
+		now := unix.NsecToTimeval(script.Now.UnixNano())
 		if err := unix.Settimeofday(&now); err != nil {
 			return err
 		}

@@ -25,10 +25,10 @@ func Start(t *testing.T, d vm.Driver, spec vm.Spec) Guest {
 	t.Helper()
 	m, err := d.Start(t.Context(), spec)
 	must(t, err)
-	return greet(t, d, m)
+	return connect(t, d, m)
 }
 
-func greet(t *testing.T, d vm.Driver, m vm.Machine) Guest {
+func connect(t *testing.T, d vm.Driver, m vm.Machine) Guest {
 	t.Helper()
 	t.Cleanup(m.Close)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
@@ -84,12 +84,12 @@ func (g Guest) SaveAs(chain checkpoint.Chain, number int) {
 // Restore returns another guest, from a checkpoint that this one took.
 func (g Guest) Restore(chain checkpoint.Chain, number int) Guest {
 	g.t.Helper()
-	m, err := g.revive(chain, number)
+	m, err := g.restoreMachine(chain, number)
 	must(g.t, err)
-	return greet(g.t, g.driver, m)
+	return connect(g.t, g.driver, m)
 }
 
-func (g Guest) revive(chain checkpoint.Chain, number int) (vm.Machine, error) {
+func (g Guest) restoreMachine(chain checkpoint.Chain, number int) (vm.Machine, error) {
 	return g.driver.Restore(g.t.Context(), g.Origin().Template, vm.Auto, func(sink vm.Sink) error { return chain.Load(number, sink) })
 }
 

@@ -41,7 +41,7 @@ func (s Subject) devices(t *testing.T) {
 	t.Cleanup(m.Close)
 	must(t, m.WarmUp(t.Context()))
 	must(t, m.Resume(t.Context()))
-	g := greet(t, s.Driver, m)
+	g := connect(t, s.Driver, m)
 
 	devices := append([]string{block, block, console}, s.Departures...)
 	slices.Sort(devices)
@@ -149,7 +149,7 @@ func (s Subject) parking(t *testing.T) {
 
 	restored.Close()
 	prune(false)
-	if _, err := live.revive(chain, 1); !errors.Is(err, vm.ErrUnloadable) {
+	if _, err := live.restoreMachine(chain, 1); !errors.Is(err, vm.ErrUnloadable) {
 		t.Errorf("a restore after its template was pruned: %v", err)
 	}
 }

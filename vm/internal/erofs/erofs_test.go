@@ -174,7 +174,8 @@ func TestAttributes(t *testing.T) {
 }
 
 func TestSizesAroundBlockEdges(t *testing.T) {
-	sizes := rapid.OneOf(rapid.IntRange(1, 100), rapid.IntRange(blockSize-inodeSize-2, blockSize-1), rapid.SampledFrom([]int{blockSize, blockSize + 1, 300_000}))
+	sizes := rapid.OneOf(rapid.IntRange(1, 100), rapid.IntRange(blockSize-inodeSize-2, blockSize-1),
+		rapid.SampledFrom([]int{blockSize, blockSize + 1, 300_000}))
 	for seed := range 20 {
 		want := map[string]string{}
 		var items []item
