@@ -40,7 +40,8 @@ func serveCommand() *cobra.Command {
 }
 
 func stopCommand() *cobra.Command {
-	return command("stop", "Stop the node, if one is running; its tasks go on at the next start", 0, 0, func(ctx context.Context, _ *api.Client, _ []string) error {
+	const short = "Stop the node, if one is running; its tasks go on at the next start"
+	return command("stop", short, 0, 0, func(ctx context.Context, _ *api.Client, _ []string) error {
 		dir, err := home.Find()
 		if err != nil {
 			return err

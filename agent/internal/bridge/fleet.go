@@ -15,6 +15,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/notify"
 	"github.com/hutch/hutch/sync/link"
 )
 
@@ -139,10 +140,7 @@ func (f *Fleet) awaitWelcome(ctx context.Context) *api.Link {
 		if status.Refused != "" || status.Enrolled && status.Synced || ctx.Err() != nil {
 			return &status
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
+		_ = notify.Wait(ctx, changed)
 	}
 	return nil
 }

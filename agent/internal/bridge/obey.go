@@ -157,7 +157,7 @@ func (h *host) dispatch(ctx context.Context, c link.Command) error {
 	return err
 }
 
-// decide leaves a race with a decision at the board to the book, which takes the first.
+// decide may race with a decision at the board. The proposal store takes whichever comes first.
 func (h *host) decide(c link.Command) error {
 	const maxReason = 2048
 	decision, err := decode[api.Decision](c.Body)

@@ -130,7 +130,8 @@ func (p pushedImage) keep(ctx context.Context, cfg *config.Config, c link.Comman
 	if err != nil {
 		return err
 	}
-	return p.DB.Append(audit.Record{Kind: audit.Config, Principal: c.Principal(), Image: made.Digest, Detail: fmt.Sprintf("import image %s from %s", made.Name, made.Source)})
+	detail := fmt.Sprintf("import image %s from %s", made.Name, made.Source)
+	return p.DB.Append(audit.Record{Kind: audit.Config, Principal: c.Principal(), Image: made.Digest, Detail: detail})
 }
 
 type pushedModel struct {

@@ -45,8 +45,8 @@ func checkBrokers(ctx context.Context, options broker.Options) []Finding {
 }
 
 func checkBroker(ctx context.Context, options broker.Options) Finding {
-	const patience = 30 * time.Second
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("no answer in %v", patience))
+	const timeout = 30 * time.Second
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer in %v", timeout))
 	defer cancel()
 	// Under the node's own id, this would end the node's connection.
 	conn, err := mqtt.Dial(ctx, options, mqtt.Client{ID: "hutch-doctor-" + rand.Text()[:8]})

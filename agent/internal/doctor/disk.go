@@ -42,7 +42,7 @@ func checkDisk(ctx context.Context, dir string) []Finding {
 
 // timeSyncs rewrites one page as the database does, for a few seconds at most, and returns the times in order.
 func timeSyncs(ctx context.Context, dir string) (times []time.Duration, err error) {
-	const most, patience = 100, 3 * time.Second
+	const most, timeout = 100, 3 * time.Second
 	file, err := os.CreateTemp(dir, durable.TempPrefix)
 	if err != nil {
 		return nil, err
@@ -53,7 +53,7 @@ func timeSyncs(ctx context.Context, dir string) (times []time.Duration, err erro
 	if err := errors.Join(err, file.Sync(), os.Remove(file.Name())); err != nil {
 		return nil, err
 	}
-	for start := time.Now(); len(times) == 0 || len(times) < most && time.Since(start) < patience; {
+	for start := time.Now(); len(times) == 0 || len(times) < most && time.Since(start) < timeout; {
 		_, _ = rand.Read(page) // some file systems skip a write that changes nothing
 		_, err := file.WriteAt(page, 0)
 		began := time.Now()
@@ -77,8 +77,10 @@ func judgeSyncs(dir string, sorted []time.Duration, inMemory bool) Finding {
 		return found(Warning, "disk-slow", "fsync in %s takes %v, and %v at the 99th percentile: approvals and checkpoints wait for it", dir, median, worst).
 			remedy("Move the state folder to an SSD or an A2 card, away from other heavy writers. Do not turn syncs off.")
 	case median < instantSync:
-		return found(Warning, "disk-too-fast", "fsync in %s takes %v, too little to be real: a power cut may lose audit records, or send a write twice", dir, median).
-			remedy("Undo whatever ignores syncs: nobarrier, ZFS's sync=disabled, an overlay in RAM, or a VM's cache=unsafe. A drive with power-loss protection can truly be this fast.")
+		return found(Warning, "disk-too-fast",
+			"fsync in %s takes %v, too little to be real: a power cut may lose audit records, or send a write twice", dir, median).
+			remedy("Undo whatever ignores syncs: nobarrier, ZFS's sync=disabled, an overlay in RAM, or a VM's cache=unsafe. " +
+				"A drive with power-loss protection can truly be this fast.")
 	}
 	return found(OK, "disk-ok", "fsync in %s takes %v, and %v at the 99th percentile", dir, median, worst)
 }

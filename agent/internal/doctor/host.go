@@ -71,7 +71,8 @@ func checkClock(now, passed time.Time, synchronised bool) Finding {
 	case synchronised:
 		return found(OK, "clock-ok", "the clock is synchronised: %s", date)
 	case passed.Sub(now) > 24*time.Hour:
-		return found(Warning, "clock-wrong", "the clock says %s, before this hutch was built: TLS will fail, and audit records will be misdated", date).remedy(remedy)
+		return found(Warning, "clock-wrong", "the clock says %s, before this hutch was built: TLS will fail, and audit records will be misdated", date).
+			remedy(remedy)
 	}
 	return found(Note, "clock-unsynchronised", "the clock says %s, but no time service has confirmed it", date).remedy(remedy)
 }

@@ -21,7 +21,8 @@ func TestSensorsAreReadWithoutANode(t *testing.T) {
 		})
 		findings := checkSensors(readBoard(home.Dir(t.TempDir()), config.Default()))
 		expect(t, milliamps, want, findings...)
-		if summary := findings[0].Summary; !strings.Contains(summary, "Orin Nano") || findings[0].Level == OK && !strings.Contains(summary, "7.0 W by ina3221, 48C") {
+		summary := findings[0].Summary
+		if !strings.Contains(summary, "Orin Nano") || findings[0].Level == OK && !strings.Contains(summary, "7.0 W by ina3221, 48C") {
 			t.Errorf("got %q", summary)
 		}
 	}

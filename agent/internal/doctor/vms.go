@@ -12,7 +12,8 @@ import (
 func checkVMs(e qemu.Examination) []Finding {
 	if e.QEMU != nil {
 		return []Finding{found(Failure, "qemu-unusable", "%v", e.QEMU).
-			remedy("Install QEMU 6.2 or later: qemu-system-arm on a board, qemu-system-x86 on a PC. JetPack 4 and 5 have older ones (see docs/guides/jetson.md).")}
+			remedy("Install QEMU 6.2 or later: qemu-system-arm on a board, qemu-system-x86 on a PC. " +
+				"JetPack 4 and 5 have older ones (see docs/guides/jetson.md).")}
 	}
 	if e.Guest != nil {
 		return []Finding{guestMissing(e.Guest)}
@@ -56,10 +57,12 @@ func checkKVM(e qemu.Examination) Finding {
 			remedy("Run usermod -aG kvm for the node's user, and start the node from a new login.")
 	case errors.Is(e.KVM, fs.ErrNotExist):
 		return found(level, "kvm-missing", "%s: %v", effect, e.KVM).
-			remedy("On a Pi, use the 64-bit OS. On a Jetson, build KVM into the kernel (see docs/guides/jetson.md). On a PC, turn on virtualisation in the firmware.")
+			remedy("On a Pi, use the 64-bit OS. On a Jetson, build KVM into the kernel (see docs/guides/jetson.md). " +
+				"On a PC, turn on virtualisation in the firmware.")
 	}
 	return found(level, "kvm-broken", "%s: %v", effect, e.KVM).
-		remedy("Look for kvm in dmesg. An early JetPack 5 on an Orin needs a mended device tree (see docs/guides/jetson.md). In a VM, turn on nested virtualisation.")
+		remedy("Look for kvm in dmesg. An early JetPack 5 on an Orin needs a mended device tree (see docs/guides/jetson.md). " +
+			"In a VM, turn on nested virtualisation.")
 }
 
 func checkRestore(e qemu.Examination) Finding {

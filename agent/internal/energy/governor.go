@@ -72,8 +72,8 @@ func (s Sample) Obstacle(running []power.Task, p power.Priority) string {
 	return s.state.Obstacle(running, p)
 }
 
-// AffordsChores reports whether there is power to spare for work that matters less than any task.
-func (s Sample) AffordsChores(running []power.Task) bool {
+// HasSparePower reports whether there is power for work that matters less than any task.
+func (s Sample) HasSparePower(running []power.Task) bool {
 	return !s.throttled && s.Obstacle(running, power.Low) == ""
 }
 

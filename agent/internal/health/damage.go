@@ -50,7 +50,7 @@ func (m *Monitor) Scrub(ctx context.Context) {
 	const first, every, again = 30 * time.Second, 24 * time.Hour, 10 * time.Minute
 	for pause := first; retry.Sleep(ctx, pause); {
 		pause = again
-		if m.Energy.Measure(time.Minute).AffordsChores(nil) {
+		if m.Energy.Measure(time.Minute).HasSparePower(nil) {
 			pause = every
 			m.recheckImages(ctx, integrity.Routine)
 			m.Models.Recheck(ctx)

@@ -112,7 +112,7 @@ func markModelError(err error) error {
 }
 
 // Add stores a model under a name, in place of any earlier one, once it has proved to load.
-func (s *Models) Add(ctx context.Context, principal string, name string, given api.NewModel, file io.Reader) (api.Model, error) {
+func (s *Models) Add(ctx context.Context, principal, name string, given api.NewModel, file io.Reader) (api.Model, error) {
 	cfg, err := s.Config.Current()
 	if err != nil {
 		return api.Model{}, err
@@ -157,7 +157,7 @@ func (s *Models) Remove(name string) error {
 }
 
 // Classify gives a model a picture, for a person.
-func (s *Models) Classify(ctx context.Context, principal string, name string, file io.Reader) (api.ModelResult, error) {
+func (s *Models) Classify(ctx context.Context, principal, name string, file io.Reader) (api.ModelResult, error) {
 	cfg, err := s.Config.Current()
 	if err != nil {
 		return api.ModelResult{}, err

@@ -56,12 +56,14 @@ func TestAProposalComesWithWhatLedToIt(t *testing.T) {
 	read("t1", "https://a.test/after")
 
 	shown := consoletest.Decode[console.Evidence](ann, "api/proposal?id="+p.ID, nil)
-	if reads, sent := shown.Reads.Items, shown.Sent.Items; len(reads) != 1 || reads[0].URL != "https://a.test/before" || len(sent) != 1 || sent[0].ID != first.ID {
+	reads, sent := shown.Reads.Items, shown.Sent.Items
+	if len(reads) != 1 || reads[0].URL != "https://a.test/before" || len(sent) != 1 || sent[0].ID != first.ID {
 		t.Errorf("reads %+v, sent %+v", reads, sent)
 	}
 	ann.Ask("api/proposal/sha256?id="+p.ID, nil).Is(t, 200, fmt.Sprintf("%x", sha256.Sum256([]byte(body))))
 	file := ann.Ask("api/proposal/body?id="+p.ID+"&proof="+ann.Proof, nil, "Hutch-Proof", "").Is(t, 200)
-	if file.Body != body || file.Header.Get("Content-Type") != "application/octet-stream" || !strings.HasPrefix(file.Header.Get("Content-Disposition"), "attachment") {
+	if file.Body != body || file.Header.Get("Content-Type") != "application/octet-stream" ||
+		!strings.HasPrefix(file.Header.Get("Content-Disposition"), "attachment") {
 		t.Errorf("the download has %d bytes, and %v", len(file.Body), file.Header)
 	}
 	ann.Ask("api/proposal/body?attachment=../../audit.key&id="+p.ID, nil).Is(t, 404)

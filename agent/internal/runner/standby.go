@@ -152,5 +152,5 @@ func (rn *Runner) affordsStandby(spec vm.Spec, ready bool) bool {
 	}
 	board := rn.Energy.Measure(time.Minute)
 	running, used := rn.Energy.Load()
-	return int64(used)+spec.Memory <= int64(cfg.MemoryBudget()) && board.AffordsChores(running)
+	return int64(used)+spec.Memory <= int64(cfg.MemoryBudget()) && board.HasSparePower(running)
 }

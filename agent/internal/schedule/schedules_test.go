@@ -111,7 +111,9 @@ func TestAScheduleHasOnlyTheRightsThatItsInstallerHasNow(t *testing.T) {
 	n := nodetest.New(t, "")
 	configure := func(roles string) { n.Must(os.WriteFile(n.Home.Config(), []byte("users: {ann: ["+roles+"]}"), 0o600)) }
 	configure("run, admin")
-	first, err := n.Queue.Submit(t.Context(), taskstore.Principal{UID: nodetest.Ann.UID, Name: nodetest.Ann.Name, Admin: true}, nodetest.Hourly("watch"), strings.NewReader("inputs"))
+	admin := nodetest.Ann
+	admin.Admin = true
+	first, err := n.Queue.Submit(t.Context(), admin, nodetest.Hourly("watch"), strings.NewReader("inputs"))
 	n.Must(err)
 	n.Finish(first.ID)
 	for roles, trusted := range map[string]bool{"run, admin": true, "run": false} {
@@ -129,7 +131,8 @@ func TestAScheduleHasOnlyTheRightsThatItsInstallerHasNow(t *testing.T) {
 
 func TestARevokedOperatorsScheduleStaysStopped(t *testing.T) {
 	n := nodetest.New(t, "")
-	_, err := n.Queue.Submit(t.Context(), taskstore.Principal{UID: taskstore.FleetUID, Name: "fleet:ada"}, nodetest.Hourly("watch"), strings.NewReader("inputs"))
+	operator := taskstore.Principal{UID: taskstore.FleetUID, Name: "fleet:ada"}
+	_, err := n.Queue.Submit(t.Context(), operator, nodetest.Hourly("watch"), strings.NewReader("inputs"))
 	n.Must(err)
 	for i, turn := range []struct{ may, known, runs bool }{{false, false, true}, {false, true, false}, {false, false, false}, {true, true, true}} {
 		n.Schedules.SetDispatchers(func(principal string) (bool, bool) { return turn.may && principal == "fleet:ada", turn.known })

@@ -12,6 +12,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/events"
 	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/notify"
 	"github.com/hutch/hutch/internal/store"
 )
 
@@ -68,10 +69,8 @@ func (c *call) await(child *taskstore.Handle) error {
 			done()
 			since, done = from, c.WaitFor(c.id, from)
 		}
-		select {
-		case <-changed:
-		case <-c.ctx.Done():
-			return context.Cause(c.ctx)
+		if err := notify.Wait(c.ctx, changed); err != nil {
+			return err
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/hutch/hutch/internal/notify"
 	"github.com/hutch/hutch/internal/retry"
 )
 
@@ -36,10 +37,7 @@ func (s *Store) RetryUnsaved(ctx context.Context) {
 			continue
 		}
 		backoff.Reset()
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
+		_ = notify.Wait(ctx, changed)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 )
 
 // CopyFrom writes a tar of a path in a task. With a final "/.", it is the folder's contents.
-func (v *Visitor) CopyFrom(ctx context.Context, principal string, id, source string, to io.Writer, dropped func(name, why string)) error {
+func (v *Visitor) CopyFrom(ctx context.Context, principal, id, source string, to io.Writer, dropped func(name, why string)) error {
 	files := channel.Files{Path: inGuest(source), Contents: strings.HasSuffix(source, "/.")}
 	h, err := v.Tasks.Get(id)
 	if err != nil {
@@ -34,7 +34,7 @@ func (v *Visitor) CopyFrom(ctx context.Context, principal string, id, source str
 }
 
 // CopyTo unpacks a tar in a running task.
-func (v *Visitor) CopyTo(ctx context.Context, principal string, id, dir string, rename bool, tar io.Reader) error {
+func (v *Visitor) CopyTo(ctx context.Context, principal, id, dir string, rename bool, tar io.Reader) error {
 	return v.visit(ctx, principal, id, "copy into "+inGuest(dir), func(guest runner.Guest) error {
 		return guest.Put(ctx, inGuest(dir), rename, tar)
 	})
@@ -48,7 +48,7 @@ func inGuest(name string) string {
 }
 
 // CommitImage makes an image of the files that a task had at its last checkpoint.
-func (v *Visitor) CommitImage(ctx context.Context, principal string, id, name string) (made image.Image, err error) {
+func (v *Visitor) CommitImage(ctx context.Context, principal, id, name string) (made image.Image, err error) {
 	h, err := v.Tasks.Get(id)
 	if err != nil {
 		return made, err

@@ -21,6 +21,7 @@ import (
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/notify"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/vm/channel"
 	"github.com/hutch/hutch/vm/image"
@@ -66,12 +67,12 @@ func (v *Visitor) running(ctx context.Context, id string) (guest runner.Guest, _
 	}
 }
 
-func (v *Visitor) auditVisit(principal string, id, what string) error {
+func (v *Visitor) auditVisit(principal, id, what string) error {
 	return v.DB.Append(audit.Record{Kind: audit.Exec, Task: id, Principal: principal, Detail: text.Clip(what, 2048)})
 }
 
 // visit lets a person work in a running task, which is not parked meanwhile.
-func (v *Visitor) visit(ctx context.Context, principal string, id, what string, use func(runner.Guest) error) error {
+func (v *Visitor) visit(ctx context.Context, principal, id, what string, use func(runner.Guest) error) error {
 	guest, err := v.running(ctx, id)
 	if err != nil {
 		return err
@@ -102,7 +103,7 @@ func (v *Visitor) lookInto(ctx context.Context, principal string, h *taskstore.H
 }
 
 // Exec runs a command in a running task, under that task's grants. It also emits the proposals that hold the command up.
-func (v *Visitor) Exec(ctx context.Context, principal string, id string, request api.Exec, inputs iter.Seq[api.Input], emit func(api.Event) error) error {
+func (v *Visitor) Exec(ctx context.Context, principal, id string, request api.Exec, inputs iter.Seq[api.Input], emit func(api.Event) error) error {
 	if len(request.Args) == 0 {
 		return errkind.Invalid(errors.New("give a command to run"))
 	}
@@ -143,7 +144,7 @@ func (v *Visitor) Exec(ctx context.Context, principal string, id string, request
 }
 
 // Checkpoint saves a running task under a name.
-func (v *Visitor) Checkpoint(ctx context.Context, principal string, id, name string) error {
+func (v *Visitor) Checkpoint(ctx context.Context, principal, id, name string) error {
 	return v.visit(ctx, principal, id, "checkpoint "+name, func(guest runner.Guest) error {
 		if err := guest.Host().Checkpoint(ctx, name); err != nil {
 			return errkind.Conflict("no checkpoint was taken: %w", err)
@@ -167,10 +168,7 @@ func (v *Visitor) Attend(ctx context.Context, id string) {
 			leave()
 			attended, leave = r, r.Guest().Visit()
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
+		_ = notify.Wait(ctx, changed)
 	}
 }
 
