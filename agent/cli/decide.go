@@ -9,7 +9,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -145,18 +144,12 @@ var questionsByVerdict = map[api.Verdict]string{
 
 // showMatches leaves standard output to the outcomes.
 func (r *decider) showMatches(matches []api.Proposal) {
-	w := tabwriter.NewWriter(os.Stderr, 0, 0, 2, ' ', 0)
-	for i, row := range r.rows(matches) {
-		preview := "PREVIEW"
-		if i > 0 {
-			preview = previewLine(&matches[i-1])
-		}
-		for _, cell := range row {
-			fmt.Fprint(w, text.Line(cell), "\t")
-		}
-		fmt.Fprintln(w, text.Line(preview))
+	rows := r.rows(matches)
+	rows[0] = append(rows[0], "PREVIEW")
+	for i := range matches {
+		rows[i+1] = append(rows[i+1], previewLine(&matches[i]))
 	}
-	w.Flush()
+	writeTable(os.Stderr, rows)
 }
 
 // previewLine is the start of what a proposal would send, on one line. It says when there is more.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"slices"
@@ -87,7 +88,9 @@ func removing(short, route string) *cobra.Command {
 }
 
 // table prints aligned rows. No cell can break out of its place.
-func table(rows ...[]string) {
+func table(rows ...[]string) { writeTable(os.Stdout, rows) }
+
+func writeTable(to io.Writer, rows [][]string) {
 	var aligned strings.Builder
 	w := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
@@ -98,7 +101,7 @@ func table(rows ...[]string) {
 	}
 	w.Flush()
 	for line := range strings.Lines(aligned.String()) {
-		fmt.Println(strings.TrimRight(line, " \n"))
+		fmt.Fprintln(to, strings.TrimRight(line, " \n"))
 	}
 }
 

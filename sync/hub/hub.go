@@ -26,17 +26,19 @@ import (
 // The buckets of hub.db beside store.Meta, with their keys and values. A key of a task,
 // a proposal or a command is its id, a slash, and its node's address.
 const (
-	members      store.Bucket = "members"    // address: member
-	invites      store.Bucket = "invites"    // key: how many have used it
-	powerSamples store.Bucket = "draws"      // address: samples of its power
-	schedules    store.Bucket = "schedules"  // address: its list
-	logCopies    store.Bucket = "copies"     // address: logCopy
-	batches      store.Bucket = "batches"    // number of the first record among all nodes': address, a line feed, and records
-	batchesOf    store.Bucket = "batches-of" // address and first seq: key in batches
-	files        store.Bucket = "files"      // kind and key: file
-	chunks       store.Bucket = "chunks"     // that, and an offset: bytes
-	queues       store.Bucket = "queues"     // address and number: signed command
-	proposed     store.Bucket = "proposed"   // task's key and number: proposal's key
+	members      store.Bucket = "members"     // address: member
+	invites      store.Bucket = "invites"     // key: how many have used it
+	powerSamples store.Bucket = "draws"       // address: samples of its power
+	schedules    store.Bucket = "schedules"   // address: its list
+	logCopies    store.Bucket = "copies"      // address: logCopy
+	batches      store.Bucket = "batches"     // number of the first record among all nodes': address, a line feed, and records
+	batchesOf    store.Bucket = "batches-of"  // address and first seq: key in batches
+	files        store.Bucket = "files"       // kind and key: file
+	chunks       store.Bucket = "chunks"      // that, and an offset: bytes
+	queues       store.Bucket = "queues"      // address and number: signed command
+	proposed     store.Bucket = "proposed"    // task's key and number: proposal's key
+	openPushes   store.Bucket = "open-pushes" // command's key: push
+	donePushes   store.Bucket = "done-pushes" // node's name: its pushes, oldest first
 )
 
 // Hub opens the parts, and runs them. It and they are safe for concurrent use.
@@ -67,7 +69,9 @@ func Open(dir home.Dir) (*Hub, error) {
 	if err != nil {
 		return nil, err
 	}
-	buckets := []store.Bucket{store.Meta, members, invites, powerSamples, schedules, logCopies, batches, batchesOf, files, chunks, queues, proposed}
+	buckets := []store.Bucket{
+		store.Meta, members, invites, powerSamples, schedules, logCopies, batches, batchesOf, files, chunks, queues, proposed, openPushes, donePushes,
+	}
 	for _, t := range []tableName{taskTable.tableName, proposalTable.tableName, commandTable.tableName} {
 		buckets = append(buckets, t.rows(), t.order(), t.open())
 	}

@@ -6,16 +6,9 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/report"
 	"github.com/hutch/hutch/sync/view"
-)
-
-// These buckets are made at the first push.
-const (
-	openPushes store.Bucket = "open-pushes" // command's key: push
-	donePushes store.Bucket = "done-pushes" // node's name: its pushes, oldest first
 )
 
 // maxKeptPushes is for how many of a node's images and models the hub keeps the data.
@@ -34,17 +27,12 @@ func notePush(tx *bolt.Tx, key string, o *message.Opened) error {
 	if o.Data == nil || !decodes(o.Body, &order) {
 		return nil
 	}
-	for _, bucket := range []store.Bucket{openPushes, donePushes} {
-		if _, err := tx.CreateBucketIfNotExists([]byte(bucket)); err != nil {
-			return err
-		}
-	}
 	return openPushes.Put(tx, key, push{order.What, order.Name, o.Data.SHA256})
 }
 
 // settlePush keeps a push that is done, in place of the node's last one of that name.
 func settlePush(tx *bolt.Tx, r *row[view.Command]) error {
-	if !r.Value.State.Final() || openPushes.In(tx) == nil || openPushes.In(tx).Get([]byte(r.Key)) == nil {
+	if !r.Value.State.Final() || openPushes.In(tx).Get([]byte(r.Key)) == nil {
 		return nil
 	}
 	var p push
@@ -64,28 +52,12 @@ func settlePush(tx *bolt.Tx, r *row[view.Command]) error {
 }
 
 // pushedBlobs returns the digests of the data that the fleet's nodes may need again.
-func (cs *Commands) pushedBlobs() (map[string]bool, error) {
-	byNode := map[string][]push{}
-	err := cs.db.View(func(tx *bolt.Tx) error {
-		if donePushes.In(tx) == nil {
-			return nil
-		}
-		return donePushes.In(tx).ForEach(func(node, encoded []byte) error {
-			var done []push
-			if decodes(encoded, &done) {
-				byNode[string(node)] = done
-			}
-			return nil
-		})
-	})
+func (cs *Commands) pushedBlobs() map[string]bool {
 	needed := map[string]bool{}
-	for name, done := range byNode {
-		if n, err := cs.nodes.Find(name); err != nil || n.State == view.Revoked {
-			continue
-		}
-		for _, p := range done {
+	for _, n := range cs.nodes.List(Selector{}) {
+		for _, p := range get[[]push](cs.db, donePushes, n.Name) {
 			needed[p.SHA256] = true
 		}
 	}
-	return needed, err
+	return needed
 }

@@ -14,11 +14,7 @@ import (
 // expire removes, each hour, what is past keeping. Audit logs stay.
 func (h *Hub) expire(ctx context.Context) {
 	for ticker := time.Tick(time.Hour); ctx.Err() == nil; {
-		if pushed, err := h.Commands.pushedBlobs(); err != nil {
-			slog.Error("remove old data", "error", err)
-		} else {
-			h.Blobs.dropOld(pushed)
-		}
+		h.Blobs.dropOld(h.Commands.pushedBlobs())
 		for more := h.Keep > 0; more && ctx.Err() == nil; {
 			if err := h.db.commit(func(tx *bolt.Tx) (err error) {
 				more, err = dropEnded(tx, time.Now().Add(-h.Keep))
