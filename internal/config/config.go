@@ -3,11 +3,9 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -15,7 +13,6 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/api"
-	"github.com/hutch/hutch/internal/broker"
 	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/internal/units"
@@ -184,66 +181,3 @@ func (c *Config) Roles(uid uint32, name string) []string {
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
 func clip(s string) string { return text.Clip(s, 64) }
-
-// Fleet is how a node that has joined one uses its link.
-type Fleet struct {
-	// Brokers replace the addresses that the node was given when it joined.
-	Brokers []string `json:"brokers,omitempty"`
-	// PushDaily caps the bytes of images and models that it fetches in a day.
-	PushDaily units.Size `json:"push_daily" yamlfile:"nonzero"`
-	// KeepRecords is how many audit records it keeps of those that the hub holds.
-	KeepRecords int `json:"keep_records" yamlfile:"nonzero"`
-	// Trial is how long the hub has to answer under a configuration that the fleet has applied, before the node undoes it.
-	Trial units.Duration `json:"trial" yamlfile:"nonzero"`
-}
-
-var defaultFleet = Fleet{PushDaily: units.GiB, KeepRecords: 100_000, Trial: units.Duration(5 * time.Minute)}
-
-func (f Fleet) check() error {
-	if f.KeepRecords < 1 {
-		return yamlfile.At(errors.New("keep_records must be more than 0"), "keep_records")
-	}
-	if f.Brokers == nil {
-		return nil
-	}
-	return yamlfile.At(broker.Options{URLs: f.Brokers}.Check(), "brokers")
-}
-
-// VM says how the node runs its VMs.
-type VM struct {
-	Driver  string `json:"driver"`
-	Accel   string `json:"accel"`
-	Standby bool   `json:"standby,omitempty"`
-	Incus   Incus  `json:"incus"`
-}
-
-// Incus says where the driver of that name puts its instances.
-type Incus struct {
-	Socket  string `json:"socket"`
-	Project string `json:"project"`
-	Pool    string `json:"pool,omitempty"`
-}
-
-var (
-	defaultVM = VM{Driver: "qemu", Accel: "auto", Incus: Incus{Socket: "/var/lib/incus/unix.socket", Project: "hutch"}}
-
-	drivers      = []string{"qemu", "incus"}
-	accelerators = []string{"auto", "kvm", "tcg"}
-	projectName  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.-]{0,62}$`)
-)
-
-func (v *VM) normalize() error {
-	var socket, project error
-	if !filepath.IsAbs(v.Incus.Socket) {
-		socket = fmt.Errorf("%q is not an absolute path (Incus's own is %s)", clip(v.Incus.Socket), defaultVM.Incus.Socket)
-	}
-	if name := v.Incus.Project; !projectName.MatchString(name) || name == "default" {
-		project = fmt.Errorf("%q cannot be hutch's own project (give a name of letters, digits, dots and dashes, other than default)", clip(name))
-	}
-	return cmp.Or(
-		yamlfile.At(checkOneOf(&v.Driver, "driver", drivers), "driver"),
-		yamlfile.At(checkOneOf(&v.Accel, "accel", accelerators), "accel"),
-		yamlfile.At(socket, "incus", "socket"),
-		yamlfile.At(project, "incus", "project"),
-	)
-}

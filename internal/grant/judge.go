@@ -1,15 +1,12 @@
 package grant
 
 import (
-	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/hutch/hutch/internal/protocol"
-	"github.com/hutch/hutch/internal/units"
 )
 
 // InspectLimit is how much of a body is judged.
@@ -171,103 +168,4 @@ func (c scope) needsBody() bool {
 		// A form matters where it could turn a read into a write, or reach a denied method.
 		return c.mayBeForm() && (l.kind == kindRead && slices.Contains(l.methods, "POST") || l.kind == kindDeny && l.methods != nil)
 	})
-}
-
-const ancestorSide = "the grants of a task that started this one"
-
-// Judge lets the task's grants, each ancestor's and the policy classify r on their own, and the
-// strictest verdict holds. Ancestors come nearest first. A nil policy is no ceiling. The request
-// must come from Canonical or Connection, with its body if NeedsBody says so.
-func Judge(task, policy *Set, r *Request, ancestors ...*Set) Verdict {
-	s := newSubject(r)
-	v := judge(task, policy, s)
-	for i, ancestor := range ancestors {
-		above := judge(ancestor, policy, s)
-		above.Reason = strings.ReplaceAll(above.Reason, taskSide, ancestorSide)
-		switch {
-		case above.Class == Deny && !above.ByPolicy:
-			above.Suggest = nil // no line of the task's own would help
-			return above
-		case v.Class == Deny:
-		case above.Class == Deny:
-			return above
-		case v.Secret != "" && !slices.Contains(ancestor.scope(s).find().secrets(), v.Secret):
-			return Verdict{Class: Deny, Reason: "not allowed by " + ancestorSide + ": no line gives it the secret " + v.Secret}
-		default:
-			v.tighten(above, i+1)
-		}
-	}
-	return v
-}
-
-// tighten adds the demands of an ancestor that also allows the request.
-func (v *Verdict) tighten(above Verdict, generation int) {
-	if above.Class == Write && (v.Class == Read || above.Approvers > v.Approvers) {
-		v.Class, v.Rule, v.Reason, v.Approvers, v.DryRun = Write, above.Rule, above.Reason, above.Approvers, above.DryRun
-	}
-	// A preview is sent before approval, so every ancestor must name the same API.
-	if generation == 1 {
-		v.API = above.API
-	} else if v.API != above.API {
-		v.API = ""
-	}
-	v.Opaque = v.Opaque || above.Opaque
-	if v.Opaque {
-		v.DryRun = nil
-	}
-	v.Expire = sooner(v.Expire, above.Expire)
-	for _, rate := range above.Rates {
-		if !rate.Policy {
-			rate.Generation = generation
-		}
-		v.Rates = appendNew(v.Rates, rate)
-	}
-	for _, key := range above.Supersedes {
-		if !key.Policy {
-			key.Generation = generation
-		}
-		v.Supersedes = appendNew(v.Supersedes, key)
-	}
-}
-
-func appendNew[T comparable](list []T, item T) []T {
-	if slices.Contains(list, item) {
-		return list
-	}
-	return append(list, item)
-}
-
-// Supersede is a key under which a write takes the place of an earlier one.
-type Supersede struct {
-	Key string
-	Side
-}
-
-var supersedeKey = regexp.MustCompile(`^\w[\w./-]{0,127}$`)
-
-func checkSupersede(key string) error {
-	if !supersedeKey.MatchString(key) {
-		return fmt.Errorf("%q is not a key for supersede (use one word, such as valve-3)", clip(key))
-	}
-	return nil
-}
-
-func checkExpire(lifetime units.Duration) error {
-	if lifetime < 0 {
-		return fmt.Errorf("expire is %v (give a time such as 10m)", lifetime)
-	}
-	return nil
-}
-
-// sooner returns the shorter of two lifetimes, where 0 means no limit.
-func sooner(a, b time.Duration) time.Duration { return min(cmp.Or(a, b), cmp.Or(b, a)) }
-
-// addExpiry adds the expiry and the keys of the lines that make the request a write.
-func (v *Verdict) addExpiry(f finding, side Side) {
-	for _, l := range f.writeLines {
-		v.Expire = sooner(v.Expire, time.Duration(l.rule.Expire))
-		if l.rule.Supersede != "" {
-			v.Supersedes = appendNew(v.Supersedes, Supersede{l.rule.Supersede, side})
-		}
-	}
 }

@@ -5,8 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/hutch/hutch/internal/protocol"
 )
 
 // reading is one way in which servers turn an escaped path into segments.
@@ -137,95 +135,3 @@ const (
 	star     = "\x00"
 	starStar = star + star
 )
-
-func markStars(pattern string) string { return strings.ReplaceAll(pattern, "*", star) }
-
-// matchText matches a compiled pattern in which each star is any run of bytes.
-func matchText(pattern, s string) bool {
-	prefix, pattern, more := strings.Cut(pattern, star)
-	s, ok := strings.CutPrefix(s, prefix)
-	if !ok || !more {
-		return ok && s == ""
-	}
-	for ok {
-		var part string
-		if part, pattern, more = strings.Cut(pattern, star); !more {
-			return strings.HasSuffix(s, part)
-		}
-		_, s, ok = strings.Cut(s, part)
-	}
-	return false
-}
-
-// matchSegments matches segment by segment: * is one that is not empty, and ** any number.
-func matchSegments(pattern, path []string) bool {
-	p, s, retryP, retryS := 0, 0, -1, 0
-	for s < len(path) {
-		switch {
-		case p < len(pattern) && pattern[p] == starStar:
-			p++
-			retryP, retryS = p, s
-		case p < len(pattern) && (path[s] != "" || pattern[p] == "") && matchText(pattern[p], path[s]):
-			p, s = p+1, s+1
-		case retryP >= 0:
-			retryS++
-			p, s = retryP, retryS
-		default:
-			return false
-		}
-	}
-	for p < len(pattern) && pattern[p] == starStar {
-		p++
-	}
-	return p == len(pattern)
-}
-
-func matchGlob(glob, tool string) bool { return matchText(markStars(glob), tool) }
-
-func matchRef(glob, ref string) bool {
-	if !strings.HasPrefix(glob, "refs/") {
-		glob = "refs/heads/" + glob
-	}
-	return matchSegments(strings.Split(markStars(glob), "/"), strings.Split(ref, "/"))
-}
-
-// repository is the git repository that a request is about, in each spelling that a line may use.
-type repository struct {
-	exact    []readPath // nil unless the request is for one of git's own endpoints
-	possible []readPath // also where a lenient server, or one that serves plain files, may find one
-}
-
-// inRepository lists the names that a git server looks for directly under a repository.
-var inRepository = []string{".git", "info", "objects", "head", "git-upload-pack", "git-receive-pack", "git-upload-archive"}
-
-// maxRepositories bounds the work on a path that is made of such names.
-const maxRepositories = 4
-
-func findRepository(r *Request, path readPath) (found repository) {
-	if name := protocol.Classify(apiGit, protocol.Request{Method: "GET", Path: r.Path}).Repository; name != "" {
-		name = strings.TrimSuffix(name, ".git")
-		found.exact = []readPath{read(name), read(name + ".git"), read(name + "/"), read(name + ".git/")}
-	}
-	found.possible = slices.Clone(found.exact)
-	for i, how := range path {
-		if i > 0 && slices.Equal(how.loose, path[i-1].loose) {
-			continue
-		}
-		count := 0
-		for end, segment := range how.loose {
-			last := end+1 == len(how.loose)
-			if !strings.HasSuffix(segment, ".git") && (last || !slices.Contains(inRepository, how.loose[end+1])) {
-				continue
-			}
-			for _, suffix := range []string{"", ".git"} {
-				name := append(slices.Clone(how.loose[:end]), strings.TrimSuffix(segment, ".git")+suffix)
-				found.possible = append(found.possible, readPath{{exact: name, loose: name}})
-			}
-			count++
-			if count == maxRepositories {
-				break
-			}
-		}
-	}
-	return found
-}

@@ -14,12 +14,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
-	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch/internal/durable"
 )
@@ -205,20 +203,3 @@ func Create(path string) (*bolt.DB, error) {
 
 // Prepare adds the buckets that a salvaged database lacks. It refuses one of a newer format.
 func Prepare(db *bolt.DB) error { return prepare(db, buckets) }
-
-// ReleasePages takes what has been read out of the process's memory; the kernel's cache keeps it.
-// The mapping is read-only, and the transaction keeps it in place.
-func ReleasePages(tx *bolt.Tx) {
-	_, _, _ = unix.Syscall(unix.SYS_MADVISE, tx.DB().Info().Data, uintptr(tx.Size()), unix.MADV_DONTNEED)
-}
-
-var lookups atomic.Uint32
-
-// LimitMappedPages is called for each lookup by a random id, and now and then releases the pages. The kernel maps
-// the neighbours of each page too, so a long listing would else hold most of a large file.
-func LimitMappedPages(tx *bolt.Tx) {
-	const every = 64
-	if !tx.Writable() && lookups.Add(1)%every == 0 {
-		ReleasePages(tx)
-	}
-}

@@ -1,20 +1,12 @@
 package hub
 
 import (
-	"cmp"
 	"encoding/json"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/internal/api"
-	"github.com/hutch/hutch/internal/store"
-	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/report"
 	"github.com/hutch/hutch/sync/view"
@@ -176,125 +168,4 @@ func (ns *Nodes) count() (all, online, alarms int) {
 		}
 	}
 	return all, online, alarms
-}
-
-// describe is called with Nodes.mu held.
-func (m *member) describe() view.Node {
-	n := view.Node{
-		Name: m.Name, Address: m.Address(), State: cmp.Or(m.Retired, view.Offline), Status: m.Status,
-		Joined: m.Joined, LastContact: m.Seen, Backlog: m.backlog, Alarm: m.Alarm, Enrolment: m.Signed, Restores: len(m.After),
-	}
-	n.Online = m.online && m.Retired == ""
-	if n.Online {
-		n.State = view.Online
-	}
-	return n
-}
-
-// addCounts fills in how many records the hub holds of each node, and how many commands wait for it.
-func (ns *Nodes) addCounts(nodes []view.Node) []view.Node {
-	_ = ns.db.View(func(tx *bolt.Tx) error {
-		for i := range nodes {
-			var log logCopy
-			_ = logCopies.Get(tx, nodes[i].Address, &log)
-			nodes[i].Records, nodes[i].Waiting = log.Edge.Size, ns.deliveries.waiting(nodes[i].Address)
-		}
-		return nil
-	})
-	return nodes
-}
-
-// Find returns a node by its name or, as is needed for one that was replaced, its address.
-func (ns *Nodes) Find(name string) (view.Node, error) {
-	ns.mu.Lock()
-	m := cmp.Or(ns.byAddress[name], ns.byName[strings.ToLower(name)])
-	if m == nil {
-		defer ns.mu.Unlock()
-		hint := "see hutch fleet nodes"
-		if nearest := text.Nearest(name, slices.Collect(maps.Keys(ns.byName))); nearest != "" {
-			hint = "did you mean " + nearest + "?"
-		}
-		return view.Node{}, fmt.Errorf("node %s: %w (%s)", text.Clip(name, 100), store.ErrNotFound, hint)
-	}
-	n := m.describe()
-	ns.mu.Unlock()
-	return ns.addCounts([]view.Node{n})[0], nil
-}
-
-// Selector picks nodes. An empty field matches all.
-type Selector struct {
-	Labels  map[string]string
-	Models  []string
-	Retired bool   // those too
-	After   string // the address that ended the page before
-	Limit   int
-}
-
-func (s Selector) matches(m *member) bool {
-	for key, value := range s.Labels {
-		if found, ok := m.Status.Labels[key]; !ok || found != value {
-			return false
-		}
-	}
-	return (s.Retired || m.Retired == "") && !slices.ContainsFunc(s.Models, func(model string) bool { return !slices.Contains(m.Status.Models, model) })
-}
-
-// List sorts by address.
-func (ns *Nodes) List(s Selector) []view.Node {
-	nodes := []view.Node{}
-	ns.mu.Lock()
-	for _, address := range slices.Sorted(maps.Keys(ns.byAddress)) {
-		if m := ns.byAddress[address]; address > s.After && s.matches(m) && (s.Limit <= 0 || len(nodes) < s.Limit) {
-			nodes = append(nodes, m.describe())
-		}
-	}
-	ns.mu.Unlock()
-	return ns.addCounts(nodes)
-}
-
-// Place suggests the best of the nodes that match: online, then with power to spare, then least busy, then with the most headroom.
-func (ns *Nodes) Place(s Selector) (view.Node, error) {
-	nodes := ns.List(s)
-	if len(nodes) == 0 {
-		return view.Node{}, fmt.Errorf("a node with the labels %v and the models %v: %w (see hutch fleet nodes)", s.Labels, s.Models, store.ErrNotFound)
-	}
-	// A status is up to a minute old, and misses what was placed since.
-	live := map[string]int{}
-	err := ns.db.View(func(tx *bolt.Tx) error {
-		return taskTable.open().In(tx).ForEach(func(_, key []byte) error {
-			live[addressIn(string(key))]++
-			return nil
-		})
-	})
-	rank := func(n view.Node) []float64 {
-		const unbounded = 1e9
-		headroom, offline, starved := float64(unbounded), 1.0, 0.0
-		if n.Headroom != nil {
-			headroom = *n.Headroom
-		}
-		if n.Online {
-			offline = 0
-		}
-		if headroom <= 0 {
-			starved = 1
-		}
-		return []float64{offline, starved, float64(live[n.Address]), -headroom}
-	}
-	return slices.MinFunc(nodes, func(a, b view.Node) int { return slices.Compare(rank(a), rank(b)) }), err
-}
-
-// Draw returns the watts of a node's latest statuses, oldest first.
-func (ns *Nodes) Draw(address string) []api.PowerSample {
-	return get[[]api.PowerSample](ns.db, powerSamples, address)
-}
-
-// Schedules lists those of the nodes that match.
-func (ns *Nodes) Schedules(which Selector) []view.Schedule {
-	all := []view.Schedule{}
-	for _, n := range ns.List(which) {
-		for _, s := range get[row[[]api.Schedule]](ns.db, schedules, n.Address).Value {
-			all = append(all, view.Schedule{Schedule: s, Node: n.Name})
-		}
-	}
-	return all
 }
