@@ -8,6 +8,7 @@ import (
 )
 
 func TestGitHandlerWantsItsToken(t *testing.T) {
+	skipIfShort(t, "git")
 	root := t.TempDir()
 	if out, err := exec.Command("git", "init", "--bare", filepath.Join(root, "shop.git")).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
