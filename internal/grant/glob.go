@@ -4,6 +4,12 @@ import (
 	"strings"
 )
 
+// In a compiled pattern NUL stands for *. No path holds one, so %2A stays a literal star.
+const (
+	star     = "\x00"
+	starStar = star + star
+)
+
 func markStars(pattern string) string { return strings.ReplaceAll(pattern, "*", star) }
 
 // matchText matches a compiled pattern in which each star is any run of bytes.

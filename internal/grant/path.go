@@ -129,9 +129,3 @@ func (p pathPattern) mayMatch(path readPath) bool {
 
 // names reports whether the pattern spells out the segment.
 func (p pathPattern) names(segment string) bool { return slices.Contains(p[0].exact, segment) }
-
-// In a compiled pattern NUL stands for *. No path holds one, so %2A stays a literal star.
-const (
-	star     = "\x00"
-	starStar = star + star
-)
