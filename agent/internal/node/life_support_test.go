@@ -131,10 +131,10 @@ func (r *rig) awaitOutput(id, part string) {
 	r.await("the task's output", part, func() string { return r.log(id, api.Stdout) })
 }
 
-// awaitProposal returns the task's only proposal, once that is in the state.
-func (r *rig) awaitProposal(id string, state api.ProposalState) api.Proposal {
+// awaitPending returns the task's only proposal, once that is pending.
+func (r *rig) awaitPending(id string) api.Proposal {
 	r.t.Helper()
-	r.await("the task's proposals", fmt.Sprintf("[%s]", state), func() string { return "[" + r.proposalStates(id) + "]" })
+	r.await("the task's proposals", "[pending]", func() string { return "[" + r.proposalStates(id) + "]" })
 	return r.proposals(id)[0]
 }
 

@@ -65,7 +65,7 @@ func TestLifeTasksQueueForMemoryByPriorityAndAge(t *testing.T) {
 func TestLifeAWriteThatIsApprovedInTimeNeedsNoParking(t *testing.T) {
 	r := newRig(t, "approvals: {hold: 1h}")
 	id := r.submit("", order)
-	p := r.awaitProposal(id, api.Pending)
+	p := r.awaitPending(id)
 	equal(t, "the orders before the approval", r.shop.orders(), "")
 	r.must(r.decide(p, api.Approve))
 	r.wantEnd(id, api.Succeeded, 0, "order 1\n")
@@ -78,7 +78,7 @@ func (r *rig) park(keys string) (id string, p api.Proposal) {
 	r.t.Helper()
 	id = r.submit(keys, "echo one", "echo before; echo kept >>/out/file; "+order+"; cat /out/file", "echo three")
 	r.awaitState(id, api.Parked, "")
-	return id, r.awaitProposal(id, api.Pending)
+	return id, r.awaitPending(id)
 }
 
 // finishParked approves the write of a task from park, and checks that nothing was lost or done twice.
@@ -116,7 +116,7 @@ func TestLifeAParkedTaskLearnsOfADenial(t *testing.T) {
 func (r *rig) ordered() (id string) {
 	r.t.Helper()
 	id = r.submit("", "echo one >>trail; echo one", "echo two >>trail; "+order, "cat trail")
-	r.must(r.decide(r.awaitProposal(id, api.Pending), api.Approve))
+	r.must(r.decide(r.awaitPending(id), api.Approve))
 	r.wantEnd(id, api.Succeeded, 0, "one\norder 1\none\ntwo\n")
 	return id
 }
@@ -154,7 +154,7 @@ func TestLifeAForkHasItsParentsFilesAndNoneOfItsApprovals(t *testing.T) {
 	id := forked.Task.ID
 	equal(t, "the parent", forked.Task.Parent, parent)
 	equal(t, "the parent's writes since the checkpoint", len(forked.Sent), 1)
-	p := r.awaitProposal(id, api.Pending)
+	p := r.awaitPending(id)
 	equal(t, "the proposal warns of a repeat", p.MayRepeat, true)
 	equal(t, "the orders before the approval", r.shop.orders(), "apples")
 
@@ -181,7 +181,7 @@ func TestLifeCancelWhileQueued(t *testing.T) {
 func TestLifeCancelWhileRunning(t *testing.T) {
 	r := newRig(t, "approvals: {hold: 1h}")
 	id := r.submit("", "echo partial >/out/file; echo up; "+order, "echo never")
-	p := r.awaitProposal(id, api.Pending)
+	p := r.awaitPending(id)
 	r.awaitOutput(id, "up")
 	r.cancel(id)
 	equal(t, "VMs", r.vms.Machines(), 0)
@@ -286,7 +286,7 @@ func TestLifeAParkedTaskOutlastsACrashAndAStop(t *testing.T) {
 func TestLifeACrashAfterAWriteDoesNotSendItAgain(t *testing.T) {
 	r := newRig(t, "approvals: {hold: 1h}")
 	id := r.submit("", order+"; "+block)
-	r.must(r.decide(r.awaitProposal(id, api.Pending), api.Approve))
+	r.must(r.decide(r.awaitPending(id), api.Approve))
 	r.awaitOutput(id, "order 1")
 	r.crash()
 	r.shop.release()
@@ -299,7 +299,7 @@ func TestLifeACrashAfterAWriteDoesNotSendItAgain(t *testing.T) {
 func TestLifeACrashDuringAWriteDoesNotSendItAgain(t *testing.T) {
 	r := newRig(t, "approvals: {hold: 1h}")
 	id := r.submit("", "curl -d block http://shop.test/orders")
-	r.must(r.decide(r.awaitProposal(id, api.Pending), api.Approve))
+	r.must(r.decide(r.awaitPending(id), api.Approve))
 	r.await("the orders", "block", r.shop.orders)
 	r.crash()
 	r.shop.release()

@@ -72,7 +72,7 @@ func (r *rig) invite(person string) *consoletest.Visitor {
 	return consoletest.Visit(r.t, link.URL)
 }
 
-func (r *rig) pair(person string) *consoletest.Visitor { return r.invite(person).Pair() }
+func (r *rig) pair() *consoletest.Visitor { return r.invite("ann").Pair() }
 
 func must(t *testing.T, err error) {
 	t.Helper()

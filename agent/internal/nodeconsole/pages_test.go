@@ -20,7 +20,7 @@ import (
 func TestADecisionThatComesTooLateSaysWhatHappened(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	ann := r.pair("ann")
+	ann := r.pair()
 	decide := func(p api.Proposal, verdict api.Verdict, reason string) consoletest.Answer {
 		return ann.Ask("api/act", console.Action{Kind: "decide", Decision: p.Decide(verdict, reason)})
 	}
@@ -41,7 +41,7 @@ func TestADecisionThatComesTooLateSaysWhatHappened(t *testing.T) {
 func TestAProposalComesWithWhatLedToIt(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	ann := r.pair("ann")
+	ann := r.pair()
 	read := func(task, url string) {
 		must(t, r.node.DB.Append(audit.Record{Kind: audit.Request, Task: task, Method: "GET", URL: url, Verdict: "read"}))
 	}
@@ -72,7 +72,7 @@ func TestAProposalComesWithWhatLedToIt(t *testing.T) {
 func TestOnlyTheBodyItselfPassesForTheBody(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	ann := r.pair("ann")
+	ann := r.pair()
 	// The rig's preview is the first 100 bytes, in capitals.
 	for body, want := range map[string]bool{"THE SAME": true, "as long": false, strings.Repeat("X", 101): false} {
 		p := r.propose("https://a.test/", body, time.Hour)
@@ -85,7 +85,7 @@ func TestOnlyTheBodyItselfPassesForTheBody(t *testing.T) {
 func TestListsArePagedAndLive(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	ann := r.pair("ann")
+	ann := r.pair()
 	type news struct {
 		Version string
 		Waiting int
@@ -119,7 +119,7 @@ func TestCSVHoldsNoFormula(t *testing.T) {
 		}
 	}
 	must(t, r.node.DB.Append(records...))
-	rows, err := csv.NewReader(strings.NewReader(r.pair("ann").Ask("api/audit.csv?kind=exec", nil).Is(t, 200).Body)).ReadAll()
+	rows, err := csv.NewReader(strings.NewReader(r.pair().Ask("api/audit.csv?kind=exec", nil).Is(t, 200).Body)).ReadAll()
 	must(t, err)
 	if len(rows) != 1+len(records) {
 		t.Fatalf("%d rows", len(rows))
@@ -134,7 +134,7 @@ func TestCSVHoldsNoFormula(t *testing.T) {
 func TestVerificationNoticesAChangedRecord(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	ann := r.pair("ann")
+	ann := r.pair()
 	verify := func() (v console.Verification) {
 		ann.Ask("api/verification", struct{}{}).Is(t, 200, console.Checking)
 		consoletest.Eventually(t, "the check ends", func() bool {
