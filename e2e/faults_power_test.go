@@ -29,7 +29,8 @@ type workload struct {
 func (w *workload) submit() (acknowledged bool) {
 	w.submitted++
 	r := w.run("run", "-d", w.taskFile("", fmt.Sprint("get stock; post free/", w.submitted), fmt.Sprint("post ask/", w.submitted)))
-	if id := strings.TrimSpace(r.stdout); r.code == 0 {
+	id := strings.TrimSpace(r.stdout)
+	if r.code == 0 {
 		w.tasks[id] = task{ID: id}
 	}
 	return r.code == 0

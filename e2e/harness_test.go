@@ -200,7 +200,8 @@ func (n *node) pipe(stdin string, args ...string) result {
 func capture(cmd *exec.Cmd) result {
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := cmd.Run(); cmd.ProcessState == nil {
+	err := cmd.Run()
+	if cmd.ProcessState == nil {
 		stderr.WriteString(err.Error())
 	}
 	return result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}

@@ -77,7 +77,8 @@ func pushBusybox(t *testing.T, repository string) string {
 		reply, err := http.DefaultClient.Do(request)
 		must(t, err)
 		defer reply.Body.Close()
-		if why, _ := io.ReadAll(reply.Body); reply.StatusCode/100 != 2 {
+		why, _ := io.ReadAll(reply.Body)
+		if reply.StatusCode/100 != 2 {
 			t.Fatalf("%s %s: %s %s", method, url, reply.Status, why)
 		}
 		return reply.Header

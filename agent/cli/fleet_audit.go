@@ -32,7 +32,8 @@ func fleetAuditCommand() *cobra.Command {
 		records, err := operator.List[view.Record](ctx, c, "/audit", url.Values{"node": {node}, "task": {task}, "kind": {kind}}, last)
 		w := bufio.NewWriter(os.Stdout)
 		for _, r := range slices.Backward(records) {
-			if encoded, _ := json.Marshal(r); out.json {
+			encoded, _ := json.Marshal(r)
+			if out.json {
 				fmt.Fprintln(w, harmlessJSON(string(encoded)))
 			} else {
 				fmt.Fprintln(w, text.Line(r.Node+" "+auditLine(r.Record)))

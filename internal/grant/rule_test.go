@@ -121,7 +121,8 @@ func TestWithin(t *testing.T) {
 		"write: https://b.test/x/1 + dry_run: {query: dry=1}": "only the node",
 	} {
 		rule := setOf(t, line).Rules()[0]
-		if err := Within(policy, rule); want != "" {
+		err := Within(policy, rule)
+		if want != "" {
 			wantError(t, line, err, want)
 		} else if err != nil || Within(nil, rule) != nil {
 			t.Errorf("%s: %v", line, err)

@@ -161,7 +161,8 @@ func (s *session) addPiece(d *draft, e entry, seq int64) {
 			return
 		}
 	}
-	if at := s.sent[e.key]; err != nil {
+	at := s.sent[e.key]
+	if err != nil {
 		const mostFailures = 10 // the failure may pass, as when descriptors run out
 		at.failures++
 		if at.failures < mostFailures {

@@ -15,7 +15,8 @@ func pretend(t *testing.T, files map[string]string) {
 	t.Setenv("HOST_PROC", root+"/proc")
 	t.Setenv("HOST_SYS", root+"/sys")
 	for name, content := range files {
-		if path := filepath.Join(root, name); content != "" {
+		path := filepath.Join(root, name)
+		if content != "" {
 			must(t, os.MkdirAll(filepath.Dir(path), 0o755))
 			must(t, os.WriteFile(path, []byte(content), 0o644))
 		}

@@ -122,7 +122,8 @@ func (c Checker) Replay(export io.Reader) (Report, error) {
 			request.Header["Connection"], request.Header["Upgrade"] = []string{"Upgrade"}, []string{r.Upgrade}
 		}
 		result := c.Judge(request)
-		if task, policy := c.sides(); result.Verdict != r.Verdict {
+		task, policy := c.sides()
+		if result.Verdict != r.Verdict {
 			if canonical, err := request.canonical(); err == nil && grant.NeedsBody(task, policy, canonical) {
 				report.Skipped++
 				return nil

@@ -58,9 +58,11 @@ func readChild(body io.Reader, spool *durable.File, limits config.Limits) (asked
 	head := &io.LimitedReader{R: body, N: int64(limits.TaskFile)}
 	decoder := json.NewDecoder(head)
 	var description json.RawMessage
-	if err := decoder.Decode(&description); head.N == 0 {
+	err = decoder.Decode(&description)
+	if head.N == 0 {
 		return asked, nil, errkind.Invalid(fmt.Errorf("the child's description is larger than %v (limits.task_file in hutch.yaml)", limits.TaskFile))
-	} else if err != nil {
+	}
+	if err != nil {
 		return asked, nil, errkind.Invalid(fmt.Errorf("the child's description: %w", err))
 	}
 	if err := checkValues(countJSON(description), limits); err != nil {

@@ -113,7 +113,8 @@ func (c *call) submitChild(id, digest string, asked api.Child, inputs io.Reader)
 	}
 	// What the VM has forgotten, its new child may repeat.
 	inherited := parent.Inherited
-	if at := c.guest.Position(); parent.Attempt > 0 {
+	at := c.guest.Position()
+	if parent.Attempt > 0 {
 		at.Task, at.Ledger = c.task.ID, c.guest.Gate().Ledger()
 		_, forgotten, err := c.Tasks.Sent(c.task.ID, at)
 		inherited = slices.Concat(inherited, forgotten)
