@@ -170,11 +170,11 @@ func TestTheHubKeepsTheDataOfEachNodesLatestPush(t *testing.T) {
 		must(t, err)
 		pi.report(done(c.ID, message.KindPush))
 	}
-	if kept := f.Commands.pushedBlobs(); len(kept) != 1 || !kept[message.BlobOf([]byte("new weights")).SHA256] {
+	if kept, err := f.Commands.pushedBlobs(); err != nil || len(kept) != 1 || !kept[message.BlobOf([]byte("new weights")).SHA256] {
 		t.Errorf("it keeps %v", kept)
 	}
 	must(t, f.Membership.Revoke("pi"))
-	if kept := f.Commands.pushedBlobs(); len(kept) > 0 {
+	if kept, err := f.Commands.pushedBlobs(); err != nil || len(kept) > 0 {
 		t.Errorf("for a revoked node it keeps %v", kept)
 	}
 }

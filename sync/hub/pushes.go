@@ -52,12 +52,16 @@ func settlePush(tx *bolt.Tx, r *row[view.Command]) error {
 }
 
 // pushedBlobs returns the digests of the data that the fleet's nodes may need again.
-func (cs *Commands) pushedBlobs() map[string]bool {
-	needed := map[string]bool{}
-	for _, n := range cs.nodes.List(Selector{}) {
-		for _, p := range get[[]push](cs.db, donePushes, n.Name) {
-			needed[p.SHA256] = true
+func (cs *Commands) pushedBlobs() (map[string]bool, error) {
+	needed, nodes := map[string]bool{}, cs.nodes.List(Selector{})
+	return needed, cs.db.View(func(tx *bolt.Tx) error {
+		for _, n := range nodes {
+			var done []push
+			_ = donePushes.Get(tx, n.Name, &done) // it may have none
+			for _, p := range done {
+				needed[p.SHA256] = true
+			}
 		}
-	}
-	return needed
+		return nil
+	})
 }

@@ -14,7 +14,9 @@ import (
 // expire removes, each hour, what is past keeping. Audit logs stay.
 func (h *Hub) expire(ctx context.Context) {
 	for ticker := time.Tick(time.Hour); ctx.Err() == nil; {
-		h.Blobs.dropOld(h.Commands.pushedBlobs())
+		if needed, err := h.Commands.pushedBlobs(); err == nil { // or nothing is known to be spare
+			h.Blobs.dropOld(needed)
+		}
 		for more := h.Keep > 0; more && ctx.Err() == nil; {
 			if err := h.db.commit(func(tx *bolt.Tx) (err error) {
 				more, err = dropEnded(tx, time.Now().Add(-h.Keep))

@@ -22,7 +22,7 @@ type Epoch struct{ Tasks, Proposals, Schedules int }
 // NewEpoch changes an unpacked backup in dir. The node may have done anything since that was taken, so
 // its live tasks end, its open proposals turn unknown, and what its schedules write needs a person.
 func NewEpoch(dir home.Dir, taken time.Time) (epoch Epoch, err error) {
-	n, err := assemble(Setup{Home: dir, Config: config.NewFile(dir.Config())}, nil) // nothing here needs a VM, a hub or a secret
+	n, err := assemble(Setup{Home: dir, Config: config.NewFile(dir.Config())}, nil, nil) // nothing here needs a VM, a hub, a secret or an image
 	if err != nil {
 		return epoch, err
 	}

@@ -17,12 +17,14 @@ import (
 	"github.com/hutch/hutch/agent/internal/repair"
 	"github.com/hutch/hutch/agent/internal/retention"
 	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/vm"
+	"github.com/hutch/hutch/vm/image"
 )
 
 // Hub is all that the node knows of its fleet.
@@ -64,7 +66,12 @@ func Open(setup Setup) (*Node, error) {
 }
 
 func open(setup Setup) (_ *Node, err error) {
+	// What a crash has left goes first, since the database, or its repair, may need that room.
 	durable.Sweep(string(setup.Home))
+	images := image.NewStore(setup.Home.Path("images"), setup.BuiltInImages)
+	if err := taskstore.ClearStaged(setup.Home); err != nil {
+		return nil, err
+	}
 	secrets, err := secret.Open(setup.Home.Path("secrets.json"))
 	if err != nil {
 		return nil, err
@@ -74,14 +81,13 @@ func open(setup Setup) (_ *Node, err error) {
 	} else if err != nil {
 		slog.Warn("the database keeps its large pages until the next start", "error", err)
 	}
-	n, err := assemble(setup, secrets)
+	n, err := assemble(setup, secrets, images)
 	if err != nil {
 		return nil, err
 	}
 	strays := &repair.Strays{Home: n.Home}
 	n.Budget.Open()
 	for _, step := range []func() error{
-		n.Tasks.ClearStaged,
 		n.Tasks.BuildIndexes,
 		func() error { return n.finishRepair(strays) },
 		func() error { return strays.SweepTasks(n.DB, n.Tasks, n.Proposals) },
@@ -100,7 +106,7 @@ func open(setup Setup) (_ *Node, err error) {
 }
 
 // assemble opens the database, and connects the parts. None of them has begun to work yet.
-func assemble(setup Setup, secrets *secret.Store) (*Node, error) {
+func assemble(setup Setup, secrets *secret.Store, images *image.Store) (*Node, error) {
 	file, err := store.Open(setup.Home.Path(repair.DatabaseFile))
 	if err != nil {
 		return nil, err
@@ -114,7 +120,7 @@ func assemble(setup Setup, secrets *secret.Store) (*Node, error) {
 		go file.Close() // after a panic in bbolt, this may never return
 		return nil, err
 	}
-	return &Node{connect(setup, db, proposals, secrets), file}, nil
+	return &Node{connect(setup, db, proposals, secrets, images), file}, nil
 }
 
 // Run works until ctx ends, and then parks what is running.

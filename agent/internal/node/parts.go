@@ -55,11 +55,10 @@ type Parts struct {
 }
 
 // connect makes each part from those before it.
-func connect(setup Setup, db *audit.DB, proposals *approval.Store, secrets *secret.Store) Parts {
+func connect(setup Setup, db *audit.DB, proposals *approval.Store, secrets *secret.Store, images *image.Store) Parts {
 	dir, cfg := setup.Home, setup.Config
 	disk := &space.Disk{Dir: string(dir), Limit: func() int64 { return int64(cfg.OrDefault().Limits.Space) }}
-	p := Parts{Home: dir, Config: cfg, Driver: setup.Driver, DB: db, Proposals: proposals, Secrets: secrets}
-	p.Images = image.NewStore(dir.Path("images"), setup.BuiltInImages)
+	p := Parts{Home: dir, Config: cfg, Driver: setup.Driver, DB: db, Proposals: proposals, Secrets: secrets, Images: images}
 	p.Models = &inference.Models{Config: cfg, DB: db}
 	p.gate = &gate.Gate{Config: cfg.Current, DB: db, Proposals: proposals, Secrets: secrets}
 	p.states = &state.Store{DB: db, Dir: state.Dir(dir.Path("states"))}

@@ -120,6 +120,9 @@ func (q *Queue) storeOutcome(h *taskstore.Handle, outcome runner.Outcome) error 
 
 // waitReason says what a parked task waits for.
 func (q *Queue) waitReason(ids []string) string {
+	if len(ids) == 0 {
+		return ""
+	}
 	var waits []string
 	for _, id := range ids {
 		if _, err := q.Tasks.Get(id); err == nil {

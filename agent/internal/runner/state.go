@@ -101,9 +101,10 @@ func (r *Run) fetchState() error {
 	if err != nil {
 		return fmt.Errorf("%s is not kept, and the last good one stays: %w", state.Path, err)
 	}
+	var left *state.Left // nil also drops what an earlier run of this task left before it was parked
 	if v != old.Version {
-		left := &state.Left{Version: v, Key: stored.Carries, Task: stored.ID, Number: stored.Number}
-		r.task.Adjust(func(current *taskstore.Record) { current.LeftState = left })
+		left = &state.Left{Version: v, Key: stored.Carries, Task: stored.ID, Number: stored.Number}
 	}
+	r.task.Adjust(func(current *taskstore.Record) { current.LeftState = left })
 	return nil
 }

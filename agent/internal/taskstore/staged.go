@@ -11,6 +11,7 @@ import (
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/task"
 )
@@ -36,17 +37,17 @@ type Replacement struct {
 func (a *Staged) Discard() { _ = os.RemoveAll(a.Dir) }
 
 // stagingDir is on the tasks' file system, but apart from them, so that a start can sweep it without listing them all.
-func (s *Store) stagingDir() string { return s.Home.Path("tasks", ".spool") }
+func stagingDir(dir home.Dir) string { return dir.Path("tasks", ".spool") }
 
 // ClearStaged removes the staged tasks that a crash has left. Call it before Stage.
-func (s *Store) ClearStaged() error {
-	durable.Sweep(s.stagingDir())
-	return os.MkdirAll(s.stagingDir(), 0o700)
+func ClearStaged(dir home.Dir) error {
+	durable.Sweep(stagingDir(dir))
+	return os.MkdirAll(stagingDir(dir), 0o700)
 }
 
 // Stage makes a new task's folder, and lets fill put files there.
 func (s *Store) Stage(spec *task.Spec, fill func(dir string) error) (*Staged, error) {
-	dir, err := os.MkdirTemp(s.stagingDir(), durable.TempPrefix)
+	dir, err := os.MkdirTemp(stagingDir(s.Home), durable.TempPrefix)
 	if err != nil {
 		return nil, err
 	}
