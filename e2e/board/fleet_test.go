@@ -6,7 +6,6 @@ import (
 	"context"
 	"os"
 	"os/exec"
-	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -21,7 +20,7 @@ import (
 type admin struct{ home string }
 
 func (a admin) command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "../../bin/"+runtime.GOARCH+"/hutch", args...)
+	cmd := exec.CommandContext(ctx, "../../bin/hutch", args...)
 	cmd.Env, cmd.SysProcAttr = []string{"HUTCH_HOME=" + a.home}, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return cmd
 }

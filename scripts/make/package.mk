@@ -15,7 +15,7 @@ deb: $(ARCHES:%=deb-%)
 release: clean-dist deb $(ARCHES:%=tarball-%)
 	cd $(DIST) && sha256sum hutch* >SHA256SUMS
 
-test-board: contents-arm64 lib/hutch/arm64/images/base.json board-system models
+test-board: build contents-arm64 lib/hutch/arm64/images/base.json board-system models
 	@scripts/packages.sh need mosquitto:mosquitto
 	@ZSTD_LEVEL=1 scripts/package/build.sh deb arm64 bin/board/hutch.deb base
 	GIC=$(GIC) QEMU=$(QEMU) BOARD=$(abspath $(BOARD)) $(GO) test -tags board -count=1 -timeout 2h -v -run TestBoard ./e2e/board
