@@ -85,7 +85,8 @@ func (b *board) incusCrash(t *testing.T) {
 	b.Run(t, "hutch prune")
 	equal(t, "instances once no checkpoint needs one", b.instances(t), "")
 
-	id := b.start(t, grants+"steps: [run: curl -sS https://shop.test/alive; sleep 9999]")
+	// Without checkpoints, since the one that a cancel takes would keep the instance.
+	id := b.start(t, grants+"checkpoints: false\nsteps: [run: curl -sS https://shop.test/alive; sleep 9999]")
 	eventually(t, "the task has begun", func() bool { return b.shop.count("GET /alive") == 1 })
 	contains(t, b.Run(t, "cat $(grep -l ^qemu /proc/[0-9]*/comm | sed s,comm,attr/current,)"), "incus-hutch_hutch-", "(enforce)")
 	left := b.Run(t, "incus list --project hutch --format csv --columns n")
