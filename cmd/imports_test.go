@@ -30,6 +30,7 @@ var rules = []struct {
 	{name: "the API knows the fleet through the bridge", packages: `agent/internal/(server|nodeconsole|daemon)$`, forbidden: `sync/`, direct: true},
 	{name: "only the bridge knows both sides", packages: `agent/(cli|internal/doctor)$`, forbidden: `agent/internal/node$`, direct: true},
 	{name: "the node links no hub and no MCP", packages: `cmd/hutch$`, forbidden: `sync/hub|github\.com/jackc/|github\.com/modelcontextprotocol/`},
+	{name: "no program uses the scripts' helpers", packages: `cmd/|agent/client$`, forbidden: `scripts/`},
 	{name: "a task runs nowhere but in a VM", packages: `cmd/|agent/client$`, forbidden: `vm/vmtest$`},
 }
 

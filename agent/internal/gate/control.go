@@ -39,7 +39,7 @@ func (c *call) attach(name string, intro channel.Request) *http.Response {
 		return c.refuse(http.StatusBadRequest, err)
 	}
 	if intro.BodyLost {
-		return c.refuse(http.StatusBadGateway, errCutOff)
+		return c.refuse(http.StatusBadGateway, ErrCutOff)
 	}
 	content, stored := c.task.Space.Spool(c.body, space.Half)
 	defer stored()

@@ -19,7 +19,8 @@ import (
 
 var readers = sync.Pool{New: func() any { return bufio.NewReader(nil) }}
 
-var errCutOff = errors.New("a restore of the VM cut this request off: send it again")
+// ErrCutOff answers a request whose body was lost with the VM that sent it.
+var ErrCutOff = errors.New("a restore of the VM cut this request off: send it again")
 
 // call is one request or connection on its way through the gate.
 type call struct {
@@ -91,7 +92,7 @@ func (c *call) answer(intro channel.Request, in *http.Request, open int) *http.R
 		return c.outcome(id)
 	}
 	if intro.BodyLost || intro.Again && c.task.InspectOnly {
-		return c.refuse(http.StatusBadGateway, errCutOff)
+		return c.refuse(http.StatusBadGateway, ErrCutOff)
 	}
 	if c.task.needsBody(c.cfg, c.request) {
 		err := c.inspectLimited()

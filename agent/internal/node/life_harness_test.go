@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -17,13 +16,13 @@ import (
 	"github.com/hutch/hutch/agent/internal/bridge"
 	"github.com/hutch/hutch/agent/internal/events"
 	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/agent/internal/node/nodetest"
 	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/task"
-	"github.com/hutch/hutch/vm/image"
 	"github.com/hutch/hutch/vm/vmtest"
 )
 
@@ -44,12 +43,9 @@ type rig struct {
 // newRig takes lines of hutch.yaml.
 func newRig(t *testing.T, settings string) *rig {
 	t.Parallel()
-	r := &rig{t: t, vms: vmtest.NewDriver(), shop: newShop(t), home: home.Dir(t.TempDir())}
+	r := &rig{t: t, vms: vmtest.NewDriver(), shop: newShop(t)}
 	hosts := fmt.Sprintf("hosts: {shop.test: {address: %q}}\n", r.shop.address)
-	r.must(os.WriteFile(r.home.Config(), []byte(hosts+settings), 0o600))
-	emptyLayer := func(yield func(io.Reader, error) bool) { yield(bytes.NewReader(make([]byte, 1024)), nil) }
-	_, err := image.NewStore(r.home.Path("images"), "").Import(t.Context(), image.Image{Name: "base", Arch: runtime.GOARCH}, 1<<20, emptyLayer)
-	r.must(err)
+	r.home = nodetest.NewHome(t, hosts+settings)
 	r.start()
 	return r
 }
@@ -114,7 +110,7 @@ func (r *rig) submit(keys string, scripts ...string) (id string) {
 
 func (r *rig) task(id string) api.Task {
 	r.t.Helper()
-	found, _, err := r.node.Tasks.Find(id, func(uint32) bool { return true })
+	found, _, err := r.node.Tasks.Find(id, taskstore.Everyone)
 	r.must(err)
 	return found
 }

@@ -51,8 +51,8 @@ func (p *Pruner) Reclaim(short int64, mayGo func(*taskstore.Record) bool) {
 	}
 }
 
-// MakeWorkingRoom gives up caches when the disk is full, so that the tasks and writes that the node has can go on.
-func (p *Pruner) MakeWorkingRoom() {
+// makeWorkingRoom gives up caches when the disk is full, so that the tasks and writes that the node has can go on.
+func (p *Pruner) makeWorkingRoom() {
 	if free := p.Disk.Free(); free <= 0 {
 		p.Reclaim(space.Step-free, nil)
 	}

@@ -63,7 +63,7 @@ func (p *Pruner) DiskIsFull() { p.crowded.Raise() }
 func (p *Pruner) Run(ctx context.Context) {
 	for told := ""; ctx.Err() == nil; {
 		committed, crowded := p.DB.Committed(), p.crowded.Next()
-		p.MakeWorkingRoom()
+		p.makeWorkingRoom()
 		var again <-chan time.Time
 		spared, err := p.Apply(ctx)
 		if spared {

@@ -9,6 +9,7 @@ import (
 	"io"
 
 	"github.com/hutch/hutch/agent/internal/errkind"
+	"github.com/hutch/hutch/agent/internal/gate"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/durable"
@@ -32,7 +33,7 @@ func (c *call) awaitDescribing() (done func(), err error) {
 // parse turns a task file into JSON, so that guests need no YAML.
 func (c *call) parse() (any, error) {
 	if c.BodyLost {
-		return nil, errCutOff
+		return nil, gate.ErrCutOff
 	}
 	done, err := c.awaitDescribing()
 	if err != nil {

@@ -124,7 +124,7 @@ func selfStatus(err error) int {
 	switch {
 	case errors.Is(err, errSpent), errors.Is(err, runner.ErrImageRefused):
 		return http.StatusForbidden
-	case errors.Is(err, errCutOff):
+	case errors.Is(err, gate.ErrCutOff):
 		return http.StatusBadGateway
 	}
 	return errkind.HTTPStatus(err)

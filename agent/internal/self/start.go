@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/hutch/hutch/agent/internal/errkind"
+	"github.com/hutch/hutch/agent/internal/gate"
 	"github.com/hutch/hutch/agent/internal/queue"
 	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/agent/internal/taskstore"
@@ -30,7 +31,7 @@ func (c *call) startOrFindChild() (string, error) {
 		}
 	}
 	if c.BodyLost {
-		return "", errCutOff
+		return "", gate.ErrCutOff
 	}
 	if c.task.Snapshot().InspectOnly {
 		return "", errkind.Conflict("this VM only looks into another task, so it starts no children")
@@ -70,8 +71,6 @@ func (c *call) startOrFindChild() (string, error) {
 	}
 	return id, err
 }
-
-var errCutOff = errors.New("a restore of the VM cut this request off: send it again")
 
 // childDigest leaves out the dates of the inputs, which differ each time that a step writes them.
 func childDigest(asked api.Child, inputs io.Reader) (string, error) {

@@ -40,10 +40,16 @@ type Node struct {
 // New takes lines of hutch.yaml.
 func New(t *testing.T, settings string) Node {
 	t.Helper()
+	return Open(t, NewHome(t, "users: {ann: [run], bob: [run]}\n"+settings))
+}
+
+// NewHome makes a state folder with a hutch.yaml, and an empty image named base.
+func NewHome(t *testing.T, settings string) home.Dir {
+	t.Helper()
 	dir := home.Dir(t.TempDir())
 	_, err := image.NewStore(dir.Path("images"), "").Import(t.Context(), image.Image{Name: "base", Arch: runtime.GOARCH}, 1<<20, emptyLayer)
-	Node{T: t}.Must(errors.Join(err, os.WriteFile(dir.Config(), []byte("users: {ann: [run], bob: [run]}\n"+settings), 0o600)))
-	return Open(t, dir)
+	Node{T: t}.Must(errors.Join(err, os.WriteFile(dir.Config(), []byte(settings), 0o600)))
+	return dir
 }
 
 func emptyLayer(yield func(io.Reader, error) bool) { yield(bytes.NewReader(make([]byte, 1024)), nil) }
