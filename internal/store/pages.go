@@ -8,7 +8,7 @@ import (
 )
 
 // ReleasePages takes what has been read out of the process's memory; the kernel's cache keeps it.
-// The mapping is read-only, and the transaction keeps it in place.
+// The mapping is read-only, and the transaction keeps it in place. Open has made it at least tx.Size long.
 func ReleasePages(tx *bolt.Tx) {
 	_, _, _ = unix.Syscall(unix.SYS_MADVISE, tx.DB().Info().Data, uintptr(tx.Size()), unix.MADV_DONTNEED)
 }

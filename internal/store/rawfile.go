@@ -35,7 +35,7 @@ type rawFile struct {
 }
 
 // commit is what a meta page says.
-type commit struct{ id, root, freelist uint64 }
+type commit struct{ id, root, freelist, pages uint64 }
 
 func openRaw(path string) (*rawFile, error) {
 	file, err := os.Open(path)
@@ -56,6 +56,19 @@ func openRaw(path string) (*rawFile, error) {
 	return f, nil
 }
 
+// committedSize is how long a database's last commit says that its file is, or 0 if that cannot be read.
+func committedSize(path string) int {
+	f, err := openRaw(path)
+	if err != nil {
+		return 0
+	}
+	defer f.file.Close()
+	if len(f.commits) == 0 {
+		return 0
+	}
+	return int(f.commits[0].pages) * int(f.pageSize)
+}
+
 func (f *rawFile) readMeta(offset int64) {
 	meta := make([]byte, metaSize)
 	if _, err := f.file.ReadAt(meta, offset+pageHeaderSize); err != nil {
@@ -66,7 +79,9 @@ func (f *rawFile) readMeta(offset int64) {
 	pageSize := int64(le.Uint32(meta[8:]))
 	if le.Uint32(meta) == metaMagic && le.Uint64(meta[metaSize-8:]) == sum.Sum64() && (offset == 0 || offset == pageSize) {
 		f.pageSize = pageSize
-		f.commits = append(f.commits, commit{id: le.Uint64(meta[48:]), root: le.Uint64(meta[16:]), freelist: le.Uint64(meta[32:])})
+		f.commits = append(f.commits, commit{
+			id: le.Uint64(meta[48:]), root: le.Uint64(meta[16:]), freelist: le.Uint64(meta[32:]), pages: le.Uint64(meta[40:]),
+		})
 	}
 }
 

@@ -72,7 +72,9 @@ func OpenWith(path string, buckets []Bucket) (db *bolt.DB, err error) {
 		if info, err := os.Stat(path); err == nil && info.Size() == 0 { // bbolt would start it afresh
 			return fmt.Errorf("%w: it is empty", bolterrors.ErrInvalid)
 		}
-		db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, PageSize: pageSize, FreelistType: bolt.FreelistMapType})
+		// bbolt would map only what is left of a file that was cut short, and take other memory for the pages after that.
+		options := &bolt.Options{Timeout: time.Second, PageSize: pageSize, FreelistType: bolt.FreelistMapType, InitialMmapSize: committedSize(path)}
+		db, err = bolt.Open(path, 0o600, options)
 		switch {
 		case errors.Is(err, bolterrors.ErrTimeout):
 			return fmt.Errorf("another process has %s open (end that first)", path)
