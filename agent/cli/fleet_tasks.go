@@ -38,7 +38,7 @@ func fleetRunCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if out != "" && (detach || spec.Every > 0) {
+		if out != "" && (detach || spec.Scheduled()) {
 			return errors.New("--out goes with neither -d nor every (get the outputs later, with hutch fleet wait --out)")
 		}
 		if out != "" {
@@ -51,7 +51,7 @@ func fleetRunCommand() *cobra.Command {
 		}
 		choice := sender.Choice
 		// One match cannot be the best for a schedule: installed again, it could land on another, and run on both.
-		choice.All = choice.All || spec.Every > 0 && len(choice.Labels) > 0 && len(choice.Names) == 0
+		choice.All = choice.All || spec.Scheduled() && len(choice.Labels) > 0 && len(choice.Names) == 0
 		for _, rule := range spec.Grants {
 			if rule.Infer != "" && !strings.Contains(rule.Infer, "*") && !choice.All {
 				choice.Models = append(choice.Models, rule.Infer)
@@ -68,7 +68,7 @@ func fleetRunCommand() *cobra.Command {
 		if detach {
 			return startDetached(ctx, c, &sender, nodes, same(body, data))
 		}
-		if spec.Every > 0 {
+		if spec.Scheduled() {
 			return sender.send(ctx, c, nodes, message.KindDispatch, same(body, data))
 		}
 		var sent []view.Command

@@ -83,7 +83,7 @@ func (f *mcpFlags) sandbox(files []string) (spec *task.Spec, err error) {
 	if f.most < 1 {
 		return nil, errors.New("--sandboxes must be more than 0")
 	}
-	if spec.Every != 0 || spec.State != 0 {
+	if spec.Scheduled() || spec.State != 0 {
 		return nil, errors.New("a sandbox takes neither every nor state (remove them)")
 	}
 	override(spec, f.spec)

@@ -45,7 +45,7 @@ func (f *runFlags) run(ctx context.Context, node *api.Client, spec *task.Spec) e
 	if f.detach && (f.Stdin || f.TTY || f.out != "") {
 		return errors.New("-d goes with neither -i, -t nor --out (get the outputs later, with hutch wait --out)")
 	}
-	if spec.Every > 0 && f.out != "" {
+	if spec.Scheduled() && f.out != "" {
 		return errors.New("--out does not go with every (get the latest run's outputs with: hutch wait NAME --out DIR)")
 	}
 	lent, err := f.applySecrets(ctx, node, spec.Grants, spec.Use)
@@ -76,7 +76,7 @@ func (f *runFlags) run(ctx context.Context, node *api.Client, spec *task.Spec) e
 		fmt.Println(started.ID)
 		return nil
 	}
-	if spec.Every > 0 {
+	if spec.Scheduled() {
 		fmt.Printf("%s runs every %v, first as task %s (see hutch schedule ls)\n", text.Line(spec.Name), spec.Every, started.ID)
 		return nil
 	}

@@ -65,7 +65,7 @@ func (s *Spec) SetDefaults() {
 	s.Memory = cmp.Or(s.Memory, 256*units.MiB)
 	s.Timeout = cmp.Or(s.Timeout, units.Duration(time.Hour))
 	s.Priority = cmp.Or(strings.ToLower(s.Priority), "normal")
-	if s.Every > 0 && s.Checkpoints == nil {
+	if s.Scheduled() && s.Checkpoints == nil {
 		s.Checkpoints = new(false) // they would wear out an SD card
 	}
 	for i := range s.Grants {
@@ -80,3 +80,6 @@ func (s *Spec) stepName(i int) string { return cmp.Or(s.Steps[i].Name, "step-"+s
 
 // Rules returns the task's grants, followed by those of its presets.
 func (s *Spec) Rules() ([]grant.Rule, error) { return grant.WithPresets(s.Grants, s.Use) }
+
+// Scheduled reports whether a node keeps the task under its name, and runs it again and again.
+func (s *Spec) Scheduled() bool { return s.Every != 0 }

@@ -60,7 +60,7 @@ func (s *Spec) Validate() error {
 // CheckNamed refuses a task that lacks a name and needs one. Validate does not, since a flag can name a file's task.
 func (s *Spec) CheckNamed() error {
 	switch unnamed := strings.Trim(s.Name, ". ") == ""; {
-	case unnamed && s.Every > 0:
+	case unnamed && s.Scheduled():
 		return errors.New("every: a schedule is kept and replaced by its name (add name: or --name)")
 	case unnamed && s.State > 0:
 		return errors.New("state: it passes between tasks of one name (add name: or --name)")

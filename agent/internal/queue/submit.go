@@ -85,7 +85,7 @@ func (q *Queue) SubmitFor(ctx context.Context, by taskstore.Principal, s api.Sub
 	}
 	defer staged.Discard()
 	staged.Along = from.Along
-	if spec.Every > 0 || spec.State > 0 {
+	if spec.Scheduled() || spec.State > 0 {
 		err = q.Sequence(cfg, by, &r, staged, s.Secrets)
 	} else {
 		err = q.Add(&r, staged, s.Secrets)
@@ -115,11 +115,11 @@ func sizeClass(size, most units.Size) units.Size {
 // checkLasting refuses what cannot go with a schedule or a state, which outlast the task.
 func checkLasting(r *taskstore.Record, spec *task.Spec) error {
 	switch {
-	case len(r.Ancestors) > 0 && (spec.Every > 0 || spec.State > 0):
+	case len(r.Ancestors) > 0 && (spec.Scheduled() || spec.State > 0):
 		return errkind.Invalid(errors.New("a child task can have neither every nor state: they belong to its owner"))
-	case spec.Every > 0 && (r.Stdin || r.TTY):
+	case spec.Scheduled() && (r.Stdin || r.TTY):
 		return errkind.Invalid(errors.New("every: nobody is attached to a scheduled run (leave out -i and -t)"))
-	case spec.Every > 0 && len(r.Lent) > 0:
+	case spec.Scheduled() && len(r.Lent) > 0:
 		return errkind.Invalid(fmt.Errorf("every: secret %s is only lent, and would not outlast a restart (store it with hutch secret set)", r.Lent[0]))
 	}
 	return nil
