@@ -1,13 +1,17 @@
 openapi: 3.1.0
 info:
-  title: hutch node
+  title: hutch
   version: "1"
   license: {name: Apache-2.0, identifier: Apache-2.0}
   description: >-
-    HTTP on the Unix socket hutch.sock in the node's state folder. The caller is the uid on the socket, and x-role
-    is the role that it needs. A size is written as 256MiB, a duration as 10m, an energy as 2Wh. reference/api.md has the rest.
+    A node's routes start with /v1. They are served on the Unix socket hutch.sock in its state folder, and the caller is the uid on the socket.
+    A hub's routes have the tag hub, and a server of their own. Each call is signed with an operator's key, except that those for the owner
+    are served only on the hub's Unix socket, to its user and root. x-role is the role that a route needs.
+    A size is written as 256MiB, a duration as 10m, an energy as 2Wh. reference/api.md and reference/protocol.md have the rest.
 servers:
   - url: http://hutch
+tags:
+  - {name: hub, description: "Served by a fleet's hub, which refuses a parameter that is not listed here"}
 paths:
   /v1/status:
     get:
@@ -580,13 +584,515 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/done"}
         default: {$ref: "#/components/responses/failed"}
+  # The hub's routes. Their server's URL ends in /v1, which keeps these paths apart from the node's.
+  /status:
+    servers: &hub [{url: "http://127.0.0.1:7440/v1", description: A hub}]
+    get:
+      operationId: hubStatus
+      summary: Describe the hub, with the latest 20 commands that are paused
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/HubStatus"}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /keys:
+    servers: *hub
+    get:
+      operationId: hubGetKeys
+      summary: Get the signed list of keys
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+    put:
+      operationId: hubSetKeys
+      summary: Replace the list with a later one that the admin has signed
+      tags: [hub]
+      x-role: admin
+      security: [{call: []}]
+      requestBody: {required: true, content: {text/plain: {schema: {type: string}}}}
+      responses:
+        "200": {$ref: "#/components/responses/hubDone"}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /trust:
+    servers: *hub
+    get:
+      operationId: hubGetTrust
+      summary: Get the admin's signed messages about keys
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/HubTrust"}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+    put:
+      operationId: hubSetTrust
+      summary: Take whatever of those messages is newer; all are signed, so the call need not be
+      tags: [hub]
+      x-role: anyone
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/HubTrust"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/hubDone"}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /spare-key:
+    servers: *hub
+    post:
+      operationId: hubAddSpareKey
+      summary: Make a second key for the hub, and return its public half
+      tags: [hub]
+      x-role: admin
+      security: [{call: []}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+    delete:
+      operationId: hubDropSpareKey
+      summary: Forget the hub's key that is not in use
+      tags: [hub]
+      x-role: admin
+      security: [{call: []}]
+      responses:
+        "200": {$ref: "#/components/responses/hubDone"}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /broker:
+    servers: *hub
+    put:
+      operationId: hubRotateBroker
+      summary: Try and keep new settings for the broker, given as the change of the command broker, not encrypted
+      tags: [hub]
+      x-role: admin
+      security: [{call: []}]
+      parameters:
+        - {name: sha256, in: query, schema: {type: string}, description: "The body's, in hex, so that the call's signature covers it"}
+      requestBody: {required: true, content: {application/json: {schema: {type: object}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/HubRotated"}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /former-brokers:
+    servers: *hub
+    delete:
+      operationId: hubDropFormerBrokers
+      summary: Stop serving earlier brokers, and list them
+      tags: [hub]
+      x-role: admin
+      security: [{call: []}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {oneOf: [{type: array, items: {$ref: "#/components/schemas/HubFormerBroker"}}, {type: "null"}]}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /invites:
+    servers: *hub
+    get:
+      operationId: hubListInvites
+      summary: List the signed invites that nodes have used, and how often
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {oneOf: [{type: array, items: {$ref: "#/components/schemas/HubInvite"}}, {type: "null"}]}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /nodes:
+    servers: *hub
+    get:
+      operationId: hubListNodes
+      summary: List the nodes that match, by address
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/model"
+        - $ref: "#/components/parameters/retired"
+        - $ref: "#/components/parameters/afterAddress"
+        - $ref: "#/components/parameters/mostNodes"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/HubNode"}}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /placement:
+    servers: *hub
+    get:
+      operationId: hubPlace
+      summary: Pick the best of the nodes that match
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/model"
+        - $ref: "#/components/parameters/retired"
+        - $ref: "#/components/parameters/afterAddress"
+        - $ref: "#/components/parameters/mostNodes"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/HubNode"}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /schedules:
+    servers: *hub
+    get:
+      operationId: hubListSchedules
+      summary: List the schedules of the nodes that match
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/model"
+        - $ref: "#/components/parameters/retired"
+        - $ref: "#/components/parameters/afterAddress"
+        - $ref: "#/components/parameters/mostNodes"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/HubSchedule"}}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /nodes/{node}:
+    servers: *hub
+    get:
+      operationId: hubGetNode
+      summary: Show a node
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/node"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/HubNode"}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+    delete:
+      operationId: hubIgnoreNode
+      summary: Have this hub ignore a node; unlike hutch fleet revoke, that is unsigned and does not outlast a restore
+      tags: [hub]
+      x-role: admin
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/node"
+      responses:
+        "200": {$ref: "#/components/responses/hubDone"}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /nodes/{node}/audit:
+    servers: *hub
+    get:
+      operationId: hubExportAudit
+      summary: Get the hub's copy of a node's log, with its signed head first
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/node"
+        - {name: part, in: query, schema: {type: integer}, description: "One that an alarm has ended, from 1"}
+      responses:
+        "200": {description: OK, content: {application/x-ndjson: {schema: {anyOf: [{$ref: "#/components/schemas/AuditSeal"}, {$ref: "#/components/schemas/AuditRecord"}]}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /nodes/{node}/secrets:
+    servers: *hub
+    get:
+      operationId: hubListSecretNames
+      summary: List the names of the secrets that a node has held
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/node"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {oneOf: [{type: array, items: {type: string}}, {type: "null"}]}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /nodes/{node}/alarm:
+    servers: *hub
+    delete:
+      operationId: hubAcknowledgeAlarm
+      summary: Acknowledge a node's alarm
+      tags: [hub]
+      x-role: admin
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/node"
+        - {name: reason, in: query, schema: {type: string}, description: "Kept with the alarm"}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/HubAlarm"}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /audit:
+    servers: *hub
+    get:
+      operationId: hubSearchAudit
+      summary: List audit records, newest first
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/ofNode"
+        - {name: task, in: query, schema: {type: string}, description: "A task's whole id"}
+        - {name: kind, in: query, schema: {type: string}, description: "A record's kind"}
+        - {name: verdict, in: query, schema: {type: string}, description: "A record's verdict"}
+        - {name: text, in: query, schema: {type: string}, description: "Anywhere in the record's JSON"}
+        - $ref: "#/components/parameters/before"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/HubRecord"}}, next: {type: integer}}}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /commands:
+    servers: *hub
+    get:
+      operationId: hubListCommands
+      summary: List the commands that wait for their nodes, newest first
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/ofNode"
+        - $ref: "#/components/parameters/ended"
+        - $ref: "#/components/parameters/before"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/HubCommand"}}, next: {type: integer}}}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+    post:
+      operationId: hubPostCommand
+      summary: Queue a signed command; its signer needs the role of its kind
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      requestBody: {required: true, content: {application/octet-stream: {}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/HubCommand"}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /commands/{id}:
+    servers: *hub
+    get:
+      operationId: hubGetCommand
+      summary: Show what has come of a command
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/hubId"
+        - {name: wait, in: query, schema: {type: integer}, description: "Seconds to wait for a final answer, up to 3600"}
+        - {name: paused, in: query, schema: {type: boolean}, description: "A pause also ends the wait"}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/HubCommand"}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+    delete:
+      operationId: hubCancelCommand
+      summary: Cancel a waiting command of the caller's, or for the admin anyone's; unless it is unsent, post a recall too
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/hubId"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/HubCommand"}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /blobs/{sha256}:
+    servers: *hub
+    get:
+      operationId: hubGetBlob
+      summary: Count the bytes that the hub has of a command's data
+      tags: [hub]
+      x-role: dispatch
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/sha256"
+        - $ref: "#/components/parameters/size"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: integer}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+    put:
+      operationId: hubPutBlob
+      summary: Append to a command's data
+      tags: [hub]
+      x-role: dispatch
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/sha256"
+        - $ref: "#/components/parameters/size"
+        - {name: offset, in: query, schema: {type: integer}, description: "How many bytes the hub has"}
+      requestBody: {required: true, content: {application/octet-stream: {}}}
+      responses:
+        "200": {$ref: "#/components/responses/hubDone"}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /tasks:
+    servers: *hub
+    get:
+      operationId: hubListTasks
+      summary: List the live tasks, newest first
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/ofNode"
+        - $ref: "#/components/parameters/ended"
+        - $ref: "#/components/parameters/before"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/HubTask"}}, next: {type: integer}}}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /tasks/{id}:
+    servers: *hub
+    get:
+      operationId: hubGetTask
+      summary: Show a task
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/hubTask"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/HubTask"}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /tasks/{id}/events:
+    servers: *hub
+    get:
+      operationId: hubGetTaskEvents
+      summary: Stream a task's states and its log
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/hubTask"
+        - {name: log, in: query, schema: {type: boolean}, description: "Include the log"}
+        - {name: follow, in: query, schema: {type: boolean}, description: "Go on until the task has ended, and its log and outputs are here"}
+        - {name: attach, in: query, schema: {type: boolean}, description: "Has no effect on a hub"}
+      responses:
+        "200": {description: OK, content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Event"}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /tasks/{id}/outputs:
+    servers: *hub
+    get:
+      operationId: hubGetOutputs
+      summary: Get what was in /out when the task ended
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/hubTask"
+      responses:
+        "200": {description: OK, content: {application/x-tar: {}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /proposals:
+    servers: *hub
+    get:
+      operationId: hubListProposals
+      summary: List the proposals that wait, newest first
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/ofNode"
+        - $ref: "#/components/parameters/ended"
+        - $ref: "#/components/parameters/before"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/HubProposal"}}, next: {type: integer}}}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /proposals/{id}:
+    servers: *hub
+    get:
+      operationId: hubGetProposal
+      summary: Show a proposal; trust only signed, verified against enrolment
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/hubId"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/HubProposal"}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /proposals/{id}/body:
+    servers: *hub
+    get:
+      operationId: hubGetProposalBody
+      summary: Get a proposal's body
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/hubId"
+      responses:
+        "200": {description: OK, content: {application/octet-stream: {}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /proposals/{id}/attachments/{index}:
+    servers: *hub
+    get:
+      operationId: hubGetAttachment
+      summary: Get one of a proposal's attachments
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      parameters:
+        - $ref: "#/components/parameters/hubId"
+        - {name: index, in: path, required: true, schema: {type: integer}, description: "Its place in the list, from 0"}
+      responses:
+        "200": {description: OK, content: {application/octet-stream: {}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /backup:
+    servers: *hub
+    get:
+      operationId: hubBackup
+      summary: Get a backup of the hub
+      tags: [hub]
+      x-role: owner
+      parameters:
+        - {name: images, in: query, schema: {type: boolean}, description: Has no effect on a hub}
+      responses:
+        "200": {description: OK, content: {application/octet-stream: {}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /console/links:
+    servers: *hub
+    post:
+      operationId: hubMakeConsoleLink
+      summary: Make a link that pairs a browser with the hub's console
+      tags: [hub]
+      x-role: owner
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/ConsoleLink"}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /console/devices:
+    servers: *hub
+    get:
+      operationId: hubListDevices
+      summary: List the paired browsers
+      tags: [hub]
+      x-role: owner
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Device"}}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /console/devices/{device}:
+    servers: *hub
+    delete:
+      operationId: hubRevokeDevice
+      summary: Sign a browser out
+      tags: [hub]
+      x-role: owner
+      parameters:
+        - $ref: "#/components/parameters/device"
+      responses:
+        "200": {$ref: "#/components/responses/done"}
+        default: {$ref: "#/components/responses/hubFailed"}
 components:
+  securitySchemes:
+    call: {type: http, scheme: bearer, description: "A message of the kind call, signed with an operator's key, as in reference/protocol.md"}
   parameters:
     task: {name: task, in: path, required: true, schema: {type: string}, description: "An id, the start of one, or the name of the latest task"}
     proposal: {name: proposal, in: path, required: true, schema: {type: string}, description: "An id, or the start of one"}
     name: {name: name, in: path, required: true, schema: {type: string}}
     device: {name: device, in: path, required: true, schema: {type: string}}
+    node: {name: node, in: path, required: true, schema: {type: string}, description: "A name, or an address with its slash as %2F"}
+    hubId: {name: id, in: path, required: true, schema: {type: string}, description: "An id, or the start of one"}
+    hubTask: {name: id, in: path, required: true, schema: {type: string}, description: "An id, the start of one, or the name of the latest task"}
+    sha256: {name: sha256, in: path, required: true, schema: {type: string}, description: "Of the whole data, in hex"}
+    size: {name: size, in: query, required: true, schema: {type: integer}, description: "Of the whole data, in bytes"}
+    label: {name: label, in: query, schema: {type: array, items: {type: string}}, description: "KEY=VALUE; every one must match"}
+    model: {name: model, in: query, schema: {type: array, items: {type: string}}, description: A model that the node must have}
+    retired: {name: all, in: query, schema: {type: boolean}, description: Also nodes that are revoked or replaced}
+    afterAddress: {name: after, in: query, schema: {type: string}, description: The address that ended the page before}
+    mostNodes: {name: limit, in: query, schema: {type: integer}, description: "The most nodes; without it, all"}
+    ofNode: {name: node, in: query, schema: {type: string}, description: "Only this node's, by name or address"}
+    ended: {name: all, in: query, schema: {type: boolean}, description: Also those that have ended}
+    before: {name: before, in: query, schema: {type: integer}, description: The next of the page before}
+    limit: {name: limit, in: query, schema: {type: integer}, description: "The most items: 100 without it, and never more than 1000"}
   responses:
+    hubDone: {description: Done, content: {application/json: {schema: {type: "null"}}}}
+    hubFailed:
+      description: 400 for bad input or an unknown parameter, 401 for a bad signature, 403 for a missing role, 404, 503 for the hub's own failure
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     done: {description: Done, content: {application/json: {schema: {type: object}}}}
     failed:
       description: 400 for bad input, 403 for a missing role, 404, 409 for the wrong state, 503 for the node's own failure
@@ -757,6 +1263,236 @@ components:
         pin: {type: string}
         plain_http: {type: boolean}
         ca_pem: {type: string}
+    HubAlarm:
+      type: object
+      properties:
+        part: {type: integer}
+        alarm: {type: string}
+        raised: {type: string, format: date-time}
+        records: {type: integer}
+        evidence: {type: string}
+        by: {type: string}
+        acknowledged: {type: string, format: date-time}
+        reason: {type: string}
+    HubCommand:
+      type: object
+      properties:
+        id: {type: string}
+        node: {type: string}
+        kind: {type: string}
+        signer: {type: string}
+        state: {type: string}
+        reason: {type: string}
+        result: {}
+        resumes: {type: string, format: date-time}
+        expires: {type: string, format: date-time}
+        key: {type: string, format: key}
+        unsent: {type: boolean}
+        proposal: {type: string}
+        verdict: {type: string}
+    HubFormerBroker:
+      type: object
+      properties:
+        url: {type: string}
+        problem: {type: string}
+        nodes: {oneOf: [{type: array, items: {type: string}}, {type: "null"}]}
+    HubInvite:
+      type: object
+      properties:
+        signed: {type: string}
+        uses: {type: integer}
+    HubNode:
+      type: object
+      properties:
+        name: {type: string}
+        address: {type: string}
+        state: {type: string}
+        restores: {type: integer}
+        encrypts: {type: boolean}
+        keys_version: {type: integer}
+        wiped: {type: boolean}
+        online: {type: boolean}
+        session: {type: string}
+        seq: {type: integer}
+        n: {type: integer}
+        version: {type: string}
+        arch: {type: string}
+        board: {type: string}
+        labels: {type: object, additionalProperties: {type: string}}
+        models: {type: array, items: {type: string}}
+        secrets: {type: array, items: {type: string}}
+        allows: {type: array, items: {type: string}}
+        config_version: {type: integer}
+        problems: {type: array, items: {type: string}}
+        running: {type: integer}
+        queued: {type: integer}
+        parked: {type: integer}
+        watts: {type: number}
+        estimated: {type: boolean}
+        budget: {type: number}
+        headroom: {type: number}
+        joined: {type: string, format: date-time}
+        last_contact: {type: string, format: date-time}
+        offline_since: {type: string, format: date-time}
+        no_broker: {type: boolean}
+        watts_at: {type: string, format: date-time}
+        records: {type: integer}
+        backlog: {type: integer}
+        waiting: {type: integer}
+        alarm: {type: string}
+        enrolment: {type: string}
+        stored: {type: integer}
+        over_quota: {type: string}
+        acknowledged_alarms: {type: array, items: {$ref: "#/components/schemas/HubAlarm"}}
+    HubProposal:
+      type: object
+      properties:
+        id: {type: string}
+        task: {type: string}
+        task_name: {type: string}
+        node: {type: string}
+        state: {type: string}
+        revision: {type: integer}
+        method: {type: string}
+        url: {type: string}
+        headers: {oneOf: [{type: object, additionalProperties: {type: array, items: {type: string}}}, {type: "null"}]}
+        body_size: {type: integer}
+        secret: {type: string}
+        digest: {type: string}
+        opaque: {type: boolean}
+        rule: {type: string}
+        preview: {type: string}
+        preview_hash: {type: string}
+        already_sent: {type: array, items: {$ref: "#/components/schemas/EarlierWrite"}}
+        may_repeat: {type: boolean}
+        attachments: {type: array, items: {type: object, properties: {name: {type: string}, size: {type: integer}, digest: {type: string}, from: {type: string}}}}
+        approvers: {type: integer}
+        votes: {type: array, items: {type: string}}
+        created: {type: string, format: date-time}
+        expires: {type: string, format: date-time}
+        reason: {type: string}
+        status: {type: integer}
+        strict_expiry: {type: boolean}
+        supersede: {type: array, items: {type: string}}
+        decisions: {type: array, items: {type: object, properties: {command: {type: string}, by: {type: string}, verdict: {type: string}, state: {type: string}, reason: {type: string}}}}
+        signed: {type: string}
+        address: {type: string}
+        enrolment: {type: string}
+    HubRecord:
+      type: object
+      properties:
+        seq: {type: integer}
+        time: {type: string, format: date-time}
+        task: {type: string}
+        kind: {type: string}
+        method: {type: string}
+        url: {type: string}
+        verdict: {type: string}
+        rule: {type: string}
+        status: {type: integer}
+        secret: {type: string}
+        upgrade: {type: string}
+        blanked: {type: boolean}
+        refused_by: {type: string}
+        request: {type: integer}
+        principal: {type: string}
+        proposal: {type: string}
+        message: {type: string}
+        revision: {type: integer}
+        digest: {type: string}
+        preview_hash: {type: string}
+        state: {type: string}
+        image: {type: string}
+        accel: {type: string}
+        bytes_sent: {type: integer}
+        bytes_received: {type: integer}
+        detail: {type: string}
+        node: {type: string}
+    HubRotated:
+      type: object
+      properties:
+        broker: {type: string}
+        confirmed: {type: boolean}
+        former_brokers: {type: array, items: {$ref: "#/components/schemas/HubFormerBroker"}}
+    HubSchedule:
+      type: object
+      properties:
+        name: {type: string}
+        every: {type: string, format: duration}
+        owner: {type: string}
+        next_in: {type: string, format: duration}
+        last_run: {type: string}
+        last_start: {type: string, format: date-time}
+        last_state: {type: string}
+        runs: {type: integer}
+        failures: {type: integer}
+        skips: {type: integer}
+        last_error: {type: string}
+        last_skip: {type: string}
+        restored: {type: boolean}
+        node: {type: string}
+        online: {type: boolean}
+        reported: {type: string, format: date-time}
+    HubStatus:
+      type: object
+      properties:
+        fleet: {type: string}
+        time: {type: string, format: date-time}
+        rebuilt: {type: boolean}
+        founder: {oneOf: [{type: string, format: key}, {type: "null"}]}
+        key: {oneOf: [{type: string, format: key}, {type: "null"}]}
+        broker: {type: string}
+        problem: {type: string}
+        nodes: {type: integer}
+        online: {type: integer}
+        alarms: {type: integer}
+        quota: {type: integer}
+        records: {type: integer}
+        ignored: {oneOf: [{type: object, additionalProperties: {type: integer}}, {type: "null"}]}
+        former_brokers: {type: array, items: {$ref: "#/components/schemas/HubFormerBroker"}}
+        paused: {type: array, items: {$ref: "#/components/schemas/HubCommand"}}
+    HubTask:
+      type: object
+      properties:
+        id: {type: string}
+        name: {type: string}
+        node: {type: string}
+        state: {type: string}
+        reason: {type: string}
+        exit_code: {oneOf: [{type: integer}, {type: "null"}]}
+        steps: {oneOf: [{type: array, items: {type: object, properties: {name: {type: string}, state: {type: string}, exit_code: {oneOf: [{type: integer}, {type: "null"}]}}}}, {type: "null"}]}
+        joules: {oneOf: [{type: number}, {type: "null"}]}
+        joules_estimated: {type: boolean}
+        owner: {type: string}
+        parent: {type: string}
+        started_by: {type: string}
+        depth: {type: integer}
+        schedule: {type: string}
+        infer_calls: {type: integer}
+        infer_seconds: {type: number}
+        infer_cpu_seconds: {type: number}
+        image: {type: string}
+        image_digest: {type: string}
+        accel: {type: string}
+        memory: {type: string, format: size}
+        priority: {type: string}
+        created: {type: string, format: date-time}
+        ended: {type: string, format: date-time}
+        outputs: {type: integer}
+        dropped: {type: boolean}
+        refusals: {type: array, items: {type: object, properties: {grant: {$ref: "#/components/schemas/Grant"}, policy: {type: boolean}}}}
+        version: {type: string}
+        log_end: {type: integer}
+        checkpoints: {type: array, items: {$ref: "#/components/schemas/Checkpoint"}}
+        outputs_size: {type: integer}
+        repeats: {$ref: "#/components/schemas/Schedule"}
+        address: {type: string}
+    HubTrust:
+      type: object
+      properties:
+        admins: {type: array, items: {type: string}}
+        keys: {type: string}
+        hub_key: {type: string}
     Image:
       type: object
       properties:

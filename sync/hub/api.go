@@ -55,56 +55,71 @@ func (c *call) Write(p []byte) (int, error) {
 type route struct {
 	pattern string
 	needs   message.Role // empty for any operator
+	takes   takes        // any other parameter is refused
 	serve   func(*call) (any, error)
 }
 
 // anyone marks a route whose body is signed. Its caller may hold a key that the hub has yet to learn of.
 const anyone message.Role = "anyone"
 
+// takes lists the parameters of a route's query.
+type takes = httpapi.Parameters
+
+var (
+	paging    = takes{"node": httpapi.Text, "all": httpapi.Flag, "before": httpapi.Number, "limit": httpapi.Number}
+	selecting = takes{"label": httpapi.Labels, "model": httpapi.Texts, "all": httpapi.Flag, "after": httpapi.Text, "limit": httpapi.Number}
+	searching = takes{
+		"node": httpapi.Text, "task": httpapi.Text, "kind": httpapi.Text, "verdict": httpapi.Text, "text": httpapi.Text,
+		"before": httpapi.Number, "limit": httpapi.Number,
+	}
+	// Clients send attach to node and hub alike. The hub has the whole log, so it need hold no task up.
+	following = takes{"log": httpapi.Flag, "follow": httpapi.Flag, "attach": httpapi.Flag}
+)
+
 var routes = []route{
-	{"GET /v1/status", "", (*call).status},
-	{"GET /v1/keys", "", func(c *call) (any, error) { return string(c.hub.Keys.Signed()), nil }},
-	{"PUT /v1/keys", message.RoleAdmin, (*call).setKeys},
-	{"GET /v1/trust", "", func(c *call) (any, error) { return c.hub.Keys.Trust().Proofs(), nil }},
-	{"PUT /v1/trust", anyone, (*call).learn},
-	{"POST /v1/spare-key", message.RoleAdmin, func(c *call) (any, error) { return c.hub.Keys.AddSpare() }},
-	{"DELETE /v1/spare-key", message.RoleAdmin, func(c *call) (any, error) { return nil, c.hub.Keys.DropSpare() }},
-	{"PUT /v1/broker", message.RoleAdmin, (*call).rotateBroker},
-	{"DELETE /v1/former-brokers", message.RoleAdmin, func(c *call) (any, error) { return c.hub.Brokers.Finish() }},
-	{"GET /v1/invites", "", func(c *call) (any, error) { return c.hub.Membership.Invites() }},
-	{"GET /v1/nodes", "", func(c *call) (any, error) { return c.hub.Nodes.List(c.selector()), nil }},
-	{"GET /v1/placement", "", func(c *call) (any, error) { return c.hub.Nodes.Place(c.selector()) }},
-	{"GET /v1/nodes/{node}", "", func(c *call) (any, error) { return c.hub.Nodes.Find(c.Path("node")) }},
-	{"DELETE /v1/nodes/{node}", message.RoleAdmin, func(c *call) (any, error) { return nil, c.hub.Membership.Revoke(c.Path("node")) }},
-	{"GET /v1/nodes/{node}/audit", "", (*call).export},
-	{"GET /v1/nodes/{node}/secrets", "", func(c *call) (any, error) { return c.hub.Logs.SecretNames(c.Path("node")) }},
-	{"DELETE /v1/nodes/{node}/alarm", message.RoleAdmin, func(c *call) (any, error) {
+	{"GET /v1/status", "", nil, (*call).status},
+	{"GET /v1/keys", "", nil, func(c *call) (any, error) { return string(c.hub.Keys.Signed()), nil }},
+	{"PUT /v1/keys", message.RoleAdmin, nil, (*call).setKeys},
+	{"GET /v1/trust", "", nil, func(c *call) (any, error) { return c.hub.Keys.Trust().Proofs(), nil }},
+	{"PUT /v1/trust", anyone, nil, (*call).learn},
+	{"POST /v1/spare-key", message.RoleAdmin, nil, func(c *call) (any, error) { return c.hub.Keys.AddSpare() }},
+	{"DELETE /v1/spare-key", message.RoleAdmin, nil, func(c *call) (any, error) { return nil, c.hub.Keys.DropSpare() }},
+	{"PUT /v1/broker", message.RoleAdmin, takes{"sha256": httpapi.Text}, (*call).rotateBroker},
+	{"DELETE /v1/former-brokers", message.RoleAdmin, nil, func(c *call) (any, error) { return c.hub.Brokers.Finish() }},
+	{"GET /v1/invites", "", nil, func(c *call) (any, error) { return c.hub.Membership.Invites() }},
+	{"GET /v1/nodes", "", selecting, func(c *call) (any, error) { return c.hub.Nodes.List(c.selector()), nil }},
+	{"GET /v1/placement", "", selecting, func(c *call) (any, error) { return c.hub.Nodes.Place(c.selector()) }},
+	{"GET /v1/nodes/{node}", "", nil, func(c *call) (any, error) { return c.hub.Nodes.Find(c.Path("node")) }},
+	{"DELETE /v1/nodes/{node}", message.RoleAdmin, nil, func(c *call) (any, error) { return nil, c.hub.Membership.Revoke(c.Path("node")) }},
+	{"GET /v1/nodes/{node}/audit", "", takes{"part": httpapi.Number}, (*call).export},
+	{"GET /v1/nodes/{node}/secrets", "", nil, func(c *call) (any, error) { return c.hub.Logs.SecretNames(c.Path("node")) }},
+	{"DELETE /v1/nodes/{node}/alarm", message.RoleAdmin, takes{"reason": httpapi.Text}, func(c *call) (any, error) {
 		return c.hub.Logs.Acknowledge(c.Path("node"), c.by.Name, c.Query("reason"))
 	}},
-	{"GET /v1/audit", "", (*call).audit},
-	{"GET /v1/schedules", "", func(c *call) (any, error) { return c.hub.Nodes.Schedules(c.selector()), nil }},
+	{"GET /v1/audit", "", searching, (*call).audit},
+	{"GET /v1/schedules", "", selecting, func(c *call) (any, error) { return c.hub.Nodes.Schedules(c.selector()), nil }},
 
-	{"POST /v1/commands", "", (*call).post},
-	{"GET /v1/commands", "", func(c *call) (any, error) { return c.hub.Commands.List(c.filter()) }},
-	{"GET /v1/commands/{id}", "", (*call).await},
-	{"DELETE /v1/commands/{id}", "", func(c *call) (any, error) { return c.hub.Commands.Cancel(c.Path("id"), c.by) }},
-	{"GET /v1/blobs/{sha256}", message.RoleDispatch, func(c *call) (any, error) {
+	{"POST /v1/commands", "", nil, (*call).post},
+	{"GET /v1/commands", "", paging, func(c *call) (any, error) { return c.hub.Commands.List(c.filter()) }},
+	{"GET /v1/commands/{id}", "", takes{"wait": httpapi.Number, "paused": httpapi.Flag}, (*call).await},
+	{"DELETE /v1/commands/{id}", "", nil, func(c *call) (any, error) { return c.hub.Commands.Cancel(c.Path("id"), c.by) }},
+	{"GET /v1/blobs/{sha256}", message.RoleDispatch, takes{"size": httpapi.Number}, func(c *call) (any, error) {
 		c.hub.Blobs.dropIfDamaged(c.blob())
 		return c.hub.Blobs.Held(c.blob()), nil
 	}},
-	{"PUT /v1/blobs/{sha256}", message.RoleDispatch, func(c *call) (any, error) {
+	{"PUT /v1/blobs/{sha256}", message.RoleDispatch, takes{"size": httpapi.Number, "offset": httpapi.Number}, func(c *call) (any, error) {
 		return nil, c.hub.Blobs.Upload(c.blob(), c.Number("offset"), c.Request.Body)
 	}},
 
-	{"GET /v1/tasks", "", func(c *call) (any, error) { return c.hub.Tasks.List(c.filter()) }},
-	{"GET /v1/tasks/{id}", "", func(c *call) (any, error) { return c.hub.Tasks.Find(c.Path("id")) }},
-	{"GET /v1/tasks/{id}/events", "", streaming(ofTask, (*call).events)},
-	{"GET /v1/tasks/{id}/outputs", "", streaming(ofTask, (*call).outputs)},
+	{"GET /v1/tasks", "", paging, func(c *call) (any, error) { return c.hub.Tasks.List(c.filter()) }},
+	{"GET /v1/tasks/{id}", "", nil, func(c *call) (any, error) { return c.hub.Tasks.Find(c.Path("id")) }},
+	{"GET /v1/tasks/{id}/events", "", following, streaming(ofTask, (*call).events)},
+	{"GET /v1/tasks/{id}/outputs", "", nil, streaming(ofTask, (*call).outputs)},
 
-	{"GET /v1/proposals", "", func(c *call) (any, error) { return c.hub.Proposals.List(c.filter()) }},
-	{"GET /v1/proposals/{id}", "", func(c *call) (any, error) { return c.hub.Proposals.Find(c.Path("id")) }},
-	{"GET /v1/proposals/{id}/body", "", streaming(ofProposal, func(c *call, p view.Proposal) error { return c.hub.Proposals.Body(p, c) })},
-	{"GET /v1/proposals/{id}/attachments/{index}", "", streaming(ofProposal, (*call).attachment)},
+	{"GET /v1/proposals", "", paging, func(c *call) (any, error) { return c.hub.Proposals.List(c.filter()) }},
+	{"GET /v1/proposals/{id}", "", nil, func(c *call) (any, error) { return c.hub.Proposals.Find(c.Path("id")) }},
+	{"GET /v1/proposals/{id}/body", "", nil, streaming(ofProposal, func(c *call, p view.Proposal) error { return c.hub.Proposals.Body(p, c) })},
+	{"GET /v1/proposals/{id}/attachments/{index}", "", nil, streaming(ofProposal, (*call).attachment)},
 }
 
 // API serves operators. Each call carries a signature of its method and path.
@@ -113,7 +128,7 @@ func (h *Hub) API() http.Handler {
 	for _, route := range routes {
 		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {
 			c := &call{hub: h, Call: frame.Begin(w, r)}
-			if err := c.authenticate(route.needs); err != nil {
+			if err := cmp.Or(c.authenticate(route.needs), route.takes.Check(r.URL.RawQuery)); err != nil {
 				c.Finish(nil, err)
 				return
 			}
@@ -186,10 +201,12 @@ func (c *call) filter() Filter {
 
 func (c *call) selector() Selector {
 	query := c.Request.URL.Query()
-	s := Selector{Labels: map[string]string{}, Models: query["model"], Retired: c.Flag("all"), After: c.Query("after"), Limit: int(c.Number("limit"))}
+	models := slices.DeleteFunc(query["model"], func(name string) bool { return name == "" })
+	s := Selector{Labels: map[string]string{}, Models: models, Retired: c.Flag("all"), After: c.Query("after"), Limit: int(c.Number("limit"))}
 	for _, label := range query["label"] {
-		key, value, _ := strings.Cut(label, "=")
-		s.Labels[key] = value
+		if key, value, ok := strings.Cut(label, "="); ok {
+			s.Labels[key] = value
+		}
 	}
 	return s
 }

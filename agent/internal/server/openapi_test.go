@@ -3,25 +3,26 @@ package server
 import (
 	"cmp"
 	"encoding"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"maps"
 	"os"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/hutch/hutch/agent/internal/doctor"
 	"github.com/hutch/hutch/agent/internal/secret"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/grant"
+	"github.com/hutch/hutch/internal/httpapi/openapitest"
 	"github.com/hutch/hutch/internal/task"
+	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/view"
 	"github.com/hutch/hutch/vm/image"
 )
 
@@ -38,6 +39,10 @@ var messages = map[string]any{
 	"Power": api.Power{}, "PowerChange": api.PowerChange{}, "Proposal": api.Proposal{}, "Prune": api.Prune{}, "Pruned": api.Pruned{},
 	"Restore": api.Restore{}, "Restored": api.Restored{}, "Schedule": api.Schedule{}, "Secret": api.Secret{}, "Spec": task.Spec{},
 	"Status": api.Status{}, "Submission": api.Submission{}, "Task": api.Task{}, "Finding": doctor.Finding{}, "FleetLink": api.Link{}, "Join": api.Join{},
+
+	"HubAlarm": view.Alarm{}, "HubCommand": view.Command{}, "HubFormerBroker": view.FormerBroker{}, "HubInvite": view.Invite{}, "HubNode": view.Node{},
+	"HubProposal": view.Proposal{}, "HubRecord": view.Record{}, "HubRotated": view.Rotated{}, "HubSchedule": view.Schedule{}, "HubStatus": view.Status{},
+	"HubTask": view.Task{}, "HubTrust": message.Proofs{},
 }
 
 func readOpenAPI(t *testing.T) string {
@@ -49,50 +54,11 @@ func readOpenAPI(t *testing.T) string {
 }
 
 func TestOpenAPIHasEveryRoute(t *testing.T) {
-	var document struct {
-		Paths map[string]map[string]struct {
-			OperationID string `yaml:"operationId"`
-			Role        string `yaml:"x-role"`
-			Summary     string
-			Parameters  []struct {
-				Ref string `yaml:"$ref"`
-			}
-			Responses map[string]any
-		}
-		Components map[string]map[string]any
-	}
-	content := readOpenAPI(t)
-	if err := yaml.Unmarshal([]byte(content), &document); err != nil {
-		t.Fatal(err)
-	}
-	described := map[string]bool{}
+	routes := map[string]openapitest.Route{}
 	for _, route := range new(Server).routes() {
-		method, path, _ := strings.Cut(route.pattern, " ")
-		operation := document.Paths[path][strings.ToLower(method)]
-		if operation.OperationID == "" || described[operation.OperationID] || operation.Summary == "" || operation.Responses["200"] == nil {
-			t.Errorf("%s needs an operationId of its own, a summary and a response", route.pattern)
-		}
-		if want := string(cmp.Or(route.needs, "any")); operation.Role != want {
-			t.Errorf("%s has x-role %q, want %q", route.pattern, operation.Role, want)
-		}
-		for _, name := range regexp.MustCompile(`\{(\w+)\}`).FindAllStringSubmatch(path, -1) {
-			if !strings.Contains(fmt.Sprint(operation.Parameters), "{#/components/parameters/"+name[1]+"}") {
-				t.Errorf("%s lacks the parameter %s", route.pattern, name[1])
-			}
-		}
-		described[operation.OperationID] = true
-		delete(document.Paths[path], strings.ToLower(method))
+		routes[route.pattern] = openapitest.Route{Role: string(cmp.Or(route.needs, "any"))}
 	}
-	for path, operations := range document.Paths {
-		for method := range operations {
-			t.Errorf("%s %s is described, and is no route", method, path)
-		}
-	}
-	for _, ref := range regexp.MustCompile(`#/components/(\w+)/(\w+)`).FindAllStringSubmatch(content, -1) {
-		if document.Components[ref[1]][ref[2]] == nil {
-			t.Errorf("there is no %s", ref[0])
-		}
-	}
+	openapitest.Check(t, openAPIFile, "node", routes)
 }
 
 func TestOpenAPISchemasAreTheGoTypes(t *testing.T) {
@@ -128,6 +94,15 @@ func properties(of reflect.Type) (lines []string) {
 			lines = append(lines, cmp.Or(name, field.Name)+": "+schemaOf(field.Type))
 		}
 	}
+	// A field hides an embedded one of its name, which comes before it.
+	seen := map[string]bool{}
+	for i, line := range slices.Backward(lines) {
+		name, _, _ := strings.Cut(line, ":")
+		if seen[name] {
+			lines = slices.Delete(lines, i, i+1)
+		}
+		seen[name] = true
+	}
 	return lines
 }
 
@@ -140,6 +115,8 @@ func schemaOf(of reflect.Type) string {
 	switch value := reflect.Zero(of); {
 	case of.Kind() == reflect.Pointer:
 		return schemaOf(of.Elem())
+	case of == reflect.TypeFor[json.RawMessage]():
+		return "{}"
 	case of == reflect.TypeFor[time.Time]():
 		return "{type: string, format: date-time}"
 	case of == reflect.TypeFor[task.Command]():
