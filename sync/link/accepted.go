@@ -30,6 +30,9 @@ type pendingCommand struct {
 	Message message.Message `json:"message"` // its Data is nil if it needs none
 	Signer  string          `json:"signer"`
 	Key     message.Key     `json:"key"`
+	Later   postponement    `json:"later,omitzero"`
+	// Deployment is the one that it is a part of, if no operator has sent it.
+	Deployment string `json:"deployment,omitempty"`
 }
 
 func (c pendingCommand) opened() *message.Opened {
@@ -54,7 +57,7 @@ func (l *Link) accept(c Command, needsData bool) {
 	if len(l.pendingCommands()) >= maxAccepted {
 		return // the hub sends it again, and lets decisions, cancels and recalls pass it
 	}
-	stored := pendingCommand{Message: c.Message, Signer: c.Signer, Key: l.Keys.Roster().KeyOf(c.Signer)}
+	stored := pendingCommand{Message: c.Message, Signer: c.Signer, Key: l.Keys.Roster().KeyOf(c.Signer), Deployment: c.Deployment}
 	if !needsData {
 		stored.Message.Data = nil
 	}
@@ -106,11 +109,12 @@ func (l *Link) withdraw(cancel Command) error {
 
 // work carries out accepted commands, oldest first, as their data arrives.
 func (l *Link) work(ctx context.Context) {
+	later := postponed{}
 	for ctx.Err() == nil {
-		queued := l.queued.Next()
+		queued, contact := l.queued.Next(), l.changed.Next()
 		var again <-chan time.Time
 		for _, c := range l.pendingCommands() {
-			l.tryPending(ctx, c)
+			l.tryPending(ctx, c, later)
 		}
 		l.starting.Lock()
 		left := l.pendingCommands()
@@ -121,16 +125,21 @@ func (l *Link) work(ctx context.Context) {
 			again = time.After(time.Minute) // one may expire, and a new day brings a new allowance
 			l.markUrgent()
 		}
+		if !later.keep(left) {
+			contact = nil
+		}
 		select {
 		case <-queued:
+		case <-contact:
 		case <-again:
 		case <-ctx.Done():
 		}
 	}
 }
 
-func (l *Link) tryPending(ctx context.Context, stored pendingCommand) {
+func (l *Link) tryPending(ctx context.Context, stored pendingCommand, later postponed) {
 	c := l.command(stored.opened())
+	c.Retries, c.Deployment = stored.Later.Count, stored.Deployment
 	l.starting.Lock()
 	unlock := sync.OnceFunc(l.starting.Unlock)
 	defer unlock()
@@ -141,7 +150,7 @@ func (l *Link) tryPending(ctx context.Context, stored pendingCommand) {
 	switch {
 	case ctx.Err() != nil, l.answered(c.ID).State.Final():
 		return
-	case err == nil && (l.mustWait(c.Message) || c.Data != nil && l.blobs.size(*c.Data) < c.Data.Size):
+	case err == nil && (later.holds(l, stored) || l.mustWait(c.Message) || c.Data != nil && l.blobs.size(*c.Data) < c.Data.Size):
 		return
 	}
 	l.begun = c.ID
@@ -167,7 +176,10 @@ func (l *Link) tryPending(ctx context.Context, stored pendingCommand) {
 	} else if err == nil {
 		result, err = l.host.Obey(ctx, c)
 	}
-	if ctx.Err() == nil {
+	if ctx.Err() == nil && errors.Is(err, ErrLater) {
+		unlock()
+		later.add(l, stored, err)
+	} else if ctx.Err() == nil {
 		l.storeResult(c, result, err)
 	}
 }

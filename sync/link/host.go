@@ -49,6 +49,10 @@ type Activity struct {
 type Command struct {
 	*message.Opened
 	Content io.Reader // its data, whole and checked
+	// Retries counts the tries that have ended with ErrLater.
+	Retries int
+	// Deployment is the one that it is a part of, if no operator has sent it.
+	Deployment string
 	// Done marks it as carried out, in the transaction that does so.
 	Done func(*audit.Tx) error
 	// DoneWith is Done for a command that has a result.

@@ -22,6 +22,8 @@ func (l *Link) mustWait(m message.Message) bool {
 func needs(later, earlier message.Message) bool {
 	var push message.Push
 	switch {
+	case later.Kind == message.KindApply:
+		return earlier.Kind == message.KindApply
 	case later.Kind != message.KindDispatch && later.Kind != message.KindPush:
 		return false
 	case earlier.Kind == message.KindApply:

@@ -33,7 +33,7 @@ func explainWaits(l *Link, pending []pendingCommand) {
 }
 
 func whyWaiting(l *Link, c pendingCommand, earlier []pendingCommand) report.Answer {
-	answer, data, daily := report.Answer{State: report.Accepted}, c.Message.Data, l.host.Settings().PushDaily
+	answer, data, daily := report.Answer{State: report.Accepted, Reason: c.Later.Reason}, c.Message.Data, l.host.Settings().PushDaily
 	if c.Message.Kind == message.KindPush && data != nil && l.blobs.size(*data) < data.Size && l.pushedToday(0) >= daily {
 		l.mu.Lock()
 		answer.Resumes = time.Unix((l.state.PushDay+1)*secondsInDay, 0).UTC()
