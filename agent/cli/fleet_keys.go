@@ -109,8 +109,9 @@ func addKeyCommand() *cobra.Command {
 		if err := cmp.Or(checkOperator(added.Name), added.Key.UnmarshalText([]byte(args[1]))); err != nil {
 			return err
 		}
+		known := []string{string(message.RoleDispatch), string(message.RoleApprove), string(message.RoleDiagnose)}
 		for _, role := range roles {
-			if known := []string{string(message.RoleDispatch), string(message.RoleApprove)}; !slices.Contains(known, strings.ToLower(role)) {
+			if !slices.Contains(known, strings.ToLower(role)) {
 				return fmt.Errorf("unknown role %q (%s)", role, text.Hint(role, known))
 			}
 			added.Roles = append(added.Roles, message.Role(strings.ToLower(role)))
@@ -122,7 +123,7 @@ func addKeyCommand() *cobra.Command {
 			return withOperator(operators, added, replace)
 		})
 	})
-	cmd.Flags().StringSliceVar(&roles, "role", nil, "dispatch, approve or both (default: those they have, or else approve)")
+	cmd.Flags().StringSliceVar(&roles, "role", nil, "any of dispatch, approve and diagnose (default: those they have, or else approve)")
 	cmd.Flags().BoolVar(&browser, "browser", false, "the key is in a browser, as the console shows it")
 	cmd.Flags().BoolVar(&replace, "replace", false, "revoke the key that has this name, and put this one in its place")
 	return cmd

@@ -59,6 +59,8 @@ func (cs *Commands) Post(signed []byte) (view.Command, error) {
 		return view.Command{}, invalid("%s is not the address of a node in the fleet (see hutch fleet nodes)", address)
 	case n.Waiting >= maxWaiting:
 		return view.Command{}, invalid("%d commands wait for %s already", n.Waiting, n.Name)
+	case !n.Encrypts && (o.Kind.IsInquiry() || o.Kind == message.KindRunSchedule):
+		return view.Command{}, invalid("%s runs the first release, which has no command %s (upgrade hutch on it)", n.Name, o.Kind)
 	case !n.Encrypts && o.Signer == message.Admin && !roster.KeyOf(message.Admin).Equal(cs.keys.Founder()):
 		return view.Command{}, invalid("%s runs the first release, which knows only the first admin's key (upgrade hutch on it)", n.Name)
 	}
@@ -139,6 +141,9 @@ func (cs *Commands) takeAnswer(tx *bolt.Tx, m *member, part report.Part, content
 	r, err := commandTable.get(tx, keyOf(part.ID, m.Address()))
 	if err != nil || part.Seq < r.Seq || part.ID == "" || !decodes(content, &answer) {
 		return err
+	}
+	if answer.Kind.IsInquiry() && answer.Result == nil {
+		answer.Result = r.Value.Result // a node drops a result that the hub has, and may repeat the answer without it
 	}
 	r.Seq, r.Value.ID, r.Value.Node, r.Value.Answer = part.Seq, part.ID, m.Name, answer
 	r.Value.Unsent = false
@@ -221,9 +226,15 @@ func (cs *Commands) dropExpired(address string, now time.Time) error {
 	})
 }
 
-// List returns those that have no final answer, or all.
+// List returns those that have no final answer, or all. It leaves out the results of inquiries, which are large.
 func (cs *Commands) List(f Filter) (view.Page[view.Command], error) {
-	return list(cs.db, commandTable, f, func(_ *bolt.Tx, r *row[view.Command]) (view.Command, bool) { return r.Value, true })
+	return list(cs.db, commandTable, f, func(_ *bolt.Tx, r *row[view.Command]) (view.Command, bool) {
+		shown := r.Value
+		if shown.Kind.IsInquiry() {
+			shown.Result = nil
+		}
+		return shown, true
+	})
 }
 
 // Paused returns the latest commands that their nodes have put off.

@@ -162,14 +162,14 @@ func (ds *deliveries) sendUnsent(address string, d *delivery) {
 }
 
 // inFlight returns the numbers of the commands whose turn it is. That is the first, but a recall holds up nothing, as the node
-// may be as unable to answer it as its target. Once the first is overdue, recalls and the next decision or cancel pass it.
+// may be as unable to answer it as its target. Once the first is overdue, recalls and the next decision, cancel or diagnosis pass it.
 func inFlight(tx *bolt.Tx, address string, overdue []uint64) (numbers []uint64) {
 	const mostRecalls = 8
 	var recalls int
 	var hasFirst, hasUrgent bool
 	for key, signed := range withPrefix(tx, queues, address+"\n") {
 		number, kind := binary.BigEndian.Uint64(key), message.KindOf(signed)
-		isUrgent := kind == message.KindDecide || kind == message.KindCancel
+		isUrgent := kind == message.KindDecide || kind == message.KindCancel || kind.OnlyReads()
 		switch {
 		case kind == message.KindRecall:
 			if recalls++; recalls <= mostRecalls {

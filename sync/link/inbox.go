@@ -152,6 +152,8 @@ func (l *Link) takeCommand(ctx context.Context, o *message.Opened) error {
 		if errors.Is(err, message.Expired) {
 			return err
 		}
+	case o.Kind.IsInquiry():
+		l.inquiries.start(ctx, l, c)
 	case needsData && o.Data != nil && len(o.Bytes) == 0, slices.Contains(longKinds, o.Kind):
 		l.accept(c, needsData)
 	default:

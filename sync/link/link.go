@@ -60,6 +60,8 @@ type Link struct {
 	queued       notify.Signal // a command or its data has been stored
 	redial       notify.Signal
 
+	inquiries inquiries
+
 	sent map[string]progress // by outbox key; the session only
 
 	starting sync.Mutex // an accepted command is either started or withdrawn; taken before mu
@@ -140,6 +142,8 @@ func (l *Link) Run(ctx context.Context) {
 	var work sync.WaitGroup
 	defer work.Wait()
 	work.Go(func() { l.work(ctx) })
+	l.inquiries.refuseCutShort(ctx, l)
+	defer l.inquiries.wait()
 	for ctx.Err() == nil {
 		dialling, stop := context.WithCancel(ctx)
 		redial := l.redial.Next()

@@ -16,6 +16,12 @@ func takeBack(l *Link, recall Command) error {
 	if json.Unmarshal(recall.Body, &w) != nil || !w.Valid() || w.Command == recall.ID {
 		return errors.New("a recall must give the id, the kind and the signer of another command")
 	}
+	if begun := l.answered(w.Command); begun.State == report.Accepted && begun.Kind.IsInquiry() {
+		if err := l.Keys.Roster().Operator(recall.Signer).MayCancel(begun.Kind, begun.Signer); err != nil {
+			return err
+		}
+		return l.inquiries.stop(w.Command, recall.Principal())
+	}
 	l.starting.Lock()
 	defer l.starting.Unlock()
 	target := &message.Opened{Message: message.Message{Kind: w.Kind, ID: w.Command, Expires: recall.Expires}, Signer: w.Signer}

@@ -40,6 +40,10 @@ func (k Kind) Role() Role {
 	switch k {
 	case KindDispatch, KindCancel, KindRewind, KindUnschedule, KindRecall:
 		return RoleDispatch
+	case KindExec, KindRunSchedule:
+		return RoleDispatch
+	case KindDoctor, KindJournal, KindConfig, KindInventory:
+		return RoleDiagnose
 	case KindDecide:
 		return RoleApprove
 	case KindPower, KindApply, KindPush, KindRekey, KindBroker:

@@ -13,6 +13,7 @@ type Role string
 const (
 	RoleDispatch Role = "dispatch"
 	RoleApprove  Role = "approve"
+	RoleDiagnose Role = "diagnose"
 	RoleAdmin    Role = "admin"
 )
 
