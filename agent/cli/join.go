@@ -39,7 +39,8 @@ func joinCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&request.Name, "name", "", "with a counted token: the node's name, which starts with the token's and a dash")
 	flags.StringSliceVar(&request.Allows, "allow", nil,
-		"apply: the admin may configure this node, as its owner can; push: and send it images and models; browser: obey keys in browsers")
+		"apply: the admin may configure this node, as its owner can; push: and send it images and models; "+
+			"upgrade: and replace hutch itself; browser: obey keys in browsers")
 	flags.BoolVar(&request.Replace, "replace", false, "enrol anew, though the node is in a fleet")
 	flags.Var(&request.Wait, "wait", "how long to wait for the hub")
 	return reach.add(cmd, "the node's")

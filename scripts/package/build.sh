@@ -34,6 +34,7 @@ stage() {
 	install -D "bin/$arch/hutch" "$1/bin/hutch"
 	mkdir -p "$1/$lib/images" "$1"/share/{doc/hutch,man/man1,bash-completion/completions,zsh/vendor-completions,fish/vendor_completions.d}
 	find "$lib" -mindepth 1 -maxdepth 1 ! -name images -exec cp -RL -t "$1/$lib" {} +
+	echo "$version" >"$1/$lib/version"
 	[ ! -e "$lib/kernel-small" ] || rm -rf "$1/$lib"/{kernel,modules}
 	for name in "${images[@]}"; do
 		file=$(sed -E 's/.*"digest":"sha256:([0-9a-f]+)".*/\1.erofs/' "$lib/images/$name.json")

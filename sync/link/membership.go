@@ -64,6 +64,7 @@ func ParseToken(word string) (t Token, err error) {
 const (
 	AllowApply   = "apply"
 	AllowPush    = "push"
+	AllowUpgrade = "upgrade"
 	AllowBrowser = "browser"
 )
 
@@ -91,7 +92,7 @@ func (t Token) Enrol(name, logKey string, allows []string) (*Membership, error) 
 		return nil, fmt.Errorf("the token is damaged: %w (get another with hutch hub invite)", err)
 	}
 	for _, allow := range allows {
-		if known := []string{AllowApply, AllowPush, AllowBrowser}; !slices.Contains(known, allow) {
+		if known := []string{AllowApply, AllowPush, AllowUpgrade, AllowBrowser}; !slices.Contains(known, allow) {
 			return nil, fmt.Errorf("a node cannot allow %q (%s)", text.Clip(allow, 40), text.Hint(allow, known))
 		}
 	}

@@ -48,15 +48,20 @@ func (c *Client) Stage(ctx context.Context, write func(io.Writer) error) (Data, 
 		_, err = file.ReadAt(data.inline, 0)
 		return data, err
 	}
-	path := fmt.Sprintf("/blobs/%s?size=%d", data.SHA256, size)
+	return data, c.upload(ctx, *data.Blob, file)
+}
+
+// upload gives the hub a blob, unless it has that. An upload that was cut off goes on.
+func (c *Client) upload(ctx context.Context, blob message.Blob, content io.ReaderAt) error {
+	path := fmt.Sprintf("/blobs/%s?size=%d", blob.SHA256, blob.Size)
 	held, err := Get[int64](ctx, c, path)
-	if err == nil && held < size {
-		err = c.API.Upload(ctx, http.MethodPut, fmt.Sprint(path, "&offset=", held), nil, func(w io.Writer) error {
-			_, err := io.Copy(w, io.NewSectionReader(file, held, size-held))
-			return err
-		}, nil)
+	if err != nil || held >= blob.Size {
+		return err
 	}
-	return data, err
+	return c.API.Upload(ctx, http.MethodPut, fmt.Sprint(path, "&offset=", held), nil, func(w io.Writer) error {
+		_, err := io.Copy(w, io.NewSectionReader(content, held, blob.Size-held))
+		return err
+	}, nil)
 }
 
 // Send signs a command for the node at an address. A nil error means that the hub has it on disk.
