@@ -1479,6 +1479,8 @@ components:
         created: {type: string, format: date-time}
         ended: {type: string, format: date-time}
         outputs: {type: integer}
+        result: {}
+        result_error: {type: string}
         dropped: {type: boolean}
         refusals: {type: array, items: {type: object, properties: {grant: {$ref: "#/components/schemas/Grant"}, policy: {type: boolean}}}}
         version: {type: string}
@@ -1742,5 +1744,7 @@ components:
         created: {type: string, format: date-time}
         ended: {type: string, format: date-time}
         outputs: {type: integer}
+        result: {}
+        result_error: {type: string}
         dropped: {type: boolean}
         refusals: {type: array, items: {type: object, properties: {grant: {$ref: "#/components/schemas/Grant"}, policy: {type: boolean}}}}

@@ -17,11 +17,26 @@ import (
 	"github.com/hutch/hutch/sync/view"
 )
 
+// ending is what a command does with a task that has ended, beside exiting as it did.
+type ending struct {
+	out  string // the folder for its outputs
+	json bool   // print the task, and so keep its own output off standard output
+}
+
+// openConsole opens one that suits the ending.
+func (e ending) openConsole(terminal api.Terminal) *console {
+	c := openConsole(terminal)
+	if e.json {
+		c.outputs[api.Stdout] = &output{file: os.Stderr, terminal: isTerminal(os.Stderr)}
+	}
+	return c
+}
+
 // attach follows a task that this command started, asks about its writes, and exits as it does.
-func attach(ctx context.Context, node *api.Client, id string, terminal api.Terminal, out string) error {
+func attach(ctx context.Context, node *api.Client, id string, terminal api.Terminal, end ending) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	c := openConsole(terminal)
+	c := end.openConsole(terminal)
 	defer c.close()
 	if terminal.Stdin {
 		go func() {
@@ -64,7 +79,7 @@ func attach(ctx context.Context, node *api.Client, id string, terminal api.Termi
 	if err != nil {
 		return err
 	}
-	return finishTask(ctx, node, ended, out)
+	return finishTask(ctx, node, ended, end)
 }
 
 // follow returns the task as its events leave it.
@@ -89,9 +104,12 @@ func follow(ctx context.Context, node *api.Client, id, query string, visit func(
 }
 
 // finishTask fetches the outputs of a task that has ended, tells what is worth knowing, and returns its code.
-func finishTask(ctx context.Context, node *api.Client, ended api.Task, out string) error {
+func finishTask(ctx context.Context, node *api.Client, ended api.Task, end ending) error {
 	if !ended.State.Ended() || ended.ExitCode == nil {
 		return fmt.Errorf("task %s is %s; it goes on when the node is back (hutch logs -f %[1]s)", ended.ID, ended.State)
+	}
+	if err := (&printer{end.json}).print(ended, func() {}); err != nil {
+		return err
 	}
 	printRefusals(os.Stderr, ended.Refusals)
 	if ended.Reason != "" {
@@ -101,13 +119,13 @@ func finishTask(ctx context.Context, node *api.Client, ended api.Task, out strin
 	if fleetOf(ctx) != nil {
 		fetch = fmt.Sprintf("hutch fleet wait %s --out .", ended.ID)
 	}
-	if out == "" && ended.Outputs > 0 {
+	if end.out == "" && ended.Outputs > 0 {
 		say("get its outputs with: %s", fetch)
-	} else if out != "" {
+	} else if end.out != "" {
 		files, err := node.Open(ctx, http.MethodGet, api.Path("/tasks/%s/outputs", ended.ID), nil, nil)
 		if err == nil {
 			defer files.Close()
-			err = transfer.Unpack(files, out, ".", sayLine)
+			err = transfer.Unpack(files, end.out, ".", sayLine)
 		}
 		if err != nil {
 			return fmt.Errorf("outputs: %w (they are still there: %s)", err, fetch)

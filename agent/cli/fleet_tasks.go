@@ -83,9 +83,9 @@ func fleetRunCommand() *cobra.Command {
 			}
 		}
 		if len(sent) == 1 && !choice.All {
-			return attach(ctx, c.API, sent[0].ID, api.Terminal{}, out)
+			return attach(ctx, c.API, sent[0].ID, api.Terminal{}, ending{out, sender.json})
 		}
-		return followRuns(ctx, c, sent, out)
+		return followRuns(ctx, c, sent, ending{out, sender.json})
 	})
 	cmd.Flags().BoolVarP(&detach, "detach", "d", false, "print each task's id, and leave it running")
 	cmd.Flags().StringVar(&out, "out", "", "copy /out into this folder at the end; with several nodes, into a folder for each")
@@ -153,20 +153,20 @@ func stageTask(ctx context.Context, c *operator.Client, spec *task.Spec) (messag
 }
 
 // followRuns shows each task's output in turn, and exits with the highest of their codes.
-func followRuns(ctx context.Context, c *operator.Client, sent []view.Command, out string) error {
-	screen := openConsole(api.Terminal{})
+func followRuns(ctx context.Context, c *operator.Client, sent []view.Command, end ending) error {
+	screen := end.openConsole(api.Terminal{})
 	defer screen.close()
 	var worst exit
 	for _, command := range sent {
 		say("%s, task %s:", command.Node, command.ID)
 		ended, err := follow(ctx, c.API, command.ID, "follow=1&log=1", screen.show)
 		folder := ""
-		if out != "" && err == nil {
-			folder = filepath.Join(out, command.Node)
+		if end.out != "" && err == nil {
+			folder = filepath.Join(end.out, command.Node)
 			err = message.CheckName(command.Node)
 		}
 		if err == nil {
-			err = finishTask(ctx, c.API, ended, folder)
+			err = finishTask(ctx, c.API, ended, ending{folder, end.json})
 		}
 		var code exit
 		if !errors.As(err, &code) {

@@ -18,7 +18,7 @@ import (
 type runFlags struct {
 	taskFlags
 	api.Terminal
-	out    string
+	ending
 	detach bool
 }
 
@@ -36,6 +36,7 @@ func runCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.BoolVarP(&f.detach, "detach", "d", false, "print the task's id, and leave it running")
 	flags.StringVar(&f.out, "out", "", "copy /out into this folder at the end")
+	flags.BoolVar(&f.json, "json", false, "print the task with its result at the end, and send its own output to standard error")
 	terminalFlags(flags, &f.Terminal)
 	f.addTo(cmd)
 	return cmd
@@ -72,6 +73,9 @@ func (f *runFlags) run(ctx context.Context, node *api.Client, spec *task.Spec) e
 	if err != nil {
 		return err
 	}
+	if f.json && (f.detach || spec.Scheduled()) {
+		return (&printer{json: true}).print(started, nil)
+	}
 	if f.detach {
 		fmt.Println(started.ID)
 		return nil
@@ -80,5 +84,5 @@ func (f *runFlags) run(ctx context.Context, node *api.Client, spec *task.Spec) e
 		fmt.Printf("%s runs every %v, first as task %s (see hutch schedule ls)\n", text.Line(spec.Name), spec.Every, started.ID)
 		return nil
 	}
-	return attach(ctx, node, started.ID, f.Terminal, f.out)
+	return attach(ctx, node, started.ID, f.Terminal, f.ending)
 }

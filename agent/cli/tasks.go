@@ -105,6 +105,7 @@ func showCommand() *cobra.Command {
 		for i, step := range t.Steps {
 			rows = append(rows, []string{fmt.Sprint("Step ", i+1), fmt.Sprintf("%s: %s (exit code %s)", step.Name, step.State, exitCode(step.ExitCode))})
 		}
+		rows = append(rows, []string{"Result", cmp.Or(string(t.Result), t.ResultError)})
 		table(withValues(rows)...)
 		printRefusals(os.Stdout, t.Refusals)
 	})
@@ -132,15 +133,16 @@ func logsCommand() *cobra.Command {
 }
 
 func waitCommand() *cobra.Command {
-	var out string
+	var end ending
 	cmd := command("wait ID", "Wait for a task to end, and exit with its code", 1, 1, func(ctx context.Context, node *api.Client, args []string) error {
 		ended, err := follow(ctx, node, args[0], "follow=1", func(api.Event) error { return nil })
 		if err != nil {
 			return err
 		}
-		return finishTask(ctx, node, ended, out)
+		return finishTask(ctx, node, ended, end)
 	})
-	cmd.Flags().StringVar(&out, "out", "", "copy /out into this folder")
+	cmd.Flags().StringVar(&end.out, "out", "", "copy /out into this folder")
+	cmd.Flags().BoolVar(&end.json, "json", false, "print the task with its result")
 	return cmd
 }
 
@@ -165,7 +167,7 @@ func execCommand() *cobra.Command {
 		if err := node.Call(ctx, http.MethodPost, api.Path("/tasks/%s/fork", task.ID), api.Restore{Exec: &request}, &fork); err != nil {
 			return err
 		}
-		return attach(ctx, node, fork.Task.ID, terminal, "")
+		return attach(ctx, node, fork.Task.ID, terminal, ending{})
 	})
 	terminalFlags(cmd.Flags(), &terminal)
 	return cmd

@@ -249,21 +249,30 @@ type destroyRequest struct {
 	Withdraw bool `json:"withdraw,omitempty" jsonschema:"also withdraw the proposals that have not been sent"`
 }
 
-func (s *server) destroy(ctx context.Context, in destroyRequest) (proposals, error) {
+type destroyed struct {
+	proposals
+	// Result is text, since the protocol's library would round large numbers.
+	Result      string `json:"result,omitempty" jsonschema:"the JSON that was in /out/result.json, as text"`
+	ResultError string `json:"result_error,omitempty"`
+}
+
+func (s *server) destroy(ctx context.Context, in destroyRequest) (destroyed, error) {
 	box, err := s.find(in.Sandbox)
 	if err != nil {
-		return proposals{}, err
+		return destroyed{}, err
 	}
 	end := s.node.End
 	if in.Withdraw {
 		end = s.node.Cancel
 	}
-	if _, err := end(ctx, box.id); err != nil {
-		return proposals{}, err
+	ended, err := end(ctx, box.id)
+	if err != nil {
+		return destroyed{}, err
 	}
 	box.mu.Lock()
 	box.destroyed = true
 	box.mu.Unlock()
 	box.dropCommands()
-	return s.listProposals(ctx, in.inSandbox)
+	made, err := s.listProposals(ctx, in.inSandbox)
+	return destroyed{made, string(ended.Result), ended.ResultError}, err
 }

@@ -89,5 +89,6 @@ func (s *server) addTools(to *sdk.Server) {
 	tool(to, "rewind", changes, s.rewind,
 		"Take the sandbox back to a checkpoint. Later checkpoints and running commands are dropped. Writes that were sent stay done.")
 	tool(to, "list_proposals", reads, s.listProposals, "List the writes that the sandbox has proposed, and what came of each.")
-	tool(to, "destroy_sandbox", changes, s.destroy, "End the sandbox. Its proposals can still be approved, unless you withdraw them.")
+	tool(to, "destroy_sandbox", changes, s.destroy,
+		"End the sandbox, and return its /out/result.json. Its proposals can still be approved, unless you withdraw them.")
 }

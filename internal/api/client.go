@@ -94,7 +94,7 @@ func (c *Client) Open(ctx context.Context, method, path string, in any, write fu
 		return answer, nil
 	}
 	defer answer.Close()
-	failure := &Error{Message: "the node answered " + reply.Status + " (is it an older hutch? hutch stop ends it)"}
+	failure := &Error{Message: "the node answered " + reply.Status + " (is it an older hutch? hutch stop ends it)", Status: reply.StatusCode}
 	_ = json.NewDecoder(reply.Body).Decode(failure)
 	return nil, failure
 }

@@ -3,6 +3,7 @@ package api
 
 import (
 	"crypto/x509"
+	"encoding/json"
 	"time"
 
 	"github.com/hutch/hutch/internal/grant"
@@ -60,6 +61,9 @@ type Task struct {
 	Ended       time.Time  `json:"ended,omitzero"`
 
 	Outputs int `json:"outputs"` // entries collected from /out
+	// Result is what was in /out/result.json when it ended. ResultError says why a file that was there is not shown.
+	Result      json.RawMessage `json:"result,omitempty"`
+	ResultError string          `json:"result_error,omitempty"`
 	// Dropped is set once the node has removed its log and outputs for want of space, before its hub had them.
 	Dropped  bool      `json:"dropped,omitempty"`
 	Refusals []Refusal `json:"refusals,omitempty"`
@@ -206,6 +210,7 @@ type Disk struct {
 type Error struct {
 	Message string `json:"error"`
 	Code    string `json:"code,omitempty"`
+	Status  int    `json:"-"` // as a client got it; 0 within a stream
 }
 
 func (e *Error) Error() string { return e.Message }

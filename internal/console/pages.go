@@ -1,7 +1,9 @@
 package console
 
 import (
+	"bytes"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -117,9 +119,12 @@ func (c *call) task() (any, error) {
 	}
 	records, err := c.Backend.Audit(task.Task.Node, audit.Query{Task: task.Task.ID, Before: before, Limit: PageSize})
 	steerable := task.Enrolment == "" || strings.HasPrefix(task.Task.Owner, "fleet:") // a node keeps its owner's tasks from the fleet
+	var result bytes.Buffer
+	_ = json.Indent(&result, task.Task.Result, "", "  ") // it fails only if there is none
 	return struct {
 		Task
+		Result  string       `json:"result_text,omitempty"` // as text, since a browser would round its large numbers
 		Records Page[Record] `json:"records"`
 		MayAct  bool         `json:"may_act"`
-	}{task, records, steerable && c.person.MaySteer(task.Task)}, err
+	}{task, result.String(), records, steerable && c.person.MaySteer(task.Task)}, err
 }

@@ -46,7 +46,7 @@ func (f *Feed) Follow(ctx context.Context, id string, watch Watch, emit func(api
 	for {
 		taskChanged := f.Tasks.Changed()
 		// The state is read first, so that all output from before the end is in the log.
-		task := h.Snapshot().Task
+		task := f.Tasks.Shown(new(h.Snapshot()))
 		var logChanged <-chan struct{}
 		if watch.Log {
 			if logChanged, err = follower.Read(func(record channel.Record) error { return emit(Of(record)) }); err != nil {

@@ -115,7 +115,7 @@ func (b *backend) Task(ref console.Ref) (console.Task, error) {
 		return console.Task{}, err
 	}
 	checkpoints, err := b.parts.Tasks.Checkpoints(task.ID)
-	return console.Task{Task: task, Checkpoints: checkpoints}, err
+	return console.Task{Task: b.parts.Tasks.WithResult(task), Checkpoints: checkpoints}, err
 }
 
 func (b *backend) Log(ctx context.Context, ref console.Ref, follow bool, emit func(api.Event) error) error {

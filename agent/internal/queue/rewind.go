@@ -93,7 +93,7 @@ func (q *Queue) Rewind(
 		r.State, r.Reason, r.ExitCode, r.Ended, r.Outputs, r.Refusals = api.Queued, "", nil, time.Time{}, 0, nil
 		r.Attempt, r.Chosen, r.WaitingFor, r.Terminal = r.Attempt+1, info.Number, nil, api.Terminal{}
 		r.ResumeAt, r.Outlives, r.Restored = &info.Number, orphaned, restored
-		r.Usage = taskstore.Usage{}
+		r.Usage, r.ResultAt, r.ResultError = taskstore.Usage{}, nil, ""
 		r.ResetSteps(at)
 	}, func(tx *audit.Tx, _ *taskstore.Record) error {
 		if along == nil {

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/agent/internal/taskstore"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/archive"
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/units"
@@ -48,7 +50,14 @@ func (rn *Runner) collect(ctx context.Context, h *taskstore.Handle, guest *chann
 		return fmt.Errorf("collect /out: %w", err)
 	}
 	defer file.Discard()
-	dropped, done := leftOut(h, channel.OutDir)
+	say, done := leftOut(h, channel.OutDir)
+	var resultLeftOut error
+	dropped := func(name, why string) {
+		if path.Clean(name) == api.ResultFile {
+			resultLeftOut = errors.New(why)
+		}
+		say(name, why)
+	}
 	files := channel.Files{Path: channel.OutDir, Contents: true}
 	sum := durable.NewSummer()
 	kept, err := Fetch(ctx, guest, files, space.MeteredWriter(io.MultiWriter(file, sum), meter), rn.Config.OrDefault().Limits.Out, dropped)
@@ -59,7 +68,15 @@ func (rn *Runner) collect(ctx context.Context, h *taskstore.Handle, guest *chann
 	if err != nil {
 		return fmt.Errorf("collect /out: %w", cmp.Or(context.Cause(ctx), err))
 	}
-	h.Note(func(stored *taskstore.Record) { stored.Outputs, stored.OutputsSum = kept, sum.Checksum() })
+	result, err := rn.Tasks.FindResult(h.ID)
+	resultError := ""
+	if cause := cmp.Or(err, resultLeftOut); result == nil && cause != nil {
+		resultError = api.NoResult(cause)
+		h.Say("%s", resultError)
+	}
+	h.Note(func(stored *taskstore.Record) {
+		stored.Outputs, stored.OutputsSum, stored.ResultAt, stored.ResultError = kept, sum.Checksum(), result, resultError
+	})
 	return nil
 }
 

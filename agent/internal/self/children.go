@@ -46,7 +46,7 @@ func (c *call) child() (any, error) {
 	if c.HTTP.URL.Query().Has("wait") {
 		err = c.await(h)
 	}
-	return h.Snapshot().Task, err
+	return c.Tasks.Shown(new(h.Snapshot())), err
 }
 
 // await lets the VM be parked until a child ends. A child that has no VM may need this one's
@@ -93,7 +93,7 @@ func (c *call) cancelChild() (any, error) {
 	case <-c.ctx.Done():
 		err = context.Cause(c.ctx)
 	}
-	return h.Snapshot().Task, err
+	return c.Tasks.Shown(new(h.Snapshot())), err
 }
 
 // childOutput sends one of a child's streams as far as it goes, or a tar of its /out.

@@ -17,7 +17,7 @@ func (h taskHandlers) routes() []route {
 	return []route{
 		{"POST /v1/tasks", roleRun, h.submit},
 		{"GET /v1/tasks", anyRole, h.list},
-		{"GET /v1/tasks/{task}", anyRole, h.seen(func(_ *call, task api.Task) (any, error) { return task, nil })},
+		{"GET /v1/tasks/{task}", anyRole, h.seen(func(_ *call, task api.Task) (any, error) { return h.Tasks.WithResult(task), nil })},
 		{"GET /v1/tasks/{task}/events", anyRole, h.seen(h.events)},
 		{"GET /v1/tasks/{task}/outputs", anyRole, h.seen(h.outputs)},
 		{"GET /v1/tasks/{task}/checkpoints", anyRole, h.seen(h.checkpoints)},
@@ -84,7 +84,13 @@ func (h taskHandlers) submit(c *call) (any, error) {
 	return h.Queue.Submit(c.Context(), c.Principal, submission, c.body)
 }
 
-func (h taskHandlers) list(c *call) (any, error) { return h.Tasks.List(c.sees, c.last()) }
+func (h taskHandlers) list(c *call) (any, error) {
+	tasks, err := h.Tasks.List(c.sees, c.last())
+	if err != nil {
+		return nil, err
+	}
+	return nil, sendEach(c, tasks, h.Tasks.WithResult)
+}
 
 func (h taskHandlers) events(c *call, task api.Task) (any, error) {
 	// An attached client can make the task wait for it, so only the owner may attach.
@@ -97,7 +103,8 @@ func (h taskHandlers) checkpoints(c *call, task api.Task) (any, error) {
 }
 
 func (h taskHandlers) cancel(c *call, task api.Task) (any, error) {
-	return h.Queue.Cancel(c.Principal, task.ID)
+	ended, err := h.Queue.Cancel(c.Principal, task.ID)
+	return h.Tasks.WithResult(ended), err
 }
 
 func (h taskHandlers) prune(c *call, request api.Prune) (any, error) {
@@ -148,7 +155,11 @@ func (h taskHandlers) commitImage(c *call, task api.Task) (any, error) {
 }
 
 func (h taskHandlers) children(c *call, task api.Task) (any, error) {
-	return h.Tasks.Descendants(task.ID)
+	tasks, err := h.Tasks.Descendants(task.ID)
+	if err != nil {
+		return nil, err
+	}
+	return nil, sendEach(c, tasks, h.Tasks.WithResult)
 }
 
 func (h taskHandlers) proposals(c *call, task api.Task) (any, error) {
@@ -156,7 +167,8 @@ func (h taskHandlers) proposals(c *call, task api.Task) (any, error) {
 }
 
 func (h taskHandlers) dismiss(c *call, task api.Task) (any, error) {
-	return h.Queue.Dismiss(c.Principal, task.ID)
+	ended, err := h.Queue.Dismiss(c.Principal, task.ID)
+	return h.Tasks.WithResult(ended), err
 }
 
 func (h taskHandlers) takeCheckpoint(c *call, task api.Task) (any, error) {

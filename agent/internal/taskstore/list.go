@@ -139,6 +139,11 @@ func (s *Store) Report(id string) (Reported, error) {
 		r = live
 	}
 	reported := Reported{Task: r.Task, Attempt: r.Attempt}
+	if r.OwnerUID == FleetUID {
+		reported.Task = s.Shown(&r)
+	} else if r.ResultAt != nil {
+		reported.ResultError = "the result stays on the node, since the task was started there"
+	}
 	if r.OwnerUID != FleetUID || r.Dropped {
 		return reported, nil
 	}

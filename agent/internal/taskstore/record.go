@@ -37,6 +37,7 @@ type Record struct {
 
 	InputsSum  durable.Checksum `json:"inputs_sum,omitempty"`
 	OutputsSum durable.Checksum `json:"outputs_sum,omitempty"`
+	ResultAt   *ResultPlace     `json:"result_at,omitempty"`
 
 	Attempt     int                `json:"life,omitempty"`
 	Inherited   []api.EarlierWrite `json:"inherited,omitempty"`

@@ -1,5 +1,5 @@
 import { download, every, failure, get, live, refresh } from "./api.js";
-import { ask, badge, banner, card, facts, fill, h, link, pager } from "./dom.js";
+import { ask, badge, banner, card, facts, fill, h, link, pager, section } from "./dom.js";
 import { ago, bytes, joules } from "./format.js";
 import { log } from "./log.js";
 import { describe, earlier, event, where } from "./records.js";
@@ -50,6 +50,8 @@ function summary(page, act) {
         ["Energy", joules(t.joules)], ["Exit code", t.exit_code?.toString()]),
       h("ol.events", { "aria-label": "Steps" }, t.steps?.map((step, i) =>
         h("li", h("small", i + 1), h("div", h("bdi", step.name || "step")), step.exit_code > 0 && h("small", `exit code ${step.exit_code}`), badge(step.state))))),
+    t.result_error && banner("", t.result_error),
+    page.result_text && section("Result", h("pre", { tabindex: 0, "aria-label": "Result" }, page.result_text)),
   ];
 }
 

@@ -129,7 +129,10 @@ func (b backend) Tasks(filter console.Filter) (console.Page[api.Task], error) {
 		return console.Page[api.Task]{}, err
 	}
 	found, err := b.hub.Tasks.List(which)
-	return convert(found, func(t view.Task) api.Task { return t.Task.Task }), err
+	return convert(found, func(t view.Task) api.Task {
+		t.Result = nil // the list does not show it
+		return t.Task.Task
+	}), err
 }
 
 func (b backend) Task(ref console.Ref) (console.Task, error) {
