@@ -1,0 +1,53 @@
+package journal
+
+import (
+	"fmt"
+	"log"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"time"
+)
+
+const (
+	crashFile = "crash"
+	maxTrace  = 16 << 10 // the goroutine that failed comes first
+)
+
+// Capture gives the journal all that this process logs, and the trace of the crash that ended the one before.
+// Standard error gets what it would get anyway. The caller holds the lock of the state folder.
+func (j *Journal) Capture() {
+	log.SetFlags(0)
+	log.SetOutput(tee{j})
+	if err := j.catchCrashes(); err != nil {
+		j.Add(fmt.Sprint(slog.LevelWarn, " the trace of a crash would not be kept: ", err))
+	}
+}
+
+// tee is given one message at a time.
+type tee struct{ journal *Journal }
+
+func (t tee) Write(message []byte) (int, error) {
+	_, _ = fmt.Fprintf(os.Stderr, "%s %s", time.Now().Format("2006/01/02 15:04:05"), message) // it may be closed, or on a full disk
+	t.journal.Add(string(message))
+	return len(message), nil
+}
+
+// catchCrashes gives the runtime a file of its own, since a trace has neither a time nor a bound.
+func (j *Journal) catchCrashes() error {
+	path := filepath.Join(j.dir, crashFile)
+	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
+		trace, _ := readStart(path, 2*maxTrace)
+		j.add(Entry{info.ModTime(), fmt.Sprint(slog.LevelError, " the node crashed\n", trace)}, maxTrace)
+	}
+	if err := os.MkdirAll(j.dir, 0o700); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return debug.SetCrashOutput(file, debug.CrashOptions{})
+}
