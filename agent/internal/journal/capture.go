@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -49,5 +51,6 @@ func (j *Journal) catchCrashes() error {
 		return err
 	}
 	defer file.Close()
+	_ = unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, maxTrace) // so that it fits on a disk that has filled since
 	return debug.SetCrashOutput(file, debug.CrashOptions{})
 }
