@@ -478,6 +478,17 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/done"}
         default: {$ref: "#/components/responses/failed"}
+  /v1/schedules/{name}/run:
+    post:
+      operationId: runSchedule
+      summary: Start a run of a schedule now, as its owner or an admin
+      description: The next turn stays when it was. The status is 409 while an earlier run is going.
+      x-role: run
+      parameters:
+        - $ref: "#/components/parameters/name"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Task"}}}}
+        default: {$ref: "#/components/responses/failed"}
   /v1/models:
     get:
       operationId: listModels

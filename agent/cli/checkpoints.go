@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -80,13 +79,7 @@ func sayIfOutdated(ctx context.Context, node *api.Client, task api.Task) {
 	if !task.State.Ended() || node.Call(ctx, http.MethodGet, api.Path("/tasks/%s/checkpoints", task.ID), nil, &all) != nil {
 		return
 	}
-	for _, c := range slices.Backward(all) {
-		if c.Damage != "" {
-			continue
-		}
-		if !c.Final {
-			say("this is as of checkpoint %s (step %d): the task ran on after that, and its later changes were not saved", c.Name, c.Step)
-		}
-		return
+	if note := api.OutdatedNote(task, all); note != "" {
+		say("%s", note)
 	}
 }

@@ -51,7 +51,7 @@ func Main(args []string) int {
 	switch {
 	case err == nil, errors.As(err, &code):
 		return int(code)
-	case slices.Contains([]string{"run", "wait", "exec", "fleet run", "fleet wait"}, strings.TrimPrefix(command.CommandPath(), "hutch ")):
+	case slices.Contains([]string{"run", "wait", "exec", "fleet run", "fleet wait", "fleet exec"}, strings.TrimPrefix(command.CommandPath(), "hutch ")):
 		code = api.ExitHutch
 	default:
 		code = 1

@@ -24,6 +24,7 @@ func fleetCommand() *cobra.Command {
 		fleetRunCommand(), fleetPsCommand(), showCommand(), logsCommand(), waitCommand(), fleetCancelCommand(), fleetRewindCommand(),
 		fleetAuditCommand(), alarmCommand(), fleetScheduleCommand(), fleetPowerCommand(), applyCommand(), pushCommand(), fleetRotateCommand())
 	cmd.AddCommand(proposalCommands{fleet: true}.all()...)
+	cmd.AddCommand(diagnosisCommands()...)
 	flags := &hubFlags{life: units.Duration(7 * 24 * time.Hour)}
 	cmd.PersistentFlags().Var(&flags.life, "expire", "how long a command waits for a node that is away")
 	return flags.add(cmd)

@@ -36,7 +36,7 @@ func commandsCommand() *cobra.Command {
 		return errors.Join(err, out.print(outcomes, func() { listCommands(outcomes) }))
 	})
 	cmd := listingPages("commands", "List the commands that wait for their nodes, or what came of all", "/commands", listCommands)
-	cmd.AddCommand(out.flag(cancel))
+	cmd.AddCommand(out.flag(cancel), showCommandCommand())
 	return cmd
 }
 

@@ -44,7 +44,9 @@ func diagnosisCommands() []*cobra.Command {
 }
 
 // wholeSeconds rounds up, since 0 stands for the default.
-func wholeSeconds(d units.Duration) int64 { return int64((time.Duration(d) + time.Second - 1) / time.Second) }
+func wholeSeconds(d units.Duration) int64 {
+	return int64((time.Duration(d) + time.Second - 1) / time.Second)
+}
 
 // diagnosisResult is what a node says to an inquiry that only reads.
 type diagnosisResult interface {

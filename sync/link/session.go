@@ -48,6 +48,7 @@ func (s *session) run(ctx context.Context) error {
 	defer s.conn.Close()
 	s.update(func() { s.broker, s.problem = s.conn.URL, "" })
 	defer s.update(func() { s.broker = "" })
+	slog.Info("the node has reached its broker", "broker", s.conn.URL)
 	if err := s.subscribe(ctx); err != nil {
 		return err
 	}

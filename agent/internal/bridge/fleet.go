@@ -13,6 +13,7 @@ import (
 
 	"github.com/hutch/hutch/agent/internal/errkind"
 	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/agent/internal/secret"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/notify"
@@ -57,6 +58,7 @@ func (f *Fleet) start(member *link.Membership) (err error) {
 	if h.link, err = link.Open(f.parts.DB, member, h, f.parts.Home.Path("incoming")); err != nil {
 		return err
 	}
+	f.parts.Journal.HideWith(func() secret.Blanker { return h.subject().Blanker() })
 	f.parts.Schedules.SetDispatchers(h.link.MayDispatch)
 	ctx, cancel := context.WithCancel(f.ctx)
 	var running sync.WaitGroup

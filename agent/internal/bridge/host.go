@@ -31,7 +31,8 @@ type host struct {
 	version string
 	link    *link.Link // set before it runs
 	// rotated takes the place of the member's way to the broker, once a command has changed that.
-	rotated atomic.Pointer[link.Reach]
+	rotated  atomic.Pointer[link.Reach]
+	problems problemLog
 }
 
 // load counts the live tasks by state, and names those that were dispatched for someone to follow.
@@ -66,6 +67,7 @@ func (h *host) Status() report.Status {
 	for _, problem := range h.Health.Problems() {
 		status.Problems = append(status.Problems, text.Clip(problem, 300))
 	}
+	h.problems.note(status.Problems)
 	return status
 }
 

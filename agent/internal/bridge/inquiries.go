@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/diagnosis"
-	"github.com/hutch/hutch/agent/internal/secret"
 	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
@@ -17,9 +16,13 @@ import (
 	"github.com/hutch/hutch/sync/message"
 )
 
+func (h *host) subject() diagnosis.Subject {
+	return diagnosis.Subject{Parts: h.Parts, Broker: h.reach().Broker}
+}
+
 // inquire carries out a command that looks into the node. The link has audited it, and encrypts the result.
 func (h *host) inquire(ctx context.Context, c link.Command) (any, error) {
-	subject := diagnosis.Subject{Parts: h.Parts, Broker: h.reach().Broker}
+	subject := h.subject()
 	switch c.Kind {
 	case message.KindDoctor:
 		if _, err := decodeOptions[struct{}](c); err != nil {
@@ -99,18 +102,6 @@ func (h *host) runSchedule(ctx context.Context, c link.Command) error {
 		_, err = h.Schedules.RunNow(ctx, principal(c), target.Schedule, done)
 	}
 	return err
-}
-
-// blanker has what the journal must not hold.
-func (f *Fleet) blanker() secret.Blanker {
-	subject := diagnosis.Subject{Parts: f.parts}
-	f.mu.Lock()
-	h := f.host
-	f.mu.Unlock()
-	if h != nil {
-		subject.Broker = h.reach().Broker
-	}
-	return subject.Blanker()
 }
 
 // problemLog logs each of the node's problems as it comes and goes. The hub keeps only the present ones.

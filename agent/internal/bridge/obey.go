@@ -49,7 +49,12 @@ func (h *host) Screen(c link.Command) (needsData bool, err error) {
 }
 
 func (h *host) Obey(ctx context.Context, c link.Command) (result any, err error) {
+	if c.Kind.IsInquiry() {
+		return h.inquire(ctx, c)
+	}
 	switch c.Kind {
+	case message.KindRunSchedule:
+		return nil, h.runSchedule(ctx, c)
 	case message.KindDispatch:
 		return nil, h.dispatch(ctx, c)
 	case message.KindDecide:
@@ -75,11 +80,10 @@ func (h *host) Obey(ctx context.Context, c link.Command) (result any, err error)
 	if c.Kind == message.KindUnschedule {
 		return nil, h.Schedules.Remove(principal(c), target.Schedule, c.Done)
 	}
-	// The owner's tasks may be trusted with more than the policy allows, so they are not the fleet's to steer.
-	found, _, err := h.Tasks.Find(target.Task, func(owner uint32) bool { return owner == taskstore.FleetUID })
+	found, err := h.fleetTask(target.Task)
 	switch {
-	case err != nil || found.ID != target.Task:
-		return nil, fmt.Errorf("the node has no task %.40s from the fleet", target.Task)
+	case err != nil:
+		return nil, err
 	case c.Kind == message.KindCancel:
 		_, err = h.Queue.Cancel(principal(c), found.ID)
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/bridge"
+	"github.com/hutch/hutch/agent/internal/diagnosis"
 	"github.com/hutch/hutch/agent/internal/drivers"
 	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/agent/internal/nodeconsole"
@@ -22,7 +23,7 @@ import (
 )
 
 // Run serves until ctx ends or an admin stops it. With idle above 0, it also stops after that long with nothing to do.
-func Run(ctx context.Context, version string, idle time.Duration) error {
+func Run(ctx context.Context, version string, idle time.Duration) (err error) {
 	dir, err := home.Find()
 	assets, assetsErr := home.Assets()
 	if err := errors.Join(err, assetsErr); err != nil {
@@ -36,6 +37,8 @@ func Run(ctx context.Context, version string, idle time.Duration) error {
 		return err
 	}
 	defer lock.Close()
+	own := startJournal(dir, version)
+	defer func() { endJournal(own, err) }()
 	file := config.NewFile(dir.Config())
 	opened := extendStartup()
 	n, err := node.Open(node.Setup{
@@ -45,6 +48,8 @@ func Run(ctx context.Context, version string, idle time.Duration) error {
 	if err != nil {
 		return err
 	}
+	n.Journal = own
+	own.HideWith(diagnosis.Subject{Parts: n.Parts}.Blanker)
 	err = runNode(ctx, n, version, idle)
 	select {
 	case <-n.DB.Damaged():

@@ -9,6 +9,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/gate"
 	"github.com/hutch/hutch/agent/internal/health"
 	"github.com/hutch/hutch/agent/internal/inference"
+	"github.com/hutch/hutch/agent/internal/journal"
 	"github.com/hutch/hutch/agent/internal/notice"
 	"github.com/hutch/hutch/agent/internal/queue"
 	"github.com/hutch/hutch/agent/internal/quota"
@@ -48,6 +49,7 @@ type Parts struct {
 	Budget    *quota.Budget
 	Pruner    *retention.Pruner
 	Health    *health.Monitor
+	Journal   *journal.Journal
 
 	gate   *gate.Gate
 	runner *runner.Runner
@@ -59,6 +61,7 @@ func connect(setup Setup, db *audit.DB, proposals *approval.Store, secrets *secr
 	dir, cfg := setup.Home, setup.Config
 	disk := &space.Disk{Dir: string(dir), Limit: func() int64 { return int64(cfg.OrDefault().Limits.Space) }}
 	p := Parts{Home: dir, Config: cfg, Driver: setup.Driver, DB: db, Proposals: proposals, Secrets: secrets, Images: images}
+	p.Journal = journal.New(dir.Path(journal.Folder))
 	p.Models = &inference.Models{Config: cfg, DB: db}
 	p.gate = &gate.Gate{Config: cfg.Current, DB: db, Proposals: proposals, Secrets: secrets}
 	p.states = &state.Store{DB: db, Dir: state.Dir(dir.Path("states"))}
