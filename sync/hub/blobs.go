@@ -97,6 +97,9 @@ func (b *Blobs) read(want report.Want) []byte {
 	}
 	defer file.Close()
 	piece := make([]byte, blobPiece)
+	if want.Size > 0 {
+		piece = piece[:min(want.Size, blobPiece)]
+	}
 	n, _ := file.ReadAt(piece, want.Offset)
 	return piece[:n]
 }

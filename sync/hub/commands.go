@@ -78,6 +78,9 @@ func (cs *Commands) Post(signed []byte) (view.Command, error) {
 	if o.Data != nil && (isPush || len(o.Bytes) == 0) {
 		cs.blobs.keepUntil(*o.Data, c.Expires)
 	}
+	if upgrade := new(message.Upgrade); o.Kind == message.KindUpgrade && decodes(o.Body, upgrade) && upgrade.Pack.Valid() {
+		cs.blobs.keepUntil(upgrade.Pack, c.Expires)
+	}
 	err = cs.db.commit(func(tx *bolt.Tx) error {
 		r, err := commandTable.get(tx, keyOf(c.ID, address))
 		if err != nil || r.Number != 0 {

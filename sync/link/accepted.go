@@ -31,6 +31,7 @@ type pendingCommand struct {
 	Signer  string          `json:"signer"`
 	Key     message.Key     `json:"key"`
 	Later   postponement    `json:"later,omitzero"`
+	Excerpt Excerpt         `json:"excerpt,omitzero"`
 	// Deployment is the one that it is a part of, if no operator has sent it.
 	Deployment string `json:"deployment,omitempty"`
 }
@@ -157,7 +158,10 @@ func (l *Link) tryPending(ctx context.Context, stored pendingCommand, later post
 	if c.Kind != message.KindDispatch { // the others can take minutes
 		unlock()
 	}
-	if err == nil && c.Data != nil {
+	if stored.Excerpt.Of != "" {
+		c.Fetched = stored.Excerpt
+		c.Fetched.path = l.blobs.path(*c.Data)
+	} else if err == nil && c.Data != nil {
 		content, openErr := l.blobs.open(*c.Data)
 		err, c.Content = openErr, content
 		if err == nil {
@@ -176,7 +180,10 @@ func (l *Link) tryPending(ctx context.Context, stored pendingCommand, later post
 	} else if err == nil {
 		result, err = l.host.Obey(ctx, c)
 	}
-	if ctx.Err() == nil && errors.Is(err, ErrLater) {
+	if lacks, ok := errors.AsType[*Lacks](err); ok {
+		unlock()
+		fetchMore(l, stored, lacks)
+	} else if ctx.Err() == nil && errors.Is(err, ErrLater) {
 		unlock()
 		later.add(l, stored, err)
 	} else if ctx.Err() == nil {
@@ -189,7 +196,7 @@ func (l *Link) wanted() (found *pendingCommand) {
 	for _, c := range l.pendingCommands() {
 		switch data := c.Message.Data; {
 		case data == nil || l.blobs.size(*data) >= data.Size:
-		case c.Message.Kind != message.KindPush:
+		case !isRationed(c.Message.Kind):
 			return &c
 		case found == nil && l.pushedToday(0) < l.host.Settings().PushDaily:
 			found = &c
@@ -216,13 +223,13 @@ func (l *Link) takeData(c *pendingCommand, offset int64, a ack) {
 	if !a.Missing && len(a.data) > 0 {
 		err = l.blobs.write(*c.Message.Data, offset, a.data)
 	}
-	if more := int64(len(a.data)); c.Message.Kind == message.KindPush && l.pushedToday(more)%storeEvery < more {
+	if more := int64(len(a.data)); isRationed(c.Message.Kind) && l.pushedToday(more)%storeEvery < more {
 		_ = l.log.Append() // the log reports its own failures
 	}
 	if err != nil {
 		l.storeResult(l.command(c.opened()), nil, err)
 	}
-	paused := c.Message.Kind == message.KindPush && l.pushedToday(0) >= l.host.Settings().PushDaily
+	paused := isRationed(c.Message.Kind) && l.pushedToday(0) >= l.host.Settings().PushDaily
 	if err != nil || paused || offset+int64(len(a.data)) >= c.Message.Data.Size {
 		l.queued.Raise()
 	}

@@ -41,7 +41,8 @@ type draft struct {
 	report.Report
 	pieces   []piece
 	fetching *pendingCommand
-	more     bool // there was no room for everything
+	fetched  int64 // how much of its data there was
+	more     bool  // there was no room for everything
 
 	deflated bytes.Buffer
 	deflater *flate.Writer
@@ -120,7 +121,8 @@ func (s *session) draft(hello bool) *draft {
 	if !d.more || d.empty() {
 		d.fetching = s.wanted()
 		if d.fetching != nil {
-			d.Want = &report.Want{SHA256: d.fetching.Message.Data.SHA256, Offset: s.blobs.size(*d.fetching.Message.Data)}
+			d.fetched = s.blobs.size(*d.fetching.Message.Data)
+			d.Want = d.fetching.want(d.fetched)
 		}
 	}
 	return d
@@ -247,7 +249,10 @@ func (s *session) take(d *draft, a ack) {
 		d.more = true
 	}
 	if d.Want != nil {
-		s.takeData(d.fetching, d.Want.Offset, a)
+		if d.Want.Size > 0 { // an older hub sends a whole piece
+			a.data = a.data[:min(int64(len(a.data)), d.Want.Size)]
+		}
+		s.takeData(d.fetching, d.fetched, a)
 		d.more = true
 	}
 	if err := s.log.Prune(matched, s.host.Settings().KeepRecords); err != nil {

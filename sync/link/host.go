@@ -49,6 +49,7 @@ type Activity struct {
 type Command struct {
 	*message.Opened
 	Content io.Reader // its data, whole and checked
+	Fetched Excerpt   // what earlier calls of Obey have asked for with Lacks
 	// Retries counts the tries that have ended with ErrLater.
 	Retries int
 	// Deployment is the one that it is a part of, if no operator has sent it.

@@ -31,7 +31,7 @@ var (
 const rememberFor = 30 * 24 * 60 * 60
 
 // longKinds are the commands that take long, and so are stored first and carried out one at a time.
-var longKinds = []message.Kind{message.KindApply, message.KindPush, message.KindRekey, message.KindBroker}
+var longKinds = []message.Kind{message.KindApply, message.KindPush, message.KindRekey, message.KindBroker, message.KindUpgrade}
 
 type ack struct {
 	report.Ack
@@ -67,6 +67,8 @@ func (l *Link) receive(ctx context.Context, m mqtt.Message) error {
 		return l.takeAck(o)
 	case o.To == message.Anyone:
 		return message.Misaddressed
+	case l.probing:
+		return nil // the hub sends it again
 	}
 	return l.takeCommand(ctx, o)
 }

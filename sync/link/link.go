@@ -61,6 +61,7 @@ type Link struct {
 	redial       notify.Signal
 
 	inquiries inquiries
+	probing   bool // set by Probe before it connects
 
 	sent map[string]progress // by outbox key; the session only
 

@@ -7,7 +7,6 @@ import (
 
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/units"
-	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/report"
 )
 
@@ -34,7 +33,7 @@ func explainWaits(l *Link, pending []pendingCommand) {
 
 func whyWaiting(l *Link, c pendingCommand, earlier []pendingCommand) report.Answer {
 	answer, data, daily := report.Answer{State: report.Accepted, Reason: c.Later.Reason}, c.Message.Data, l.host.Settings().PushDaily
-	if c.Message.Kind == message.KindPush && data != nil && l.blobs.size(*data) < data.Size && l.pushedToday(0) >= daily {
+	if isRationed(c.Message.Kind) && data != nil && l.blobs.size(*data) < data.Size && l.pushedToday(0) >= daily {
 		l.mu.Lock()
 		answer.Resumes = time.Unix((l.state.PushDay+1)*secondsInDay, 0).UTC()
 		l.mu.Unlock()
@@ -52,11 +51,11 @@ func whyWaiting(l *Link, c pendingCommand, earlier []pendingCommand) report.Answ
 	return answer
 }
 
-// pausedPush describes the oldest push that is paused, or returns "".
+// pausedPush describes the oldest push or upgrade that is paused, or returns "".
 func pausedPush(l *Link) string {
 	for _, c := range l.pendingCommands() {
-		if answer := l.answered(c.Message.ID); c.Message.Kind == message.KindPush && answer.Paused() {
-			return fmt.Sprintf("push %s: %s", c.Message.ID, answer.Reason)
+		if answer := l.answered(c.Message.ID); isRationed(c.Message.Kind) && answer.Paused() {
+			return fmt.Sprintf("%s %s: %s", c.Message.Kind, c.Message.ID, answer.Reason)
 		}
 	}
 	return ""

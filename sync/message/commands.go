@@ -15,6 +15,7 @@ const (
 	KindPower      Kind = "power"      // a budget, as the node's own API takes it
 	KindApply      Kind = "apply"      // Apply
 	KindPush       Kind = "push"       // Push; its data is the image or model
+	KindUpgrade    Kind = "upgrade"    // Upgrade
 	KindRekey      Kind = "rekey"      // no body; the node replaces its keys
 	KindBroker     Kind = "broker"     // Broker
 	KindRecall     Kind = "recall"     // Recall
@@ -46,7 +47,7 @@ func (k Kind) Role() Role {
 		return RoleDiagnose
 	case KindDecide:
 		return RoleApprove
-	case KindPower, KindApply, KindPush, KindRekey, KindBroker:
+	case KindPower, KindApply, KindPush, KindRekey, KindBroker, KindUpgrade:
 		return RoleAdmin
 	}
 	return ""

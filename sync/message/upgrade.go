@@ -1,8 +1,5 @@
 package message
 
-// KindUpgrade is a command whose body is an Upgrade.
-const KindUpgrade Kind = "upgrade"
-
 // Upgrade has a node run another release of hutch. It has no data: the node fetches those parts of Pack that it lacks.
 type Upgrade struct {
 	Version string `json:"version"` // a node takes only a higher one than it runs

@@ -115,6 +115,7 @@ type Part struct {
 type Want struct {
 	SHA256 string `json:"sha256"`
 	Offset int64  `json:"offset"`
+	Size   int64  `json:"size,omitempty"` // the most; 0 for as much as fits
 }
 
 // Ack answers a report or an enrolment. Its data is what was wanted, or the admission. Without Re, it says that the hub is back.
