@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/text"
 )
 
@@ -71,7 +72,11 @@ func explainFlag(command *cobra.Command, err error) error {
 	return fmt.Errorf("%w (see %s --help)", err, command.CommandPath())
 }
 
+// version is that of the release, if this program is a part of one.
 func version() string {
+	if packed := home.ReleaseVersion(); packed != "" {
+		return packed
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return strings.Trim(info.Main.Version, "()")
 	}

@@ -36,6 +36,8 @@ func connect() *api.Client {
 			return conn, nil
 		case !noNode(err):
 			return nil, fmt.Errorf("reach the node in %s: %w", dir, err)
+		case dir == home.Service && dir.Locked():
+			return nil, errors.New("the hutch service is starting, stopping or trying an upgrade (try again in a minute, or see journalctl -u hutch)")
 		case dir == home.Service:
 			return nil, errors.New("the hutch service is not running (sudo systemctl start hutch; or set HUTCH_HOME for a node of your own)")
 		case !dir.Mine():

@@ -22,7 +22,8 @@ func fleetCommand() *cobra.Command {
 	cmd := group("fleet", "Run tasks, decide on writes and read the logs of many nodes, through their hub",
 		nodesCommand(), revokeCommand(), keysCommand(), fleetStatusCommand(), commandsCommand(),
 		fleetRunCommand(), fleetPsCommand(), showCommand(), logsCommand(), waitCommand(), fleetCancelCommand(), fleetRewindCommand(),
-		fleetAuditCommand(), alarmCommand(), fleetScheduleCommand(), fleetPowerCommand(), applyCommand(), pushCommand(), fleetRotateCommand())
+		fleetAuditCommand(), alarmCommand(), fleetScheduleCommand(), fleetPowerCommand(), applyCommand(), pushCommand(), upgradeCommand(),
+		fleetRotateCommand())
 	cmd.AddCommand(proposalCommands{fleet: true}.all()...)
 	cmd.AddCommand(diagnosisCommands()...)
 	flags := &hubFlags{life: units.Duration(7 * 24 * time.Hour)}

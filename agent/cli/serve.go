@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -83,6 +84,9 @@ func statusCommand() *cobra.Command {
 			{"Disk", fmt.Sprintf("%v left of the budget; the audit log takes %v of %v",
 				space.Rounded(s.Disk.Free), space.Rounded(s.Disk.Log), space.Rounded(s.Disk.LogShare))},
 			{"Proposals", fmt.Sprint(s.Proposals, " waiting for a person")},
+		}
+		if own := version(); own != s.Version {
+			rows = slices.Insert(rows, 1, []string{"Command", "hutch " + own + ", as installed"})
 		}
 		rows = append(rows, linkRows(s.Fleet)...)
 		for _, problem := range s.Problems {

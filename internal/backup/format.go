@@ -57,9 +57,19 @@ var layouts = map[Kind]layout{
 	Node: {
 		database: "hutch.db", files: []string{"trial.json", "secrets.json", "audit.key", "fleet.json"},
 		pinned: []string{"states", "schedules"}, folders: []string{"proposals", "tasks"}, bulky: []string{"images", "models"},
-		outdated: []string{"audit.checkpoint", "audit.journal", "incoming", "secrets.json.spare", "audit.key.spare", "fleet.json.spare"},
+		outdated: []string{"audit.checkpoint", "audit.journal", "incoming", "secrets.json.spare", "audit.key.spare", "fleet.json.spare", UpgradeSnapshot},
 	},
 	Hub: {database: "hub.db", files: []string{"hub.json"}, outdated: []string{"blobs"}},
+}
+
+// UpgradeSnapshot is the folder with a node's data as it was before a release on trial opened it.
+const UpgradeSnapshot = "before-upgrade"
+
+// NodeData names the files and folders in which a node has its data. A hub or an operator may have others beside them.
+func NodeData() []string {
+	l := layouts[Node]
+	names := slices.Concat([]string{l.database}, l.files, l.pinned, l.folders, l.bulky, l.outdated)
+	return slices.DeleteFunc(names, func(name string) bool { return name == UpgradeSnapshot })
 }
 
 // admits reports whether a backup can have an entry of this name.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -152,6 +153,13 @@ func (d Dir) withSocket(use func(path string) error) error {
 func Assets() (string, error) {
 	self, err := os.Executable()
 	return filepath.Join(filepath.Dir(filepath.Dir(self)), "lib", "hutch", runtime.GOARCH), err
+}
+
+// ReleaseVersion is the version that make release or make deb gave this hutch. One that was built from source has none.
+func ReleaseVersion() string {
+	assets, _ := Assets()
+	version, _ := os.ReadFile(filepath.Join(assets, "version"))
+	return strings.TrimSpace(string(version))
 }
 
 const restoringMark = "restoring"

@@ -118,7 +118,7 @@ func prepare(db *bolt.DB, buckets []Bucket) error {
 			return Meta.Put(tx, "format", format)
 		})
 	}
-	return fmt.Errorf("%s has format %s, and this hutch reads format %d: upgrade hutch", db.Path(), found, format)
+	return fmt.Errorf("%s has format %s, and this hutch reads format %d: %w", db.Path(), found, format, durable.ErrNewerFormat)
 }
 
 // In returns the bucket within a transaction.

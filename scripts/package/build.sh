@@ -64,7 +64,7 @@ pack_deb() {
 	mkdir "$work/DEBIAN"
 	sed "s/@VERSION@/$version/; s/@ARCH@/$arch/; s/@QEMU@/$qemu/; s/@SIZE@/$(du -sk "$work/usr" | cut -f1)/" $here/control >"$work/DEBIAN/control"
 	for script in preinst postinst prerm postrm; do
-		sed "s/@FORMAT@/$format/; s/@IMAGES@/${image_files% }/" $here/$script.sh >"$work/DEBIAN/$script"
+		sed "s/@VERSION@/$version/; s/@FORMAT@/$format/; s/@IMAGES@/${image_files% }/" $here/$script.sh >"$work/DEBIAN/$script"
 		chmod 755 "$work/DEBIAN/$script"
 	done
 	(cd "$work" && find usr -type f -print0 | sort -z | xargs -0 md5sum) >"$work/DEBIAN/md5sums"

@@ -11,6 +11,15 @@ if [ "$1 ${2:-}" = "configure " ] || [ ! -d /etc/hutch ]; then
 	chown -hR hutch:hutch /etc/hutch
 fi
 
+# Only the names are read: the service can write what is in these folders.
+for release in /var/lib/hutch/releases/[0-9]*; do
+	release=${release##*/}
+	case $release in *[!A-Za-z0-9.+~-]*) continue ;; esac
+	if dpkg --compare-versions "$release" gt '@VERSION@'; then
+		echo "hutch: the node has $release from its fleet, and runs that in place of this older package (see docs/guides/upgrades.md)" >&2
+	fi
+done
+
 if deb-systemd-helper --quiet was-enabled hutch.service; then
 	deb-systemd-helper enable hutch.service >/dev/null || true
 else

@@ -23,9 +23,11 @@ import (
 // Program is where a release has the node.
 const Program = "bin/hutch"
 
+// MaxIndex bounds an index, packed or not. It is enough for 8 GiB of files.
+const MaxIndex = 16 << 20
+
 const (
 	indexFormat = 1
-	maxIndex    = 16 << 20 // inflated; enough for 8 GiB of files
 	entrySize   = idSize + 4 + 4
 )
 
@@ -90,7 +92,7 @@ func ReadIndex(packed []byte, signed message.Upgrade) (*Index, error) {
 	}
 	defer inflater.Close()
 	var x Index
-	if err := json.NewDecoder(io.LimitReader(inflater, maxIndex)).Decode(&x); err != nil {
+	if err := json.NewDecoder(io.LimitReader(inflater, MaxIndex)).Decode(&x); err != nil {
 		return nil, fmt.Errorf("read the release's index: %w", err)
 	}
 	if x.Format != indexFormat {

@@ -23,9 +23,10 @@ import (
 // Fleet is a node's membership, if it has one. It is safe for concurrent use.
 type Fleet struct {
 	// Set by Start.
-	ctx     context.Context
-	parts   node.Parts
-	version string
+	ctx        context.Context
+	parts      node.Parts
+	version    string
+	upgradeDue chan struct{} // with room for one
 
 	changing sync.Mutex // one join or leave at a time; taken before mu
 
@@ -38,7 +39,7 @@ type Fleet struct {
 
 // Start runs the node's link until ctx ends. A link that cannot start leaves the node to work alone.
 func Start(ctx context.Context, n node.Parts, version string) *Fleet {
-	f := &Fleet{ctx: ctx, parts: n, version: version, stop: func() {}}
+	f := &Fleet{ctx: ctx, parts: n, version: version, upgradeDue: make(chan struct{}, 1), stop: func() {}}
 	if err := endTrial(n, errRestarted); err != nil {
 		slog.Error("a config that did not pass its trial is still in force", "error", err)
 	}
@@ -54,11 +55,12 @@ func Start(ctx context.Context, n node.Parts, version string) *Fleet {
 }
 
 func (f *Fleet) start(member *link.Membership) (err error) {
-	h := &host{Parts: f.parts, member: member, version: f.version}
+	h := &host{Parts: f.parts, member: member, version: f.version, upgradeDue: f.upgradeDue}
 	if h.link, err = link.Open(f.parts.DB, member, h, f.parts.Home.Path("incoming")); err != nil {
 		return err
 	}
 	f.parts.Journal.HideWith(func() secret.Blanker { return h.subject().Blanker() })
+	dropUnwantedRelease(h)
 	f.parts.Schedules.SetDispatchers(h.link.MayDispatch)
 	ctx, cancel := context.WithCancel(f.ctx)
 	var running sync.WaitGroup

@@ -27,9 +27,10 @@ import (
 // host implements link.Host.
 type host struct {
 	node.Parts
-	member  *link.Membership
-	version string
-	link    *link.Link // set before it runs
+	member     *link.Membership
+	version    string
+	upgradeDue chan<- struct{}
+	link       *link.Link // set before it runs
 	// rotated takes the place of the member's way to the broker, once a command has changed that.
 	rotated  atomic.Pointer[link.Reach]
 	problems problemLog

@@ -42,6 +42,8 @@ func (h *host) Screen(c link.Command) (needsData bool, err error) {
 		return false, h.screenApply(c)
 	case message.KindPush:
 		return h.screenPush(c)
+	case message.KindUpgrade:
+		return false, screenUpgrade(h, c)
 	case message.KindDispatch:
 		return true, h.screenDispatch(c)
 	}
@@ -65,6 +67,8 @@ func (h *host) Obey(ctx context.Context, c link.Command) (result any, err error)
 		return nil, h.rotateBroker(ctx, c)
 	case message.KindPush:
 		return h.push(ctx, c)
+	case message.KindUpgrade:
+		return obeyUpgrade(ctx, h, c)
 	case message.KindPower:
 		defer h.link.Restate()
 		change, err := decode[api.PowerChange](c.Body)

@@ -51,3 +51,5 @@ func extendStartup() (done func()) {
 	}()
 	return done
 }
+
+func feedWatchdog() { _, _ = systemd.SdNotify(false, systemd.SdNotifyWatchdog) }

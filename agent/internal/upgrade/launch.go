@@ -1,0 +1,127 @@
+package upgrade
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"syscall"
+
+	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/sync/release"
+)
+
+// mostCuts is how often a trial may end in a power cut. The release may be what brings the board down.
+const mostCuts = 3
+
+// Launcher decides which hutch runs a node. Set every field.
+type Launcher struct {
+	Store
+	Version string // of this program; one that was built from source has none that release.IsVersion takes
+	// Readable says why this program cannot open the node's data, or returns nil.
+	Readable func() error
+	// Exec replaces the process with a program, and returns only if that fails.
+	Exec func(program string) error
+	// OnTrial is called before a trial, and what it returns after.
+	OnTrial func() (done func())
+}
+
+// Launch returns if this program is to run the node. First it finishes what a power cut has left, and holds a trial that is due.
+// If the node's release could not be started, lost says why. The caller holds the node's lock.
+func (l Launcher) Launch(ctx context.Context) (lost string, err error) {
+	info, err := os.Stat(l.path())
+	if err != nil {
+		return "", nil //nolint:nilerr // it has no releases
+	}
+	// Root must never run what a user can write.
+	if owner := info.Sys().(*syscall.Stat_t).Uid; int(owner) != os.Geteuid() || !l.Home.Free() {
+		return "", fmt.Errorf("%s is another user's, and holds programs (start the node as that user)", l.path())
+	}
+	state, err := l.Load()
+	if errors.Is(err, durable.ErrBadJSON) {
+		return fmt.Sprintf("hutch %s runs, since %v (send the upgrade again)", l.Version, err), l.Save(State{})
+	} else if err != nil {
+		return "", err
+	}
+	if current := state.Current; current != nil && !l.runs(*current) {
+		if l.supersedes(state) {
+			slog.Info("the installed hutch takes over from the fleet's release", "installed", l.Version, "release", current.Version)
+			state.Current = nil
+			if err := l.Save(state); err != nil {
+				return "", err
+			}
+		} else {
+			slog.Info("starting the fleet's release, which is newer than the installed hutch", "release", current.Version, "installed", l.Version)
+			lost = fmt.Sprintf("hutch %s runs, since %s cannot start: %v (send the upgrade again)", l.Version, current.Version, l.start(*current))
+		}
+	}
+	if err := l.recoverTrial(&state); err != nil {
+		return "", fmt.Errorf("take back an upgrade that was cut off: %w", err)
+	}
+	l.sweep(state)
+	if state.Trial == nil || state.Trial.Phase != Due {
+		return lost, nil
+	}
+	if err := l.try(ctx, &state); err != nil || state.Trial.Phase != Passed {
+		return lost, err
+	}
+	// This program's files may be gone by now, so it cannot go on.
+	return "", fmt.Errorf("start hutch %s: %w", state.Current.Version, l.Exec(l.program(*state.Current)))
+}
+
+// supersedes reports whether this, the installed program, is to run in place of the current release.
+func (l Launcher) supersedes(state State) bool {
+	if release.IsVersion(l.Version) {
+		return release.Compare(l.Version, state.Current.Version) >= 0
+	}
+	return ownStamp() != state.Installed // it has no version to compare, so it is newer if it was installed later
+}
+
+func ownStamp() string {
+	info, err := os.Stat("/proc/self/exe")
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprint(info.Size(), info.ModTime().Unix())
+}
+
+// start returns only if it fails. A program that the card has damaged might start, and then crash for ever.
+func (l Launcher) start(r Release) error {
+	if digest, err := release.Digest(l.program(r)); err != nil || digest != r.Program {
+		return cmp.Or(err, errors.New("its program is damaged"))
+	}
+	return l.Exec(l.program(r))
+}
+
+// recoverTrial ends a trial whose watcher did not live to do so.
+func (l Launcher) recoverTrial(state *State) error {
+	t := state.Trial
+	switch {
+	case t == nil:
+		return nil
+	case t.Phase == Checking || t.Phase == Working:
+		t.Cuts++
+		if t.Cuts >= mostCuts {
+			return l.fallBack(state, Failed, fmt.Sprintf("the node crashed or lost power during each of %d trials", t.Cuts))
+		}
+		return l.fallBack(state, Ready, "the node crashed or lost power during the trial")
+	case t.Phase == Due && release.IsVersion(l.Version) && release.Compare(l.Version, t.Version) >= 0:
+		state.Trial = nil // a package has overtaken it
+		return l.Save(*state)
+	}
+	return nil
+}
+
+// fallBack can be repeated after a power cut.
+func (l Launcher) fallBack(state *State, next Phase, cause string) error {
+	slog.Warn("an upgrade did not pass its trial", "release", state.Trial.Version, "cause", cause)
+	if state.Trial.Phase == Checking {
+		if err := l.restoreSnapshot(); err != nil {
+			return err
+		}
+	}
+	state.Trial.Phase, state.Trial.Cause = next, cause
+	return l.Save(*state)
+}

@@ -1,0 +1,61 @@
+package upgrade
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/hutch/hutch/internal/durable"
+)
+
+// ErrStopped means that the node was told to stop during a trial, which is held again at its next start.
+var ErrStopped = errors.New("the node was stopped during the trial")
+
+// try takes a trial from Due to its end. After any error but ErrStopped, the stored phase tells the next start what to undo.
+//
+// The release is run twice. While Checking it may convert the data, but it tells nobody anything and sends no write, so putting
+// the snapshot back loses nothing and repeats nothing. While Working it does all that a node does, so what it stores must stay.
+func (l Launcher) try(ctx context.Context, state *State) error {
+	defer l.OnTrial()()
+	t := state.Trial
+	slog.Info("an upgrade is on trial", "release", t.Version)
+	if err := l.takeSnapshot(); err != nil {
+		return l.fallBack(state, Failed, "the node could not copy its data before the trial: "+firstLine(err))
+	}
+	for _, phase := range []Phase{Checking, Working} {
+		t.Phase = phase
+		if err := l.Save(*state); err != nil {
+			return err
+		}
+		failure := watch(ctx, l.program(t.Release), phase, l.Home)
+		converted := false
+		if failure == nil && phase == Checking {
+			if failure = l.Readable(); failure != nil {
+				failure = fmt.Errorf("it damaged the node's data: %w", failure)
+			}
+			converted = errors.Is(failure, durable.ErrNewerFormat)
+		}
+		switch {
+		case converted: // once it has worked on that data, there is no way back
+			return l.pass(state)
+		case errors.Is(failure, ErrStopped):
+			return cmp.Or(l.fallBack(state, Ready, failure.Error()), ErrStopped)
+		case errors.Is(failure, ErrUnreached):
+			return l.fallBack(state, Unreached, failure.Error())
+		case failure != nil:
+			return l.fallBack(state, Failed, failure.Error())
+		}
+	}
+	return l.pass(state)
+}
+
+func (l Launcher) pass(state *State) error {
+	slog.Info("an upgrade has passed its trial", "release", state.Trial.Version)
+	if state.Current == nil {
+		state.Installed = ownStamp()
+	}
+	state.Current, state.Trial.Phase = &state.Trial.Release, Passed
+	return l.Save(*state)
+}
