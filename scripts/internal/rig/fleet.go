@@ -116,13 +116,13 @@ func (r *Rig) WithFleet(program func(*Fleet), settings ...string) {
 }
 
 // Member starts a node with a hutch.yaml, and enrols it through the broker at a URL.
-func (f *Fleet) Member(name, config, brokerURL string) *Server {
+func (f *Fleet) Member(name, config, brokerURL string, joinFlags ...string) *Server {
 	n := f.Node(name)
 	f.nodes = append(f.nodes, n)
 	token := f.Run("hub", "invite", name, "--broker", brokerURL)
 	n.Configure(config)
 	n.Start()
-	n.Run("join", token, "--wait", "2m")
+	n.Run(append([]string{"join", token, "--wait", "2m"}, joinFlags...)...)
 	n.AwaitSynced()
 	return n
 }
