@@ -820,6 +820,25 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/HubAlarm"}}}}
         default: {$ref: "#/components/responses/hubFailed"}
+  /events:
+    servers: *hub
+    get:
+      operationId: hubGetEvents
+      summary: Stream tasks' ends with their results, proposals, and nodes' coming, going and problems, oldest first
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      parameters:
+        - {name: after, in: query, schema: {type: string}, description: "The cursor of an event or of the status; without it, from the oldest event"}
+        - {name: follow, in: query, schema: {type: boolean}, description: Wait for more}
+        - $ref: "#/components/parameters/ofNode"
+        - {name: kind, in: query, schema: {type: array, items: {enum: [task, failure, proposal, problems, online, offline, joined, left]}}}
+      responses:
+        "200": {description: OK, content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/NodeEvent"}}}}
+        "410":
+          description: Events after the cursor are lost. The code is cursor_gone, and the error ends with a cursor to go on from.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        default: {$ref: "#/components/responses/hubFailed"}
   /audit:
     servers: *hub
     get:
@@ -1459,6 +1478,7 @@ components:
         alarms: {type: integer}
         quota: {type: integer}
         records: {type: integer}
+        cursor: {type: string}
         ignored: {oneOf: [{type: object, additionalProperties: {type: integer}}, {type: "null"}]}
         former_brokers: {type: array, items: {$ref: "#/components/schemas/HubFormerBroker"}}
         paused: {type: array, items: {$ref: "#/components/schemas/HubCommand"}}
@@ -1566,6 +1586,19 @@ components:
       properties:
         settings: {type: object, properties: {file: {type: string}, labels: {type: string}, format: {type: string}, result: {type: string}, detector: {type: string}, size: {type: string}, fit: {type: string}, order: {type: string}, mean: {type: array, items: {type: number}}, std: {type: array, items: {type: number}}}}
         labels: {type: array, items: {type: string}}
+    NodeEvent:
+      type: object
+      properties:
+        cursor: {type: string}
+        time: {type: string, format: date-time}
+        kind: {type: string}
+        node: {type: string}
+        address: {type: string}
+        task: {$ref: "#/components/schemas/Task"}
+        proposal: {type: object, properties: {id: {type: string}, task: {type: string}, task_name: {type: string}, state: {type: string}, revision: {type: integer}, method: {type: string}, url: {type: string}, status: {type: integer}, reason: {type: string}, expires: {type: string, format: date-time}}}
+        problems: {type: array, items: {type: string}}
+        reason: {type: string}
+        skipped: {type: integer}
     Power:
       type: object
       properties:

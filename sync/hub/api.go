@@ -34,6 +34,9 @@ func explain(err error) (int, api.Error) {
 	if errors.Is(err, ErrInvalid) {
 		return http.StatusBadRequest, api.Error{Message: err.Error()}
 	}
+	if errors.Is(err, errCursorGone) {
+		return http.StatusGone, api.Error{Message: err.Error(), Code: api.CursorGone}
+	}
 	return httpapi.StatusOf(err), api.Error{Message: err.Error()}
 }
 
@@ -96,6 +99,7 @@ var routes = []route{
 	{"DELETE /v1/nodes/{node}/alarm", message.RoleAdmin, takes{"reason": httpapi.Text}, func(c *call) (any, error) {
 		return c.hub.Logs.Acknowledge(c.Path("node"), c.by.Name, c.Query("reason"))
 	}},
+	{"GET /v1/events", "", takes{"after": httpapi.Text, "follow": httpapi.Flag, "node": httpapi.Text, "kind": httpapi.Texts}, (*call).fleetEvents},
 	{"GET /v1/audit", "", searching, (*call).audit},
 	{"GET /v1/schedules", "", selecting, func(c *call) (any, error) { return c.hub.Nodes.Schedules(c.selector()), nil }},
 
@@ -144,12 +148,7 @@ func (c *call) authenticate(needs message.Role) error {
 	}
 	signed, _ := strings.CutPrefix(c.Request.Header.Get("Authorization"), "Bearer ")
 	roster := c.hub.Keys.Roster()
-	o, err := message.Open([]byte(signed), c.hub.Keys.fleet, message.Hub, func(signer string) message.Key {
-		if signer == message.Recovery { // it has no role, so it only reads
-			return c.hub.Keys.Trust().Admins.Recovery
-		}
-		return roster.KeyOf(signer)
-	})
+	o, err := message.Open([]byte(signed), c.hub.Keys.fleet, message.Hub, func(signer string) message.Key { return c.hub.keyOfCaller(roster, signer) })
 	var target string
 	switch now := time.Now(); {
 	case err != nil:
@@ -164,6 +163,13 @@ func (c *call) authenticate(needs message.Role) error {
 		return fmt.Errorf("%w: this takes a key with the role %s, outside a browser", errForbidden, cmp.Or(needs, "dispatch or approve"))
 	}
 	return nil
+}
+
+func (h *Hub) keyOfCaller(roster message.Roster, signer string) message.Key {
+	if signer == message.Recovery { // it has no role, so it only reads
+		return h.Keys.Trust().Admins.Recovery
+	}
+	return roster.KeyOf(signer)
 }
 
 func ofTask(c *call) (view.Task, error)         { return c.hub.Tasks.Find(c.Path("id")) }

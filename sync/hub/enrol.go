@@ -11,6 +11,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/mqtt"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/report"
@@ -109,7 +110,12 @@ func (ms *Membership) admit(tx *bolt.Tx, a applicant) (refusal string, err error
 	if !related {
 		err = errors.Join(err, invites.Put(tx, a.invite.Key.String(), uses+1))
 	}
-	return "", errors.Join(err, members.Put(tx, a.Address(), a.member))
+	return "", errors.Join(err, putJoined(tx, a.member))
+}
+
+func putJoined(tx *bolt.Tx, m *member) error {
+	_, err := addEvent(tx, m.Address(), api.NodeEvent{Kind: api.EventJoined})
+	return errors.Join(err, members.Put(tx, m.Address(), m))
 }
 
 // namesakes returns the stored member at an enrolment's address, or nil; the latest of its name; and whether any has its origin.
@@ -147,7 +153,7 @@ func (ms *Membership) reinstate(tx *bolt.Tx, a applicant, same, impostor *member
 	var log logCopy
 	err = errors.Join(err, logCopies.GetIfPresent(tx, a.Address(), &log))
 	log.Alarm, log.Raised = a.Alarm, time.Now().UTC() // the copy may have added records of its own
-	return errors.Join(err, logCopies.Put(tx, a.Address(), log), members.Put(tx, a.Address(), a.member))
+	return errors.Join(err, logCopies.Put(tx, a.Address(), log), putJoined(tx, a.member))
 }
 
 // rekey takes a member's new keys, if its present ones have signed them.

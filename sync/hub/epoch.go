@@ -21,7 +21,7 @@ func NewEpoch(dir home.Dir) (dropped int, err error) {
 		return 0, err
 	}
 	err = h.db.commit(func(tx *bolt.Tx) error {
-		return errors.Join(store.Meta.Put(tx, epochKey, message.NewID()), h.Commands.refuseWaiting(tx, func(view.Command) string {
+		return errors.Join(store.Meta.Put(tx, epochKey, message.NewID()), markRestore(tx), h.Commands.refuseWaiting(tx, func(view.Command) string {
 			dropped++
 			return "it was waiting in the backup that the hub was restored from; if the node has carried it out, it will say so"
 		}))

@@ -16,6 +16,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/eventlog"
 	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/sync/bootstrap"
@@ -46,7 +47,7 @@ const (
 
 // Hub opens the parts, and runs them. It and they are safe for concurrent use.
 type Hub struct {
-	// Keep is how long tasks, proposals and commands stay after their end; 0 is for ever. Set it before Run.
+	// Keep is how long tasks, proposals, commands and events stay after their end; 0 is for ever. Set it before Run.
 	Keep time.Duration
 
 	Keys       *Keys
@@ -57,6 +58,7 @@ type Hub struct {
 	Tasks      *Tasks
 	Proposals  *Proposals
 	Logs       *Logs
+	Events     *Events
 	Quota      *Quota
 	Receiver   *Receiver
 	Brokers    *Brokers
@@ -82,7 +84,7 @@ func Open(dir home.Dir) (*Hub, error) {
 	buckets := []store.Bucket{
 		store.Meta, members, invites, powerSamples, schedules, logCopies, batches, batchesOf, files, chunks, queues, proposed, openPushes, donePushes,
 		usages, frozenCopies, heardAt,
-		heldBack, absences, decisions,
+		heldBack, absences, decisions, eventlog.Bucket, nodeTopics,
 	}
 	for _, t := range []tableName{taskTable.tableName, proposalTable.tableName, commandTable.tableName} {
 		buckets = append(buckets, t.rows(), t.order(), t.open())
@@ -106,9 +108,10 @@ func Open(dir home.Dir) (*Hub, error) {
 	h.Proposals = &Proposals{db, keys.fleet, nodes}
 	h.Tasks = &Tasks{db, h.Proposals}
 	h.Membership = &Membership{db: db, keys: keys, nodes: nodes, commands: h.Commands, deliveries: pending, out: out}
-	calls := &rollCall{nodes: nodes, out: out, inquiries: map[string]*inquiry{}}
+	h.Events = &Events{db, nodes}
+	calls := &rollCall{nodes: nodes, events: h.Events, out: out, inquiries: map[string]*inquiry{}}
 	h.Receiver = &Receiver{
-		db: db, fleet: keys.fleet, keys: keys, nodes: nodes, membership: h.Membership, out: out,
+		db: db, fleet: keys.fleet, keys: keys, nodes: nodes, membership: h.Membership, events: h.Events, out: out,
 		reports: &reports{db, keys, nodes, h.Commands, h.Proposals, h.Logs, h.Blobs, pending, out, calls},
 		jobs:    make(chan job, maxGroup), ignored: map[message.Fault]int64{},
 	}
@@ -134,6 +137,7 @@ func (h *Hub) Run(ctx context.Context) {
 	work.Go(func() { h.Receiver.commitJobs(ctx) })
 	work.Go(func() { h.Commands.resend(ctx) })
 	work.Go(func() { h.expire(ctx) })
+	work.Go(func() { h.Events.run(ctx) })
 	h.Brokers.run(ctx)
 }
 
@@ -159,7 +163,7 @@ func (h *Hub) Status() view.Status {
 	status.Nodes, status.Online, status.Alarms = h.Nodes.count()
 	status.Quota = h.Quota.Limit
 	_ = h.db.View(func(tx *bolt.Tx) error {
-		status.Records = batches.In(tx).Sequence()
+		status.Records, status.Cursor = batches.In(tx).Sequence(), eventlog.End(tx)
 		return nil
 	})
 	return status

@@ -32,11 +32,23 @@ type Membership struct {
 func (ms *Membership) retire(tx *bolt.Tx, address, how string) error {
 	why := "its node has been " + how
 	tx.OnCommit(func() { ms.deliveries.limitRoster(address, time.Now()) })
-	err := errors.Join(ms.nodes.change(tx, address, func(s *memberState) { s.Retired = how }),
+	var before memberState
+	err := errors.Join(members.Get(tx, address, &before), ms.nodes.change(tx, address, func(s *memberState) { s.Retired = how }),
 		ms.commands.settleWaiting(tx, address, report.Refused, func(view.Command) string { return why }))
-	return errors.Join(err, taskTable.closeAll(tx, address, func(t *report.Task) { endTask(t, api.Failed, api.ExitHutch, why) }),
-		proposalTable.closeAll(tx, address, func(*view.SignedProposal) {}),
-		commandTable.closeAll(tx, address, func(c *view.Command) { c.State, c.Reason = report.Refused, why }))
+	failTask := func(r *row[report.Task]) error {
+		endTask(&r.Value, api.Failed, api.ExitHutch, why)
+		return putTask(tx, r, "")
+	}
+	refuse := func(r *row[view.Command]) error {
+		r.Value.State, r.Value.Reason = report.Refused, why
+		return commandTable.put(tx, r)
+	}
+	err = errors.Join(err, taskTable.closeAll(tx, address, failTask), commandTable.closeAll(tx, address, refuse),
+		proposalTable.closeAll(tx, address, func(r *row[view.SignedProposal]) error { return proposalTable.put(tx, r) }))
+	if err == nil && before.Retired == "" {
+		_, err = addEvent(tx, address, api.NodeEvent{Kind: api.EventLeft, Reason: how})
+	}
+	return err
 }
 
 // Revoke has this hub ignore a node. Unlike a revocation in the roster, that does not outlast a restore of the hub.

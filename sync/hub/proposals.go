@@ -36,8 +36,9 @@ func (ps *Proposals) take(tx *bolt.Tx, m *member, part report.Part, signed []byt
 	if err != nil || !genuine || !sameTask || part.Seq < r.Seq {
 		return err
 	}
+	was := proposalMark(r)
 	r.Value, r.Seq, r.Open = view.SignedProposal{Proposal: p, Signed: string(signed)}, part.Seq, p.State.Unsent() || p.State == api.Unknown
-	err = proposalTable.put(tx, r)
+	err = putProposal(tx, r, was)
 	return errors.Join(err, proposed.In(tx).Put(numbered(keyOf(p.Task, m.Address()), r.Number), []byte(r.Key)))
 }
 

@@ -28,6 +28,7 @@ type Receiver struct {
 	nodes      *Nodes
 	membership *Membership
 	reports    *reports
+	events     *Events
 	out        *sender
 	jobs       chan job
 
@@ -212,13 +213,13 @@ func (r *Receiver) openFromMember(m mqtt.Message, encrypted bool) (work job, add
 	case !message.IsRouteOf(from.Address(), route):
 	case o.Kind == message.KindStatus && last == message.TopicStatus:
 		work, err = r.reports.takeStatus(from, o, route, m.Retained)
-		return work, from.Address(), err
+		return r.events.around(work, from, isWill(o), m.Retained), from.Address(), err
 	case o.Kind == message.KindReport && last == message.TopicUp:
 		if err := r.nodes.noteRoute(from, route); err != nil {
 			return nil, "", err
 		}
 		work, err = r.reports.takeReport(from, o, r.ignore)
-		return work, from.Address(), err
+		return r.events.around(work, from, false, false), from.Address(), err
 	}
 	return nil, "", message.Misaddressed
 }

@@ -57,7 +57,8 @@ func dropEnded(tx *bolt.Tx, before time.Time) (more bool, err error) {
 		err = errors.Join(err, proposed.In(tx).Delete(numbered(keyOf(r.Value.Task, addressIn(key)), r.Number)))
 		err = errors.Join(err, dropFile(tx, fileName(report.KindBody, key)), dropPrefix(tx, decisions, key+"\n"))
 	}
-	return len(oldTasks)+len(oldProposals)+len(oldCommands) > 0, errors.Join(err, tasksErr, proposalsErr)
+	more, eventsErr := dropOldEvents(tx, before)
+	return more || len(oldTasks)+len(oldProposals)+len(oldCommands) > 0, errors.Join(err, tasksErr, proposalsErr, eventsErr)
 }
 
 // dropStrayFiles removes the files that have not grown since a time, and belong to no task or proposal. They would count to a quota for ever.

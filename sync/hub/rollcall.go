@@ -23,8 +23,9 @@ const (
 // rollCall greets the nodes whose state is in doubt until they send a status. A broker may
 // withhold retained statuses, keep stale ones, and drop or reorder statuses and wills.
 type rollCall struct {
-	nodes *Nodes
-	out   *sender
+	nodes  *Nodes
+	events *Events
+	out    *sender
 
 	mu        sync.Mutex
 	inquiries map[string]*inquiry // by address
@@ -94,6 +95,7 @@ func (rc *rollCall) round(now time.Time) {
 		}
 		if c.greetings >= offlineAfter {
 			rc.nodes.markSilent(address, c.began)
+			rc.events.noteSilent(address)
 		}
 		rc.out.greet(address)
 	}

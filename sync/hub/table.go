@@ -23,7 +23,8 @@ import (
 // database is hub.db, which all the parts share.
 type database struct {
 	*bolt.DB
-	changed notify.Signal // a node, a task, a proposal or a command has changed
+	changed   notify.Signal // a node, a task, a proposal or a command has changed
+	committed notify.Signal
 }
 
 // job stores one change. What must wait for the disk goes in tx.OnCommit.
@@ -31,6 +32,7 @@ type database struct {
 type job func(tx *bolt.Tx) error
 
 func (db *database) commit(group ...job) error {
+	defer db.committed.Raise()
 	return db.Update(func(tx *bolt.Tx) error {
 		for _, work := range group {
 			if err := work(tx); err != nil {
@@ -76,6 +78,8 @@ type row[T any] struct {
 	Open    bool      `json:"open,omitempty"`
 	Updated time.Time `json:"updated"`
 	Value   T         `json:"value"`
+	// Announced marks the state of which the latest event told.
+	Announced string `json:"announced,omitempty"`
 }
 
 func keyOf(id, address string) string { return id + "/" + address }
@@ -179,8 +183,8 @@ func list[T, Shown any](db *database, t table[T], f Filter, show func(*bolt.Tx, 
 	return page, err
 }
 
-// closeAll ends a node's open rows.
-func (t table[T]) closeAll(tx *bolt.Tx, address string, end func(*T)) error {
+// closeAll ends a node's open rows. put stores each.
+func (t table[T]) closeAll(tx *bolt.Tx, address string, put func(*row[T]) error) error {
 	var keys []string
 	err := t.open().In(tx).ForEach(func(_, key []byte) error {
 		if bytes.HasSuffix(key, []byte("/"+address)) {
@@ -190,9 +194,8 @@ func (t table[T]) closeAll(tx *bolt.Tx, address string, end func(*T)) error {
 	})
 	for _, key := range keys {
 		r, getErr := t.get(tx, key)
-		end(&r.Value)
 		r.Open = false
-		err = errors.Join(err, getErr, t.put(tx, r))
+		err = errors.Join(err, getErr, put(r))
 	}
 	return err
 }

@@ -8,6 +8,8 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/eventlog"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/sync/report"
 )
@@ -96,6 +98,15 @@ func countUsage(tx *bolt.Tx) map[string]usage {
 			u := counted[address]
 			u.add(costOf(value), urgent)
 			counted[address] = u
+		}
+	}
+	for _, value := range withPrefix(tx, eventlog.Bucket, "") {
+		var e api.NodeEvent
+		_ = json.Unmarshal(value, &e) // one that is damaged counts for nothing
+		if cost, urgent := eventCost(e, int64(len(value))); cost > 0 {
+			u := counted[e.Address]
+			u.add(cost, urgent)
+			counted[e.Address] = u
 		}
 	}
 	return counted

@@ -43,6 +43,7 @@ type Status struct {
 	Alarms  int                     `json:"alarms"`
 	Quota   int64                   `json:"quota"` // bytes for each node
 	Records uint64                  `json:"records"`
+	Cursor  string                  `json:"cursor"`  // of the latest event
 	Ignored map[message.Fault]int64 `json:"ignored"` // messages since it started
 	Former  []FormerBroker          `json:"former_brokers,omitempty"`
 	Paused  []Command               `json:"paused,omitempty"` // the latest that their nodes have put off
