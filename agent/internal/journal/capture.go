@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime/debug"
 	"time"
 
@@ -14,8 +15,11 @@ import (
 
 const (
 	crashFile = "crash"
-	maxTrace  = 16 << 10 // the goroutine that failed comes first
+	maxTrace  = 24 << 10 // the goroutine that failed comes first
 )
+
+// registers fill a third of the trace that a watchdog's signal causes, and tell nothing without the process.
+var registers = regexp.MustCompile(` fp=0x\w+ sp=0x\w+ pc=0x\w+`)
 
 // Capture gives the journal all that this process logs, and the trace of the crash that ended the one before.
 // Standard error gets what it would get anyway. The caller holds the lock of the state folder.
@@ -40,7 +44,8 @@ func (t tee) Write(message []byte) (int, error) {
 func (j *Journal) catchCrashes() error {
 	path := filepath.Join(j.dir, crashFile)
 	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
-		trace, _ := readStart(path, 2*maxTrace)
+		trace, _ := readStart(path, 4*maxTrace)
+		trace = registers.ReplaceAllString(trace, "")
 		j.add(Entry{info.ModTime(), fmt.Sprint(slog.LevelError, " the node crashed\n", trace)}, maxTrace)
 	}
 	if err := os.MkdirAll(j.dir, 0o700); err != nil {

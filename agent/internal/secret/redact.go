@@ -21,12 +21,32 @@ var credentialForms = []*regexp.Regexp{
 
 var blankedRun = regexp.MustCompile(`\*{4,}`)
 
-// HideForms hides the private keys, join tokens and credentials in URLs that a text holds.
+var (
+	configFault = regexp.MustCompile(`hutch\.yaml(?::\d+)?: .*`)
+	// quotedValue runs to the last quote, since a value may hold some. A log's line has a backslash before each.
+	quotedValue   = regexp.MustCompile(`\\".*\\"|".*"|anchor '.*'`)
+	quotesNoValue = regexp.MustCompile(`^[^"]*(?:unknown key \\?"|\\?"key: value)`)
+)
+
+// hideQuotedValue is for a fault in hutch.yaml, which may be a password in the wrong place. Its line's number is enough to find it.
+func hideQuotedValue(fault string) string {
+	if quotesNoValue.MatchString(fault) {
+		return fault
+	}
+	return quotedValue.ReplaceAllStringFunc(fault, func(quoted string) string {
+		if strings.HasPrefix(quoted, "anchor") {
+			return "anchor " + Hidden
+		}
+		return Hidden
+	})
+}
+
+// HideForms hides the private keys, join tokens and credentials in URLs that a text holds, and what it quotes of a broken hutch.yaml.
 func HideForms(text string) string {
 	for _, form := range credentialForms {
 		text = form.ReplaceAllString(text, "${1}"+Hidden+"${2}")
 	}
-	return text
+	return configFault.ReplaceAllStringFunc(text, hideQuotedValue)
 }
 
 // Hide is for a text that leaves the node: it hides the blanker's secrets, and what HideForms does.
