@@ -101,6 +101,7 @@ func TestPeerANodeOfTheReleaseWorksUnderThisHubAndThenEncrypts(t *testing.T) {
 	equal(t, "it encrypts", encrypts(), false)
 	f.fails(1, []string{"hub", "rotate", "admin"}, "pi-1 runs a hutch that knows only the first admin's key")
 	f.fails(1, []string{"fleet", "rotate", "keys", "--all", "--wait", "4m"}, "no command that this version")
+	f.fails(1, []string{"fleet", "doctor", "--all"}, "pi-1 runs the first release", "upgrade hutch on it")
 
 	n.stop()
 	n.install(prefix+"/bin/hutch", prefix+"/lib/hutch/"+runtime.GOARCH+"/hutch-guest")
@@ -108,6 +109,7 @@ func TestPeerANodeOfTheReleaseWorksUnderThisHubAndThenEncrypts(t *testing.T) {
 	eventually(t, "it encrypts", encrypts)
 	f.ok("hub", "rotate", "admin", "--wait", "4m")
 	f.everywhere("rotate", "keys")
+	contains(t, f.ok("fleet", "journal", "--all", "--wait", "4m"), "the node starts")
 	order("two")
 	equal(t, "writes", len(shop.requests("POST")), 2)
 	contains(t, f.ok("fleet", "revoke", "pi-1"), "API_TOKEN")

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hutch/hutch/agent/internal/bridge"
 	"github.com/hutch/hutch/agent/internal/diagnosis"
 	"github.com/hutch/hutch/agent/internal/node/nodetest"
 	"github.com/hutch/hutch/agent/internal/taskstore"
@@ -88,6 +89,9 @@ func TestExecWorksInRunningParkedAndFailedTasks(t *testing.T) {
 		})
 		if forked := ran.Fork != ""; forked == (state == api.Running) {
 			t.Errorf("in a task that is %s: %+v", state, ran)
+		}
+		if log, _ := bridge.NewHost(b.Parts).Source(report.KindLog, ran.Fork); log != nil {
+			t.Error("the hub would get the fork's output in clear")
 		}
 		if ran, _ = b.execIn(id, "sleep 1000", 1); *ran.ExitCode != api.ExitTimeout || b.Tasks.Live(ran.Fork) != nil {
 			t.Errorf("past its timeout, in a task that is %s: %+v", state, ran)

@@ -120,6 +120,7 @@ type Reported struct {
 	api.Task
 	Attempt int
 	// These are only set for the fleet's own tasks: what local users' tasks print stays on the node.
+	// So does the output of a fork for an exec, which is only for the person who asked.
 	Log         *tasklog.Log
 	OutputsPath string
 	OutputsSize int64
@@ -144,7 +145,7 @@ func (s *Store) Report(id string) (Reported, error) {
 	} else if r.ResultAt != nil {
 		reported.ResultError = "the result stays on the node, since the task was started there"
 	}
-	if r.OwnerUID != FleetUID || r.Dropped {
+	if r.OwnerUID != FleetUID || r.Dropped || r.InspectOnly {
 		return reported, nil
 	}
 	reported.Log = h.Log
