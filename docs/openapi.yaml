@@ -49,7 +49,7 @@ paths:
         default: {$ref: "#/components/responses/failed"}
     post:
       operationId: startTask
-      summary: Queue a task; with every, keep it as a schedule and return its first run
+      summary: Queue a task, or install a schedule and return its first run. Without every there is none yet, and the id is empty.
       x-role: run
       requestBody:
         description: A line feed and a tar of the inputs may follow the JSON.
@@ -1451,6 +1451,10 @@ components:
         every: {type: string, format: duration}
         owner: {type: string}
         next_in: {type: string, format: duration}
+        at: {type: string}
+        timezone: {type: string}
+        "on": {type: array, items: {type: string}}
+        cooldown: {type: string, format: duration}
         last_run: {type: string}
         last_start: {type: string, format: date-time}
         last_state: {type: string}
@@ -1459,6 +1463,7 @@ components:
         skips: {type: integer}
         last_error: {type: string}
         last_skip: {type: string}
+        problem: {type: string}
         restored: {type: boolean}
         node: {type: string}
         online: {type: boolean}
@@ -1499,6 +1504,7 @@ components:
         started_by: {type: string}
         depth: {type: integer}
         schedule: {type: string}
+        trigger: {type: string}
         infer_calls: {type: integer}
         infer_seconds: {type: number}
         infer_cpu_seconds: {type: number}
@@ -1695,6 +1701,10 @@ components:
         every: {type: string, format: duration}
         owner: {type: string}
         next_in: {type: string, format: duration}
+        at: {type: string}
+        timezone: {type: string}
+        "on": {type: array, items: {type: string}}
+        cooldown: {type: string, format: duration}
         last_run: {type: string}
         last_start: {type: string, format: date-time}
         last_state: {type: string}
@@ -1703,6 +1713,7 @@ components:
         skips: {type: integer}
         last_error: {type: string}
         last_skip: {type: string}
+        problem: {type: string}
         restored: {type: boolean}
     Secret:
       type: object
@@ -1723,6 +1734,10 @@ components:
         priority: {type: string}
         energy: {type: string, format: energy}
         every: {type: string, format: duration}
+        at: {type: string}
+        timezone: {type: string}
+        "on": {type: array, items: {type: string}}
+        cooldown: {type: string, format: duration}
         state: {type: string, format: size}
         env: {type: object, additionalProperties: {type: string}}
         inputs: {type: array, items: {type: string}}
@@ -1777,6 +1792,7 @@ components:
         started_by: {type: string}
         depth: {type: integer}
         schedule: {type: string}
+        trigger: {type: string}
         infer_calls: {type: integer}
         infer_seconds: {type: number}
         infer_cpu_seconds: {type: number}

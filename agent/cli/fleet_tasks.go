@@ -39,7 +39,7 @@ func fleetRunCommand() *cobra.Command {
 			return err
 		}
 		if out != "" && (detach || spec.Scheduled()) {
-			return errors.New("--out goes with neither -d nor every (get the outputs later, with hutch fleet wait --out)")
+			return errors.New("--out goes with neither -d nor a schedule (get the outputs later, with hutch fleet wait --out)")
 		}
 		if out != "" {
 			if err := transfer.MakeDestination(out); err != nil { // now, and not after the work is done
@@ -65,7 +65,7 @@ func fleetRunCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if detach {
+		if detach && spec.StartsAtOnce() {
 			return startDetached(ctx, c, &sender, nodes, same(body, data))
 		}
 		if spec.Scheduled() {
@@ -263,5 +263,5 @@ func fleetScheduleCommand() *cobra.Command {
 	remove := fleetAction("rm NAME", "Stop repeating a task", 1, 1, func(ctx context.Context, c *operator.Client, args []string) error {
 		return sender.sendToChosen(ctx, c, message.KindUnschedule, message.Target{Schedule: args[0]})
 	})
-	return group("schedule", "Tasks that nodes repeat; hutch fleet run installs one that has every:", choice.add(list), sender.add(remove, answerTimeout))
+	return group("schedule", "Tasks that nodes repeat; hutch fleet run installs one that has every:, at: or on:", choice.add(list), sender.add(remove, answerTimeout))
 }

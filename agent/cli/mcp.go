@@ -84,7 +84,7 @@ func (f *mcpFlags) sandbox(files []string) (spec *task.Spec, err error) {
 		return nil, errors.New("--sandboxes must be more than 0")
 	}
 	if spec.Scheduled() || spec.State != 0 {
-		return nil, errors.New("a sandbox takes neither every nor state (remove them)")
+		return nil, errors.New("a sandbox takes none of every, at, on and state (remove them)")
 	}
 	override(spec, f.spec)
 	spec.Name, spec.Timeout, spec.Steps = cmp.Or(spec.Name, "mcp"), cmp.Or(spec.Timeout, sandboxLife), append(spec.Steps, idleStep)

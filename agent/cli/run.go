@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,6 @@ import (
 	"github.com/hutch/hutch/agent/internal/oci"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/task"
-	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/internal/transfer"
 )
 
@@ -47,7 +47,7 @@ func (f *runFlags) run(ctx context.Context, node *api.Client, spec *task.Spec) e
 		return errors.New("-d goes with neither -i, -t nor --out (get the outputs later, with hutch wait --out)")
 	}
 	if spec.Scheduled() && f.out != "" {
-		return errors.New("--out does not go with every (get the latest run's outputs with: hutch wait NAME --out DIR)")
+		return errors.New("--out does not go with a schedule (get the latest run's outputs with: hutch wait NAME --out DIR)")
 	}
 	lent, err := f.applySecrets(ctx, node, spec.Grants, spec.Use)
 	if err != nil {
@@ -77,11 +77,11 @@ func (f *runFlags) run(ctx context.Context, node *api.Client, spec *task.Spec) e
 		return (&printer{json: true}).print(started, nil)
 	}
 	if f.detach {
-		fmt.Println(started.ID)
+		fmt.Println(cmp.Or(started.ID, spec.Name)) // a schedule's name means its latest run
 		return nil
 	}
 	if spec.Scheduled() {
-		fmt.Printf("%s runs every %v, first as task %s (see hutch schedule ls)\n", text.Line(spec.Name), spec.Every, started.ID)
+		announceSchedule(ctx, node, spec, started.ID)
 		return nil
 	}
 	return attach(ctx, node, started.ID, f.Terminal, f.ending)

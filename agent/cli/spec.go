@@ -40,6 +40,10 @@ func (f *taskFlags) addTo(cmd *cobra.Command) {
 	flags.Var(&f.spec.Energy, "energy", "the energy allowed, such as 2Wh")
 	flags.Lookup("energy").DefValue = "" // no cap, which is not 0Wh
 	flags.Var(&f.spec.Every, "every", "keep the task on the node under its name, and repeat it at this interval")
+	flags.StringVar(&f.spec.At, "at", "", "keep the task on the node, and run it at these cron times, such as '0 6 * * *'")
+	flags.StringVar(&f.spec.Timezone, "timezone", "", "the time zone of --at, such as Europe/Berlin (default: the node's)")
+	flags.StringSliceVar(&f.spec.On, "on", nil, "keep the task on the node, and run it when this source changes")
+	flags.Var(&f.spec.Cooldown, "cooldown", "the least time between two runs that --on starts (default 1s)")
 	flags.Var(&f.spec.State, "state", "carry /state, up to this size, from one successful run of this name to the next")
 	flags.StringVarP(&f.spec.User, "user", "u", "", "run as this user, not as the image's")
 	flags.StringVar(&f.entrypoint, "entrypoint", "", "replace the image's entrypoint; '' removes it")
@@ -47,7 +51,7 @@ func (f *taskFlags) addTo(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.spec.Inputs, "in", nil, "copy a file or folder into /task")
 	flags.StringSliceVar(&f.spec.Use, "use", nil, "add a preset's grants: "+strings.Join(grant.PresetNames(), ", "))
 	flags.BoolVar(&f.noCheckpoints, "no-checkpoints", false, "take no checkpoint after each step")
-	flags.BoolVar(&f.checkpoints, "checkpoints", false, "take a checkpoint after each step, even with --every")
+	flags.BoolVar(&f.checkpoints, "checkpoints", false, "take a checkpoint after each step, even in a schedule")
 	flags.StringArrayVar(&f.sources, "source", nil, "copy one of the node's sources to /task/sources/NAME")
 	f.add(flags)
 }
@@ -64,10 +68,13 @@ func (f *taskFlags) task(cmd *cobra.Command, args []string) (spec *task.Spec, er
 	default:
 		return nil, errors.New("give one task file, or a command after --, as in: hutch run -- echo hello")
 	}
-	for _, name := range []string{"cpus", "memory", "timeout", "energy", "every", "state"} {
+	for _, name := range []string{"cpus", "memory", "timeout", "energy", "every", "cooldown", "state"} {
 		if flag := cmd.Flag(name); flag.Changed && strings.Trim(flag.Value.String(), "0sBJWhm") == "" {
 			return nil, fmt.Errorf("--%s must be more than 0", name)
 		}
+	}
+	if cmd.Flag("at").Changed && f.spec.At == "" || cmd.Flag("on").Changed && len(f.spec.On) == 0 {
+		return nil, errors.New("--at and --on need a value")
 	}
 	override(spec, f.spec)
 	if f.noCheckpoints || cmd.Flag("checkpoints").Changed {
@@ -103,6 +110,10 @@ func override(spec *task.Spec, over task.Spec) {
 	spec.CPUs, spec.Memory, spec.Disk = cmp.Or(over.CPUs, spec.CPUs), cmp.Or(over.Memory, spec.Memory), cmp.Or(over.Disk, spec.Disk)
 	spec.Timeout, spec.Priority = cmp.Or(over.Timeout, spec.Timeout), cmp.Or(strings.ToLower(over.Priority), spec.Priority)
 	spec.Energy, spec.Every, spec.State = cmp.Or(over.Energy, spec.Energy), cmp.Or(over.Every, spec.Every), cmp.Or(over.State, spec.State)
+	spec.At, spec.Timezone, spec.Cooldown = cmp.Or(over.At, spec.At), cmp.Or(over.Timezone, spec.Timezone), cmp.Or(over.Cooldown, spec.Cooldown)
+	if len(over.On) > 0 {
+		spec.On = over.On
+	}
 	spec.Inputs, spec.Use = append(spec.Inputs, over.Inputs...), append(spec.Use, over.Use...)
 }
 

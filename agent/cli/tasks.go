@@ -88,7 +88,7 @@ func showCommand() *cobra.Command {
 	return showing("show ID", "Show a task", 1, "/tasks/%s", func(t api.Task) {
 		rows := [][]string{
 			{"Task", t.ID}, {"Name", t.Name}, {"Forked from", t.Parent}, {"Started by", t.StartedBy}, {"Schedule", t.Schedule},
-			{"State", string(t.State)}, {"Reason", t.Reason},
+			{"Trigger", t.Trigger}, {"State", string(t.State)}, {"Reason", t.Reason},
 			{"Exit code", exitCode(t.ExitCode)}, {"Node", t.Node}, {"Owner", t.Owner}, {"Image", t.Image + " " + t.ImageDigest},
 			{"VM", t.Memory.String() + " " + t.Accel}, {"Created", t.Created.Local().Format(time.DateTime)},
 		}

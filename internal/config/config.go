@@ -102,7 +102,7 @@ func (c *Config) normalize(dir string, readCA func(path string) ([]byte, error))
 		yamlfile.At(c.normalizeUsers(), "users"),
 		yamlfile.At(normalizeEach(c.Secrets, "secret", dir, grant.CheckSecretName, (*Secret).normalize), "secrets"),
 		c.normalizeInference(dir),
-		yamlfile.At(normalizeEach(c.Sources, "source", dir, checkSourceName, (*Source).normalize), "sources"),
+		yamlfile.At(normalizeEach(c.Sources, "source", dir, grant.CheckSourceName, (*Source).normalize), "sources"),
 		yamlfile.At(normalizeEach(c.Brokers, "broker", dir, grant.CheckBrokerName, (*Broker).normalize), "brokers"),
 		yamlfile.At(c.normalizeMeter(c.Power.Meter), "power", "meter"),
 		yamlfile.At(c.normalizeMeter(c.Power.BatteryMeter), "power", "battery_meter"),

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -48,7 +49,7 @@ func parse(path string, data []byte, readCA func(string) ([]byte, error)) (*Conf
 	if err := yamlfile.Decode(path, data, c); err != nil {
 		return nil, err
 	}
-	if err := c.normalize(dir, readCA); err != nil {
+	if err := cmp.Or(c.normalize(dir, readCA), c.checkSourceBrokers()); err != nil {
 		return nil, yamlfile.Locate(path, data, err)
 	}
 	return c, nil

@@ -5,33 +5,40 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
 
+	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/internal/yamlfile"
 )
 
-// Source is local data that a task can be granted, from exactly one of File, Newest and Command.
+// Source is local data that a task can be granted, from exactly one of File, Newest, Command and MQTT.
 type Source struct {
 	File    string `json:"file,omitempty"`   // absolute once loaded
 	Newest  string `json:"newest,omitempty"` // a pattern, absolute once loaded
 	Command string `json:"command,omitempty"`
+	MQTT    string `json:"mqtt,omitempty"` // mqtt://BROKER/TOPIC
 
-	Timeout units.Duration  `json:"timeout,omitempty" yamlfile:"nonzero"` // for a command to end, or a file to be whole
+	Timeout units.Duration  `json:"timeout,omitempty" yamlfile:"nonzero"` // for a command to end, a file to be whole, or a first message
 	Settle  *units.Duration `json:"settle,omitempty"`                     // how long a file must have stayed as it is; never nil once loaded
 	MaxAge  units.Duration  `json:"max_age,omitempty" yamlfile:"nonzero"`
+
+	// Set from MQTT when loaded.
+	Broker string `json:"-"`
+	Filter string `json:"-"` // as the broker takes it, with + and #
 }
 
-var (
-	sourceName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,63}$`)
-	escapeGlob = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
-)
+var escapeGlob = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
 
-func checkSourceName(name string) error {
-	if !sourceName.MatchString(name) {
-		return fmt.Errorf("%q is not a name for a source (use up to 64 letters, digits, dots, dashes and underscores)", clip(name))
+// checkSourceBrokers is apart from normalize, since a file for a fleet may name a broker that only the node has.
+func (c *Config) checkSourceBrokers() error {
+	for _, name := range sortedKeys(c.Sources) {
+		if s := c.Sources[name]; s.MQTT != "" {
+			if _, err := c.Broker(s.Broker); err != nil {
+				return yamlfile.At(fmt.Errorf("source %s: %w", name, err), "sources", name, "mqtt")
+			}
+		}
 	}
 	return nil
 }
@@ -39,13 +46,22 @@ func checkSourceName(name string) error {
 func (s *Source) normalize(_, dir string) error {
 	_, badPattern := filepath.Match(s.Newest, "")
 	defaultTimeout := 5 * time.Second
-	switch first := cmp.Or(s.File, s.Newest, s.Command); {
-	case first == "" || first != s.File+s.Newest+s.Command:
-		return errors.New("it needs exactly one of file, newest and command")
+	switch first := cmp.Or(s.File, s.Newest, s.Command, s.MQTT); {
+	case first == "" || first != s.File+s.Newest+s.Command+s.MQTT:
+		return errors.New("it needs exactly one of file, newest, command and mqtt")
 	case badPattern != nil || strings.Contains(s.Newest, "**"):
 		return yamlfile.At(errors.New("newest is not a pattern (use *, ? and [a-z], each within one name, as in /srv/camera/*/*.jpg)"), "newest")
 	case s.Command != "" && (s.Settle != nil || s.MaxAge > 0):
 		return errors.New("settle and max_age are for files, not for a command")
+	case s.MQTT != "" && s.Settle != nil:
+		return yamlfile.At(errors.New("settle is for files, not for a topic (to space out runs, give the task a cooldown)"), "settle")
+	case s.MQTT != "":
+		var err error
+		s.Broker, s.Filter, err = grant.ParseSubscription(s.MQTT)
+		if err != nil {
+			return yamlfile.At(err, "mqtt")
+		}
+		s.Settle = new(units.Duration)
 	case s.File != "":
 		s.File = resolve(dir, s.File)
 	case s.Newest != "":

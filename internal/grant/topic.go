@@ -1,6 +1,7 @@
 package grant
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -112,4 +113,35 @@ func (t *target) setTopics(k kind, place string) error {
 // avoidsSystemTopics is false where a wildcard would reach a topic under $, which may configure the broker itself.
 func (l *line) avoidsSystemTopics(s *subject) bool {
 	return s.Scheme != MQTT || !strings.HasPrefix(s.path[0].exact[0], "$") || strings.HasPrefix(l.path[0].exact[0], "$")
+}
+
+// ParseSubscription reads topics that are written as in a grant, and returns their broker's name and MQTT's filter for them.
+func ParseSubscription(address string) (broker, filter string, err error) {
+	scheme, place, _ := strings.Cut(strings.TrimSpace(address), "://")
+	broker, pattern, _ := strings.Cut(place, "/")
+	broker = strings.ToLower(broker)
+	switch {
+	case !strings.EqualFold(scheme, MQTT):
+		return "", "", errors.New("it is no topic of a broker (write mqtt://BROKER/TOPIC, where BROKER is a name under brokers)")
+	case strings.Contains(broker, "@"):
+		return "", "", errors.New("it has a login (give that under brokers, and only the broker's name here)")
+	case strings.ContainsAny(decodeOnce(pattern), "+#"):
+		return "", "", errors.New("the topic has + or # (write * for one level, and ** at the end for any number)")
+	}
+	_, err = parseTopic(pattern)
+	if err := cmp.Or(CheckBrokerName(broker), err); err != nil {
+		return "", "", err
+	}
+	levels := strings.Split(pattern, "/")
+	for i, level := range levels {
+		switch {
+		case level == "*":
+			levels[i] = "+"
+		case level == "**" && i == len(levels)-1:
+			levels[i] = "#"
+		case strings.Contains(level, "*"):
+			return "", "", errors.New("a broker matches only whole levels (write * alone for one, and ** at the end for any number)")
+		}
+	}
+	return broker, decodeOnce(strings.Join(levels, "/")), nil
 }

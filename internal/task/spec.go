@@ -4,6 +4,7 @@ package task
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -27,6 +28,10 @@ type Spec struct {
 	Priority    string            `json:"priority,omitempty"`
 	Energy      units.Energy      `json:"energy,omitempty" yamlfile:"nonzero"`
 	Every       units.Duration    `json:"every,omitempty" yamlfile:"nonzero"`
+	At          string            `json:"at,omitempty" yamlfile:"nonzero"`       // a cron time
+	Timezone    string            `json:"timezone,omitempty" yamlfile:"nonzero"` // of At; the node's if empty
+	On          []string          `json:"on,omitempty"`                          // sources whose changes start it
+	Cooldown    units.Duration    `json:"cooldown,omitempty" yamlfile:"nonzero"` // the least time between two such starts
 	State       units.Size        `json:"state,omitempty" yamlfile:"nonzero"`
 	Env         map[string]string `json:"env,omitempty"`
 	Inputs      []string          `json:"inputs,omitempty"`
@@ -78,8 +83,19 @@ func (s *Spec) SetDefaults() {
 
 func (s *Spec) stepName(i int) string { return cmp.Or(s.Steps[i].Name, "step-"+strconv.Itoa(i+1)) }
 
-// Rules returns the task's grants, followed by those of its presets.
-func (s *Spec) Rules() ([]grant.Rule, error) { return grant.WithPresets(s.Grants, s.Use) }
+// Rules returns the task's grants, followed by those of its presets, and by one for each source that starts it.
+func (s *Spec) Rules() ([]grant.Rule, error) {
+	rules, err := grant.WithPresets(s.Grants, s.Use)
+	for _, name := range s.On {
+		if !slices.ContainsFunc(rules, func(rule grant.Rule) bool { return rule.Source == name }) {
+			rules = append(slices.Clip(rules), grant.Rule{Source: name})
+		}
+	}
+	return rules, err
+}
 
 // Scheduled reports whether a node keeps the task under its name, and runs it again and again.
-func (s *Spec) Scheduled() bool { return s.Every != 0 }
+func (s *Spec) Scheduled() bool { return s.Every != 0 || s.At != "" || len(s.On) > 0 }
+
+// StartsAtOnce is false for a schedule whose first run waits for its time, or for a change.
+func (s *Spec) StartsAtOnce() bool { return s.Every != 0 || !s.Scheduled() }

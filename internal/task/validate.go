@@ -49,6 +49,8 @@ func (s *Spec) Validate() error {
 			"unknown priority %q (%s)", clip(s.Priority), text.Hint(s.Priority, priorities)),
 		require(len(s.User) <= maxName && userName.MatchString(s.User), "user",
 			"%q is not a user (write a name or number, and optionally :group)", clip(s.User)),
+		s.checkAt(),
+		s.checkOn(),
 		s.checkEnv(),
 		s.checkInputs(),
 		s.checkEntrypoint(),
@@ -61,7 +63,7 @@ func (s *Spec) Validate() error {
 func (s *Spec) CheckNamed() error {
 	switch unnamed := strings.Trim(s.Name, ". ") == ""; {
 	case unnamed && s.Scheduled():
-		return errors.New("every: a schedule is kept and replaced by its name (add name: or --name)")
+		return errors.New("a schedule is kept and replaced by its name (add name: or --name)")
 	case unnamed && s.State > 0:
 		return errors.New("state: it passes between tasks of one name (add name: or --name)")
 	}

@@ -109,7 +109,9 @@ func fillStruct(node *yaml.Node, v reflect.Value, what string) error {
 	for _, e := range all {
 		folded := foldKey(e.key.Value)
 		i := slices.IndexFunc(fields, func(f field) bool { return foldKey(f.key) == folded })
-		if i < 0 {
+		if i < 0 && folded == "true" && slices.Contains(keys, "on") {
+			return errorAt(e.key.Line, `%w "true" (if a YAML tool has made that of on, write "on" in quotes)`, ErrUnknownKey)
+		} else if i < 0 {
 			return unknownKey(e.key, keys)
 		}
 		f := fields[i]

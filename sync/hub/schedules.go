@@ -7,6 +7,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/cron"
 	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/sync/report"
 	"github.com/hutch/hutch/sync/view"
@@ -69,9 +70,24 @@ func countDown(list row[[]api.Schedule], now time.Time) {
 		left, every := time.Duration(s.NextIn)-now.Sub(list.Updated), time.Duration(s.Every)
 		if left < 0 && every > 0 {
 			left = left%every + every
+		} else if left < 0 && s.At != "" && s.NextIn > 0 {
+			left = untilCronTime(s, now)
 		}
-		list.Value[i].NextIn = units.Duration(left)
+		list.Value[i].NextIn = units.Duration(max(left, 0))
 	}
+}
+
+// untilCronTime goes by the hub's clock. It is 0 if the hub does not know the node's time zone.
+func untilCronTime(s api.Schedule, now time.Time) time.Duration {
+	zone, err := cron.Zone(s.Timezone)
+	if err != nil {
+		return 0
+	}
+	times, err := cron.Parse(s.At, zone)
+	if err != nil {
+		return 0
+	}
+	return times.Next(now).Sub(now)
 }
 
 // Schedules lists those of the nodes that match.

@@ -57,6 +57,11 @@ func putPlaceholder(tx *bolt.Tx, key string, c view.Command, spec json.RawMessag
 	if err != nil || r.Seq != 0 {
 		return err
 	}
+	var installed report.Installed
+	if c.State == report.Done && json.Unmarshal(c.Result, &installed) == nil && installed.Schedule != "" {
+		return errors.Join(setCharged(tx, taskTable.rows(), []byte(key), nil), taskTable.order().Index(tx, r.Number, "", false),
+			taskTable.open().Index(tx, r.Number, "", false))
+	}
 	if r.Number == 0 {
 		var named struct{ Name, Image string }
 		_ = json.Unmarshal(spec, &named)

@@ -84,6 +84,8 @@ func (g *guest) handle(stream *channel.Stream) {
 		serve(stream, g.exec)
 	case channel.KindGet:
 		serve(stream, g.get)
+	case channel.KindPut:
+		serve(stream, func(_ io.Writer, to channel.Files) error { return g.put(stream, to) })
 	default:
 		stream.Finish(channel.ErrUnknownKind(stream.Kind()))
 	}
@@ -154,6 +156,28 @@ func (g *guest) get(stream io.Writer, files channel.Files) error {
 	}
 	_, err := packed.WriteTo(stream)
 	return err
+}
+
+// put unpacks the regular files of a tar.
+func (g *guest) put(stream io.Reader, to channel.Files) error {
+	for archive := tar.NewReader(stream); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			_, err = io.Copy(io.Discard, stream)
+			return err
+		} else if err != nil {
+			return err
+		}
+		content, err := io.ReadAll(archive)
+		if err != nil {
+			return err
+		}
+		if header.Typeflag == tar.TypeReg {
+			g.lock()
+			g.Files[to.Path+"/"+header.Name] = content
+			g.unlock()
+		}
+	}
 }
 
 // list returns the names of the files below a folder, in order.

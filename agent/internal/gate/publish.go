@@ -37,15 +37,15 @@ func (g *Gate) preparePublish(ctx context.Context, cfg *config.Config, r *grant.
 	if err != nil {
 		return nil, err
 	}
-	conn, err := g.dialBroker(ctx, cfg, r.Host)
+	conn, err := g.DialBroker(ctx, cfg, r.Host)
 	if err != nil {
 		return nil, err
 	}
 	return &publication{conn, mqtt.Message{Topic: r.Topic(), Payload: payload}}, nil
 }
 
-// dialBroker connects with a clean session and a new client id, so that neither end has anything to send again.
-func (g *Gate) dialBroker(ctx context.Context, cfg *config.Config, name string) (*mqtt.Conn, error) {
+// DialBroker connects with a clean session and a new client id, so that neither end has anything to send again.
+func (g *Gate) DialBroker(ctx context.Context, cfg *config.Config, name string) (*mqtt.Conn, error) {
 	b, err := cfg.Broker(name)
 	if err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ func (p *publication) Close() { p.conn.Close() }
 
 // Subscribe follows a topic for the node itself, never for a task, on a broker of hutch.yaml. The caller closes the connection.
 func (g *Gate) Subscribe(ctx context.Context, cfg *config.Config, name, topic string, handle func(mqtt.Message)) (*mqtt.Conn, error) {
-	conn, err := g.dialBroker(ctx, cfg, name)
+	conn, err := g.DialBroker(ctx, cfg, name)
 	if err != nil {
 		return nil, err
 	}

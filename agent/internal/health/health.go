@@ -72,6 +72,7 @@ func (m *Monitor) Problems() []string {
 	_, configErr := m.Config.Current()
 	for _, problem := range []error{
 		configErr, m.DB.Err(), m.Budget.Problem(), m.Tasks.UnsavedProblem(), m.unknownWrites(), m.Energy.Problem(), m.Schedules.Problem(),
+		m.Schedules.SourceProblem(), m.Schedules.ClockProblem(),
 	} {
 		if problem != nil {
 			problems = append(problems, problem.Error())

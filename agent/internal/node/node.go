@@ -130,6 +130,7 @@ func (n *Node) Run(ctx context.Context) {
 	work.Go(func() { n.Proposals.Run(ctx, n.gate) })
 	work.Go(func() { n.Energy.Run(ctx) })
 	work.Go(func() { n.Schedules.Run(ctx) })
+	work.Go(func() { n.Schedules.Sources.Run(ctx) })
 	work.Go(func() { n.runner.KeepStandby(ctx) })
 	work.Go(func() { n.Pruner.Run(ctx) })
 	work.Go(func() { n.Tasks.RetryUnsaved(ctx) })

@@ -18,6 +18,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/schedule"
 	"github.com/hutch/hutch/agent/internal/secret"
 	"github.com/hutch/hutch/agent/internal/self"
+	"github.com/hutch/hutch/agent/internal/source"
 	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/agent/internal/state"
 	"github.com/hutch/hutch/agent/internal/taskstore"
@@ -72,14 +73,15 @@ func connect(setup Setup, db *audit.DB, proposals *approval.Store, secrets *secr
 		Home: dir, Config: cfg, DB: db, Tasks: p.Tasks, Proposals: proposals, States: p.states, Disk: disk, Driver: setup.Driver, Hub: setup.Hub,
 	}
 	p.Budget = &quota.Budget{Config: cfg, DB: db, Tasks: p.Tasks, Proposals: proposals, Disk: disk, Pruner: p.Pruner}
+	sources := &source.Watcher{Config: cfg, Dial: p.gate.DialBroker}
 	p.runner = &runner.Runner{
 		Home: dir, Config: cfg, Driver: setup.Driver, Images: p.Images, Gate: p.gate, Tasks: p.Tasks, States: p.states,
-		Budget: p.Budget, Pruner: p.Pruner, Energy: p.Energy, Models: p.Models,
+		Budget: p.Budget, Pruner: p.Pruner, Energy: p.Energy, Models: p.Models, Sources: sources,
 	}
 	p.Queue = &queue.Queue{
 		Config: cfg, Tasks: p.Tasks, Proposals: proposals, Secrets: secrets, Budget: p.Budget, Energy: p.Energy, Models: p.Models, Runner: p.runner,
 	}
-	p.Schedules = &schedule.Scheduler{Home: dir, Config: cfg, DB: db, Tasks: p.Tasks, Queue: p.Queue, Budget: p.Budget, Pruner: p.Pruner}
+	p.Schedules = &schedule.Scheduler{Home: dir, Config: cfg, DB: db, Tasks: p.Tasks, Queue: p.Queue, Budget: p.Budget, Pruner: p.Pruner, Sources: sources}
 	p.Visits = &visit.Visitor{
 		Config: cfg, DB: db, Tasks: p.Tasks, Secrets: secrets, Images: p.Images, Budget: p.Budget, Events: p.Events, Queue: p.Queue, Runner: p.runner,
 	}

@@ -31,7 +31,7 @@ type Queue struct {
 	Energy    *energy.Governor
 	Models    *inference.Models
 	Runner    *runner.Runner
-	// Sequence takes the place of Add for a task with every: or state:, which must not overlap its like.
+	// Sequence takes the place of Add for a schedule, or a task with state:, which must not overlap its like.
 	Sequence func(cfg *config.Config, by taskstore.Principal, r *taskstore.Record, staged *taskstore.Staged, lent []api.Secret) error
 
 	mu   sync.Mutex // keeps a task's start apart from a hold on it; taken before the locks of the other parts

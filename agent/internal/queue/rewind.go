@@ -154,7 +154,7 @@ func (q *Queue) Fork(by taskstore.Principal, id string, request api.Restore) (re
 	r.Parent, r.Reason, r.Chosen = id, fmt.Sprintf("forked from checkpoint %d of %s", info.Number, id), info.Number
 	r.Trusted, r.Lent, r.ImageDigest, r.ImageConfig = by.Admin && parent.Trusted, parent.Lent, parent.ImageDigest, parent.ImageConfig
 	r.Remembered, r.ForkedAt, r.Bounds = slices.Concat(parent.Remembered, remembered), info.Number, parent.Bounds
-	r.Restored, r.InputsSum = q.Tasks.Restored(parent), parent.InputsSum
+	r.Restored, r.InputsSum, r.Change = q.Tasks.Restored(parent), parent.InputsSum, parent.Change
 	r.Inherited = slices.Concat(parent.Inherited, result.Sent)
 	if request.Exec != nil {
 		r.InspectOnly, r.Terminal = true, request.Exec.Terminal

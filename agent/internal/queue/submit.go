@@ -32,7 +32,7 @@ type Origin struct {
 }
 
 // Submit queues a task. A nil error means that it is on disk, with its inputs.
-// With every:, it installs or replaces a schedule, and the task is its first run.
+// A schedule is installed or replaced. The task is then its first run, or has no id if that is not to start at once.
 func (q *Queue) Submit(ctx context.Context, by taskstore.Principal, s api.Submission, inputs io.Reader) (api.Task, error) {
 	return q.SubmitFor(ctx, by, s, inputs, Origin{})
 }
@@ -116,11 +116,11 @@ func sizeClass(size, most units.Size) units.Size {
 func checkLasting(r *taskstore.Record, spec *task.Spec) error {
 	switch {
 	case len(r.Ancestors) > 0 && (spec.Scheduled() || spec.State > 0):
-		return errkind.Invalid(errors.New("a child task can have neither every nor state: they belong to its owner"))
+		return errkind.Invalid(errors.New("a child task can have none of every, at, on and state: they belong to its owner"))
 	case spec.Scheduled() && (r.Stdin || r.TTY):
-		return errkind.Invalid(errors.New("every: nobody is attached to a scheduled run (leave out -i and -t)"))
+		return errkind.Invalid(errors.New("nobody is attached to a scheduled run (leave out -i and -t)"))
 	case spec.Scheduled() && len(r.Lent) > 0:
-		return errkind.Invalid(fmt.Errorf("every: secret %s is only lent, and would not outlast a restart (store it with hutch secret set)", r.Lent[0]))
+		return errkind.Invalid(fmt.Errorf("secret %s is only lent, and would not outlast a restart as the schedule does (store it with hutch secret set)", r.Lent[0]))
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/inference"
 	"github.com/hutch/hutch/agent/internal/quota"
 	"github.com/hutch/hutch/agent/internal/retention"
+	"github.com/hutch/hutch/agent/internal/source"
 	"github.com/hutch/hutch/agent/internal/state"
 	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/config"
@@ -28,17 +29,18 @@ import (
 
 // Runner makes runs, and the VMs for them. Set the exported fields before use.
 type Runner struct {
-	Home   home.Dir
-	Config *config.File
-	Driver vm.Driver
-	Images *image.Store
-	Gate   *gate.Gate
-	Tasks  *taskstore.Store
-	States *state.Store
-	Budget *quota.Budget
-	Pruner *retention.Pruner
-	Energy *energy.Governor
-	Models *inference.Models
+	Home    home.Dir
+	Config  *config.File
+	Driver  vm.Driver
+	Images  *image.Store
+	Gate    *gate.Gate
+	Tasks   *taskstore.Store
+	States  *state.Store
+	Budget  *quota.Budget
+	Pruner  *retention.Pruner
+	Energy  *energy.Governor
+	Models  *inference.Models
+	Sources *source.Watcher
 	// Self returns what answers a run's requests to self.hutch.
 	Self func(Guest) gate.Service
 

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"time"
 
 	"github.com/hutch/hutch/agent/internal/gate"
 	"github.com/hutch/hutch/agent/internal/source"
@@ -26,6 +27,7 @@ const sourcesDir = "sources"
 type sourceCopy struct {
 	name string
 	*source.Copy
+	leftOut error // why there is no copy
 }
 
 // Matching returns the known names that a grant's pattern fits. It is an error if there is none.
@@ -84,17 +86,50 @@ func (r *Run) takeSources(stored *taskstore.Record) error {
 		if room < limit.Size {
 			limit = source.Limit{Size: room, Remedy: "raise memory: or give a disk:"}
 		}
-		taken, err := source.Take(r.ctx, r.cfg.Sources[name], string(r.runner.Home), limit)
-		if err != nil {
+		// A source that can start the task, and has not, may have nothing yet.
+		optional := slices.Contains(r.spec.On, name) && (stored.Change == nil || stored.Change.Source != name)
+		switch taken, err := r.takeSource(name, stored.Change, optional, limit); {
+		case err == nil:
+			r.sources, room = append(r.sources, sourceCopy{name: name, Copy: taken}), room-units.Size(taken.Size)
+		case optional && r.ctx.Err() == nil:
+			r.sources = append(r.sources, sourceCopy{name: name, leftOut: err})
+		default:
 			return fmt.Errorf("source %s: %w", name, err)
 		}
-		r.sources, room = append(r.sources, sourceCopy{name, taken}), room-units.Size(taken.Size)
 	}
 	return nil
 }
 
+func (r *Run) takeSource(name string, cause *source.Change, optional bool, limit source.Limit) (*source.Copy, error) {
+	switch s := r.cfg.Sources[name]; {
+	case cause != nil && cause.Source == name:
+		return cause.Copy(r.ctx, s, limit)
+	case s.MQTT == "":
+		return source.Take(r.ctx, s, string(r.runner.Home), limit)
+	case optional:
+		return r.runner.Sources.LastMessage(r.ctx, name, s, 0, limit)
+	default:
+		return r.runner.Sources.LastMessage(r.ctx, name, s, time.Duration(s.Timeout), limit)
+	}
+}
+
+// changeEnv tells a task which change has started it.
+func (r *Run) changeEnv() []string {
+	change := r.task.Snapshot().Change
+	switch {
+	case change == nil:
+		return nil
+	case change.Topic == "":
+		return []string{"HUTCH_SOURCE=" + change.Source}
+	}
+	return []string{"HUTCH_SOURCE=" + change.Source, "HUTCH_TOPIC=" + change.Topic}
+}
+
 func (r *Run) auditSources(tx *audit.Tx, _ *taskstore.Record) error {
 	for _, s := range r.sources {
+		if s.leftOut != nil {
+			continue
+		}
 		tx.Record(audit.Record{
 			Kind: audit.Source, Task: r.task.ID, Rule: grant.Rule{Source: s.name}.String(), Digest: s.Digest, Received: &s.Size, Detail: s.From,
 		})
@@ -106,6 +141,10 @@ func (r *Run) putSources() error {
 	defer r.dropSources()
 	const block = 512
 	for _, s := range r.sources {
+		if s.leftOut != nil {
+			r.task.Say("source %s is left out: %v", s.name, s.leftOut)
+			continue
+		}
 		var header bytes.Buffer
 		err := tar.NewWriter(&header).WriteHeader(&tar.Header{Name: path.Join(sourcesDir, s.name), Mode: 0o644, Size: s.Size, ModTime: s.Modified})
 		if err == nil {

@@ -125,7 +125,7 @@ func (r *Run) command(run task.Command, terminal api.Terminal, withEntrypoint bo
 	image, rules := r.task.Snapshot().ImageConfig, r.Task().Grants.Rules()
 	request := channel.Exec{
 		Args: []string{"/bin/sh", "-c", run.Script}, Dir: channel.TaskDir, User: r.user(), Stdin: terminal.Stdin, TTY: terminal.TTY,
-		Env: slices.Concat(image.Env, []string{"HUTCH_TASK=" + r.task.ID, "VACCEL_RPC_ADDRESS=" + channel.VaccelAddress}),
+		Env: slices.Concat(image.Env, []string{"HUTCH_TASK=" + r.task.ID, "VACCEL_RPC_ADDRESS=" + channel.VaccelAddress}, r.changeEnv()),
 	}
 	if run.Script == "" {
 		if r.spec.Entrypoint != nil {

@@ -7,10 +7,10 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/errkind"
+	"github.com/hutch/hutch/agent/internal/source"
 	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
@@ -22,34 +22,38 @@ import (
 
 // Sequence is for the queue's hook of that name. It installs a schedule, or queues a task behind those that carry its state.
 func (s *Scheduler) Sequence(cfg *config.Config, by taskstore.Principal, r *taskstore.Record, staged *taskstore.Staged, lent []api.Secret) error {
+	marks, err := s.presentMarks(cfg, r, staged.Spec) // this may wait for a broker, so it comes before the lock
+	if err != nil {
+		return err
+	}
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	follow(r, staged.Spec)
-	if staged.Spec.Every > 0 {
-		return s.install(cfg, by, r, staged)
+	if staged.Spec.Scheduled() {
+		return s.install(cfg, by, r, staged, marks)
 	}
 	queueBehind(r, s.ahead(r))
 	return s.Queue.Add(r, staged, lent)
 }
 
-// install stores a schedule in one commit with its first run, r.
-func (s *Scheduler) install(cfg *config.Config, by taskstore.Principal, r *taskstore.Record, a *taskstore.Staged) error {
+// install stores a schedule in one commit with its first run, r. If that is not to start at once, r keeps only its names.
+func (s *Scheduler) install(cfg *config.Config, by taskstore.Principal, r *taskstore.Record, a *taskstore.Staged, marks map[string]source.Mark) error {
 	inputs, err := s.shelveInputs(a.Dir)
 	unused := inputs
 	defer func() { s.dropInputs(unused) }()
 	if err != nil {
 		return err
 	}
-	outdated := s.notBegun(r.Name)
-	queueBehind(r, s.ahead(r, outdated...))
+	spec, outdated := a.Spec, s.notBegun(r.Name)
+	s.inheritMarks(r.Name, marks, outdated)
 	along := a.Along
+	var stored record
 	a.Along = func(tx *audit.Tx) error {
 		if along != nil {
 			if err := along(tx); err != nil {
 				return err
 			}
 		}
-		var stored record
 		done := "replaced"
 		switch err := schedules.Get(tx.Tx, r.Name, &stored); {
 		case errors.Is(err, store.ErrNotFound) && s.timetable.count() >= cfg.Limits.Schedules:
@@ -64,20 +68,38 @@ func (s *Scheduler) install(cfg *config.Config, by taskstore.Principal, r *tasks
 		replaced := stored.Inputs
 		stored.Restored, stored.Revoked = false, false
 		tx.OnCommit(func() { unused = replaced })
-		stored.Name, stored.Every, stored.Inputs, stored.InputsSum = r.Name, a.Spec.Every, inputs, r.InputsSum
+		stored.Name, stored.Inputs, stored.InputsSum = r.Name, inputs, r.InputsSum
+		stored.Every, stored.At, stored.Timezone, stored.On, stored.Cooldown = spec.Every, spec.At, spec.Timezone, spec.On, spec.Cooldown
+		stored.Seen, stored.Passed = marks, s.readDate().now
 		stored.Owner, stored.OwnerUID, stored.Trusted = by.Name, by.UID, by.Admin
-		detail := fmt.Sprintf("%s: every %v", stored.Name, stored.Every)
-		tx.Record(audit.Record{Kind: audit.Schedule, Task: r.ID, State: done, Principal: by.Name, Detail: detail})
-		return errors.Join(schedules.Put(tx.Tx, stored.Name, stored), store.Specs.Put(tx.Tx, specKey(stored.Name), a.Spec))
+		tx.Record(audit.Record{Kind: audit.Schedule, Task: r.ID, State: done, Principal: by.Name, Detail: stored.Name + ": " + stored.When()})
+		return errors.Join(schedules.Put(tx.Tx, stored.Name, stored), store.Specs.Put(tx.Tx, specKey(stored.Name), spec))
 	}
-	a.Replace = s.replaceOldRuns(r.Schedule)
-	if err := s.Queue.Add(r, a, nil); err != nil {
+	if spec.StartsAtOnce() {
+		queueBehind(r, s.ahead(r, outdated...))
+		a.Replace = s.replaceOldRuns(r.Schedule)
+		err = s.Queue.Add(r, a, nil)
+	} else {
+		r.Task = api.Task{Name: r.Name, Node: r.Node, Owner: r.Owner, Repetition: r.Repetition, Steps: []api.Step{}}
+		err = s.DB.Commit(a.Along)
+	}
+	if err != nil {
 		return err
 	}
-	every := time.Duration(a.Spec.Every)
-	s.timetable.plan(api.Schedule{Name: r.Name, Every: a.Spec.Every}, time.Now().Add(every+spread(every)))
+	every := time.Duration(spec.Every)
+	s.plan(stored, every+spread(every))
 	s.cancelAll(by, outdated)
 	return nil
+}
+
+// plan enters a stored schedule in the timetable. If it has an interval, the next ends after wait.
+func (s *Scheduler) plan(stored record, wait time.Duration) {
+	s.timetable.plan(stored.Schedule, time.Now().Add(wait))
+	calendar, err := calendarOf(stored)
+	s.timetable.with(stored.Name, func(slot *slot) {
+		slot.calendar, slot.unusable, slot.listener, slot.trouble = calendar, err, listenerOf(stored), newTroubleLog(stored.Impaired)
+	})
+	s.followSources()
 }
 
 // shelveInputs gives the inputs in a task's folder a second name, which it returns, or "" if there are none.
@@ -112,17 +134,9 @@ func (s *Scheduler) cancelAll(by taskstore.Principal, ids []string) {
 func (s *Scheduler) Remove(by taskstore.Principal, name string, along func(*audit.Tx) error) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	all, err := s.all()
+	stored, err := s.owned(by, name)
 	if err != nil {
 		return err
-	}
-	all = slices.DeleteFunc(all, func(stored record) bool { return stored.Name != name && !stored.yieldsTo(by) })
-	at := slices.IndexFunc(all, func(stored record) bool { return stored.Name == name })
-	if at < 0 {
-		return noSchedule(name, all)
-	}
-	if !all[at].yieldsTo(by) {
-		return errkind.Conflict("schedule %s is %s's", name, all[at].Owner)
 	}
 	if err := s.DB.Commit(func(tx *audit.Tx) error {
 		if along != nil {
@@ -136,7 +150,8 @@ func (s *Scheduler) Remove(by taskstore.Principal, name string, along func(*audi
 		return err
 	}
 	s.timetable.drop(name)
-	s.dropInputs(all[at].Inputs)
+	s.followSources()
+	s.dropInputs(stored.Inputs)
 	s.cancelAll(by, s.notBegun(name))
 	return nil
 }

@@ -2,16 +2,12 @@ package schedule
 
 import (
 	"context"
-	"errors"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/hutch/hutch/agent/internal/errkind"
 	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
-	"github.com/hutch/hutch/internal/durable"
 )
 
 // RunNow starts a run out of turn, if by owns the schedule or is an admin. The run is its installer's, as any other, and the
@@ -29,12 +25,8 @@ func (s *Scheduler) RunNow(ctx context.Context, by taskstore.Principal, name str
 	if before := s.ahead(r); before != nil {
 		return api.Task{}, errkind.Conflict("schedule %s has run %s, which is %s (wait for it to end, or cancel it)", name, before.ID, before.State)
 	}
-	staged, err := s.Tasks.Stage(spec, func(dir string) error {
-		if inputs == "" {
-			return nil
-		}
-		return errors.Join(os.Link(s.Home.Path(schedulesDir, inputs), filepath.Join(dir, taskstore.InputsFile)), durable.Sync(dir))
-	})
+	r.Trigger = "by " + by.Name
+	staged, err := s.stage(spec, inputs)
 	if err != nil {
 		return api.Task{}, err
 	}

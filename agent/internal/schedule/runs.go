@@ -29,6 +29,11 @@ func (s *Scheduler) amend(tx *audit.Tx, name string, change func(*record)) error
 		return err
 	}
 	s.timetable.report(&stored.Schedule)
+	s.timetable.with(name, func(slot *slot) {
+		if slot.calendar != nil {
+			stored.calendarPlace = slot.calendar.calendarPlace
+		}
+	})
 	change(&stored)
 	return schedules.Put(tx.Tx, name, stored)
 }
@@ -61,6 +66,9 @@ func (s *Scheduler) countStart(tx *audit.Tx, r *taskstore.Record, old map[string
 	}
 	return errors.Join(err, s.amend(tx, r.Schedule, func(stored *record) {
 		stored.Runs, stored.LastRun, stored.LastStart, stored.LastState = stored.Runs+1, r.ID, r.Created, r.State
+		if r.Change != nil && stored.Seen != nil {
+			stored.Seen[r.Change.Source] = r.Change.Mark
+		}
 		stored.Kept = append(slices.DeleteFunc(stored.Kept, func(id string) bool { return old[id] != nil }), r.ID)
 		stored.Kept = stored.Kept[max(len(stored.Kept)-most, 0):]
 	}))

@@ -1,4 +1,4 @@
-// Package schedule repeats tasks, and keeps apart those that must not overlap.
+// Package schedule repeats tasks, at intervals, at cron times and when a source changes, and keeps apart those that must not overlap.
 package schedule
 
 import (
@@ -16,10 +16,12 @@ import (
 	"github.com/hutch/hutch/agent/internal/queue"
 	"github.com/hutch/hutch/agent/internal/quota"
 	"github.com/hutch/hutch/agent/internal/retention"
+	"github.com/hutch/hutch/agent/internal/source"
 	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/cron"
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/store"
@@ -33,17 +35,19 @@ const schedulesDir = "schedules"
 
 // Scheduler is safe for concurrent use. Set the exported fields, and call Open.
 type Scheduler struct {
-	Home   home.Dir
-	Config *config.File
-	DB     *audit.DB
-	Tasks  *taskstore.Store
-	Queue  *queue.Queue
-	Budget *quota.Budget
-	Pruner *retention.Pruner
+	Home    home.Dir
+	Config  *config.File
+	DB      *audit.DB
+	Tasks   *taskstore.Store
+	Queue   *queue.Queue
+	Budget  *quota.Budget
+	Pruner  *retention.Pruner
+	Sources *source.Watcher
 
 	dispatchers atomic.Pointer[Dispatchers]
 	changing    sync.Mutex // one installation, removal or turn at a time; taken before the locks of the other parts
 	timetable   timetable
+	readDate    func() date
 }
 
 // record is a schedule as it is stored. Its spec is among the tasks', under specKey.
@@ -54,7 +58,11 @@ type record struct {
 	Revoked   bool             `json:"revoked,omitempty"` // its installer is an operator who may no longer dispatch
 	Inputs    string           `json:"inputs,omitempty"`  // a file in schedulesDir
 	InputsSum durable.Checksum `json:"inputs_sum,omitempty"`
-	Kept      []string         `json:"kept,omitempty"` // its runs, oldest first
+	Kept      []string         `json:"kept,omitempty"`     // its runs, oldest first
+	Impaired  bool             `json:"impaired,omitempty"` // as its last record of that says
+
+	Seen map[string]source.Mark `json:"seen,omitempty"` // by source, the last change that it has dealt with
+	calendarPlace
 }
 
 func specKey(schedule string) string { return "schedule/" + schedule }
@@ -100,7 +108,16 @@ func (s *Scheduler) Get(name string) (api.Schedule, error) {
 // current adds what changes between a schedule's commits.
 func (s *Scheduler) current(stored api.Schedule) api.Schedule {
 	due := s.timetable.report(&stored)
-	stored.NextIn = units.Duration(max(time.Until(due), 0).Round(time.Second))
+	left := time.Until(due)
+	s.timetable.with(stored.Name, func(slot *slot) {
+		if today := s.readDate(); slot.calendar != nil {
+			left = slot.calendar.next(today).Sub(today.now)
+		}
+	})
+	stored.NextIn, stored.Problem = units.Duration(max(left, 0).Round(time.Second)), s.troubleText(stored.Name)
+	if stored.At != "" && stored.Timezone == "" {
+		stored.Timezone = cron.LocalZone()
+	}
 	if h, err := s.Tasks.Get(stored.LastRun); err == nil {
 		stored.LastState = h.Snapshot().State
 	}

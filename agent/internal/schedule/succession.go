@@ -3,6 +3,7 @@ package schedule
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/hutch/hutch/agent/internal/taskstore"
@@ -16,7 +17,7 @@ func follow(r *taskstore.Record, spec *task.Spec) {
 	if spec.State > 0 {
 		r.Carries = r.Principal().StateKey(r.Name)
 	}
-	if spec.Every > 0 {
+	if spec.Scheduled() {
 		rules, _ := spec.Rules() // checked at submission
 		r.Schedule = spec.Name
 		r.StepsAside = slices.ContainsFunc(rules, func(rule grant.Rule) bool { return rule.Supersede != "" }) &&
@@ -34,8 +35,11 @@ func (s *Scheduler) ahead(r *taskstore.Record, except ...string) *taskstore.Reco
 	if len(others) == 0 {
 		return nil
 	}
-	return new(slices.MaxFunc(others, func(a, b taskstore.Record) int { return cmp.Compare(a.Number, b.Number) }))
+	return new(slices.MaxFunc(others, func(a, b taskstore.Record) int { return cmp.Compare(place(a), place(b)) }))
 }
+
+// place orders tasks by their numbers. One that is yet to be stored has none, and is the latest.
+func place(r taskstore.Record) uint64 { return cmp.Or(r.Number, math.MaxUint64) }
 
 func queueBehind(r, before *taskstore.Record) {
 	if before != nil {

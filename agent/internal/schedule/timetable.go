@@ -1,7 +1,9 @@
 package schedule
 
 import (
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -9,7 +11,7 @@ import (
 	"github.com/hutch/hutch/internal/notify"
 )
 
-// timetable knows when each schedule is due. It goes by the monotonic clock, so the date may jump.
+// timetable knows when each schedule is due. Intervals go by the monotonic clock, so the date may jump.
 type timetable struct {
 	changed notify.Signal
 
@@ -19,8 +21,13 @@ type timetable struct {
 
 // slot also counts skips, which reach the disk with the schedule's next commit.
 type slot struct {
-	every    time.Duration
+	every    time.Duration // 0 without an interval
 	due      time.Time
+	calendar *calendar // nil without cron times
+	unusable error     // why it has no calendar in spite of them
+	listener *listener // nil unless sources start it
+	trouble  troubleLog
+
 	skips    int
 	lastSkip string
 	obstacle string // what the latest turn was skipped for; empty if it ran
@@ -28,13 +35,12 @@ type slot struct {
 
 // spread is a random delay. It keeps boards that were set up together, or that
 // wake with the same sunrise, from meeting at their upstreams on every turn.
-func spread(every time.Duration) time.Duration { return rand.N(min(every/2, 10*time.Minute)) }
+func spread(every time.Duration) time.Duration { return rand.N(max(min(every/2, 10*time.Minute), 1)) }
 
 // restOfInterval is how long a schedule still has to wait when the node starts.
 // Only the date could tell, so without a believable one it is due.
 func restOfInterval(every time.Duration, lastStart, now time.Time) time.Duration {
-	const firstBelievableYear = 2025
-	if lastStart.Year() < firstBelievableYear || now.Before(lastStart) {
+	if !believable(lastStart) || now.Before(lastStart) {
 		return 0
 	}
 	return max(every-now.Sub(lastStart), 0)
@@ -49,6 +55,30 @@ func (t *timetable) plan(s api.Schedule, due time.Time) {
 	}
 	t.slots[s.Name].every, t.slots[s.Name].due = time.Duration(s.Every), due
 	t.changed.Raise()
+}
+
+// with calls do, under the lock, unless the schedule has been removed.
+func (t *timetable) with(name string, do func(*slot)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s := t.slots[name]; s != nil {
+		do(s)
+	}
+}
+
+// each calls visit under the lock.
+func (t *timetable) each(visit func(name string, s *slot)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for name, s := range t.slots {
+		visit(name, s)
+	}
+}
+
+func (t *timetable) names() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Sorted(maps.Keys(t.slots))
 }
 
 func (t *timetable) drop(name string) {
@@ -69,6 +99,9 @@ func (t *timetable) advance(now time.Time) (due []string, next time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for name, s := range t.slots {
+		if s.every == 0 {
+			continue
+		}
 		if late := now.Sub(s.due); late >= 0 {
 			due, s.due = append(due, name), s.due.Add(late.Truncate(s.every)+s.every)
 		}
@@ -100,7 +133,13 @@ func (t *timetable) skipped(name, obstacle, why string) (news bool) {
 	return news
 }
 
-// report brings a stored schedule's skips up to date, and returns when it is due.
+// heldUpBy reports whether the latest turn was skipped for that obstacle.
+func (t *timetable) heldUpBy(name, obstacle string) (same bool) {
+	t.with(name, func(s *slot) { same = s.obstacle == obstacle })
+	return same
+}
+
+// report brings a stored schedule's skips up to date, and returns when its interval ends.
 func (t *timetable) report(into *api.Schedule) (due time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -84,6 +84,9 @@ func TestOpenAPISchemasAreTheGoTypes(t *testing.T) {
 func properties(of reflect.Type) (lines []string) {
 	for field := range of.Fields() {
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if name == "on" {
+			name = `"on"` // which a reader of YAML 1.1 would take for true
+		}
 		switch kind := field.Type.Kind(); {
 		case field.Anonymous && name == "":
 			lines = append(lines, properties(field.Type)...)

@@ -21,12 +21,14 @@ import (
 
 var errHalfWritten = errors.New("is half-written")
 
-// awaitFile tries until the file is whole, or ctx ends.
-func awaitFile(ctx context.Context, s config.Source, limit Limit) (*Copy, error) {
+const openForWriting = "a program has it open for writing (for a log, use command: tail)"
+
+// awaitFile tries until the file is whole, or ctx ends. It takes the file at chosen, unless that is "" or no longer the source's.
+func awaitFile(ctx context.Context, s config.Source, chosen string, limit Limit) (*Copy, error) {
 	const pause = 250 * time.Millisecond
 	var fault error
 	for ctx.Err() == nil {
-		c, err := abandonIfStuck(ctx, func() (*Copy, error) { return takeFile(ctx, s, limit) })
+		c, err := abandonIfStuck(ctx, func() (*Copy, error) { return takeFile(ctx, s, chosen, limit) })
 		if errors.Is(err, errHalfWritten) {
 			fault = err
 			retry.Sleep(ctx, pause)
@@ -60,32 +62,56 @@ func abandonIfStuck(ctx context.Context, take func() (*Copy, error)) (*Copy, err
 	}
 }
 
-func takeFile(ctx context.Context, s config.Source, limit Limit) (_ *Copy, err error) {
-	path, flags := s.File, os.O_RDONLY|unix.O_NONBLOCK
+// locate returns the path of a source's file as it is now.
+func locate(s config.Source) (string, error) {
+	if s.Newest == "" {
+		return s.File, nil
+	}
+	return newest(s.Newest)
+}
+
+func openRegular(s config.Source, path string) (*os.File, fs.FileInfo, error) {
+	flags := os.O_RDONLY | unix.O_NONBLOCK
 	if s.Newest != "" {
 		// Whoever can write in a camera's folder must not be able to point at the node's own files.
 		flags |= unix.O_NOFOLLOW
-		if path, err = newest(s.Newest); err != nil {
+	}
+	file, err := os.OpenFile(path, flags, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := file.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = fmt.Errorf("%s is not a regular file (use newest: for a folder, and command: for a device)", path)
+	}
+	if err != nil {
+		file.Close()
+		return nil, nil, err
+	}
+	return file, info, nil
+}
+
+// awaitSettled returns false if ctx ends before the file is as old as the source's settle.
+func awaitSettled(ctx context.Context, s config.Source, file fs.FileInfo) bool {
+	return retry.Sleep(ctx, time.Duration(*s.Settle)-max(time.Since(file.ModTime()), 0))
+}
+
+func takeFile(ctx context.Context, s config.Source, path string, limit Limit) (_ *Copy, err error) {
+	fits, _ := filepath.Match(s.Newest, path)
+	if _, gone := os.Lstat(path); gone != nil || !fits {
+		if path, err = locate(s); err != nil {
 			return nil, err
 		}
 	}
-	file, err := os.OpenFile(path, flags, 0)
+	file, before, err := openRegular(s, path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	before, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	if !before.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file (use newest: for a folder, and command: for a device)", path)
-	}
-	age := time.Since(before.ModTime())
-	if err := checkAge(age, s.MaxAge); err != nil {
+	if err := checkAge(time.Since(before.ModTime()), s.MaxAge); err != nil {
 		return nil, fmt.Errorf("%s %w", path, err)
 	}
-	if !retry.Sleep(ctx, time.Duration(*s.Settle)-max(age, 0)) {
+	if !awaitSettled(ctx, s, before) {
 		return nil, context.Cause(ctx)
 	}
 	c, err := read(file, limit)
@@ -120,7 +146,7 @@ func signOfWriter(file *os.File, before fs.FileInfo) string {
 	_, err := unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
 	_, _ = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_UNLCK)
 	if errors.Is(err, unix.EAGAIN) && !remote(file) {
-		return "a program has it open for writing (for a log, use command: tail)"
+		return openForWriting
 	}
 	return ""
 }
@@ -129,17 +155,21 @@ func signOfWriter(file *os.File, before fs.FileInfo) string {
 func remote(file *os.File) bool {
 	var mount unix.Statfs_t
 	_ = unix.Fstatfs(int(file.Fd()), &mount)
+	return isRemote(mount)
+}
+
+func isRemote(mount unix.Statfs_t) bool {
 	return slices.Contains([]uint32{unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC}, uint32(mount.Type))
 }
 
 // newest returns the regular file that was changed last; of equals, the last by name. As in a shell, * skips hidden files.
-func newest(pattern string) (found string, err error) {
+func newest(pattern string, except ...string) (found string, err error) {
 	matches, err := filepath.Glob(pattern)
 	if err != nil {
 		return "", err
 	}
 	var latest time.Time
-	for _, path := range matches {
+	for _, path := range slices.DeleteFunc(matches, func(path string) bool { return slices.Contains(except, path) }) {
 		hidden := strings.HasPrefix(filepath.Base(path), ".") && !strings.HasPrefix(filepath.Base(pattern), ".")
 		if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && !hidden && (found == "" || !sortTime(info).Before(latest)) {
 			found, latest = path, sortTime(info)

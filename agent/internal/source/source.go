@@ -1,4 +1,4 @@
-// Package source takes whole, steady copies of a node's local data.
+// Package source takes whole, steady copies of a node's local data, and notices when that changes.
 package source
 
 import (
@@ -17,7 +17,7 @@ import (
 
 // Copy is a source at one moment. It is held in memory, outside Go's heap: flash is spared, and Close frees it at once.
 type Copy struct {
-	From     string // the file's path; empty for a command
+	From     string // the file's path or the message's topic; empty for a command
 	Size     int64
 	Digest   string // SHA-256
 	Modified time.Time
@@ -31,14 +31,18 @@ type Limit struct {
 	Remedy string
 }
 
-// Take copies a source, or says why it is not fit to use. A command runs in dir.
+// Take copies a file or a command's output, or says why it is not fit to use. A command runs in dir.
 func Take(ctx context.Context, s config.Source, dir string, limit Limit) (*Copy, error) {
+	return takeChosen(ctx, s, dir, "", limit)
+}
+
+func takeChosen(ctx context.Context, s config.Source, dir, chosen string, limit Limit) (*Copy, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Duration(s.Timeout), fmt.Errorf("it took more than its timeout of %v", s.Timeout))
 	defer cancel()
 	if s.Command != "" {
 		return output(ctx, s.Command, dir, limit)
 	}
-	return awaitFile(ctx, s, limit)
+	return awaitFile(ctx, s, chosen, limit)
 }
 
 func read(from io.Reader, limit Limit) (*Copy, error) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/gate"
+	"github.com/hutch/hutch/agent/internal/source"
 	"github.com/hutch/hutch/agent/internal/state"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/config"
@@ -51,6 +52,8 @@ type Record struct {
 	// Remembered is what a fork's ancestors sent before checkpoint ForkedAt, so that its VM knows of it.
 	Remembered []api.EarlierWrite `json:"remembered,omitempty"`
 	ForkedAt   int                `json:"forked_at,omitempty"`
+	// Change is the message or file that started it, so that it has that after a restart too, as does a fork.
+	Change *source.Change `json:"change,omitempty"`
 	// WaitingFor are the proposals of a parked task. With none, it goes on as soon as it can.
 	WaitingFor []string `json:"waiting_for,omitempty"`
 }

@@ -114,7 +114,7 @@ func (s *Store) commitNew(r *Record, a *Staged, then func(*audit.Tx) error) erro
 		Digest: fmt.Sprintf("%x", sha256.Sum256(encoded)), Detail: r.Name,
 	}
 	if r.State == api.Queued {
-		entry.Detail = strings.TrimSpace(r.Name + " " + r.Reason)
+		entry.Detail = strings.TrimSpace(strings.TrimSpace(r.Name+" "+r.Trigger) + " " + r.Reason)
 	}
 	replacement := Replacement{Change: func(*audit.Tx, *Record) error { return nil }}
 	if a.Replace != nil {

@@ -47,7 +47,7 @@ function summary(page, act) {
     h("div.halves",
       facts(["Id", h("code", t.id)], ["Node", link("node", { node: t.node }, t.node)], ["Owner", t.owner], ["Created", ago(t.created)],
         ["Forked from", relative(t.parent)], ["Started by", relative(t.started_by)], ["Image", t.image && `${t.image}, ${t.memory}`],
-        ["Energy", joules(t.joules)], ["Exit code", t.exit_code?.toString()]),
+        ["Trigger", t.trigger], ["Energy", joules(t.joules)], ["Exit code", t.exit_code?.toString()]),
       h("ol.events", { "aria-label": "Steps" }, t.steps?.map((step, i) =>
         h("li", h("small", i + 1), h("div", h("bdi", step.name || "step")), step.exit_code > 0 && h("small", `exit code ${step.exit_code}`), badge(step.state))))),
     t.result_error && banner("", t.result_error),
