@@ -7,9 +7,11 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/yamlfile"
 )
 
@@ -25,12 +27,31 @@ type Console struct {
 	Webhooks         []Webhook `json:"webhooks,omitempty"`
 }
 
-// Webhook is told of each proposal. Its URL may be a secret, so no message quotes it.
+// Webhook is told of proposals that need a person, or of other Kinds. Its URL may be a secret, so no message quotes it.
 type Webhook struct {
-	URL       string `json:"url"`
-	Format    string `json:"format,omitempty"`
-	TokenFile string `json:"token_file,omitempty"`
-	CA        string `json:"ca,omitempty"`
+	URL       string   `json:"url"`
+	Format    string   `json:"format,omitempty"`
+	TokenFile string   `json:"token_file,omitempty"`
+	CA        string   `json:"ca,omitempty"`
+	Kinds     []string `json:"kinds,omitempty"` // Approval, and any of api.EventKinds
+}
+
+// Approval is the kind of a notice that a proposal needs a person. A webhook with no kinds takes only that.
+const Approval = "approval"
+
+// TakesApprovals reports whether the webhook is told of proposals that need a person.
+func (w Webhook) TakesApprovals() bool {
+	return len(w.Kinds) == 0 || slices.Contains(w.Kinds, Approval)
+}
+
+// TakesEvents reports whether it takes any other kind.
+func (w Webhook) TakesEvents() bool {
+	return slices.ContainsFunc(w.Kinds, func(kind string) bool { return kind != Approval })
+}
+
+// Takes reports whether any webhook takes an event.
+func (c *Console) Takes(e *api.NodeEvent) bool {
+	return slices.ContainsFunc(c.Webhooks, func(w Webhook) bool { return e.IsOf(w.Kinds) })
 }
 
 const defaultConsoleAddress = "127.0.0.1:7420"
@@ -119,6 +140,11 @@ func (w *Webhook) normalize(dir string) error {
 	}
 	if w.Format == "" {
 		return errors.New("this webhook needs a format: " + strings.Join(webhookFormats, ", "))
+	}
+	for i := range w.Kinds {
+		if err := checkOneOf(&w.Kinds[i], "kind", append([]string{Approval}, api.EventKinds...)); err != nil {
+			return yamlfile.At(err, "kinds", i)
+		}
 	}
 	resolveAll(dir, &w.TokenFile, &w.CA)
 	return yamlfile.At(checkOneOf(&w.Format, "format", webhookFormats), "format")

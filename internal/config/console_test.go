@@ -14,6 +14,8 @@ func TestConsoleSection(t *testing.T) {
 		{`{listen: ":8443", tls: {cert: c.pem, key: k.pem}}`, "[:8443 ]"},
 		{`{public_url: "HTTPS://Pi.Test:443/hutch"}`, "[127.0.0.1:7420 https://pi.test/hutch/]"},
 		{`{webhooks: [{url: "https://a.test/x", format: Slack}]}`, "[ ]"},
+		{`{webhooks: [{url: "https://a.test/x", format: json, kinds: Task}]}`, "[ ]"},
+		{`{webhooks: [{url: "https://a.test/s3cret", format: json, kinds: [task, problem]}]}`, `hutch.yaml:1: unknown kind "problem" (did you mean problems?)`},
 		{`{listen: ":8080"}`, "without TLS"},
 		{`{listen: "192.0.2.1:8080"}`, "without TLS"},
 		{`{listen: "http://127.0.0.1:8080"}`, "not an address with a port"},

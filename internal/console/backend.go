@@ -109,6 +109,10 @@ type Node struct {
 	Notes       []string          `json:"notes,omitempty"` // of alarms that were acknowledged
 	Power       api.Power         `json:"power"`
 
+	// These are only for the metrics.
+	Failing  int      `json:"-"` // schedules
+	DiskFree *float64 `json:"-"` // bytes
+
 	// These are a hub's.
 	OfflineSince time.Time `json:"offline_since,omitzero"`
 	NoBroker     bool      `json:"no_broker,omitempty"`

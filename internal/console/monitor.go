@@ -32,7 +32,8 @@ func (s *Service) metrics(w http.ResponseWriter, r *http.Request, site *site) {
 		return
 	}
 	page.Gauge("hutch_healthy", "1 while the health route answers ok.").Set(metrics.Bool(s.Backend.Health() == nil))
-	page.Gauge("hutch_webhook_backlog", "Notices that are still to be delivered.").Set(float64(s.hooks.Load().Waiting))
+	backlog, _ := s.undelivered()
+	page.Gauge("hutch_webhook_backlog", "Notices that are still to be delivered, and events that a webhook is behind by.").Set(float64(backlog))
 	w.Header().Set("Content-Type", metrics.ContentType)
 	_, _ = page.WriteTo(w)
 }
@@ -66,4 +67,27 @@ func MeasureNodes(page *metrics.Page, nodes []Node) {
 	each("hutch_power_watts", "What the board draws.", func(n Node) float64 { return n.Power.Watts })
 	each("hutch_power_estimated", "1 if the watts come from a model and not a sensor.", func(n Node) float64 { return metrics.Bool(n.Power.Estimated) })
 	each("hutch_power_budget_watts", "What the board may draw; 0 without a budget.", func(n Node) float64 { return n.Power.Budget })
+	each("hutch_schedules_failing", "Schedules with a run that failed, and none since that succeeded.", func(n Node) float64 { return float64(n.Failing) })
+	// A node that has no such reading has no sample, since 0 would raise an alert.
+	eachKnown := func(name, help string, value func(Node) *float64) {
+		metric := page.Gauge(name, help)
+		for _, n := range nodes {
+			if reading := value(n); reading != nil {
+				metric.Set(*reading, "node", n.Name)
+			}
+		}
+	}
+	eachKnown("hutch_temperature_celsius", "The board's temperature.", func(n Node) *float64 { return n.Power.Temperature })
+	eachKnown("hutch_battery_percent", "The battery's charge.", func(n Node) *float64 { return n.Power.Battery })
+	eachKnown("hutch_disk_free_bytes", "What is left of the node's space budget.", func(n Node) *float64 { return n.DiskFree })
+}
+
+// CountFailing is Node.Failing for a node's schedules.
+func CountFailing(schedules []api.Schedule) (failing int) {
+	for _, s := range schedules {
+		if s.LastError != "" {
+			failing++
+		}
+	}
+	return failing
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/eventlog"
 	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/notify"
 	"github.com/hutch/hutch/internal/retry"
@@ -30,6 +31,10 @@ type Host struct {
 	// Roles is asked at every request.
 	Roles func(uid uint32, person string) []string
 	Audit auditor
+	// Events is what the webhooks can take beside notices of proposals. It may be left out.
+	Events eventlog.Log
+	// ReviewProblems is called now and then while a webhook takes problems. It is nil on a hub, which hears of them.
+	ReviewProblems func() error
 	// Hold keeps a process that would exit when idle from doing so. It may be nil.
 	Hold func() (release func())
 }
@@ -47,8 +52,9 @@ type Service struct {
 	reconfigured   notify.Signal // the settings or the pairings have changed
 	versionChanged notify.Signal
 	version        atomic.Int64
-	site           atomic.Pointer[site] // nil while nothing listens
-	hooks          atomic.Pointer[webhook.Outcome]
+	site           atomic.Pointer[site]            // nil while nothing listens
+	hooks          atomic.Pointer[webhook.Outcome] // of the notices
+	forwarded      atomic.Pointer[webhook.Outcome] // of the events
 
 	adjusting sync.Mutex // for the listener
 }
@@ -62,9 +68,14 @@ func Start(ctx context.Context, host Host) *Service {
 	s.routes = s.router()
 	s.version.Store(time.Now().UnixMicro()) // so that a page notices a restart
 	s.hooks.Store(&webhook.Outcome{})
+	s.forwarded.Store(&webhook.Outcome{})
 	s.work.Go(func() { watchFile(ctx, s.Dir.Config(), s.reconfigured.Raise) })
 	s.work.Go(s.run)
 	s.work.Go(s.announce)
+	if host.Events.View != nil {
+		forwarder := webhook.NewForwarder(host.Events)
+		s.work.Go(func() { s.forward(forwarder) })
+	}
 	return s
 }
 
@@ -92,8 +103,8 @@ func (s *Service) Link(uid uint32, person string) (api.ConsoleLink, error) {
 }
 
 func (s *Service) problems() []string {
-	if hooks := s.hooks.Load(); hooks.Err != nil {
-		return []string{fmt.Sprintf("notices that are not delivered: %d (%v)", hooks.Waiting, hooks.Err)}
+	if waiting, err := s.undelivered(); err != nil {
+		return []string{fmt.Sprintf("notices that are not delivered: %d (%v)", waiting, err)}
 	}
 	return nil
 }

@@ -50,20 +50,29 @@ func (n Notice) words() (title, message string) {
 	return "Approval needed on " + brief(n.Node), fmt.Sprintf("Task %s asks to send a %s.", task, write)
 }
 
+func (n Notice) link() (target, label string) { return n.Link, "Review it" }
+
+// content is a Notice or an event. The format json sends the value itself.
+type content interface {
+	words() (title, message string)
+	link() (target, label string)
+}
+
 var slackEscapes = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
-func (n Notice) encode(format string) (http.Header, []byte) {
+func encode(n content, format string) (http.Header, []byte) {
 	title, message := n.words()
+	target, label := n.link()
 	var body any = n
 	switch format {
 	case "ntfy":
 		return http.Header{
-			"Content-Type": {"text/plain; charset=utf-8"}, "Title": {mime.BEncoding.Encode("utf-8", title)}, "Click": {n.Link},
+			"Content-Type": {"text/plain; charset=utf-8"}, "Title": {mime.BEncoding.Encode("utf-8", title)}, "Click": {target},
 		}, []byte(message)
 	case "slack":
 		type object = map[string]any
-		section := func(content object) object { return object{"type": "section", "text": content} }
-		link := "<" + slackEscapes.Replace(n.Link) + "|Review it>"
+		section := func(words object) object { return object{"type": "section", "text": words} }
+		link := "<" + slackEscapes.Replace(target) + "|" + label + ">"
 		body = object{"text": slackEscapes.Replace(title+". "+message) + " " + link, "unfurl_links": false, "blocks": []object{
 			section(object{"type": "plain_text", "text": slackEscapes.Replace(title + ". " + message), "emoji": false}),
 			section(object{"type": "mrkdwn", "text": link}),
@@ -74,10 +83,10 @@ func (n Notice) encode(format string) (http.Header, []byte) {
 }
 
 // post follows no redirect, and its errors leave out the URL.
-func post(ctx context.Context, hook config.Webhook, n Notice) error {
+func post(ctx context.Context, hook config.Webhook, n content) error {
 	ctx, cancel := context.WithTimeout(ctx, postTimeout)
 	defer cancel()
-	header, body := n.encode(hook.Format)
+	header, body := encode(n, hook.Format)
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, hook.URL, bytes.NewReader(body))
 	if err != nil {
 		return errors.New("its url is not valid")

@@ -1,5 +1,5 @@
-// Package webhook tells people that a proposal waits. The open proposals are
-// its queue: it stores only which of them each hook has heard of.
+// Package webhook tells people that a proposal waits, and passes on the events of a log. For the first,
+// the open proposals are the queue: it stores only which of them each hook has heard of.
 package webhook
 
 import (
@@ -55,11 +55,18 @@ func (n *Notifier) load() {
 	}
 }
 
-// Outcome is what a Notify left undone.
+// Outcome is what a Notify or a Forward left undone.
 type Outcome struct {
 	Waiting int
 	Retry   time.Time // when to call again; zero if nothing waits
 	Err     error
+	Unsaved bool // the database has refused a Forward's cursors
+}
+
+func (o *Outcome) retryBy(due time.Time) {
+	if o.Retry.IsZero() || due.Before(o.Retry) {
+		o.Retry = due
+	}
 }
 
 // Notify posts those of the open notices that a hook has not had, in order. A hook
@@ -72,6 +79,9 @@ func (n *Notifier) Notify(ctx context.Context, hooks []config.Webhook, open []No
 	var mu sync.Mutex
 	var posting sync.WaitGroup
 	for i, hook := range hooks {
+		if !hook.TakesApprovals() {
+			continue
+		}
 		posting.Go(func() {
 			name := fmt.Sprintf("%.8x", sha256.Sum256([]byte(hook.URL)))
 			had, waiting, failed := n.notifyOne(ctx, name, hook, open, now)
@@ -84,9 +94,7 @@ func (n *Notifier) Notify(ctx context.Context, hooks []config.Webhook, open []No
 			failures[name] = failed
 			outcome.Waiting += waiting
 			outcome.Err = errors.Join(outcome.Err, fmt.Errorf("webhook %d: %w", i+1, failed.err))
-			if outcome.Retry.IsZero() || failed.due.Before(outcome.Retry) {
-				outcome.Retry = failed.due
-			}
+			outcome.retryBy(failed.due)
 		})
 	}
 	posting.Wait()

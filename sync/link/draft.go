@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -104,8 +103,7 @@ func (s *session) draft(hello bool) *draft {
 	for _, id := range s.host.Activity().Watched {
 		entries = append(entries, entry{key: keyOf(report.KindTask, id)}, entry{key: keyOf(report.KindLog, id)})
 	}
-	slices.SortStableFunc(entries, func(a, b entry) int { return strings.Compare(a.key, b.key) })
-	for _, e := range slices.CompactFunc(entries, func(a, b entry) bool { return a.key == b.key }) {
+	for _, e := range inSendingOrder(entries) {
 		switch {
 		case e.kind() != report.KindAnswer && s.isFull(e.kind()):
 		case d.room() == 0:

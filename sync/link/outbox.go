@@ -2,10 +2,13 @@ package link
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"slices"
+	"sort"
+	"strings"
 
 	bolt "go.etcd.io/bbolt"
 
@@ -143,6 +146,10 @@ func (l *Link) unsent(most int) (entries []entry, size int64) {
 		size = audit.Size(tx)
 		cursor := outbox.In(tx).Cursor()
 		for _, kind := range kinds { // a kind that a later version posted is left for it
+			if kind == report.KindTask && most > 1 {
+				entries = append(entries, oldestTasks(cursor, done, most-len(entries))...)
+				continue
+			}
 			prefix := []byte(keyOf(kind, ""))
 			for key, value := cursor.Seek(prefix); bytes.HasPrefix(key, prefix) && len(entries) < most; key, value = cursor.Next() {
 				if e := (entry{string(key), binary.BigEndian.Uint64(value)}); done[e.key] != e.change {
@@ -153,6 +160,27 @@ func (l *Link) unsent(most int) (entries []entry, size int64) {
 		return nil
 	})
 	return entries, size
+}
+
+// oldestTasks returns those that changed first, so that after an outage the hub hears of the runs in the order of their ends.
+func oldestTasks(cursor *bolt.Cursor, done map[string]uint64, most int) (oldest []entry) {
+	prefix := []byte(keyOf(report.KindTask, ""))
+	for key, value := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, value = cursor.Next() {
+		change := binary.BigEndian.Uint64(value)
+		at := sort.Search(len(oldest), func(i int) bool { return oldest[i].change > change })
+		if at < most && done[string(key)] != change {
+			oldest = slices.Insert(oldest[:min(len(oldest), most-1)], at, entry{string(key), change})
+		}
+	}
+	return oldest
+}
+
+// inSendingOrder sorts by urgency and then by change, and keeps the first of each key.
+func inSendingOrder(entries []entry) []entry {
+	slices.SortStableFunc(entries, func(a, b entry) int { return strings.Compare(a.key, b.key) })
+	entries = slices.CompactFunc(entries, func(a, b entry) bool { return a.key == b.key })
+	slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Or(cmp.Compare(a.key[0], b.key[0]), cmp.Compare(a.change, b.change)) })
+	return entries
 }
 
 // finish notes that the hub needs no more of an entry.

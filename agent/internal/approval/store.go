@@ -28,15 +28,19 @@ type Store struct {
 	clock clock
 	rates rateBuckets
 
+	watchers  []Watcher
 	changed   notify.Signal
 	retry     notify.Signal
 	recording sync.Map // id: *notify.Signal, while a reply's body is arriving
 }
 
+// Watcher adds to each commit that stores a proposal. It is called while the database still has the proposal as it was.
+type Watcher func(*bolt.Tx, *api.Proposal) error
+
 // Open finds the proposals as the last run left them. A write whose intent was stored
 // and whose outcome was not may have gone out, so it becomes Unknown.
-func Open(db *audit.DB, dir string, now func() time.Time) (*Store, error) {
-	s := &Store{db: db, dir: dir}
+func Open(db *audit.DB, dir string, now func() time.Time, watchers ...Watcher) (*Store, error) {
+	s := &Store{db: db, dir: dir, watchers: watchers}
 	s.rates.clock = &s.clock
 	if err := errors.Join(durable.Mkdir(dir), os.MkdirAll(s.spoolDir(), 0o700)); err != nil {
 		return nil, err
@@ -94,6 +98,11 @@ func load(tx *bolt.Tx, id string) (*Entry, error) {
 }
 
 func (s *Store) save(tx *bolt.Tx, e *Entry) error {
+	for _, watch := range s.watchers {
+		if err := watch(tx, &e.Proposal); err != nil {
+			return err
+		}
+	}
 	if !e.State.Unsent() {
 		if err := releaseKeys(tx, e); err != nil {
 			return err

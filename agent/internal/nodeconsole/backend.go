@@ -15,6 +15,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/errkind"
 	"github.com/hutch/hutch/agent/internal/events"
 	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/agent/internal/nodeevents"
 	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
@@ -26,9 +27,11 @@ import (
 
 // Start serves a node's console until ctx ends. For roles and hold, see console.Host.
 func Start(ctx context.Context, n node.Parts, version string, roles func(uint32, string) []string, hold func() func()) *console.Service {
+	queue := nodeevents.Queue{Config: n.Config, DB: n.DB}
 	return console.Start(ctx, console.Host{
 		Backend: &backend{parts: n, version: version, verifier: verifier{log: n.DB}},
 		Dir:     n.Home, Config: n.Config, Roles: roles, Hold: hold,
+		Events: queue.Log(), ReviewProblems: func() error { return queue.ReviewProblems(n.Health.Problems()) },
 		Audit: func(principal, detail string) error {
 			return n.DB.Append(audit.Record{Kind: audit.Config, Principal: principal, Detail: detail})
 		},
@@ -61,6 +64,11 @@ func (b *backend) Measure(ctx context.Context, page *metrics.Page) error {
 	if err != nil {
 		return err
 	}
+	schedules, err := b.parts.Schedules.List(taskstore.Everyone)
+	if err != nil {
+		return err
+	}
+	self.Failing = console.CountFailing(schedules)
 	console.MeasureNodes(page, []console.Node{self})
 	page.Gauge("hutch_info", "The version, and how VMs run.").Set(1, "node", self.Name, "version", self.Version, "accel", self.Accel)
 	return b.parts.DB.View(func(tx *bolt.Tx) error {
@@ -80,7 +88,7 @@ func (b *backend) Node(ctx context.Context, _ string) (console.Node, error) {
 	status, err := b.parts.Health.Status(ctx)
 	return console.Node{
 		Name: status.Node, Labels: b.parts.Config.OrDefault().Labels, State: "online", LastContact: time.Now(), Version: b.version, Accel: status.Accel,
-		Tasks: status.Tasks, Proposals: status.Proposals, Problems: status.Problems, Power: b.parts.Energy.Report(),
+		Tasks: status.Tasks, Proposals: status.Proposals, Problems: status.Problems, Power: b.parts.Energy.Report(), DiskFree: new(float64(status.Disk.Free)),
 	}, err
 }
 

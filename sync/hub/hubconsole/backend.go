@@ -29,7 +29,7 @@ func Start(ctx context.Context, h *hub.Hub) (*console.Service, error) {
 		return nil, err
 	}
 	return console.Start(ctx, console.Host{
-		Backend: backend{h}, Dir: h.Dir(), Config: settings,
+		Backend: backend{h}, Dir: h.Dir(), Config: settings, Events: h.Events.Log(),
 		// A paired browser may see everything. Each node decides what it may do, by the browser's key.
 		Roles: func(uint32, string) []string { return []string{"approve", "admin"} },
 		Audit: func(principal, detail string) error {
