@@ -31,7 +31,8 @@ var parts = []struct {
 	{"dispatch", inFleet((*bench).dispatch)}, {"backlog", inFleet((*bench).backlog)},
 	{"links", inFleet((*bench).links)}, {"idle", inFleet((*bench).idleLink)},
 	{"history", (*bench).history}, {"infer", (*bench).infer}, {"mcp", (*bench).mcp}, {"metered", (*bench).metered},
-	{"power", (*bench).power}, {"solar", (*bench).solar}, {"schedule", (*bench).scheduleDisk}, {"upgrade", (*bench).upgrade},
+	{"power", (*bench).power}, {"solar", (*bench).solar}, {"schedule", (*bench).scheduleDisk},
+	{"events", inFleet((*bench).events)}, {"upgrade", (*bench).upgrade},
 }
 
 func main() {
