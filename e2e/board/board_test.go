@@ -9,6 +9,7 @@ import (
 
 // The parts share one board, and each builds on those before it.
 func TestBoard(t *testing.T) {
+	t.Parallel()
 	b := newBoard(t, func(files string) {
 		packUpgrades(t, files)
 		packModel(t, files)

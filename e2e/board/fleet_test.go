@@ -48,13 +48,19 @@ func enrolment(t *testing.T, token string) string {
 	return strings.Replace(example.Runcmd[len(example.Runcmd)-1], "TOKEN", token, 1)
 }
 
-func (b *board) fleet(t *testing.T) {
+// startFleet returns the admin of a new fleet, and the address of its broker.
+func startFleet(t *testing.T) (admin, string) {
 	broker, a := testpeer.Mosquitto(t), admin{t.TempDir()}
-	b.Forward(t, broker.Addr)
 	a.run(t, "hub", "init", "--broker", broker.URL())
 	hub := a.command(t.Context(), "hub", "serve", "--listen", "127.0.0.1:0")
 	must(t, hub.Start())
 	t.Cleanup(func() { _ = hub.Wait() }) // the test's end kills it
+	return a, broker.Addr
+}
+
+func (b *board) fleet(t *testing.T) {
+	a, broker := startFleet(t)
+	b.Forward(t, broker)
 
 	b.Run(t, enrolment(t, a.run(t, "hub", "invite", "pi-1")))
 	eventually(t, "the hub knows the board", func() bool {

@@ -40,13 +40,17 @@ func newBoard(t *testing.T, pack func(files string)) *board {
 	options := testboard.Options{System: system, GIC: os.Getenv("GIC"), Files: image, AppArmor: strings.HasSuffix(system, "-incus")}
 	b := &board{testboard.Boot(t, options), newShop(t)}
 	b.Forward(t, b.shop.address)
+	b.showJournalOnFailure(t)
+	return b
+}
+
+func (b *board) showJournalOnFailure(t *testing.T) {
 	t.Cleanup(func() {
 		if t.Failed() {
 			journal, _ := b.Try("journalctl -u hutch -o cat -n 60; hutch ps -a", nil)
 			t.Logf("the service's journal and tasks:\n%s", journal)
 		}
 	})
-	return b
 }
 
 type part struct {
