@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,9 @@ import (
 	"github.com/hutch/hutch/internal/mqtt"
 	"github.com/hutch/hutch/internal/retry"
 )
+
+// ownAddress is the node's end of a connection in an error. Its port differs at each try, which would make one outage many problems.
+var ownAddress = regexp.MustCompile(`\S+:\d+->`)
 
 // followBroker feeds the topic sources of one broker from one connection after another, until ctx ends.
 func followBroker(ctx context.Context, name string, feeds []*feed, dial func() (*mqtt.Conn, error)) {
@@ -28,7 +32,7 @@ func followBroker(ctx context.Context, name string, feeds []*feed, dial func() (
 			return
 		}
 		for _, f := range feeds {
-			f.setLost(fmt.Errorf("broker %s: %w", name, err))
+			f.setLost(fmt.Errorf("broker %s: %s", name, ownAddress.ReplaceAllString(err.Error(), "")))
 		}
 		if time.Since(began) > backoff.Most {
 			backoff.Reset()

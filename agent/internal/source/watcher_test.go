@@ -1,6 +1,8 @@
 package source
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -140,5 +142,20 @@ func TestOnlyALiveMessageIsAChangeAndHasAnAge(t *testing.T) {
 	live.Heard = live.Heard.Add(-2 * time.Hour)
 	if !strings.Contains(read(), "is 2h old") {
 		t.Errorf("an old message: %s", read())
+	}
+}
+
+func TestOneOutageReadsTheSameAtEachTry(t *testing.T) {
+	f := newFeed(config.Source{Filter: "a"})
+	ctx, stop := context.WithCancel(t.Context())
+	followBroker(ctx, "home", []*feed{f}, func() (*mqtt.Conn, error) {
+		if f.state().tried {
+			stop()
+		}
+		return nil, errors.New("read tcp 192.0.2.1:43211->192.0.2.2:1883: connection reset by peer")
+	})
+	stop()
+	if got := fmt.Sprint(f.state().lost); got != "broker home: read tcp 192.0.2.2:1883: connection reset by peer" {
+		t.Error(got)
 	}
 }
