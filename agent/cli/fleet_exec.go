@@ -38,8 +38,10 @@ func fleetExecCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if !strings.HasPrefix(t.ID+"/"+t.Address, args[0]) {
+		if byID := strings.HasPrefix(t.ID+"/"+t.Address, args[0]); !byID && t.Name != args[0] {
 			return fmt.Errorf("do not trust this hub: asked for task %s, it gives %.80q", args[0], t.ID)
+		} else if !byID {
+			say("the latest task of that name is %s, on %s", t.ID, t.Node)
 		}
 		n, err := c.Node(ctx, t.Address)
 		if err != nil {
