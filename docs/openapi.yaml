@@ -1458,6 +1458,7 @@ components:
         last_run: {type: string}
         last_start: {type: string, format: date-time}
         last_state: {type: string}
+        last_result: {}
         runs: {type: integer}
         failures: {type: integer}
         skips: {type: integer}
@@ -1708,6 +1709,7 @@ components:
         last_run: {type: string}
         last_start: {type: string, format: date-time}
         last_state: {type: string}
+        last_result: {}
         runs: {type: integer}
         failures: {type: integer}
         skips: {type: integer}

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -30,6 +31,8 @@ type Schedule struct {
 	LastRun   string    `json:"last_run"` // a task's id
 	LastStart time.Time `json:"last_start"`
 	LastState State     `json:"last_state"`
+	// LastResult is the Result of LastRun. Only the APIs fill it in, so it is not stored or sent twice.
+	LastResult json.RawMessage `json:"last_result,omitempty"`
 
 	Runs     int `json:"runs"`
 	Failures int `json:"failures"`

@@ -98,6 +98,7 @@ func (ns *Nodes) Schedules(which Selector) []view.Schedule {
 		countDown(list, time.Now())
 		for _, s := range list.Value {
 			s.NextIn = units.Duration(time.Duration(s.NextIn).Round(time.Second))
+			s.LastResult = get[row[report.Task]](ns.db, taskTable.rows(), keyOf(s.LastRun, n.Address)).Value.Result
 			all = append(all, view.Schedule{Schedule: s, Node: n.Name, Online: n.Online, Reported: list.Updated})
 		}
 	}

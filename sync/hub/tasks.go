@@ -41,10 +41,12 @@ func takeTask(tx *bolt.Tx, m *member, part report.Part, content []byte) error {
 	if err != nil || part.Seq < r.Seq || part.ID == "" || !decodes(content, &task) {
 		return err
 	}
+	was := endMark(r)
 	task.ID, task.Node = part.ID, m.Name
+	task.CheckResult()
 	r.Value, r.Seq, r.Open = task, part.Seq, !task.State.Ended()
 	r.Value.Repeats = nil
-	return errors.Join(taskTable.put(tx, r), takeRun(tx, m.Address(), part.Seq, task))
+	return errors.Join(putTask(tx, r, was), takeRun(tx, m.Address(), part.Seq, task))
 }
 
 func endTask(t *report.Task, state api.State, code int, reason string) {
@@ -69,6 +71,7 @@ func putPlaceholder(tx *bolt.Tx, key string, c view.Command, spec json.RawMessag
 			ID: c.ID, Name: named.Name, Image: named.Image, Node: c.Node, Owner: "fleet:" + c.Signer, Created: time.Now().UTC(), Steps: []api.Step{},
 		}
 	}
+	was := endMark(r)
 	switch t := &r.Value; c.State {
 	case report.Waiting:
 		t.State, t.Reason = api.Queued, view.WaitsForNode
@@ -82,7 +85,7 @@ func putPlaceholder(tx *bolt.Tx, key string, c view.Command, spec json.RawMessag
 		endTask(t, api.Failed, api.ExitHutch, fmt.Sprint(c.Node, " did not run it: ", c.Reason))
 	}
 	r.Open = !r.Value.State.Ended()
-	return taskTable.put(tx, r)
+	return putTask(tx, r, was)
 }
 
 // List returns the live ones, or all.

@@ -13,6 +13,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/nodeevents"
 	"github.com/hutch/hutch/agent/internal/notice"
 	"github.com/hutch/hutch/agent/internal/repair"
 	"github.com/hutch/hutch/agent/internal/retention"
@@ -114,7 +115,7 @@ func assemble(setup Setup, secrets *secret.Store, images *image.Store) (*Node, e
 	var proposals *approval.Store
 	db, err := audit.Open(file, string(setup.Home), setup.Config.OrDefault().Name)
 	if err == nil {
-		proposals, err = approval.Open(db, setup.Home.Path("proposals"), time.Now)
+		proposals, err = approval.Open(db, setup.Home.Path("proposals"), time.Now, nodeevents.Queue{Config: setup.Config, DB: db}.ProposalChanges)
 	}
 	if err != nil {
 		go file.Close() // after a panic in bbolt, this may never return

@@ -10,6 +10,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/health"
 	"github.com/hutch/hutch/agent/internal/inference"
 	"github.com/hutch/hutch/agent/internal/journal"
+	"github.com/hutch/hutch/agent/internal/nodeevents"
 	"github.com/hutch/hutch/agent/internal/notice"
 	"github.com/hutch/hutch/agent/internal/queue"
 	"github.com/hutch/hutch/agent/internal/quota"
@@ -97,9 +98,10 @@ func connect(setup Setup, db *audit.DB, proposals *approval.Store, secrets *secr
 func (p Parts) setHooks() {
 	p.Models.Speed = p.Energy.WorkerSpeed
 	p.gate.LookupTask = p.Queue.Proposer
-	// A task's end, its new /state and its schedule's counts are one commit.
+	// A task's end, its new /state, its schedule's counts and its event are one commit.
 	p.Tasks.OnEnd = func(tx *audit.Tx, r *taskstore.Record) error {
-		return errors.Join(p.states.Carry(tx, r.LeftState, r.State == api.Succeeded), p.Schedules.CountEnd(tx, r))
+		return errors.Join(p.states.Carry(tx, r.LeftState, r.State == api.Succeeded), p.Schedules.CountEnd(tx, r),
+			nodeevents.Queue{Config: p.Config, DB: p.DB}.TaskEnded(tx.Tx, p.Tasks, r))
 	}
 	p.Tasks.AfterEnd = p.Queue.AfterEnd
 	p.Pruner.ScheduledStates, p.Pruner.DropStandby = p.Schedules.States, p.runner.DropStandby

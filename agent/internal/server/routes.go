@@ -16,7 +16,7 @@ func (s *Server) routes() []route {
 	return slices.Concat(
 		nodeHandlers{s.Node, s.Version, s.Fleet, s.Stop}.routes(),
 		taskHandlers{s.Node}.routes(),
-		scheduleHandlers{s.Node.Schedules}.routes(),
+		scheduleHandlers{s.Node.Schedules, s.Node.Tasks}.routes(),
 		proposalHandlers{s.Node}.routes(),
 		settingsHandlers{s.Node}.routes(),
 		imageHandlers{s.Node}.routes(),

@@ -2,10 +2,15 @@ package server
 
 import (
 	"github.com/hutch/hutch/agent/internal/schedule"
+	"github.com/hutch/hutch/agent/internal/taskstore"
+	"github.com/hutch/hutch/internal/api"
 )
 
 // scheduleHandlers list, run and remove repeating tasks.
-type scheduleHandlers struct{ schedules *schedule.Scheduler }
+type scheduleHandlers struct {
+	schedules *schedule.Scheduler
+	tasks     *taskstore.Store
+}
 
 func (h scheduleHandlers) routes() []route {
 	return []route{
@@ -15,7 +20,18 @@ func (h scheduleHandlers) routes() []route {
 	}
 }
 
-func (h scheduleHandlers) list(c *call) (any, error) { return h.schedules.List(c.sees) }
+func (h scheduleHandlers) list(c *call) (any, error) {
+	all, err := h.schedules.List(c.sees)
+	if err != nil {
+		return nil, err
+	}
+	return nil, sendEach(c, all, func(s api.Schedule) api.Schedule {
+		if run, err := h.tasks.Get(s.LastRun); err == nil && c.sees(run.Snapshot().OwnerUID) {
+			s.LastResult = h.tasks.Shown(new(run.Snapshot())).Result
+		}
+		return s
+	})
+}
 
 func (h scheduleHandlers) run(c *call) (any, error) {
 	return h.schedules.RunNow(c.Context(), c.Principal, c.Path("name"), nil)
