@@ -820,6 +820,38 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/HubAlarm"}}}}
         default: {$ref: "#/components/responses/hubFailed"}
+  /deployments:
+    servers: *hub
+    get:
+      operationId: hubListDeployments
+      summary: List the deployments, with their converged, waiting and failed nodes
+      tags: [hub]
+      x-role: any
+      security: [{call: []}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/HubDeployment"}}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+  /desired:
+    servers: *hub
+    get:
+      operationId: hubGetDesired
+      summary: Get the admin's signed deployments, labels and sealed secrets
+      tags: [hub]
+      x-role: admin
+      security: [{call: []}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {type: string}}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
+    put:
+      operationId: hubSetDesired
+      summary: Take those of the admin's signed statements that are newer than the hub's, in one commit
+      tags: [hub]
+      x-role: admin
+      security: [{call: []}]
+      requestBody: {required: true, content: {application/json: {schema: {type: array, items: {type: string}}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: "null"}}}}
+        default: {$ref: "#/components/responses/hubFailed"}
   /events:
     servers: *hub
     get:
@@ -1264,6 +1296,8 @@ components:
         alarm: {type: string}
         quota: {type: string}
         rotated: {type: string}
+        labels: {type: object, additionalProperties: {type: string}}
+        deployments: {type: array, items: {type: object, properties: {name: {type: string}, version: {type: integer}, state: {type: string}, reason: {type: string}}}}
     Grant:
       type: object
       properties:
@@ -1320,6 +1354,21 @@ components:
         unsent: {type: boolean}
         proposal: {type: string}
         verdict: {type: string}
+    HubDeployment:
+      type: object
+      properties:
+        name: {type: string}
+        version: {type: integer}
+        serial: {type: integer}
+        signed: {type: string, format: date-time}
+        select: {type: object, additionalProperties: {type: string}}
+        state: {type: string}
+        reason: {type: string}
+        released: {type: boolean}
+        converged: {type: integer}
+        waiting: {type: integer}
+        failed: {type: integer}
+        nodes: {oneOf: [{type: array, items: {type: object, properties: {node: {type: string}, online: {type: boolean}, state: {type: string}, version: {type: integer}, reason: {type: string}, busy: {type: boolean}, first: {type: boolean}, held_back: {type: boolean}, lacks_secrets: {type: boolean}}}}, {type: "null"}]}
     HubFormerBroker:
       type: object
       properties:
@@ -1354,6 +1403,7 @@ components:
         allows: {type: array, items: {type: string}}
         config_version: {type: integer}
         problems: {type: array, items: {type: string}}
+        desired: {type: object, properties: {have: {type: array, items: {type: string}}, deployments: {type: array, items: {type: object, properties: {name: {type: string}, serial: {type: integer}, version: {type: integer}, state: {type: string}, reason: {type: string}, paused: {type: boolean}, untried: {type: boolean}}}}}}
         running: {type: integer}
         queued: {type: integer}
         parked: {type: integer}
@@ -1361,6 +1411,7 @@ components:
         estimated: {type: boolean}
         budget: {type: number}
         headroom: {type: number}
+        admin_labels: {type: object, additionalProperties: {type: string}}
         joined: {type: string, format: date-time}
         last_contact: {type: string, format: date-time}
         offline_since: {type: string, format: date-time}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"crypto/pbkdf2"
+	"crypto/rand"
 	"crypto/sha512"
 	"encoding/base64"
 	"fmt"
@@ -42,60 +43,167 @@ func photographMeter(n *node, display string) string {
 	return string(picture)
 }
 
-func TestTheGreenhouseGoesOnThroughAnOutage(t *testing.T) {
-	t.Parallel()
-	const password = "only-the-boards-know-4711"
+// greenhouse is the example, with a fleet and a valve of its own.
+type greenhouse struct {
+	*fleet
+	valve *device
+}
+
+const valvePassword = "only-the-boards-know-4711"
+
+// newGreenhouse copies the example, and puts this machine's paths and a short soak in it.
+func newGreenhouse(t *testing.T) greenhouse {
 	models, err := testpeer.OCRModels()
 	must(t, err)
-	example, err := filepath.Abs("../examples/greenhouse/task.yaml")
-	must(t, err)
-	lan, valve := newValve(t, password)
-	f := newFleet(t)
-	lte, byLTE := f.uplink()
-	board := func(name string, joinFlags ...string) *node {
-		n := stoppedNode(t, "")
-		n.env = append(n.env, "HOST_SYS="+t.TempDir()) // this machine's battery and heat are not the board's
-		n.seed("base")
-		n.start()
-		photographMeter(n, "41%")
-		return f.enrol(n, name, append(joinFlags, "--allow", "apply")...)
+	lan, valve := newValve(t, valvePassword)
+	g := greenhouse{newFleet(t), valve}
+	g.env = append(g.env, "FARM_MQTT="+valvePassword)
+	ours := strings.NewReplacer("/srv/camera", "camera", "mqtt://192.168.4.1", lan.URL(), "192.168.4.1", "127.0.0.1",
+		"../../.cache/onnx/models", filepath.Dir(models.Detector), "soak: 30m", "soak: 1s")
+	for _, name := range []string{"deployment.yaml", "task.yaml", "look.sh"} {
+		g.file(name, ours.Replace(readFile(t, "../examples/greenhouse/"+name)))
 	}
-	north, south := board("north", byLTE), board("south")
+	return g
+}
 
-	// The steps of the example's README, which one board gets all at once.
-	south.stop()
-	f.awaitNode("south", "offline")
-	ordered := func(args ...string) {
-		f.ok(slices.Concat([]string{"fleet"}, args, []string{"--all", "--wait", "4m"})...)
+// board is a blank card that joins with a token for its name.
+func (g greenhouse) board(name string, inviteFlags []string, joinFlags ...string) *node {
+	n := stoppedNode(g.t, "")
+	n.env = append(n.env, "HOST_SYS="+g.t.TempDir()) // this machine's battery and heat are not the board's
+	n.seed("base")
+	n.start()
+	photographMeter(n, "41%")
+	token := g.ok(append([]string{"hub", "invite", name}, inviteFlags...)...)
+	n.ok(append([]string{"join", token, "--wait", "100s", "--allow", "apply"}, joinFlags...)...)
+	g.awaitNode(name, "online")
+	return n
+}
+
+// edit changes one of the example's files.
+func (g greenhouse) edit(name, old, changed string) {
+	content := readFile(g.t, g.dir+"/"+name)
+	contains(g.t, content, old)
+	g.file(name, strings.Replace(content, old, changed, 1))
+}
+
+// awaitDeployment waits until the hub's account, as "STATE: NODE STATE VERSION, ...", is the wanted one. It returns all the reasons.
+func (g greenhouse) awaitDeployment(want string) (reasons string) {
+	g.t.Helper()
+	type deployed struct {
+		Node, State, Reason string
+		Version             int
 	}
-	f.env = append(f.env, "FARM_MQTT="+password)
-	ours := strings.NewReplacer("/srv/camera", "camera", "mqtt://192.168.4.1", lan.URL(), "192.168.4.1", "127.0.0.1")
-	ordered("apply", f.file("nodes.yaml", ours.Replace(readFile(t, "../examples/greenhouse/nodes.yaml"))))
-	ordered("push", "model", "lines", models.Detector)
-	ordered("push", "model", "ocr", models.Recogniser, "--labels", models.Keys, "--detector", "lines")
-	ordered("run", example)
-	south.start()
+	var got string
+	defer func() { g.t.Logf("the deployment is %s (%s)", got, reasons) }()
+	eventually(g.t, "the deployment is "+want, func() bool {
+		d := decode[struct {
+			State, Reason string
+			Nodes         []deployed
+		}](g.node, "fleet", "deployments", "greenhouse")
+		var nodes []string
+		reasons = d.Reason
+		for _, n := range d.Nodes {
+			nodes, reasons = append(nodes, fmt.Sprint(n.Node, " ", n.State, " ", n.Version)), reasons+"; "+n.Reason
+		}
+		got = d.State + ": " + strings.Join(nodes, ", ")
+		return got == want
+	})
+	return reasons
+}
+
+// awaitLook waits until the hub has the output of a node's latest run.
+func (g greenhouse) awaitLook(name, output string) {
+	g.t.Helper()
 	type reported struct {
 		Node string
 		scheduled
 	}
-	awaitRun := func(name, what string, wanted func(scheduled) bool) (found scheduled) {
-		eventually(t, what, func() bool {
-			return slices.ContainsFunc(decode[[]reported](f.node, "fleet", "schedule", "ls"), func(s reported) bool {
-				found = s.scheduled
-				return s.Node == name && s.LastRun != "" && wanted(found)
-			})
+	eventually(g.t, name+" has said "+output, func() bool {
+		return slices.ContainsFunc(decode[[]reported](g.node, "fleet", "schedule", "ls"), func(s reported) bool {
+			return s.Node == name && s.LastState == "succeeded" && strings.TrimSpace(g.run("fleet", "logs", s.LastRun).stdout) == output
 		})
-		return found
+	})
+}
+
+var (
+	inGreenhouse = []string{"--label", "job=greenhouse"}
+	asCanary     = []string{"--label", "job=greenhouse", "--label", "ring=canary"}
+)
+
+const needsNoWater = "The soil has 41%, and needs no water."
+
+func TestTheGreenhouseRunsItself(t *testing.T) {
+	t.Parallel()
+	g := newGreenhouse(t)
+	deploy := []string{"fleet", "deploy", "deployment.yaml", "--wait", "0"}
+	contains(t, g.ok("fleet", "deploy", "deployment.yaml", "--diff"), "+model ocr:", "+schedule greenhouse:")
+	equal(t, "deployments after --diff", len(decode[[]any](g.node, "fleet", "deployments")), 0)
+
+	// Both boards join late, and one while the admin's machine is off.
+	g.ok(deploy...)
+	lte, byLTE := g.uplink()
+	g.board("north", asCanary, byLTE)
+	eventually(t, "north says what it lacks", func() bool { return strings.Contains(g.ok("fleet", "nodes"), "lacks the secrets") })
+	watch := g.command(t.Context(), "fleet", "deploy", "deployment.yaml", "--watch")
+	must(t, watch.Start())
+	t.Cleanup(func() { _ = watch.Wait() })
+	south := g.board("south", inGreenhouse)
+	g.awaitDeployment("converged: north converged 1, south converged 1")
+	g.awaitLook("south", needsNoWater)
+
+	// A reflashed board is given only its name.
+	south.kill()
+	south = g.board("south", nil)
+	g.awaitDeployment("converged: north converged 1, south converged 1")
+	south.awaitSchedule("the new card has looked", func(s scheduled) bool { return s.LastState == "succeeded" })
+
+	// The canary loses its link in the middle of a transfer, and the hub goes down too.
+	noise := make([]byte, 8<<20)
+	_, _ = rand.Read(noise)
+	g.file("tools/noise", string(noise))
+	g.edit("deployment.yaml", "tasks:", "images: {tools: tools}\ntasks:")
+	g.edit("deployment.yaml", "50MiB", "1GiB")
+	g.edit("look.sh", "needs no water", "is wet enough")
+	lte.CutAfter(1 << 20)
+	g.ok(deploy...)
+	g.awaitNode("north", "offline")
+	contains(t, g.awaitDeployment("rolling-out: north waiting 1, south waiting 1"), "waits for north", "held back")
+	g.kill()
+	lte.Mend()
+	g.start()
+	g.awaitDeployment("converged: north converged 2, south converged 2")
+	const wetEnough = "The soil has 41%, and is wet enough."
+	g.awaitLook("south", wetEnough)
+
+	// A version whose runs fail goes no further than the canary.
+	g.edit("look.sh", "set -eu", "exit 7")
+	g.ok(deploy...)
+	contains(t, g.awaitDeployment("stopped: north converged 3, south waiting 2"), "north: schedule greenhouse fails")
+	g.ok("fleet", "deploy", "--rollback", "greenhouse", "--wait", "4m")
+	g.awaitDeployment("converged: north converged 4, south converged 4")
+	g.awaitLook("north", wetEnough)
+	equal(t, "failed runs on south", strings.Count(south.ok("audit"), "exit code 7"), 0)
+
+	g.ok("fleet", "deploy", "--rm", "greenhouse", "--wait", "4m")
+	for _, what := range []string{"schedule", "model", "secret"} {
+		equal(t, what+"s left", len(decode[[]any](south, what, "ls")), 0)
 	}
-	for _, name := range []string{"north", "south"} {
-		first := awaitRun(name, "the hub hears of the first run", func(scheduled) bool { return true }).LastRun
-		f.awaitState(first, "succeeded")
-		eventually(t, "its log arrives", func() bool { return f.ok("fleet", "logs", first) == "The soil has 41%, and needs no water." })
-	}
+	g.wantNotStored(valvePassword, "greenhouse")
+}
+
+func TestTheGreenhouseGoesOnThroughAnOutage(t *testing.T) {
+	t.Parallel()
+	g := newGreenhouse(t)
+	f, valve := g.fleet, g.valve
+	lte, byLTE := f.uplink()
+	north := g.board("north", asCanary, byLTE)
+	deploy := []string{"fleet", "deploy", "deployment.yaml", "--wait", "5m"}
+	contains(t, f.ok(deploy...), "converged")
+	g.awaitLook("north", needsNoWater)
 
 	// While the link is down, the camera fails for a time, and then the bed is dry.
-	f.ok("fleet", "run", example, "--node", "north", "--every", "2s", "--wait", "5m")
+	g.edit("task.yaml", "every: 15m", "every: 2s")
+	f.ok(deploy...)
 	lte.Cut()
 	f.awaitNode("north", "offline")
 	must(t, os.Remove(north.home+"/camera/meter.jpg"))
@@ -103,10 +211,10 @@ func TestTheGreenhouseGoesOnThroughAnOutage(t *testing.T) {
 	picture := photographMeter(north, "18%")
 	eventually(t, "a later run has proposed too", func() bool { return len(north.proposals()) >= 2 })
 	equal(t, "proposals at the hub", len(f.proposals()), 0)
-	contains(t, f.run("fleet", "run", example, "--node", "north").stderr, "yet to do it") // back to every 15 minutes
+	g.edit("task.yaml", "every: 2s", "every: 15m")
+	contains(t, f.ok(deploy...), "it is offline")
 	lte.Mend()
-
-	eventually(t, "the board has its command", func() bool { return len(decode[[]order](f.node, "fleet", "commands")) == 0 })
+	g.awaitDeployment("converged: north converged 3")
 	last := north.awaitSchedule("the fast runs are over", func(s scheduled) bool { return s.Every == "15m" && s.LastState == "succeeded" }).LastRun
 	newest := f.awaitProposal(last, "pending")
 	eventually(t, "the others are withdrawn", func() bool { return len(decode[[]proposal](f.node, "fleet", "proposals")) == 1 })
@@ -122,8 +230,7 @@ func TestTheGreenhouseGoesOnThroughAnOutage(t *testing.T) {
 	equal(t, "the command", <-valve.heard, `valves/bed/set {"open_for":600}`)
 
 	f.awaitSameLog(north, "north")
-	f.awaitSameLog(south, "south")
 	contains(t, f.ok("fleet", "audit", "--node", "north"), "no file matches")
 	equal(t, "further commands", valve.unread(), 0)
-	f.wantNotStored(password, "no file matches")
+	f.wantNotStored(valvePassword, "no file matches")
 }

@@ -24,6 +24,7 @@ func fleetCommand() *cobra.Command {
 		fleetRunCommand(), fleetPsCommand(), showCommand(), logsCommand(), waitCommand(), fleetCancelCommand(), fleetRewindCommand(),
 		fleetAuditCommand(), alarmCommand(), fleetScheduleCommand(), fleetPowerCommand(), applyCommand(), pushCommand(), upgradeCommand(),
 		fleetRotateCommand())
+	cmd.AddCommand(deployCommand(), deploymentsCommand(), labelCommand())
 	cmd.AddCommand(proposalCommands{fleet: true}.all()...)
 	cmd.AddCommand(diagnosisCommands()...)
 	flags := &hubFlags{life: units.Duration(7 * 24 * time.Hour)}

@@ -27,6 +27,15 @@ func applyCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if len(plan.Secrets) > 0 && len(sender.Labels) > 0 {
+			d, err := c.Desired(ctx)
+			if err == nil {
+				err = d.CheckClaimed(nodes, sender.Labels)
+			}
+			if err != nil {
+				return err
+			}
+		}
 		// If any node's secret is missing, none is sent anything.
 		bodies := map[string]message.Apply{}
 		for _, n := range nodes {

@@ -5,15 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/sync/desired"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/operator"
 	"github.com/hutch/hutch/sync/view"
@@ -34,10 +33,6 @@ func nodesCommand() *cobra.Command {
 }
 
 func nodeRow(n view.Node) []string {
-	var labels []string
-	for _, key := range slices.Sorted(maps.Keys(n.Labels)) {
-		labels = append(labels, key+"="+n.Labels[key])
-	}
 	watts, problem := fmt.Sprint(n.Watts), problemCell(n.Problems)
 	if n.Estimated {
 		watts = "~" + watts
@@ -70,7 +65,7 @@ func nodeRow(n view.Node) []string {
 	}
 	return []string{
 		n.Name, state, ago(n.LastContact), cmp.Or(n.Board, "-"), fmt.Sprint(n.Running + n.Queued + n.Parked), watts, fmt.Sprint(n.Backlog),
-		fmt.Sprint(n.ConfigVersion), cmp.Or(n.Version, "-"), cmp.Or(strings.Join(labels, ","), "-"), problem,
+		fmt.Sprint(n.ConfigVersion), cmp.Or(n.Version, "-"), cmp.Or(desired.FormatLabels(n.Labels), "-"), problem,
 	}
 }
 

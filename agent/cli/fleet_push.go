@@ -3,19 +3,16 @@ package cli
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hutch/hutch/accel/model"
+	"github.com/hutch/hutch/agent/internal/deployfile"
 	"github.com/hutch/hutch/agent/internal/oci"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/units"
@@ -35,10 +32,12 @@ type stagedPush struct {
 	data operator.Data
 }
 
-func newStagedPush(what, name string, settings any, data operator.Data) stagedPush {
-	say("%s %s is %s on the link", what, name, byteCount(data.Size))
-	encoded, _ := json.Marshal(settings)
-	return stagedPush{message.Push{What: what, Name: name, Settings: encoded}, data}
+// announce says how large a push is.
+func announce(body message.Push, data operator.Data, err error) (stagedPush, error) {
+	if err == nil {
+		say("%s %s is %s on the link", body.What, body.Name, byteCount(data.Size))
+	}
+	return stagedPush{body, data}, err
 }
 
 func pushImageCommand() *cobra.Command {
@@ -46,7 +45,7 @@ func pushImageCommand() *cobra.Command {
 	var sender multiSend
 	cmd := fleetAction("image PATH NAME | REFERENCE [NAME]", short, 1, 2, func(ctx context.Context, c *operator.Client, args []string) error {
 		from, name, find := args[0], args[len(args)-1], oci.Open
-		if _, err := os.Stat(from); err != nil && oci.IsReference(from) && !strings.ContainsAny(from[:1], "./") {
+		if _, err := os.Stat(from); err != nil && deployfile.IsReference(from) {
 			find = oci.Pull
 		} else if len(args) == 1 {
 			return cmp.Or(err, errors.New("give the image a name after its path"))
@@ -80,20 +79,13 @@ func pushImageCommand() *cobra.Command {
 }
 
 func stageImage(ctx context.Context, c *operator.Client, source *oci.Source, name string, mixedNodes bool) (stagedPush, error) {
-	defer source.Close()
-	settings := api.PushedImage{Arch: source.Meta.Arch, Digest: oci.Digest(source.Meta)}
-	if settings.Digest == "" && mixedNodes {
-		return stagedPush{}, errors.New("a root folder or tar suits one architecture, and these nodes have several (choose those of one)")
+	progress, end := showProgress()
+	body, data, err := deployfile.PushImage(ctx, c.Stage, name, source, mixedNodes, progress)
+	end()
+	if errors.Is(err, deployfile.ErrOneArch) {
+		err = fmt.Errorf("%w (choose those of one)", err)
 	}
-	data, err := c.Stage(ctx, func(w io.Writer) error {
-		progress, end := showProgress()
-		defer end()
-		return source.Pack(w, progress)
-	})
-	if err != nil {
-		return stagedPush{}, err
-	}
-	return newStagedPush(api.PushImage, name, settings, data), nil
+	return announce(body, data, err)
 }
 
 func pushModelCommand() *cobra.Command {
@@ -126,18 +118,5 @@ func stageModel(ctx context.Context, c *operator.Client, name, path string, give
 		return stagedPush{}, err
 	}
 	defer file.Close()
-	labels, hash := api.LabelsLine(given.Labels), sha256.New()
-	data, err := c.Stage(ctx, func(w io.Writer) error {
-		_, labelsErr := w.Write(labels)
-		size, err := io.Copy(io.MultiWriter(w, hash), file)
-		if err == nil && size == 0 {
-			err = fmt.Errorf("%s is empty", path)
-		}
-		return cmp.Or(labelsErr, err)
-	})
-	if err != nil {
-		return stagedPush{}, err
-	}
-	settings := api.PushedModel{Settings: given.Settings, Digest: fmt.Sprintf("sha256:%x", hash.Sum(nil)), Labels: message.BlobOf(labels).SHA256}
-	return newStagedPush(api.PushModel, name, settings, data), nil
+	return announce(deployfile.PushModel(ctx, c.Stage, name, given, file))
 }

@@ -21,6 +21,7 @@ func inviteCommand() *cobra.Command {
 	const short = "Print a token that enrols one node, or that takes over the name of a reflashed one"
 	var reach brokerFlags
 	var count int
+	var labelWords []string
 	life := units.Duration(30 * 24 * time.Hour)
 	cmd := command("invite NAME", short, 1, 1, func(_ context.Context, _ *api.Client, args []string) error {
 		admin, err := loadOperator()
@@ -30,19 +31,24 @@ func inviteCommand() *cobra.Command {
 		name := strings.ToLower(args[0])
 		options, err := reach.options()
 		options = admin.Broker.With(options)
+		if at := slices.IndexFunc(labelWords, func(word string) bool { return !strings.Contains(word, "=") }); at >= 0 {
+			return fmt.Errorf("%.100q is not a label (write KEY=VALUE)", labelWords[at])
+		}
 		if count < 0 || life <= 0 || count > 0 && len(name) > 56 {
 			return errors.New("--count and --expire must be more than 0, and a name with --count can have 56 characters")
 		}
-		if err := cmp.Or(err, admin.NeedAdmin(), message.CheckName(name), options.Check()); err != nil {
+		labels := map[string]string{}
+		if err := cmp.Or(err, admin.NeedAdmin(), message.CheckName(name), options.Check(), editLabels(labels, labelWords)); err != nil {
 			return err
 		}
-		token, err := admin.Invite(name, count, time.Duration(life), options)
+		token, err := admin.Invite(name, count, labels, time.Duration(life), options)
 		if err == nil {
 			fmt.Println(token.Text())
 		}
 		return err
 	})
 	cmd.Flags().IntVar(&count, "count", 0, "let this many nodes enrol, each as NAME-SOMETHING")
+	cmd.Flags().StringArrayVar(&labelWords, "label", nil, "give its nodes this KEY=VALUE, which deployments select by")
 	cmd.Flags().Var(&life, "expire", "how long the token holds")
 	cmd.AddCommand(throughHub(listInvitesCommand()), throughHub(withdrawCommand()))
 	return reach.add(cmd, "the node's")

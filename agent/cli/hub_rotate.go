@@ -94,13 +94,22 @@ func rotateAdminCommand() *cobra.Command {
 				"(upgrade or revoke such nodes; with --force they obey the old key until upgraded)", nodes[at].Name)
 		}
 		recovered := c.Signer.Name == message.Recovery
+		if !recovered { // the new key signs the deployments and labels anew, as the admin's home has them
+			if _, err := c.Desired(ctx); err != nil {
+				return err
+			}
+		}
 		if err := c.RotateAdmin(ctx); err != nil {
 			return err
 		}
 		say("copy your folder operator again; the old key's unused tokens and waiting commands have ended")
 		if recovered { // a thief may have named a hub of their own, and added operators
 			say("check the operators with hutch fleet keys ls, and the nodes with hutch fleet nodes")
+			say("nodes keep their deployments and labels, but no further node takes them until you deploy and label again")
 			return rotateHub(ctx, c)
+		}
+		if _, err := c.Desired(ctx); err != nil {
+			return fmt.Errorf("the key is replaced, but the deployments are not yet signed with it: %w (run hutch fleet deployments)", err)
 		}
 		spread, err := c.AwaitSpread(ctx, slices.DeleteFunc(nodes, func(n view.Node) bool { return !n.Online }))
 		if err == nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/units"
+	"github.com/hutch/hutch/sync/desired"
 )
 
 func joinCommand() *cobra.Command {
@@ -57,12 +58,21 @@ func linkRows(l *api.Link) [][]string {
 	if l == nil {
 		return nil
 	}
-	return withValues([][]string{
+	rows := withValues([][]string{
 		{"Fleet", l.Fleet + ", as " + l.Address},
 		{"Link", fmt.Sprintf("%s; last contact %s; %d records to send", cmp.Or(l.Broker, "down"), ago(l.LastContact), l.Backlog)},
 		{"Allows", strings.Join(l.Allows, ", ")}, {"Rotated", l.Rotated}, {"Ignored", counted(l.Ignored)},
 		{"Problem", cmp.Or(l.Refused, l.Problem)}, {"Alarm", l.Alarm}, {"Quota", l.Quota}, {"Paused", l.Paused},
+		{"Labels", desired.FormatLabels(l.Labels)},
 	})
+	for _, d := range l.Deployments {
+		state := d.State
+		if d.Version > 0 {
+			state += fmt.Sprint(", at version ", d.Version)
+		}
+		rows = append(rows, []string{"Deployment", strings.TrimSuffix(fmt.Sprintf("%s: %s; %s", d.Name, state, d.Reason), "; ")})
+	}
+	return rows
 }
 
 func ago(t time.Time) string {

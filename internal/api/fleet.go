@@ -37,6 +37,17 @@ type Link struct {
 	Alarm       string           `json:"alarm,omitempty"`
 	Quota       string           `json:"quota,omitempty"`   // what waits on the node, since the hub has no room for it
 	Rotated     string           `json:"rotated,omitempty"` // the settings for the broker, if the admin has changed them
+
+	Labels      map[string]string `json:"labels,omitempty"` // that the admin has given the node
+	Deployments []Deployed        `json:"deployments,omitempty"`
+}
+
+// Deployed is how far a node has come with a deployment.
+type Deployed struct {
+	Name    string `json:"name"`
+	Version int    `json:"version,omitempty"` // the last that it had whole
+	State   string `json:"state"`
+	Reason  string `json:"reason,omitempty"`
 }
 
 // What a fleet can push.

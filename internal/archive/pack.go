@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"syscall"
+	"time"
 )
 
 // Packer writes trees into one tar.
@@ -20,6 +21,8 @@ type Packer struct {
 	Overwrite bool
 	// HardLinks stores further names of a file as links instead of copies.
 	HardLinks bool
+	// Undated gives each entry the same date and owner, and one of two modes, so that the same contents make the same tar.
+	Undated bool
 
 	tar    *tar.Writer
 	firsts map[[2]uint64]string
@@ -71,6 +74,10 @@ func (p *Packer) addOne(file, name string) error {
 		return fmt.Errorf("%s: %w", file, err)
 	}
 	header.Name = name
+	if p.Undated {
+		header.ModTime, header.AccessTime, header.ChangeTime = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC), time.Time{}, time.Time{}
+		header.Uid, header.Gid, header.Mode = 0, 0, 0o644|header.Mode>>6&1*0o111
+	}
 	if p.Overwrite {
 		MarkOverwrite(header)
 	}

@@ -15,18 +15,37 @@ import (
 var FleetKeys = []string{"labels", "policy", "use", "hosts", "sources", "brokers", "power", "approvals", "limits", "retention", "infer", "fleet"}
 
 // Portable checks the FleetKeys of an operator's file in dir, as far as that needs no node, and
-// returns them for Apply. Each ca then holds its certificates, and no longer a path.
-func Portable(file *yamlfile.Document, dir string) ([]byte, error) {
+// returns them for Apply, and as they read. Each ca then holds its certificates, and no longer a path.
+func Portable(file *yamlfile.Document, dir string) ([]byte, *Config, error) {
 	keys, c := file.Pick(FleetKeys...), Default()
 	if err := keys.Decode(c); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if !keys.Has("brokers") {
 		c.Power.Meter, c.Power.BatteryMeter = nil, nil // they may name a broker that the node has
 	}
 	if err := keys.Locate(c.normalize(dir, readFile)); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	portable, err := withCertificates(keys, dir)
+	return portable, c, err
+}
+
+// Export returns one key of the file as Portable would, or "" if the file lacks it.
+func (f *File) Export(key string) (string, error) {
+	data, err := readOptional(f.path, readFile)
+	if err != nil {
+		return "", err
+	}
+	file, err := yamlfile.Parse(f.path, data)
+	if err != nil || !file.Has(key) {
+		return "", err
+	}
+	portable, err := withCertificates(file.Pick(key), filepath.Dir(f.path))
+	return string(portable), err
+}
+
+func withCertificates(keys *yamlfile.Document, dir string) ([]byte, error) {
 	if err := rewriteCAs(keys, func(path string) (string, error) {
 		data, err := readFile(resolve(dir, path))
 		if err == nil {
@@ -53,9 +72,9 @@ type Change struct {
 // Empty reports whether the file had those values already.
 func (c Change) Empty() bool { return bytes.Equal(c.Before, c.After) }
 
-// Apply replaces keys of the file with those that Portable returned. It does so only if the
-// result is valid, and accept then returns nil. Call DropSpareCAs once no Undo can follow.
-func (f *File) Apply(portable []byte, accept func(Change, *Config) error) error {
+// Apply replaces keys of the file with those that Portable returned, and removes those in drop. It does so
+// only if the result is valid, and accept then returns nil. Call DropSpareCAs once no Undo can follow.
+func (f *File) Apply(portable []byte, accept func(Change, *Config) error, drop ...string) error {
 	keys, err := yamlfile.Parse("the config", portable)
 	if err != nil {
 		return err
@@ -73,7 +92,8 @@ func (f *File) Apply(portable []byte, accept func(Change, *Config) error) error 
 		}); err != nil {
 			return err
 		}
-		change := Change{Keys: slices.DeleteFunc(slices.Clone(FleetKeys), func(key string) bool { return !keys.Has(key) }), Before: data}
+		untouched := func(key string) bool { return !keys.Has(key) && !slices.Contains(drop, key) }
+		change := Change{Keys: slices.DeleteFunc(slices.Clone(FleetKeys), untouched), Before: data}
 		if change.After, err = f.withKeys(data, keys, change.Keys); err != nil {
 			return err
 		}

@@ -16,7 +16,7 @@ func applyTo(t *testing.T, own, operators string) (f *File, change Change) {
 	file, err := yamlfile.Parse("nodes.yaml", []byte(operators))
 	var portable []byte
 	if err == nil {
-		portable, err = Portable(file, t.TempDir())
+		portable, _, err = Portable(file, t.TempDir())
 	}
 	if err == nil {
 		err = os.WriteFile(f.path, []byte(own), 0o600)

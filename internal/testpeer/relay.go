@@ -25,6 +25,7 @@ func QuietAddr() (addr string, err error) {
 type Relay struct {
 	Addr     string
 	Up, Down atomic.Int64 // toward the server, and from it
+	cutAt    atomic.Int64 // of Down, unless it is 0
 	listener net.Listener
 	held     sync.RWMutex // locked while nothing may pass
 
@@ -63,20 +64,24 @@ func (r *Relay) connect(client net.Conn, target string) {
 }
 
 func (r *Relay) pass(to, from net.Conn, total *atomic.Int64) {
-	_, _ = io.Copy(counted{to, total, &r.held}, from)
+	_, _ = io.Copy(counted{to, total, r}, from)
 	to.Close()
 }
 
 type counted struct {
 	to    io.Writer
 	total *atomic.Int64
-	held  *sync.RWMutex
+	relay *Relay
 }
 
 func (c counted) Write(p []byte) (int, error) {
-	c.held.RLock()
+	r := c.relay
+	r.held.RLock()
 	c.total.Add(int64(len(p)))
-	c.held.RUnlock()
+	r.held.RUnlock()
+	if at := r.cutAt.Load(); at > 0 && r.Down.Load() >= at && r.cutAt.CompareAndSwap(at, 0) {
+		r.Cut()
+	}
 	return c.to.Write(p)
 }
 
@@ -92,6 +97,9 @@ func (r *Relay) Cut() {
 	}
 	r.cut, r.conns = true, nil
 }
+
+// CutAfter calls Cut once so many more bytes have come from the server.
+func (r *Relay) CutAfter(bytes int64) { r.cutAt.Store(r.Down.Load() + bytes) }
 
 // Mend lets connections in again.
 func (r *Relay) Mend() {

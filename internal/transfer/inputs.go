@@ -19,6 +19,8 @@ type Inputs struct {
 	Paths []string
 	// Overwrite writes through the links and into the files that the task has, as cp does.
 	Overwrite bool
+	// Undated leaves out the dates, as archive.Packer.Undated does.
+	Undated bool
 	// Notify gets a line for each folder of which something is left out.
 	Notify func(line string)
 }
@@ -56,7 +58,7 @@ func InputName(path string) string {
 
 func (in Inputs) pack(w io.Writer) error {
 	packer := archive.NewPacker(w)
-	packer.Overwrite = in.Overwrite
+	packer.Overwrite, packer.Undated = in.Overwrite, in.Undated
 	for _, input := range in.Paths {
 		if err := in.add(packer, input); err != nil {
 			return fmt.Errorf("input: %w", err)

@@ -99,6 +99,24 @@ func (d *Document) Pick(keys ...string) *Document {
 	return picked
 }
 
+// Section returns the keys under one of the file's, with their lines. It is empty if the file lacks that key.
+func (d *Document) Section(key string) (*Document, error) {
+	section := empty(d.name)
+	label, value := child(d.root, key)
+	if value == nil || isNull(value) {
+		return section, nil
+	}
+	if value.Kind != yaml.MappingNode {
+		return nil, inFile(d.name, errorAt(label.Line, "%s takes keys and values", key))
+	}
+	all, err := entries(value, foldKey)
+	for _, e := range all {
+		section.root.Content = append(section.root.Content, e.key, e.value)
+	}
+	section.root.Line = label.Line
+	return section, inFile(d.name, err)
+}
+
 // Take copies the given keys from another file. A key which that file lacks is removed.
 func (d *Document) Take(from *Document, keys ...string) {
 	for _, key := range keys {

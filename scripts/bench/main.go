@@ -29,7 +29,7 @@ var parts = []struct {
 	{"gate", (*bench).gate}, {"verdict", (*bench).verdict}, {"checkpoints", (*bench).checkpoints}, {"parked", (*bench).parked},
 	{"download", (*bench).download}, {"import", (*bench).importImage}, {"console", (*bench).console},
 	{"dispatch", inFleet((*bench).dispatch)}, {"backlog", inFleet((*bench).backlog)},
-	{"links", inFleet((*bench).links)}, {"idle", inFleet((*bench).idleLink)},
+	{"converge", inFleet((*bench).converge)}, {"links", inFleet((*bench).links)}, {"idle", inFleet((*bench).idleLink)},
 	{"history", (*bench).history}, {"infer", (*bench).infer}, {"mcp", (*bench).mcp}, {"metered", (*bench).metered},
 	{"power", (*bench).power}, {"solar", (*bench).solar}, {"schedule", (*bench).scheduleDisk},
 	{"events", inFleet((*bench).events)}, {"upgrade", (*bench).upgrade},

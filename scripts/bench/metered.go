@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/hutch/hutch/internal/testpeer"
@@ -37,25 +35,22 @@ func (m meteredFleet) order(args ...string) {
 
 // measure sets up examples/greenhouse, and counts the bytes between the node and its broker.
 func (m meteredFleet) measure() {
-	models, example := must.Get(testpeer.OCRModels()), must.Get(filepath.Abs("examples/greenhouse"))
-	config := string(must.Get(os.ReadFile(example + "/nodes.yaml")))
-	m.admin.Write("nodes.yaml", []byte(strings.NewReplacer("/srv/camera", m.admin.Dir, "env: FARM_MQTT", "file: password", "power:", "#").Replace(config)))
-	m.admin.Write("meter.jpg", must.Get(testpeer.Picture("SOIL MOISTURE", "41%")))
-	m.admin.Write("password", []byte("never sent"))
-	m.Run("join", m.admin.Run("hub", "invite", "metered"), "--broker", "mqtt://"+m.link.Addr, "--allow", "apply", "--wait", "1m")
-	m.order("apply", "nodes.yaml")
+	models := must.Get(testpeer.OCRModels())
+	writeGreenhouse(m.admin, "15m")
+	token := m.admin.Run("hub", "invite", "metered", "--label", "job=greenhouse")
+	m.Run("join", token, "--broker", "mqtt://"+m.link.Addr, "--allow", "apply", "--wait", "1m")
 	m.order("push", "model", "lines", models.Detector)
 	size, moved := m.cutPush("ocr", models.Recogniser, "--labels", models.Keys, "--detector", "lines")
 	// Runs must be far enough apart that each has a report of its own, as it would every 15 minutes.
 	m.Run("run", "--", "true")
 	began := time.Now()
-	m.order("run", example+"/task.yaml")
+	m.admin.Run("fleet", "deploy", "deployment.yaml")
 	m.mark(1)
-	m.order("run", example+"/task.yaml", "--every", (time.Since(began)*3/2 + 5*time.Second).Round(time.Second).String())
+	writeGreenhouse(m.admin, (time.Since(began)*3/2 + 5*time.Second).Round(time.Second).String())
+	m.admin.Run("fleet", "deploy", "deployment.yaml")
 	each, records := m.quietRuns()
-	m.order("schedule", "rm", "greenhouse")
+	m.admin.Run("fleet", "deploy", "--rm", "greenhouse")
 	m.Run("leave")
-	m.Run("model", "rm", "ocr", "lines")
 	m.compareSizes("Link bytes of a push that is cut ten times", moved, "the file", size, 1.2)
 	m.report("Link bytes of a scheduled run that proposes nothing", fmt.Sprint(each, " B"), fmt.Sprint("its audit records as JSON: ", records, " B"),
 		"< 1.5 KiB", each < 1536)

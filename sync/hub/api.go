@@ -19,6 +19,7 @@ import (
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/httpapi"
 	"github.com/hutch/hutch/internal/transfer"
+	"github.com/hutch/hutch/sync/desired"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/view"
 )
@@ -103,6 +104,9 @@ var routes = []route{
 	{"GET /v1/audit", "", searching, (*call).audit},
 	{"GET /v1/schedules", "", selecting, func(c *call) (any, error) { return c.hub.Nodes.Schedules(c.selector()), nil }},
 
+	{"GET /v1/deployments", "", nil, func(c *call) (any, error) { return c.hub.Deployments.List(), nil }},
+	{"GET /v1/desired", message.RoleAdmin, nil, func(c *call) (any, error) { return desired.Signed(c.hub.Desired.Snapshot().All()), nil }},
+	{"PUT /v1/desired", message.RoleAdmin, nil, (*call).takeDesired},
 	{"POST /v1/commands", "", nil, (*call).post},
 	{"GET /v1/commands", "", paging, func(c *call) (any, error) { return c.hub.Commands.List(c.filter()) }},
 	{"GET /v1/commands/{id}", "", takes{"wait": httpapi.Number, "paused": httpapi.Flag}, (*call).await},

@@ -108,7 +108,7 @@ func (ms *Membership) admit(tx *bolt.Tx, a applicant) (refusal string, err error
 		slog.Info("a node has enrolled", "node", a.Address())
 	})
 	if !related {
-		err = errors.Join(err, invites.Put(tx, a.invite.Key.String(), uses+1))
+		err = errors.Join(err, invites.Put(tx, a.invite.Key.String(), uses+1), ms.nodes.desired.noteEnrolment(tx, a))
 	}
 	return "", errors.Join(err, putJoined(tx, a.member))
 }

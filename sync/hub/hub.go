@@ -20,6 +20,7 @@ import (
 	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/sync/bootstrap"
+	"github.com/hutch/hutch/sync/desired"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/view"
 )
@@ -50,18 +51,20 @@ type Hub struct {
 	// Keep is how long tasks, proposals, commands and events stay after their end; 0 is for ever. Set it before Run.
 	Keep time.Duration
 
-	Keys       *Keys
-	Nodes      *Nodes
-	Membership *Membership
-	Commands   *Commands
-	Blobs      *Blobs
-	Tasks      *Tasks
-	Proposals  *Proposals
-	Logs       *Logs
-	Events     *Events
-	Quota      *Quota
-	Receiver   *Receiver
-	Brokers    *Brokers
+	Keys        *Keys
+	Nodes       *Nodes
+	Membership  *Membership
+	Commands    *Commands
+	Desired     *Desired
+	Deployments *Deployments
+	Blobs       *Blobs
+	Tasks       *Tasks
+	Proposals   *Proposals
+	Logs        *Logs
+	Events      *Events
+	Quota       *Quota
+	Receiver    *Receiver
+	Brokers     *Brokers
 
 	dir     home.Dir
 	rebuilt bool
@@ -84,7 +87,7 @@ func Open(dir home.Dir) (*Hub, error) {
 	buckets := []store.Bucket{
 		store.Meta, members, invites, powerSamples, schedules, logCopies, batches, batchesOf, files, chunks, queues, proposed, openPushes, donePushes,
 		usages, frozenCopies, heardAt,
-		heldBack, absences, decisions, eventlog.Bucket, nodeTopics,
+		heldBack, absences, decisions, statements, rollouts, eventlog.Bucket, nodeTopics,
 	}
 	for _, t := range []tableName{taskTable.tableName, proposalTable.tableName, commandTable.tableName} {
 		buckets = append(buckets, t.rows(), t.order(), t.open())
@@ -104,6 +107,8 @@ func Open(dir home.Dir) (*Hub, error) {
 	h.Logs = &Logs{db, nodes, out, &reminders{last: map[string]time.Time{}}}
 	h.Quota = &Quota{Limit: view.DefaultQuota, nodes: nodes, pauses: map[string]*pause{}}
 	nodes.quota = h.Quota
+	h.Desired = &Desired{db: db, keys: keys, set: desired.Set{}, invites: map[string]message.Invite{}}
+	h.Deployments, nodes.desired = &Deployments{db: db, keys: keys, nodes: nodes, desired: h.Desired, out: out}, h.Desired
 	h.Commands = &Commands{db, keys, nodes, h.Blobs, pending}
 	h.Proposals = &Proposals{db, keys.fleet, nodes}
 	h.Tasks = &Tasks{db, h.Proposals}
@@ -119,7 +124,7 @@ func Open(dir home.Dir) (*Hub, error) {
 	h.Receiver.brokers, out.brokers, nodes.noBroker = h.Brokers, h.Brokers, h.Brokers.allDown
 	load := func(tx *bolt.Tx) error {
 		_ = store.Meta.Get(tx, epochKey, &out.epoch)
-		return errors.Join(keys.load(tx), nodes.load(tx), pending.load(tx), h.Commands.loadHeldBack(tx), h.Brokers.load(tx, settings))
+		return errors.Join(keys.load(tx), h.Desired.load(tx), nodes.load(tx), pending.load(tx), h.Commands.loadHeldBack(tx), h.Brokers.load(tx, settings))
 	}
 	if err := store.Guard(db.Path(), func() error { return db.View(load) }); err != nil {
 		return nil, err
@@ -137,6 +142,7 @@ func (h *Hub) Run(ctx context.Context) {
 	work.Go(func() { h.Receiver.commitJobs(ctx) })
 	work.Go(func() { h.Commands.resend(ctx) })
 	work.Go(func() { h.expire(ctx) })
+	work.Go(func() { h.Deployments.run(ctx) })
 	work.Go(func() { h.Events.run(ctx) })
 	h.Brokers.run(ctx)
 }

@@ -109,7 +109,7 @@ func (es *Events) problemsOf(tx *bolt.Tx, m *member) (problems []string) {
 	if full, _ := es.nodes.quota.full(es.nodes.quota.used(tx, m.Enrolment)); full != nil {
 		problems = append(problems, "it is near its quota at the hub, so some of its reports wait (see hutch fleet nodes)")
 	}
-	return append(problems, m.describe().Problems...)
+	return append(problems, m.problems()...)
 }
 
 // noteSilent is for a node that answers no greeting. A hub that has lost its broker greets nobody, so it blames no node.

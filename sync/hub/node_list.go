@@ -12,20 +12,21 @@ import (
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/sync/desired"
 	"github.com/hutch/hutch/sync/view"
 )
 
 // describe is called with Nodes.mu held.
-func (m *member) describe() view.Node {
+func (ns *Nodes) describe(m *member) view.Node {
 	n := view.Node{
 		Name: m.Name, Address: m.Address(), State: cmp.Or(m.Retired, view.Offline), Status: m.Status,
 		Joined: m.Joined, LastContact: m.Seen, Backlog: m.backlog, Alarm: m.Alarm, Enrolment: m.Signed, Restores: len(m.After),
 		Encrypts: m.Encrypts || m.Upgraded, KeysVersion: m.keys, Wiped: m.Wiped,
 	}
 	n.Measured = m.Measured
-	if m.Problems != nil {
-		n.Problems = m.Problems.List
-	}
+	n.Labels, n.AdminLabels = ns.labelsOf(m)
+	n.Desired = nil // Deployments tells of that
+	n.Problems = m.problems()
 	n.Online = m.online && m.Retired == ""
 	if n.Online {
 		n.State = view.Online
@@ -76,7 +77,7 @@ func (ns *Nodes) Find(name string) (view.Node, error) {
 		}
 		return view.Node{}, fmt.Errorf("node %s: %w (%s)", text.Clip(name, 100), store.ErrNotFound, hint)
 	}
-	n := m.describe()
+	n := ns.describe(m)
 	ns.mu.Unlock()
 	return ns.addCounts([]view.Node{n})[0], nil
 }
@@ -90,11 +91,18 @@ type Selector struct {
 	Limit   int
 }
 
-func (s Selector) matches(m *member) bool {
-	for key, value := range s.Labels {
-		if found, ok := m.Status.Labels[key]; !ok || found != value {
-			return false
-		}
+// labelsOf returns a member's own labels under the admin's, and the admin's alone. It is called with mu held.
+func (ns *Nodes) labelsOf(m *member) (all, given map[string]string) {
+	_, given = ns.desired.describe(m)
+	all = map[string]string{}
+	maps.Copy(all, m.Status.Labels)
+	maps.Copy(all, given)
+	return all, given
+}
+
+func (ns *Nodes) matches(s Selector, m *member) bool {
+	if labels, _ := ns.labelsOf(m); !desired.Matches(s.Labels, labels) {
+		return false
 	}
 	return (s.Retired || m.Retired == "") && !slices.ContainsFunc(s.Models, func(model string) bool { return !slices.Contains(m.Status.Models, model) })
 }
@@ -104,8 +112,8 @@ func (ns *Nodes) List(s Selector) []view.Node {
 	nodes := []view.Node{}
 	ns.mu.Lock()
 	for _, address := range slices.Sorted(maps.Keys(ns.byAddress)) {
-		if m := ns.byAddress[address]; address > s.After && s.matches(m) && (s.Limit <= 0 || len(nodes) < s.Limit) {
-			nodes = append(nodes, m.describe())
+		if m := ns.byAddress[address]; address > s.After && ns.matches(s, m) && (s.Limit <= 0 || len(nodes) < s.Limit) {
+			nodes = append(nodes, ns.describe(m))
 		}
 	}
 	ns.mu.Unlock()

@@ -17,6 +17,7 @@ type Nodes struct {
 	db         *database
 	deliveries *deliveries
 	quota      *Quota
+	desired    *Desired
 	noBroker   func() bool // not to be called with mu held
 
 	mu        sync.Mutex
@@ -50,6 +51,14 @@ type memberState struct {
 	Measured    time.Time        `json:"measured,omitzero"`      // when the latest status came; one that was retained may be younger
 	SharesLogin bool             `json:"shares_login,omitempty"` // so its route is its address
 	Problems    *report.Problems `json:"problems,omitempty"`     // if they are newer than the status's
+}
+
+// problems returns the latest that the node has told of.
+func (s memberState) problems() []string {
+	if s.Problems != nil {
+		return s.Problems.List
+	}
+	return s.Status.Problems
 }
 
 func (s memberState) refusal() string {

@@ -19,6 +19,7 @@ func (h *Hub) expire(ctx context.Context) {
 	var swept time.Time
 	for ticker := time.Tick(time.Hour); ctx.Err() == nil; {
 		if needed, err := h.Commands.pushedBlobs(); err == nil { // or nothing is known to be spare
+			h.Desired.addBlobs(needed)
 			h.Blobs.dropOld(needed)
 		}
 		for more := h.Keep > 0; more && ctx.Err() == nil; {

@@ -52,6 +52,8 @@ func (l *Link) receive(ctx context.Context, m mqtt.Message) error {
 	}
 	if kind := message.KindOf(signed); kind == message.KindKeys || kind == message.KindHubKey {
 		return l.takeKeys(signed)
+	} else if kind == message.KindDesired || kind == message.KindEnrol {
+		return l.Desired.take(signed)
 	}
 	roster := l.Keys.Roster()
 	o, err := message.Open(signed, l.fleet, l.address, func(signer string) message.Key {

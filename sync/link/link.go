@@ -21,6 +21,7 @@ import (
 	"github.com/hutch/hutch/internal/notify"
 	"github.com/hutch/hutch/internal/retry"
 	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/sync/desired"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/report"
 )
@@ -46,6 +47,7 @@ type Link struct {
 	fleet   string
 	address string
 	Keys    *Keyring
+	Desired *Desired
 	log     *audit.DB
 	host    Host
 	blobs   blobs
@@ -112,6 +114,9 @@ func Open(log *audit.DB, member *Membership, host Host, dir string) (*Link, erro
 	}
 	if err == nil {
 		l.Keys, err = openKeyring(log, member, self, invite.By)
+	}
+	if err == nil {
+		l.Desired, err = openDesired(l, desired.Node{Enrolment: self, Invite: invite})
 	}
 	if err != nil {
 		return nil, err

@@ -109,8 +109,14 @@ func (a Admins) Supersedes(b Admins) bool {
 	return len(a.Signed) > len(b.Signed)
 }
 
-// readByAdmin opens a message whose body lists the handovers that lead to its signer. That may be a former admin.
-func readByAdmin[Body any](signed []byte, founder Key, receiver string, kind Kind) (body Body, o *Opened, by Admins, err error) {
+// Continues reports whether a is b, or follows from it with no use of the recovery key. If not, b's key may have been a thief's.
+func (a Admins) Continues(b Admins) bool {
+	shared := len(b.Signed)
+	return shared <= len(a.Signed) && slices.Equal(a.Signed[:shared], b.Signed) && slices.Max(append([]int64{0}, a.ranks[shared:]...)) == 0
+}
+
+// ReadByAdmin opens a message whose body lists the handovers that lead to its signer. That may be a former admin.
+func ReadByAdmin[Body any](signed []byte, founder Key, receiver string, kind Kind) (body Body, o *Opened, by Admins, err error) {
 	var claimed struct{ Admins []string }
 	_ = decodeBody(signed, &claimed) // Read says what is wrong with it
 	if by, err = ReadAdmins(founder, claimed.Admins); err != nil {

@@ -1,6 +1,8 @@
 package message
 
-import "encoding/json"
+import (
+	"encoding/json"
+)
 
 // Kind says what a message's body is.
 type Kind string
@@ -47,7 +49,7 @@ func (k Kind) Role() Role {
 		return RoleDiagnose
 	case KindDecide:
 		return RoleApprove
-	case KindPower, KindApply, KindPush, KindRekey, KindBroker, KindUpgrade:
+	case KindPower, KindApply, KindRemove, KindPush, KindRekey, KindBroker, KindUpgrade:
 		return RoleAdmin
 	}
 	return ""

@@ -23,13 +23,17 @@ type Invite struct {
 	Count  int      `json:"count,omitempty"`
 	Issued int64    `json:"issued,omitempty"` // in Unix milliseconds
 	Admins []string `json:"admins,omitempty"` // the handovers that lead to the signer
+	// Labels are those that deployments select its nodes by.
+	Labels map[string]string `json:"labels,omitempty"`
+	// Deployed has, for each deployment, the serial below which its nodes take no version.
+	Deployed map[string]int64 `json:"deployed,omitempty"`
 
 	By Admins `json:"-"` // those handovers, verified
 }
 
 // ReadInvite verifies an invite by any admin that the fleet has had, and returns it with when it expires.
 func ReadInvite(signed []byte, founder Key) (invite Invite, expires int64, err error) {
-	invite, o, by, err := readByAdmin[Invite](signed, founder, Hub, KindInvite)
+	invite, o, by, err := ReadByAdmin[Invite](signed, founder, Hub, KindInvite)
 	if err != nil {
 		return invite, 0, err
 	}

@@ -37,7 +37,7 @@ func readHeld[Body any](signed string, founder Key, kind Kind) (h held[Body], er
 	if signed == "" {
 		return h, nil
 	}
-	body, o, by, err := readByAdmin[Body]([]byte(signed), founder, Anyone, kind)
+	body, o, by, err := ReadByAdmin[Body]([]byte(signed), founder, Anyone, kind)
 	if err != nil {
 		return h, err
 	}

@@ -26,6 +26,28 @@ type Data struct {
 
 // Stage gives the hub what write produces, unless it is small or the hub has it. An upload that was cut off goes on.
 func (c *Client) Stage(ctx context.Context, write func(io.Writer) error) (Data, error) {
+	return spool(write, func(data *Data, file *os.File) error {
+		if data.Size > maxInline {
+			return c.upload(ctx, *data.Blob, file)
+		}
+		data.inline = make([]byte, data.Size)
+		_, err := file.ReadAt(data.inline, 0)
+		return err
+	})
+}
+
+// Store is Stage for data that no message carries, however small it is.
+func (c *Client) Store(ctx context.Context, write func(io.Writer) error) (Data, error) {
+	return spool(write, func(data *Data, file *os.File) error { return c.upload(ctx, *data.Blob, file) })
+}
+
+// Measure names what write produces, and sends it nowhere.
+func Measure(write func(io.Writer) error) (Data, error) {
+	return spool(write, func(*Data, *os.File) error { return nil })
+}
+
+// spool gives use what write produces, unless that is nothing.
+func spool(write func(io.Writer) error, use func(*Data, *os.File) error) (Data, error) {
 	if write == nil {
 		return Data{}, nil
 	}
@@ -43,12 +65,8 @@ func (c *Client) Stage(ctx context.Context, write func(io.Writer) error) (Data, 
 	if err != nil || size == 0 {
 		return Data{}, err
 	}
-	if size <= maxInline {
-		data.inline = make([]byte, size)
-		_, err = file.ReadAt(data.inline, 0)
-		return data, err
-	}
-	return data, c.upload(ctx, *data.Blob, file)
+	err = use(&data, file)
+	return data, err
 }
 
 // upload gives the hub a blob, unless it has that. An upload that was cut off goes on.

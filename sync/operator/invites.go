@@ -53,9 +53,12 @@ func (id *Identity) loadIssued() (record issued, err error) {
 }
 
 // Invite makes a token, and keeps a record of it until it has expired. It needs no hub.
-func (id *Identity) Invite(name string, count int, life time.Duration, reach broker.Options) (link.Token, error) {
+func (id *Identity) Invite(name string, count int, labels map[string]string, life time.Duration, reach broker.Options) (link.Token, error) {
 	now := time.Now()
-	invite := message.Invite{Name: name, Count: count, Issued: now.UnixMilli(), By: id.Trust.Admins}
+	invite := message.Invite{Name: name, Count: count, Issued: now.UnixMilli(), By: id.Trust.Admins, Labels: labels}
+	if err := id.addDesired(&invite); err != nil {
+		return link.Token{}, err
+	}
 	for _, w := range id.Trust.Roster().Withdrawn {
 		if w.Name == name { // whatever the clock says, this token comes after
 			invite.Issued = max(invite.Issued, w.Before)

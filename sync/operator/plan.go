@@ -6,17 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/durable"
-	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/internal/yamlfile"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/seal"
@@ -25,8 +22,8 @@ import (
 
 // Plan is a file for hutch fleet apply.
 type Plan struct {
-	Version int                      `json:"version" yamlfile:"nonzero"`
-	Secrets map[string]plannedSecret `json:"secrets"`
+	Version int           `json:"version" yamlfile:"nonzero"`
+	Secrets SecretSources `json:"secrets"`
 
 	file   *yamlfile.Document
 	dir    string
@@ -40,7 +37,7 @@ func ReadPlan(path string, data []byte) (p *Plan, err error) {
 		return nil, err
 	}
 	own := []string{"version", "secrets"}
-	p.config, err = config.Portable(p.file, p.dir)
+	p.config, _, err = config.Portable(p.file, p.dir)
 	switch err = cmp.Or(p.file.Only(slices.Concat(own, config.FleetKeys)...), p.file.Pick(own...).Decode(p), err); {
 	case errors.Is(err, yamlfile.ErrUnknownKey):
 		return nil, fmt.Errorf("%w; if the file is for a newer hutch, upgrade this one", err)
@@ -56,72 +53,12 @@ func ReadPlan(path string, data []byte) (p *Plan, err error) {
 
 // For returns the command for a node, with the secrets that only it can read. It has no version yet.
 func (p *Plan) For(n Node) (message.Apply, error) {
-	var secrets []api.Secret
-	for _, name := range slices.Sorted(maps.Keys(p.Secrets)) {
-		s, err := p.Secrets[name].read(name, p.dir, n.Name)
-		if err != nil {
-			return message.Apply{}, p.file.Locate(yamlfile.At(err, "secrets", name))
-		}
-		secrets = append(secrets, s)
+	secrets, err := p.Secrets.Read(p.dir, n.Name)
+	if err != nil {
+		return message.Apply{}, p.file.Locate(err)
 	}
 	sealed, err := seal.Secrets(secrets, n.Keys.Age)
 	return message.Apply{Config: string(p.config), Secrets: sealed}, err
-}
-
-// plannedSecret says where the operator has a secret. No key takes the value itself, so the file can be shared.
-type plannedSecret struct {
-	Env    string `json:"env"`
-	File   string `json:"file"`
-	Cert   string `json:"cert"`
-	Key    string `json:"key"`
-	Remove bool   `json:"remove"`
-
-	Hosts  []string `json:"hosts"`
-	Header string   `json:"header"`
-	Basic  string   `json:"basic"`
-}
-
-func (p plannedSecret) read(name, dir, node string) (s api.Secret, err error) {
-	s.Name = name
-	file := func(path string) api.SecretValue {
-		path = strings.ReplaceAll(path, "{node}", node)
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(dir, path)
-		}
-		value, readErr := api.ReadSecretFile(path)
-		err = cmp.Or(err, readErr)
-		return value
-	}
-	switch first := cmp.Or(p.Env, p.File, p.Cert); {
-	case p.Remove == (first != "") || first != p.Env+p.File+p.Cert || p.Key != "" && p.Cert == "":
-		err = errors.New("it needs exactly one of env, file, cert (with key, if that is apart) and remove")
-	case p.Remove:
-		return s, grant.CheckSecretName(name)
-	case p.Env != "":
-		if s.Value = api.CleanSecret([]byte(os.Getenv(p.Env))); s.Value == "" {
-			err = errors.New("the variable that env names is not set, or empty")
-		}
-	case p.File != "":
-		s.Value = file(p.File)
-	case p.Key != "":
-		s.Certificate = file(p.Cert) + "\n" + file(p.Key) + "\n"
-	default:
-		s.Certificate = file(p.Cert) + "\n"
-	}
-	if p.Hosts == nil {
-		p.Hosts = grant.SecretHosts(name)
-	}
-	if len(p.Hosts) == 0 {
-		err = cmp.Or(err, errors.New("it is bound to no host (add hosts: [api.example.com])"))
-	}
-	if err != nil {
-		return s, fmt.Errorf("secret %s: %w", name, err)
-	}
-	for _, host := range p.Hosts {
-		s.Hosts = append(s.Hosts, api.Binding{Host: host, Header: p.Header, Basic: p.Basic})
-	}
-	err = s.Normalize()
-	return s, err
 }
 
 // TakeVersion returns the wanted version of a config or, for 0, one above any so far. The

@@ -26,6 +26,7 @@ type Status struct {
 	Allows        []string          `json:"allows,omitempty"`
 	ConfigVersion int64             `json:"config_version,omitempty"`
 	Problems      []string          `json:"problems,omitempty"`
+	Desired       *Desired          `json:"desired,omitempty"`
 
 	Load
 	Draw

@@ -81,16 +81,17 @@ type Node struct {
 	KeysVersion int64  `json:"keys_version,omitempty"` // the version of the roster that it has reported since the hub started
 	Wiped       bool   `json:"wiped,omitempty"`        // it has confirmed that it erased itself
 	report.Status
-	Joined       time.Time `json:"joined"`
-	LastContact  time.Time `json:"last_contact,omitzero"`
-	OfflineSince time.Time `json:"offline_since,omitzero"` // absent if the hub was not there to see it leave
-	NoBroker     bool      `json:"no_broker,omitempty"`    // it counts as offline because the hub has no broker, and may be well
-	Measured     time.Time `json:"watts_at,omitzero"`      // its draw is no older than this
-	Records      int64     `json:"records"`                // that the hub has verified
-	Backlog      int64     `json:"backlog"`                // that it lacked at the last contact
-	Waiting      int       `json:"waiting"`                // commands
-	Alarm        string    `json:"alarm,omitempty"`
-	Enrolment    string    `json:"enrolment"` // signed, so that a client need not take the hub's word for the node's keys
+	AdminLabels  map[string]string `json:"admin_labels,omitempty"` // those of its labels that deployments select by
+	Joined       time.Time         `json:"joined"`
+	LastContact  time.Time         `json:"last_contact,omitzero"`
+	OfflineSince time.Time         `json:"offline_since,omitzero"` // absent if the hub was not there to see it leave
+	NoBroker     bool              `json:"no_broker,omitempty"`    // it counts as offline because the hub has no broker, and may be well
+	Measured     time.Time         `json:"watts_at,omitzero"`      // its draw is no older than this
+	Records      int64             `json:"records"`                // that the hub has verified
+	Backlog      int64             `json:"backlog"`                // that it lacked at the last contact
+	Waiting      int               `json:"waiting"`                // commands
+	Alarm        string            `json:"alarm,omitempty"`
+	Enrolment    string            `json:"enrolment"` // signed, so that a client need not take the hub's word for the node's keys
 
 	Stored       int64   `json:"stored"`                        // bytes that count to its quota
 	OverQuota    string  `json:"over_quota,omitempty"`          // what the hub takes no more of

@@ -87,7 +87,7 @@ func (s *Store) unreadableRecords(dir string) (images []Image) {
 		}
 		if _, err := readRecord(dir + "/" + entry.Name()); err != nil {
 			name, _ := url.PathUnescape(escaped)
-			if checkName(name) != nil { // a long name is stored as its hash
+			if CheckName(name) != nil { // a long name is stored as its hash
 				name = escaped
 			}
 			images = append(images, Image{Name: name, BuiltIn: dir == s.builtInDir, Problem: err.Error()})

@@ -37,7 +37,8 @@ const maxName = 512
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9[][A-Za-z0-9._:/@[\]-]*$`)
 
-func checkName(name string) error {
+// CheckName refuses a name that an image cannot have.
+func CheckName(name string) error {
 	if len(name) > maxName || !namePattern.MatchString(name) {
 		return fmt.Errorf("bad image name %.100q: start with a letter or digit, then use up to %d of those and . _ - / : @", name, maxName)
 	}

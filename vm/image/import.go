@@ -26,7 +26,7 @@ const maxLayers = 1000
 // Each layer is an uncompressed tar with OCI whiteouts. It is read to its very end, so a reader that
 // verifies can still fail it there. Neither the layers together nor the image may exceed limit bytes.
 func (s *Store) Import(ctx context.Context, meta Image, limit int64, layers iter.Seq2[io.Reader, error]) (Image, error) {
-	if err := checkName(meta.Name); err != nil {
+	if err := CheckName(meta.Name); err != nil {
 		return Image{}, err
 	}
 	if s.isBuiltIn(meta.Name) {

@@ -31,7 +31,7 @@ func NewStore(dir, builtInDir string) *Store {
 // Get returns the image with the name, or an error that matches ErrNotFound. It does not read the
 // image's file.
 func (s *Store) Get(name string) (Image, error) {
-	if err := checkName(name); err != nil {
+	if err := CheckName(name); err != nil {
 		return Image{}, s.notFound(name)
 	}
 	dir, builtIn := s.dir, s.isBuiltIn(name)
@@ -69,7 +69,7 @@ func (s *Store) List() ([]Image, error) {
 
 // Remove deletes an image's name, and its file too if no other name refers to that.
 func (s *Store) Remove(name string) error {
-	if err := checkName(name); err != nil {
+	if err := CheckName(name); err != nil {
 		return s.notFound(name)
 	}
 	if s.isBuiltIn(name) {

@@ -1,18 +1,20 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/yamlfile"
+	"github.com/hutch/hutch/sync/desired"
 	"github.com/hutch/hutch/sync/link"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/seal"
@@ -31,87 +33,115 @@ func (h *host) screenApply(c link.Command) error {
 	return err
 }
 
+var errNoConfig = errors.New("this node takes no config from its fleet (join again on the board, with --allow apply)")
+
 func (h *host) readApply(c link.Command) (message.Apply, error) {
 	order, err := decode[message.Apply](c.Body)
 	switch have := h.configVersion(); {
 	case !slices.Contains(h.member.Allows, link.AllowApply):
-		err = errors.New("this node takes no config from its fleet (join again on the board, with --allow apply)")
+		err = errNoConfig
+	case c.Deployment != "":
+		order.Version = 0 // its deployment has been judged by a serial of its own
 	case err == nil && order.Version < max(have, 1):
 		err = fmt.Errorf("this is config version %d, and the node has %d (give it a higher version)", order.Version, have)
 	}
 	return order, err
 }
 
-// apply keeps a config only if the hub can be reached under it.
-func (h *host) apply(ctx context.Context, c link.Command) (any, error) {
-	if err := endTrial(h.Parts, errRestarted); err != nil {
-		return nil, err
-	}
-	last, lastErr := lastApplied(h.Parts)
+func (h *host) apply(ctx context.Context, c link.Command) error {
 	order, err := h.readApply(c)
-	if err := errors.Join(lastErr, err); err != nil {
-		return nil, err
+	if err != nil {
+		return err
+	}
+	secrets, err := seal.Open(order.Secrets, h.link.Keys.Identities()...)
+	if err != nil {
+		return err
+	}
+	return h.tryConfig(ctx, c, configChange{version: order.Version, config: order.Config, secrets: secrets})
+}
+
+// configChange is what hutch fleet apply, a deployment or its removal does to hutch.yaml and the secrets.
+type configChange struct {
+	version int64 // 0 for a deployment
+	config  string
+	drop    []string
+	secrets []api.Secret
+}
+
+// tryConfig keeps a change unless it cuts the node off, or the node crashes just after it.
+func (h *host) tryConfig(ctx context.Context, c link.Command, change configChange) error {
+	if err := endTrial(h.Parts, errRestarted); err != nil {
+		return err
+	}
+	last, err := lastApplied(h.Parts)
+	if err != nil {
+		return err
 	}
 	if last.Interrupted == c.ID {
-		return nil, fmt.Errorf("rolled back: %w", errRestarted) // the config may be why, so it is not tried again
+		return fmt.Errorf("rolled back: %w", errRestarted) // the config may be why, so it is not tried again
 	}
-	timeout := h.Config.OrDefault().Fleet.Trial // the old one, since the new is not yet known to be sound
+	timeout, brokers := h.Config.OrDefault().Fleet.Trial, h.Settings().Broker.URLs // the old ones, since the new are not yet known to be sound
 	defer dropSpareCAs(h.Parts)
-	switch err := h.beginTrial(c, order); {
+	switch err := h.beginTrial(c, change); {
 	case errors.Is(err, errInForce):
-		return nil, nil
+		return nil
 	case errors.Is(err, yamlfile.ErrUnknownKey):
-		return nil, fmt.Errorf("%w; the node runs hutch %s, so upgrade it if the config is for a newer one", err, h.version)
+		return fmt.Errorf("%w; the node runs hutch %s, so upgrade it if the config is for a newer one", err, h.version)
 	case err != nil:
-		return nil, errors.Join(err, endTrial(h.Parts, err))
+		return errors.Join(err, endTrial(h.Parts, err))
 	}
-	trying, cancel := context.WithTimeout(ctx, time.Duration(timeout))
-	defer cancel()
-	if err = h.link.Prove(trying); err != nil {
-		err = fmt.Errorf("on trial for %v, %w", timeout, err)
+	var unanswered error
+	if slices.Equal(brokers, h.Settings().Broker.URLs) {
+		_ = h.prove(ctx, min(timeout, shortTrial)) // the way to the hub is as it was, so silence is an outage
 	} else {
-		err = h.DB.Commit(func(tx *audit.Tx) error {
-			return errors.Join(c.Done(tx), store.Meta.Put(tx.Tx, appliedKey, applied{Fleet: c.Fleet, Version: order.Version, Command: c.ID}))
-		})
+		unanswered = h.prove(ctx, timeout)
+	}
+	if err = cmp.Or(unanswered, context.Cause(ctx)); err == nil {
+		passed := applied{Fleet: c.Fleet, Version: cmp.Or(change.version, h.configVersion()), Command: c.ID}
+		err = h.DB.Commit(func(tx *audit.Tx) error { return errors.Join(c.Done(tx), store.Meta.Put(tx.Tx, appliedKey, passed)) })
 	}
 	defer h.link.Restate()
 	if err == nil {
-		return nil, endTrial(h.Parts, nil)
+		return endTrial(h.Parts, nil)
 	}
-	defer h.link.Redial()
 	if undoErr := endTrial(h.Parts, err); undoErr != nil {
-		return nil, errors.Join(err, undoErr)
+		h.link.Redial()
+		return errors.Join(err, undoErr)
 	}
-	return nil, fmt.Errorf("rolled back: %w", err)
+	return h.rolledBack(ctx, c, err, unanswered != nil)
 }
 
 var errInForce = errors.New("the node has this config already")
 
 // beginTrial puts a valid config and its secrets in force, once it has stored how to take them back.
-func (h *host) beginTrial(c link.Command, order message.Apply) error {
-	secrets, err := seal.Open(order.Secrets, h.link.Keys.Identities()...)
-	if err != nil {
-		return err
-	}
+func (h *host) beginTrial(c link.Command, order configChange) error {
 	defer h.Proposals.Retry() // this may be what an approved write was lacking
-	return h.Config.Apply([]byte(order.Config), func(change config.Change, next *config.Config) error {
-		t := trial{Command: c.ID, Version: order.Version, Config: change, Secrets: h.Secrets.Replaced(secrets)}
-		if order.Version == h.configVersion() {
-			if change.Empty() && reflect.DeepEqual(t.Secrets, secrets) {
-				return errInForce
-			}
-			return fmt.Errorf("the node has config version %d already, and this differs from what is in force (give it a higher version)", order.Version)
+	secrets := order.secrets
+	return h.Config.Apply([]byte(order.config), func(change config.Change, next *config.Config) error {
+		t := trial{Command: c.ID, Version: order.version, Deployment: c.Deployment, Config: change, Secrets: h.Secrets.Replaced(secrets)}
+		repeats := order.version == h.configVersion()
+		switch unchanged := change.Empty() && reflect.DeepEqual(t.Secrets, secrets); {
+		case unchanged && (repeats || c.Deployment != ""):
+			return errInForce
+		case repeats && c.Deployment == "":
+			return fmt.Errorf("the node has config version %d already, and this differs from what is in force (give it a higher version)", order.version)
+		}
+		if err := h.checkUnclaimed(c, desired.ConfigKey, change.Keys...); err != nil {
+			return err
 		}
 		changes := slices.Clone(change.Keys)
 		for _, s := range secrets {
 			if _, renewing := next.Secrets[s.Name]; renewing {
 				return fmt.Errorf("secret %s comes from secrets: in the node's own hutch.yaml (take another name)", s.Name)
 			}
+			if err := h.checkUnclaimed(c, desired.Secret, s.Name); err != nil {
+				return err
+			}
 			changes = append(changes, "secret "+s.Name)
 		}
 		if err := h.DB.Append(audit.Record{
-			Kind: audit.Config, Principal: c.Principal(), Message: c.ID, Digest: message.BlobOf([]byte(order.Config)).SHA256,
-			Detail: fmt.Sprintf("apply version %d: %s", order.Version, strings.Join(changes, ", ")),
+			Kind: audit.Config, Principal: c.Principal(), Message: c.ID, Digest: message.BlobOf([]byte(order.config)).SHA256,
+			Detail: fmt.Sprintf("apply %s: %s", t.subject(), strings.Join(changes, ", ")),
 		}); err != nil {
 			return err
 		}
@@ -119,5 +149,5 @@ func (h *host) beginTrial(c link.Command, order message.Apply) error {
 			return err
 		}
 		return h.Secrets.Replace(secrets)
-	})
+	}, order.drop...)
 }

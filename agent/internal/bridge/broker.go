@@ -3,9 +3,7 @@ package bridge
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
-	"time"
 
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/sync/link"
@@ -55,18 +53,14 @@ func (h *host) rotateBroker(ctx context.Context, c link.Command) error {
 	if err := h.DB.Append(record); err != nil {
 		return err
 	}
-	trying, cancel := context.WithTimeout(ctx, time.Duration(cfg.Fleet.Trial))
-	defer cancel()
 	h.rotated.Store(&next)
-	if err = h.link.Prove(trying); err != nil {
-		err = fmt.Errorf("on trial for %v, %w", cfg.Fleet.Trial, err)
-	} else {
+	unanswered := h.prove(ctx, cfg.Fleet.Trial)
+	if err = unanswered; err == nil {
 		err = link.ChangeMembership(h.Home, func(m *link.Membership) { m.Reach = next })
 	}
 	if err != nil {
 		h.rotated.Store(&before)
-		h.link.Redial()
-		return fmt.Errorf("rolled back: %w", err)
+		return h.rolledBack(ctx, c, err, unanswered != nil)
 	}
 	return nil
 }

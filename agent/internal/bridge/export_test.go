@@ -2,12 +2,14 @@ package bridge
 
 import (
 	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/sync/converge"
 	"github.com/hutch/hutch/sync/link"
 )
 
 // NewHost is the node as a link would see it, for a member named pi.
 func NewHost(parts node.Parts, allows ...string) link.Host {
-	return &host{Parts: parts, member: &link.Membership{Name: "pi", Allows: allows}}
+	converger, _ := converge.Open(parts.DB, nil, observer{parts}) // it has no deployments to read
+	return &host{Parts: parts, converger: converger, member: &link.Membership{Name: "pi", Allows: allows}}
 }
 
 // Wipe is what a revocation can ask for.

@@ -17,6 +17,7 @@ import (
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/notify"
+	"github.com/hutch/hutch/sync/converge"
 	"github.com/hutch/hutch/sync/link"
 )
 
@@ -61,11 +62,15 @@ func (f *Fleet) start(member *link.Membership) (err error) {
 	}
 	f.parts.Journal.HideWith(func() secret.Blanker { return h.subject().Blanker() })
 	dropUnwantedRelease(h)
+	if h.converger, err = converge.Open(f.parts.DB, h.link.Desired, observer{f.parts}); err != nil {
+		return err
+	}
 	f.parts.Schedules.SetDispatchers(h.link.MayDispatch)
 	ctx, cancel := context.WithCancel(f.ctx)
 	var running sync.WaitGroup
 	running.Go(func() { h.link.Run(ctx) })
 	running.Go(func() { h.repairPushed(ctx) })
+	running.Go(func() { h.converger.Run(ctx) })
 	running.Go(func() {
 		if h.link.Keys.AwaitWipe(ctx) && h.obeyWipe(ctx) {
 			go f.leaveWiped(h.link) // leaving waits for this goroutine
@@ -99,7 +104,10 @@ func (f *Fleet) Status() *api.Link {
 		return &api.Link{Problem: f.problem.Error()}
 	case f.link != nil:
 		status := f.link.Status()
-		status.Rotated = f.host.rotationNote()
+		status.Rotated, status.Labels = f.host.rotationNote(), f.link.Desired.Labels()
+		for _, p := range f.host.converger.Progress() {
+			status.Deployments = append(status.Deployments, api.Deployed{Name: p.Name, Version: p.Version, State: p.State, Reason: p.Reason})
+		}
 		return &status
 	}
 	return nil

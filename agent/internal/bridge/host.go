@@ -19,6 +19,7 @@ import (
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/sync/converge"
 	"github.com/hutch/hutch/sync/link"
 	"github.com/hutch/hutch/sync/report"
 	"github.com/hutch/hutch/vm/channel"
@@ -30,7 +31,8 @@ type host struct {
 	member     *link.Membership
 	version    string
 	upgradeDue chan<- struct{}
-	link       *link.Link // set before it runs
+	link       *link.Link          // set before it runs
+	converger  *converge.Converger // likewise
 	// rotated takes the place of the member's way to the broker, once a command has changed that.
 	rotated  atomic.Pointer[link.Reach]
 	problems problemLog
@@ -69,6 +71,8 @@ func (h *host) Status() report.Status {
 		status.Problems = append(status.Problems, text.Clip(problem, 300))
 	}
 	h.problems.note(status.Problems)
+	progress := h.converger.Progress()
+	status.Desired, status.Problems = h.link.Desired.Report(progress), append(status.Problems, converge.Problems(progress)...)
 	return status
 }
 

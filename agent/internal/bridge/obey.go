@@ -18,6 +18,7 @@ import (
 	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/task"
+	"github.com/hutch/hutch/sync/desired"
 	"github.com/hutch/hutch/sync/link"
 	"github.com/hutch/hutch/sync/message"
 )
@@ -41,9 +42,12 @@ func (h *host) Screen(c link.Command) (needsData bool, err error) {
 	case message.KindApply:
 		return false, h.screenApply(c)
 	case message.KindPush:
+		if err := h.checkPushUnclaimed(c); err != nil {
+			return false, err
+		}
 		return h.screenPush(c)
 	case message.KindUpgrade:
-		return false, screenUpgrade(h, c)
+		return false, unlessNewer(c, screenUpgrade(h, c))
 	case message.KindDispatch:
 		return true, h.screenDispatch(c)
 	}
@@ -62,13 +66,16 @@ func (h *host) Obey(ctx context.Context, c link.Command) (result any, err error)
 	case message.KindDecide:
 		return nil, h.decide(c)
 	case message.KindApply:
-		return h.apply(ctx, c)
+		return nil, h.apply(ctx, c)
+	case message.KindRemove:
+		return nil, h.remove(ctx, c)
 	case message.KindBroker:
 		return nil, h.rotateBroker(ctx, c)
 	case message.KindPush:
 		return h.push(ctx, c)
 	case message.KindUpgrade:
-		return obeyUpgrade(ctx, h, c)
+		result, err = obeyUpgrade(ctx, h, c)
+		return result, unlessNewer(c, err)
 	case message.KindPower:
 		defer h.link.Restate()
 		change, err := decode[api.PowerChange](c.Body)
@@ -82,6 +89,9 @@ func (h *host) Obey(ctx context.Context, c link.Command) (result any, err error)
 		return nil, err
 	}
 	if c.Kind == message.KindUnschedule {
+		if err := h.checkUnclaimed(c, desired.Schedule, target.Schedule); err != nil {
+			return nil, err
+		}
 		return nil, h.Schedules.Remove(principal(c), target.Schedule, c.Done)
 	}
 	found, err := h.fleetTask(target.Task)
@@ -160,6 +170,9 @@ func (h *host) dispatch(ctx context.Context, c link.Command) error {
 		return err
 	}
 	spec, err := h.readTask(dispatch.Task)
+	if err == nil && spec.Scheduled() {
+		err = h.checkUnclaimed(c, desired.Schedule, spec.Name)
+	}
 	if err == nil {
 		origin := queue.Origin{Adjust: func(r *taskstore.Record) { r.ID = c.ID }, Along: c.Done}
 		_, err = h.Queue.SubmitFor(ctx, principal(c), api.Submission{Spec: spec}, inputs, origin)

@@ -71,10 +71,16 @@ func (h *host) screenPush(c link.Command) (needsData bool, err error) {
 	return true, nil
 }
 
+// checkPushUnclaimed leaves a body that makes no sense to readPush.
+func (h *host) checkPushUnclaimed(c link.Command) error {
+	order, _ := decode[message.Push](c.Body)
+	return h.checkUnclaimed(c, order.What, order.Name)
+}
+
 func (h *host) push(ctx context.Context, c link.Command) (any, error) {
 	defer h.link.Restate()
 	pushed, cfg, err := h.readPush(c)
-	if err != nil {
+	if err := cmp.Or(err, h.checkPushUnclaimed(c)); err != nil {
 		return nil, err
 	}
 	if c.IsRepair() && !h.awaitsRepair(c) {

@@ -1,10 +1,12 @@
 package bridge
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"time"
 
 	bolt "go.etcd.io/bbolt"
 
@@ -15,6 +17,8 @@ import (
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/home"
 	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/units"
+	"github.com/hutch/hutch/sync/link"
 )
 
 const appliedKey = "applied"
@@ -43,6 +47,39 @@ type trial struct {
 	Version int64         `json:"version"`
 	Config  config.Change `json:"config"`
 	Secrets []api.Secret  `json:"secrets"` // as they were
+	// Deployment stands in place of Version, for a config that is a part of one.
+	Deployment string `json:"deployment,omitempty"`
+}
+
+func (t trial) subject() string {
+	if t.Deployment != "" {
+		return "deployment " + t.Deployment
+	}
+	return fmt.Sprint("version ", t.Version)
+}
+
+// shortTrial is for a change that cannot have cut the node off, and is only watched for a crash.
+const shortTrial = units.Duration(10 * time.Second)
+
+// prove connects anew, and returns nil once the hub has answered.
+func (h *host) prove(ctx context.Context, timeout units.Duration) error {
+	trying, cancel := context.WithTimeout(ctx, time.Duration(timeout))
+	defer cancel()
+	if err := h.link.Prove(trying); err != nil {
+		return fmt.Errorf("on trial for %v, %w", timeout, err)
+	}
+	return nil
+}
+
+// rolledBack connects with the earlier settings, and returns the command's error. A silent hub may be an outage, so the new
+// settings are blamed only when the old ones have worked just before their trial, as they have for a retry, and just after.
+func (h *host) rolledBack(ctx context.Context, c link.Command, cause error, unanswered bool) error {
+	const reconnect = units.Duration(30 * time.Second)
+	h.link.Redial()
+	if unanswered && (c.Retries == 0 || h.prove(ctx, reconnect) != nil) {
+		return fmt.Errorf("rolled back: %w; %w", cause, link.ErrLater)
+	}
+	return fmt.Errorf("rolled back: %w", cause)
 }
 
 func trialFile(dir home.Dir) durable.JSONFile {
@@ -69,14 +106,14 @@ func endTrial(n node.Parts, cause error) error {
 	}
 	if t.Command != last.Command {
 		if err := errors.Join(n.Config.Undo(t.Config), n.Secrets.Replace(t.Secrets)); err != nil {
-			return fmt.Errorf("roll back config version %d: %w", t.Version, err)
+			return fmt.Errorf("roll back config %s: %w", t.subject(), err)
 		}
 		n.Proposals.Retry()
 		if errors.Is(cause, errRestarted) {
 			last.Interrupted = t.Command
 		}
 		if err := n.DB.Commit(func(tx *audit.Tx) error {
-			tx.Record(audit.Record{Kind: audit.Config, Message: t.Command, Detail: fmt.Sprintf("roll back version %d: %v", t.Version, cause)})
+			tx.Record(audit.Record{Kind: audit.Config, Message: t.Command, Detail: fmt.Sprintf("roll back %s: %v", t.subject(), cause)})
 			return store.Meta.Put(tx.Tx, appliedKey, last)
 		}); err != nil {
 			return err

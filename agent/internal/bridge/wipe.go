@@ -16,6 +16,7 @@ import (
 	"github.com/hutch/hutch/internal/backup"
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/sync/converge"
 	"github.com/hutch/hutch/sync/link"
 )
 
@@ -88,7 +89,7 @@ func cancelTasks(n node.Parts, by taskstore.Principal) error {
 
 // eraseLeftovers removes commands that were waiting, and the secrets and tasks that restores have set aside.
 func eraseLeftovers(n node.Parts) error {
-	err := n.DB.Commit(func(tx *audit.Tx) error { return link.EraseWaiting(tx.Tx) })
+	err := n.DB.Commit(func(tx *audit.Tx) error { return errors.Join(link.EraseWaiting(tx.Tx), converge.Erase(tx.Tx)) })
 	for folder, prefix := range map[string]string{n.Home.Path("incoming"): "", n.Home.Path("schedules"): "", string(n.Home): backup.AsidePrefix} {
 		entries, readErr := os.ReadDir(folder)
 		if errors.Is(readErr, fs.ErrNotExist) {
