@@ -1411,6 +1411,9 @@ components:
         estimated: {type: boolean}
         budget: {type: number}
         headroom: {type: number}
+        celsius: {type: number}
+        battery: {type: number}
+        free_mib: {type: number}
         admin_labels: {type: object, additionalProperties: {type: string}}
         joined: {type: string, format: date-time}
         last_contact: {type: string, format: date-time}

@@ -32,6 +32,7 @@ steps:
       sed -i 's/timeout=2)/timeout=10, key=order.id)/' checkout.py
       git commit -qam 'Give the bank longer to answer'
       echo '<script>alert(2)</script> 41 orders timed out' | tee /out/report.html | hutch-guest attach --name findings.md -
+      echo '{"<b>orders</b>": 12345678901234567890123}' >/out/result.json
       git push -q origin main
   - name: report
     run: |
@@ -95,7 +96,7 @@ func TestPeerAPersonDecidesInTheConsole(t *testing.T) {
 	b.await("3 of 3")
 	b.look("tasks")
 	b.press("fix-checkout")
-	b.await(`found it <img src=x onerror=alert(1)> \u{202e}txt.exe`, "no dumps", "Step 2 ended", "report.html")
+	b.await(`found it <img src=x onerror=alert(1)> \u{202e}txt.exe`, "no dumps", "Step 2 ended", "report.html", `"<b>orders</b>": 12345678901234567890123`)
 	contains(t, b.fetch("report.html"), "41 orders")
 	b.look("task")
 	b.press("Rewind")

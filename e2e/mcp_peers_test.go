@@ -29,12 +29,12 @@ type toolArgs map[string]any
 
 // toolResult has the fields of every tool's result.
 type toolResult struct {
-	Sandbox, Status, Stdout, Stderr, Content, Note string
-	Grants, Checkpoints                            []string
-	ExitCode                                       int `json:"exit_code"`
-	CommandID                                      int `json:"command_id"`
-	Base64                                         bool
-	Proposals, Sent                                []proposal
+	Sandbox, Status, Stdout, Stderr, Content, Note, Result string
+	Grants, Checkpoints                                    []string
+	ExitCode                                               int `json:"exit_code"`
+	CommandID                                              int `json:"command_id"`
+	Base64                                                 bool
+	Proposals, Sent                                        []proposal
 }
 
 func (n *node) mcp(flags ...string) *mcpClient {
@@ -163,7 +163,10 @@ func TestPeerMCP(t *testing.T) {
 	equal(t, "killed", c.call("kill_command", toolArgs{"command_id": held.CommandID}).Status, "killed")
 	equal(t, "a retry's proposal", c.hold("order coffee").Proposals[0].ID, held.Proposals[0].ID)
 	equal(t, "proposals", len(c.call("list_proposals", toolArgs{}).Proposals), 2)
-	equal(t, "withdrawn", c.call("destroy_sandbox", toolArgs{"withdraw": true}).Proposals[1].State, "withdrawn")
+	c.run("echo 12345678901234567890123 >/out/result.json")
+	r = c.call("destroy_sandbox", toolArgs{"withdraw": true})
+	equal(t, "withdrawn", r.Proposals[1].State, "withdrawn")
+	equal(t, "the result", r.Result, "12345678901234567890123")
 	c.fails("run_command", toolArgs{"command": "true"}, "destroyed")
 	c.fails("rewind", toolArgs{"name": "clean"}, "has ended")
 

@@ -22,7 +22,7 @@ func fleetCommand() *cobra.Command {
 	cmd := group("fleet", "Run tasks, decide on writes and read the logs of many nodes, through their hub",
 		nodesCommand(), revokeCommand(), keysCommand(), fleetStatusCommand(), commandsCommand(),
 		fleetRunCommand(), fleetPsCommand(), showCommand(), logsCommand(), waitCommand(), fleetCancelCommand(), fleetRewindCommand(),
-		fleetAuditCommand(), alarmCommand(), fleetScheduleCommand(), fleetPowerCommand(), applyCommand(), pushCommand(), upgradeCommand(),
+		fleetEventsCommand(), fleetAuditCommand(), alarmCommand(), fleetScheduleCommand(), fleetPowerCommand(), applyCommand(), pushCommand(), upgradeCommand(),
 		fleetRotateCommand())
 	cmd.AddCommand(deployCommand(), deploymentsCommand(), labelCommand())
 	cmd.AddCommand(proposalCommands{fleet: true}.all()...)

@@ -76,6 +76,6 @@ func hubServeCommand() *cobra.Command {
 	cmd.Flags().StringVar(&cert, "tls-cert", "", "a PEM file with the hub's certificate")
 	cmd.Flags().StringVar(&key, "tls-key", "", "a PEM file with its key")
 	cmd.Flags().Var(&quota, "quota", "how much the hub stores for each node; the rest waits on the node")
-	cmd.Flags().Var(&keep, "keep", "how long tasks and proposals stay after their end; audit logs stay for ever")
+	cmd.Flags().Var(&keep, "keep", "how long ended tasks, proposals and events stay; audit logs stay for ever")
 	return cmd
 }

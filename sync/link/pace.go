@@ -54,7 +54,7 @@ func (p *pace) check(status report.Status, now time.Time) (send bool, next time.
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	rest := p.told
-	rest.Watts, rest.Headroom = status.Watts, status.Headroom
+	rest.Watts, rest.Headroom, rest.Readings = status.Watts, status.Headroom, status.Readings
 	if !reflect.DeepEqual(status, rest) || now.Sub(p.toldAt) >= statusResendEvery {
 		return true, statusCheckEvery
 	}

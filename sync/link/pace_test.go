@@ -68,3 +68,12 @@ func TestProblemsThatRodeOnAReportCauseNoStatus(t *testing.T) {
 		t.Error("a problem that the hub has causes a status")
 	}
 }
+
+func TestReadingsCauseNoStatus(t *testing.T) {
+	var p pace
+	now := time.Now()
+	p.noteStatus(report.Status{Readings: report.Readings{Celsius: new(40.0), FreeMiB: new(900.0)}}, now)
+	if send, _ := p.check(report.Status{Readings: report.Readings{Celsius: new(70.0), Battery: new(5.0), FreeMiB: new(1.0)}}, now); send {
+		t.Error("a reading causes a status")
+	}
+}

@@ -30,6 +30,14 @@ type Status struct {
 
 	Load
 	Draw
+	Readings
+}
+
+// Readings ride on a status, and never cause one. Each is whole, to keep it short, and absent where the node has no such sensor.
+type Readings struct {
+	Celsius *float64 `json:"celsius,omitempty"`
+	Battery *float64 `json:"battery,omitempty"`  // in percent
+	FreeMiB *float64 `json:"free_mib,omitempty"` // of its space budget
 }
 
 // MaxSecrets bounds the names in a Status.

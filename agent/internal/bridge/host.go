@@ -19,6 +19,7 @@ import (
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/sync/converge"
 	"github.com/hutch/hutch/sync/link"
 	"github.com/hutch/hutch/sync/report"
@@ -60,6 +61,9 @@ func (h *host) Status() report.Status {
 		Load: report.Load{Running: counts[api.Running], Queued: counts[api.Queued], Parked: counts[api.Parked]},
 		Draw: report.Draw{Watts: round(power.Watts), Estimated: power.Estimated, Budget: power.Budget},
 	}
+	status.Readings = report.Readings{
+		Celsius: whole(power.Temperature), Battery: whole(power.Battery), FreeMiB: new(float64(h.Budget.Status().Free / int64(units.MiB))),
+	}
 	if power.Headroom != nil {
 		status.Headroom = new(round(*power.Headroom))
 	}
@@ -74,6 +78,13 @@ func (h *host) Status() report.Status {
 	progress := h.converger.Progress()
 	status.Desired, status.Problems = h.link.Desired.Report(progress), append(status.Problems, converge.Problems(progress)...)
 	return status
+}
+
+func whole(reading *float64) *float64 {
+	if reading == nil {
+		return nil
+	}
+	return new(math.Round(*reading))
 }
 
 func (h *host) Settings() link.Settings {

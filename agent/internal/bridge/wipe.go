@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/agent/internal/nodeevents"
 	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/backup"
@@ -37,6 +38,7 @@ func wipe(ctx context.Context, n node.Parts, principal string) error {
 		n.Proposals.EraseAll(ctx),
 		n.Pruner.EraseAll(principal),
 		n.Secrets.Erase(), // again, since a task may have had one renewed before it ended
+		nodeevents.Queue{Config: n.Config, DB: n.DB}.Erase(),
 		eraseLeftovers(n),
 		n.DB.Commit(func(tx *audit.Tx) error { return store.ZeroFreePages(tx.Tx) }),
 	)

@@ -73,7 +73,8 @@ func TestAWipeLeavesNothingReadableButTheAuditLog(t *testing.T) {
 	shop := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { writes.Add(1) }))
 	defer shop.Close()
 	n := nodetest.New(t, fmt.Sprintf("approvals: {hold: 1ms}\nhosts: {shop.test: {address: %q}}\n", shop.Listener.Addr())+
-		"policy: [{write: 'http://shop.test/**'}]\nsecrets: {RENEWED: {file: token.txt, hosts: [a.test]}}\n")
+		"policy: [{write: 'http://shop.test/**'}]\nsecrets: {RENEWED: {file: token.txt, hosts: [a.test]}}\n"+
+		"console: {webhooks: [{url: 'http://127.0.0.1:1', format: json, kinds: [task]}]}\n") // no console runs, so the events wait
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() { n.Run(ctx) })
@@ -90,7 +91,7 @@ func TestAWipeLeavesNothingReadableButTheAuditLog(t *testing.T) {
 	n.Must(os.WriteFile(n.Home.Path("fleet.json"), nil, 0o600)) // with this and no link, the hub lacks every task
 	states, left := state.Store{DB: n.DB, Dir: state.Dir(n.Home.Path("states"))}, &state.Left{Version: state.Version{File: "left"}, Key: "ann/hourly"}
 	n.Must(n.DB.Commit(func(tx *audit.Tx) error { return states.Carry(tx, left, true) }))
-	const leave = "echo " + marker + "; echo " + marker + " >>/out/file"
+	const leave = "echo " + marker + "; echo " + marker + " >>/out/file; echo \"" + marker + "\" >/out/result.json"
 	awaitState(n, submit(n, "", "name: hourly\nevery: 1h\nsteps: [{run: '"+leave+"'}]"), api.Succeeded)
 	write := "curl -d " + marker + " http://shop.test/orders"
 	awaitState(n, submit(n, "", "grants: [{write: 'http://shop.test/**'}]\nsteps: [{run: '"+leave+"'}, {run: '"+write+"'}]"), api.Parked)

@@ -11,6 +11,7 @@ import (
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/console"
 	"github.com/hutch/hutch/internal/metrics"
+	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/sync/hub"
 	"github.com/hutch/hutch/sync/view"
 )
@@ -21,6 +22,10 @@ func showNode(n view.Node) console.Node {
 		Tasks:    map[api.State]int{api.Running: n.Running, api.Queued: n.Queued, api.Parked: n.Parked},
 		Problems: slices.Clone(n.Problems), Power: api.Power{Watts: n.Watts, Estimated: n.Estimated, Budget: n.Budget, Board: n.Board},
 		OfflineSince: n.OfflineSince, NoBroker: n.NoBroker, Measured: n.Measured,
+	}
+	shown.Power.Temperature, shown.Power.Battery = n.Celsius, n.Battery
+	if n.FreeMiB != nil {
+		shown.DiskFree = new(*n.FreeMiB * float64(units.MiB))
 	}
 	if n.Alarm != "" {
 		shown.Problems = append(shown.Problems, "its audit log does not verify: "+n.Alarm+" (find the cause, then run hutch fleet alarm ack)")
@@ -121,10 +126,14 @@ func (b backend) Health() error {
 func (b backend) Measure(_ context.Context, page *metrics.Page) error {
 	status, members := b.hub.Status(), b.hub.Nodes.List(hub.Selector{})
 	waiting, err := b.waiting("")
+	schedules := map[string][]api.Schedule{}
+	for _, s := range b.hub.Nodes.Schedules(hub.Selector{}) {
+		schedules[s.Node] = append(schedules[s.Node], s.Schedule)
+	}
 	nodes := make([]console.Node, len(members))
 	for i, n := range members {
 		nodes[i] = showNode(n)
-		nodes[i].Proposals = waiting[n.Name]
+		nodes[i].Proposals, nodes[i].Failing = waiting[n.Name], console.CountFailing(schedules[n.Name])
 	}
 	console.MeasureNodes(page, nodes)
 	each := func(metric metrics.Metric, value func(view.Node) float64) {
