@@ -161,6 +161,7 @@ func advanceTrial(ctx context.Context, h *host, c link.Command, state upgrade.St
 			return err
 		}
 	}
+	slog.Warn("an upgrade has failed its trial", "release", t.Version, "cause", t.Cause)
 	return fmt.Errorf("hutch %s failed its trial, and the node is back on %s: %s", t.Version, h.version, t.Cause)
 }
 

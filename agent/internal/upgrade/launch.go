@@ -41,6 +41,7 @@ func (l Launcher) Launch(ctx context.Context) (lost string, err error) {
 	}
 	state, err := l.Load()
 	if errors.Is(err, durable.ErrBadJSON) {
+		l.sweep(State{}) // first, for the room
 		return fmt.Sprintf("hutch %s runs, since %v (send the upgrade again)", l.Version, err), l.Save(State{})
 	} else if err != nil {
 		return "", err
@@ -49,6 +50,7 @@ func (l Launcher) Launch(ctx context.Context) (lost string, err error) {
 		if l.supersedes(state) {
 			slog.Info("the installed hutch takes over from the fleet's release", "installed", l.Version, "release", current.Version)
 			state.Current = nil
+			l.sweep(state) // first, for the room
 			if err := l.Save(state); err != nil {
 				return "", err
 			}
@@ -109,19 +111,34 @@ func (l Launcher) recoverTrial(state *State) error {
 		return l.fallBack(state, Ready, "the node crashed or lost power during the trial")
 	case t.Phase == Due && release.IsVersion(l.Version) && release.Compare(l.Version, t.Version) >= 0:
 		state.Trial = nil // a package has overtaken it
+		l.sweep(*state)
 		return l.Save(*state)
 	}
 	return nil
 }
 
-// fallBack can be repeated after a power cut.
+// fallBack can be repeated after a power cut. If the disk is too full for it, the release is given up for its room.
 func (l Launcher) fallBack(state *State, next Phase, cause string) error {
 	slog.Warn("an upgrade did not pass its trial", "release", state.Trial.Version, "cause", cause)
+	err := l.endTrial(state, next, cause)
+	if err != nil && os.RemoveAll(l.path(state.Trial.Version)) == nil {
+		err = l.endTrial(state, Failed, cause+"; and then "+firstLine(err))
+	}
+	return err
+}
+
+// endTrial changes state only if it succeeds.
+func (l Launcher) endTrial(state *State, next Phase, cause string) error {
 	if state.Trial.Phase == Checking {
 		if err := l.restoreSnapshot(); err != nil {
 			return err
 		}
 	}
-	state.Trial.Phase, state.Trial.Cause = next, cause
-	return l.Save(*state)
+	ended, trial := *state, *state.Trial
+	ended.Trial, trial.Phase, trial.Cause = &trial, next, cause
+	err := l.Save(ended)
+	if err == nil {
+		*state = ended
+	}
+	return err
 }

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -283,4 +285,32 @@ func TestNobodyRunsAReleaseThatIsAnotherUsers(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	b.wantData(originalData)
+}
+
+func TestANodeWhoseDiskFillsDuringATrialStillStarts(t *testing.T) {
+	const inside = "HUTCH_TEST_MAY_MOUNT"
+	if os.Getenv(inside) == "" {
+		again := exec.Command("unshare", "--map-root-user", "--mount", os.Args[0], "-test.run=^"+t.Name()+"$")
+		again.Env = append(os.Environ(), inside+"=1")
+		if output, err := again.CombinedOutput(); err != nil {
+			t.Fatalf("in a user namespace, which this test needs for its small disk: %v\n%s", err, output)
+		}
+		return
+	}
+	for _, phase := range []upgrade.Phase{upgrade.Due, upgrade.Working} {
+		b := newBoard(t)
+		must(t, syscall.Mount("small", string(b.Home), "tmpfs", 0, "size=4m"))
+		b.write("hutch.db", "original", 0o600)
+		b.write("tasks/a/log", "original", 0o600)
+		b.stage(pass+strings.Repeat("\n", 1<<20), 0o700)
+		b.enter(phase)
+		must(t, os.Remove(b.Home.Path("releases/state.json.spare"))) // whose room would do for one more state
+		if err := os.WriteFile(b.Home.Path("filler"), make([]byte, 4<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+			t.Fatalf("the disk is not full: %v", err)
+		}
+		b.launch()
+		b.want("", upgrade.Failed, "no space left")
+		b.wantData(originalData)
+		must(t, syscall.Unmount(string(b.Home), 0))
+	}
 }

@@ -27,7 +27,7 @@ func (l Launcher) try(ctx context.Context, state *State) error {
 	for _, phase := range []Phase{Checking, Working} {
 		t.Phase = phase
 		if err := l.Save(*state); err != nil {
-			return err
+			return l.fallBack(state, Failed, "the node could not store the trial's state: "+firstLine(err))
 		}
 		failure := watch(ctx, l.program(t.Release), phase, l.Home)
 		converted := false
