@@ -27,6 +27,9 @@ func Portable(file *yamlfile.Document, dir string) ([]byte, *Config, error) {
 	if err := keys.Locate(c.normalize(dir, readFile)); err != nil {
 		return nil, nil, err
 	}
+	if err := keys.Locate(c.checkSourceBrokers()); err != nil && keys.Has("brokers") {
+		return nil, nil, err
+	}
 	portable, err := withCertificates(keys, dir)
 	return portable, c, err
 }

@@ -3,6 +3,8 @@ package config
 import (
 	"strings"
 	"testing"
+
+	"github.com/hutch/hutch/internal/yamlfile"
 )
 
 func TestTopicSources(t *testing.T) {
@@ -23,6 +25,16 @@ func TestTopicSources(t *testing.T) {
 		c, err := parse("hutch.yaml", []byte("brokers: {home: {url: 'mqtt://localhost'}}\nsources:\n  door: {"+keys+"}"), readFile)
 		if err != nil && !strings.Contains(err.Error(), want) || err == nil && c.Sources["door"].Broker+" "+c.Sources["door"].Filter != want {
 			t.Errorf("%s: got %v, want %q", keys, err, want)
+		}
+	}
+}
+
+func TestAFleetsSourceMayNameABrokerThatOnlyTheNodeHas(t *testing.T) {
+	for brokers, valid := range map[string]bool{"": true, "brokers: {farm: {url: 'mqtt://localhost'}}": false} {
+		file, err := yamlfile.Parse("nodes.yaml", []byte("sources: {door: {mqtt: 'mqtt://home/door'}}\n"+brokers))
+		must(t, err)
+		if _, _, err := Portable(file, t.TempDir()); (err == nil) != valid {
+			t.Errorf("with %q: %v", brokers, err)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/hutch/hutch/internal/broker"
@@ -66,18 +67,24 @@ func (b *bench) timeMessages(brokerURL, sources string) {
 
 // waitForEvents watches two idle nodes of a fleet side by side. One waits for a topic and a folder.
 func (b *bench) waitForEvents(f *rig.Fleet, sources string) {
-	const rest, watch = 80 * time.Second, 60 * time.Second
+	const rest, watch = 80 * time.Second, 130 * time.Second
 	plain, waiting := f.Member("plain", "", f.Broker.URL()), f.Member("waiting", sources, f.Broker.URL())
 	waiting.Run("run", "--name", "watch", "--on", "door,camera", "--", "true")
 	time.Sleep(rest)
 	ours, peer := process(waiting.PID()), process(plain.PID())
 	writtenBefore, usedBefore := ours.diskWrites(), osutil.CPUTime(waiting.PID())
-	var most, peerMost int64
+	var resident, private [2][]int64 // ours, and the peer's
 	for end := time.Now().Add(watch); time.Now().Before(end); time.Sleep(time.Second) {
-		most, peerMost = max(most, ours.memory("VmRSS")), max(peerMost, peer.memory("VmRSS"))
+		for i, p := range []process{ours, peer} {
+			resident[i], private[i] = append(resident[i], p.memory("VmRSS")), append(private[i], p.memory("RssAnon"))
+		}
 	}
 	written, share := ours.diskWrites()-writtenBefore, 100*float64(osutil.CPUTime(waiting.PID())-usedBefore)/float64(watch)
-	b.report("Waiting for a topic and a folder: memory", fmt.Sprintf("%+d KiB resident, %+d KiB not files", (most-peerMost)>>10,
-		(ours.memory("RssAnon")-peer.memory("RssAnon"))>>10), "idle node: "+mib(peerMost), "< 1 MiB", most-peerMost < mebibyte)
+	added := func(what string, ours, peer int64) {
+		b.report(what, fmt.Sprintf("%+d KiB", (ours-peer)>>10), "idle node: "+mib(peer), "< 1 MiB", ours-peer < mebibyte)
+	}
+	added("Waiting for a topic and a folder: most resident", slices.Max(resident[0]), slices.Max(resident[1]))
+	added("The same, as a median", median(resident[0]), median(resident[1]))
+	added("The same, without mapped files", median(private[0]), median(private[1]))
 	b.report("Its disk writes and processor time", fmt.Sprintf("%d B, %.3f%% of a core", written, share), "-", "0 B", written == 0)
 }

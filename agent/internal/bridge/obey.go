@@ -21,6 +21,7 @@ import (
 	"github.com/hutch/hutch/sync/desired"
 	"github.com/hutch/hutch/sync/link"
 	"github.com/hutch/hutch/sync/message"
+	"github.com/hutch/hutch/sync/report"
 )
 
 // decode refuses a key that it does not know, since that might have been a restriction.
@@ -175,6 +176,9 @@ func (h *host) dispatch(ctx context.Context, c link.Command) error {
 	}
 	if err == nil {
 		origin := queue.Origin{Adjust: func(r *taskstore.Record) { r.ID = c.ID }, Along: c.Done}
+		if !spec.StartsAtOnce() {
+			origin.Along = func(tx *audit.Tx) error { return c.DoneWith(tx, report.Installed{Schedule: spec.Name}) }
+		}
 		_, err = h.Queue.SubmitFor(ctx, principal(c), api.Submission{Spec: spec}, inputs, origin)
 	}
 	return err
