@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/hutch/hutch/agent/internal/errkind"
 	"github.com/hutch/hutch/agent/internal/node"
@@ -56,7 +57,7 @@ func Start(ctx context.Context, n node.Parts, version string) *Fleet {
 }
 
 func (f *Fleet) start(member *link.Membership) (err error) {
-	h := &host{Parts: f.parts, member: member, version: f.version, upgradeDue: f.upgradeDue}
+	h := &host{Parts: f.parts, member: member, version: f.version, started: time.Now(), upgradeDue: f.upgradeDue}
 	if h.link, err = link.Open(f.parts.DB, member, h, f.parts.Home.Path("incoming")); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"os"
 	"runtime"
 	"sync/atomic"
+	"time"
 
 	"github.com/hutch/hutch/agent/internal/events"
 	"github.com/hutch/hutch/agent/internal/node"
@@ -31,6 +32,7 @@ type host struct {
 	node.Parts
 	member     *link.Membership
 	version    string
+	started    time.Time
 	upgradeDue chan<- struct{}
 	link       *link.Link          // set before it runs
 	converger  *converge.Converger // likewise

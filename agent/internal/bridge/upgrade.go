@@ -140,13 +140,15 @@ func advanceTrial(ctx context.Context, h *host, c link.Command, state upgrade.St
 		return fmt.Errorf("hutch %s passed its trial, but %s runs now (see the node's problems, and send it again)", t.Version, h.version)
 	}
 	if t.Phase != upgrade.Failed {
-		proving, cancel := context.WithTimeout(ctx, min(proveTimeout, time.Duration(h.Config.OrDefault().Fleet.Trial)))
+		timeout := min(proveTimeout, time.Duration(h.Config.OrDefault().Fleet.Trial))
+		proving, cancel := context.WithTimeout(ctx, timeout)
 		outage := h.link.Prove(proving)
 		cancel()
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if outage == nil && t.Phase == upgrade.Unreached {
+		// The link may have held the command until an outage was over. An answer that late says nothing about the release.
+		if outage == nil && t.Phase == upgrade.Unreached && time.Since(h.started) < 2*timeout {
 			t.Misses++
 		}
 		switch {
