@@ -921,6 +921,7 @@ paths:
     get:
       operationId: hubGetCommand
       summary: Show what has come of a command
+      description: The result of a doctor, journal, config, inventory or exec is encrypted to the key that asked (see Inquiries in protocol.md). Lists leave it out.
       tags: [hub]
       x-role: any
       security: [{call: []}]

@@ -84,12 +84,23 @@ func (c *Client) upload(ctx context.Context, blob message.Blob, content io.Reade
 
 // Send signs a command for the node at an address. A nil error means that the hub has it on disk.
 func (c *Client) Send(ctx context.Context, address string, kind message.Kind, body any, data Data) (sent view.Command, err error) {
-	command := message.Message{Fleet: c.Fleet(), To: address, Kind: kind, Expires: time.Now().Add(c.Life).Unix(), Data: data.Blob}
+	command := message.Message{Fleet: c.Fleet(), To: address, Kind: kind, ID: message.NewID(), Expires: time.Now().Add(c.Life).Unix(), Data: data.Blob}
 	signed, err := c.Signer.Sign(command, body, data.inline)
 	if err == nil {
 		err = c.put(ctx, http.MethodPost, "/commands", signed, &sent)
 	}
+	if err == nil {
+		err = checkSameCommand(command.ID, sent)
+	}
 	return sent, err
+}
+
+// checkSameCommand keeps a hub from passing off an earlier command's signed result as the present one's.
+func checkSameCommand(id string, given view.Command) error {
+	if given.ID != id {
+		return fmt.Errorf("do not trust this hub: asked about command %s, it gives %.80q", id, given.ID)
+	}
+	return nil
 }
 
 func (c *Client) put(ctx context.Context, method, path string, signed []byte, answer any) error {
@@ -107,6 +118,9 @@ func (c *Client) Await(ctx context.Context, sent view.Command, deadline time.Tim
 	for {
 		wait := max(0, min(time.Until(deadline).Round(time.Second), time.Minute))
 		now, err := Get[view.Command](ctx, c, api.Path("/commands/%s?paused=1&wait=%s", sent.ID+"/"+sent.Node+"/", fmt.Sprint(wait.Seconds())))
+		if err == nil {
+			err = checkSameCommand(sent.ID, now)
+		}
 		if err != nil || now.State.Final() || now.Paused() || wait < time.Minute {
 			return now, err
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hutch/hutch/agent/internal/events"
 	"github.com/hutch/hutch/agent/internal/node"
+	"github.com/hutch/hutch/agent/internal/secret"
 	"github.com/hutch/hutch/agent/internal/tasklog"
 	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/api"
@@ -74,7 +75,7 @@ func (h *host) Status() report.Status {
 		status.Secrets = append(status.Secrets, s.Name)
 	}
 	for _, problem := range h.Health.Problems() {
-		status.Problems = append(status.Problems, text.Clip(problem, 300))
+		status.Problems = append(status.Problems, text.Clip(secret.HideForms(problem), 300))
 	}
 	h.problems.note(status.Problems)
 	progress := h.converger.Progress()

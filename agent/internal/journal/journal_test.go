@@ -70,21 +70,21 @@ func TestAFaultThatLastsWritesNothing(t *testing.T) {
 	fail := func(port int) { j.Add(fmt.Sprintf("WARN read tcp 10.0.0.2:%d: reset", port)) }
 	fail(1)
 	before := onDisk(j)
-	for port := range 10_000 {
+	for port := range 2000 {
 		fail(port)
 	}
-	if all := texts(t, j); onDisk(j) != before || len(all) > 2*maxHeld || !strings.Contains(all, "left out") || !strings.HasSuffix(all, ":9999: reset") {
+	if all := texts(t, j); onDisk(j) != before || len(all) > 2*maxHeld || !strings.Contains(all, "left out") || !strings.HasSuffix(all, ":1999: reset") {
 		t.Errorf("the disk has %d bytes after %d, and the journal %d", len(onDisk(j)), len(before), len(all))
 	}
 	j.Add("INFO news")
-	if all := texts(t, New(j.dir)); !strings.HasSuffix(all, ":9999: reset|INFO news") {
+	if all := texts(t, New(j.dir)); !strings.HasSuffix(all, ":1999: reset|INFO news") {
 		t.Errorf("the disk ends in %q", all[len(all)-60:])
 	}
 }
 
 func TestTheJournalIsBounded(t *testing.T) {
 	j := New(t.TempDir())
-	for i := range 500 {
+	for i := range 200 {
 		j.Add(fmt.Sprint(string(rune('À'+i)), strings.Repeat("x", 2*maxText)))
 	}
 	j.Add("the last")

@@ -43,6 +43,9 @@ func hideQuotedValue(fault string) string {
 
 // HideForms hides the private keys, join tokens and credentials in URLs that a text holds, and what it quotes of a broken hutch.yaml.
 func HideForms(text string) string {
+	if !strings.ContainsAny(text, "-:=") { // every form has one of these
+		return text
+	}
 	for _, form := range credentialForms {
 		text = form.ReplaceAllString(text, "${1}"+Hidden+"${2}")
 	}
