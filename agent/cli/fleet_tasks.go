@@ -263,5 +263,6 @@ func fleetScheduleCommand() *cobra.Command {
 	remove := fleetAction("rm NAME", "Stop repeating a task", 1, 1, func(ctx context.Context, c *operator.Client, args []string) error {
 		return sender.sendToChosen(ctx, c, message.KindUnschedule, message.Target{Schedule: args[0]})
 	})
-	return group("schedule", "Tasks that nodes repeat; hutch fleet run installs one that has every:, at: or on:", choice.add(list), fleetScheduleRunCommand(), sender.add(remove, answerTimeout))
+	return group("schedule", "Tasks that nodes repeat; hutch fleet run installs one that has every:, at: or on:",
+		choice.add(list), fleetScheduleRunCommand(), sender.add(remove, answerTimeout))
 }

@@ -234,6 +234,11 @@ func (f *File) checkTask(spec *task.Spec) error {
 			err = fmt.Errorf("config: has no source %s (add it under sources:)", rule.Source)
 		}
 	}
+	for _, name := range spec.On {
+		if err == nil && f.settings.Sources[name].Command != "" {
+			err = fmt.Errorf("on: source %s is a command, which has no changes to wait for (use every:)", name)
+		}
+	}
 	_, inputsErr := transfer.Inputs{Paths: spec.Inputs}.Packer()
 	return cmp.Or(spec.CheckNamed(), err, inputsErr)
 }

@@ -120,7 +120,7 @@ func checkLasting(r *taskstore.Record, spec *task.Spec) error {
 	case spec.Scheduled() && (r.Stdin || r.TTY):
 		return errkind.Invalid(errors.New("nobody is attached to a scheduled run (leave out -i and -t)"))
 	case spec.Scheduled() && len(r.Lent) > 0:
-		return errkind.Invalid(fmt.Errorf("secret %s is only lent, and would not outlast a restart as the schedule does (store it with hutch secret set)", r.Lent[0]))
+		return errkind.Invalid(fmt.Errorf("secret %s is only lent, and a schedule outlasts a restart (store it with hutch secret set)", r.Lent[0]))
 	}
 	return nil
 }
