@@ -35,7 +35,7 @@ func (s Subject) ReadConfig(withDefaults bool) (Config, error) {
 	if err != nil {
 		result.Problem = err.Error()
 		s.hider()(&result.Problem)
-		return result, nil
+		return result, nil //nolint:nilerr // a broken file is an answer, and no failure to give one
 	}
 	values, err := valuesOf(cfg)
 	defaults, defaultsErr := valuesOf(config.Default())
