@@ -12,5 +12,5 @@ runcmd:
   - echo 'SHA256  /var/tmp/hutch.deb' | sha256sum -c
   - DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 install -y --no-install-recommends /var/tmp/hutch.deb
   - rm /var/tmp/hutch.deb
-  # Leave out --allow if the fleet's admin is not to configure the board.
-  - hutch join --allow apply 'TOKEN'
+  # Leave out --allow if the fleet's admin is neither to configure nor to upgrade the board.
+  - hutch join --allow apply,upgrade 'TOKEN'
