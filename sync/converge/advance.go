@@ -23,7 +23,7 @@ func (c *Converger) advance(r *record, t desired.Target) error {
 	}
 	if r.Serial != t.Serial || r.Wanted != t.Wanted {
 		c.begin(r, t)
-	} else if r.Failure != "" && r.Running == nil && r.Wasted < mostWasted && !c.Now().Before(r.retryAt) {
+	} else if r.Failure != "" && r.Running == nil && r.Wasted < mostWasted && !c.now().Before(r.retryAt) {
 		r.attempt = attempt{Serial: t.Serial, Wanted: t.Wanted, Wasted: r.Wasted}
 	}
 	for more := true; more; {
@@ -105,7 +105,7 @@ func (c *Converger) fail(r *record, t desired.Target, why string) error {
 			r.Wasted++
 		}
 		r.backoff.Least, r.backoff.Most = checkEvery, 24*time.Hour
-		r.retryAt = c.Now().Add(r.backoff.Next())
+		r.retryAt = c.now().Add(r.backoff.Next())
 	}
 	return c.save(r, entry(r, report.Failed, fmt.Sprintf("version %d: %s", t.Version, why)))
 }

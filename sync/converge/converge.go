@@ -57,14 +57,14 @@ type Converger struct {
 	// The goroutine of Run alone uses these.
 	records map[string]*record
 	targets []desired.Target
-	Now     func() time.Time
+	now     func() time.Time
 
 	shown atomic.Pointer[[]record] // copies of the records, by name
 }
 
 // Open takes up the deployments as the last run left them.
 func Open(db *audit.DB, link Link, node Node) (*Converger, error) {
-	c := &Converger{db: db, link: link, node: node, records: map[string]*record{}, Now: time.Now}
+	c := &Converger{db: db, link: link, node: node, records: map[string]*record{}, now: time.Now}
 	err := db.View(func(tx *bolt.Tx) error {
 		return records.In(tx).ForEach(func(name, encoded []byte) error {
 			r := &record{stored: string(encoded)}

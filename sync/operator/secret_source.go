@@ -43,6 +43,8 @@ func (sources SecretSources) Check(dir string) error {
 	return nil
 }
 
+var errNoHost = errors.New("it is bound to no host (add hosts: [api.example.com])")
+
 // nodeMark stands for each node's name in a path.
 const nodeMark = "{node}"
 
@@ -89,8 +91,8 @@ func (p SecretSource) read(name, dir, node string) (s api.Secret, err error) {
 	if p.Hosts == nil {
 		p.Hosts = grant.SecretHosts(name)
 	}
-	if len(p.Hosts) == 0 {
-		err = cmp.Or(err, errors.New("it is bound to no host (add hosts: [api.example.com])"))
+	if len(p.Hosts) == 0 && (err == nil || errors.Is(err, fs.ErrNotExist)) {
+		err = errNoHost
 	}
 	if err != nil {
 		return s, fmt.Errorf("secret %s: %w", name, err)

@@ -191,7 +191,7 @@ func (f *File) checkImages() error {
 			err = errors.New("give its file, folder or reference")
 		case name == "base" || name == "python":
 			err = errors.New("it is built in, and cannot be replaced (choose another name)")
-		case err != nil && IsReference(from):
+		case err != nil && IsReference(from) && strings.ContainsAny(from, ":@"): // a mistyped path must not be pulled from a registry
 			err = nil
 		}
 		if err := cmp.Or(image.CheckName(name), err); err != nil {
