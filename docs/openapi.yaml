@@ -1369,7 +1369,7 @@ components:
         converged: {type: integer}
         waiting: {type: integer}
         failed: {type: integer}
-        nodes: {oneOf: [{type: array, items: {type: object, properties: {node: {type: string}, online: {type: boolean}, state: {type: string}, version: {type: integer}, reason: {type: string}, busy: {type: boolean}, first: {type: boolean}, held_back: {type: boolean}, lacks_secrets: {type: boolean}}}}, {type: "null"}]}
+        nodes: {oneOf: [{type: array, items: {type: object, properties: {node: {type: string}, online: {type: boolean}, state: {type: string}, version: {type: integer}, reason: {type: string}, busy: {type: boolean}, first: {type: boolean}, held_back: {type: boolean}, restored: {type: boolean}, lacks_secrets: {type: boolean}}}}, {type: "null"}]}
     HubFormerBroker:
       type: object
       properties:
@@ -1404,7 +1404,7 @@ components:
         allows: {type: array, items: {type: string}}
         config_version: {type: integer}
         problems: {type: array, items: {type: string}}
-        desired: {type: object, properties: {have: {type: array, items: {type: string}}, deployments: {type: array, items: {type: object, properties: {name: {type: string}, serial: {type: integer}, version: {type: integer}, state: {type: string}, reason: {type: string}, paused: {type: boolean}, untried: {type: boolean}}}}}}
+        desired: {type: object, properties: {have: {type: array, items: {type: string}}, deployments: {type: array, items: {type: object, properties: {name: {type: string}, serial: {type: integer}, version: {type: integer}, state: {type: string}, reason: {type: string}, paused: {type: boolean}, restored: {type: boolean}, untried: {type: boolean}}}}, unused: {type: array, items: {type: string}}}}
         running: {type: integer}
         queued: {type: integer}
         parked: {type: integer}

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -73,7 +74,7 @@ func (f *deployFlags) deploy(ctx context.Context, c *operator.Client, path strin
 		return err
 	}
 	if f.diff {
-		return showDiff(d, draft)
+		return showDiff(ctx, c, d, draft)
 	}
 	if d, err = c.Desired(ctx); err != nil { // the uploads may have taken long
 		return err
@@ -89,6 +90,9 @@ func (f *deployFlags) deploy(ctx context.Context, c *operator.Client, path strin
 		say("this is version %d of %s", version.Deployment.Version, draft.Name)
 	} else {
 		say("%s is unchanged, at version %d", draft.Name, version.Deployment.Version)
+	}
+	if err := d.Withheld(draft.Select); err != nil && draft.Values != nil {
+		say("%v", err)
 	}
 	if f.watch {
 		return serveSecrets(ctx, c, draft)
@@ -121,14 +125,17 @@ func archsFor(d *operator.Desired, name string, labels map[string]string) []stri
 	return nil
 }
 
-func showDiff(d *operator.Desired, draft operator.Draft) error {
+func showDiff(ctx context.Context, c *operator.Client, d *operator.Desired, draft operator.Draft) error {
 	changedSecrets, err := d.ChangedSecrets(draft)
-	if err := cmp.Or(err, d.CheckConflicts(&draft.Deployment)); err != nil {
+	shown, hubErr := c.Deployment(ctx, draft.Name)
+	if err := cmp.Or(err, hubErr, d.CheckConflicts(&draft.Deployment)); err != nil {
 		return err
 	}
 	var old *desired.Deployment
 	if version, exists := d.InForce(draft.Name); exists {
-		old = version.Deployment
+		if old = new(*version.Deployment); shown.Released { // its rollout is over, so another changes nothing by itself
+			old.Rollout = draft.Rollout
+		}
 	}
 	var gained, lost []string
 	for _, n := range d.Nodes {
@@ -242,8 +249,9 @@ func serveLacking(ctx context.Context, c *operator.Client, draft operator.Draft)
 	if err != nil {
 		return err
 	}
-	if latest, exists := d.InForce(draft.Name); !exists || latest.Deployment.Secrets != draft.Secrets {
-		return fmt.Errorf("%s has been removed, or has other secrets by now (start again with its present file)", draft.Name)
+	changed, _ := d.ChangedSecrets(draft) // Serve says which cannot be read
+	if latest, exists := d.InForce(draft.Name); !exists || latest.Deployment.Secrets != draft.Secrets || len(changed) > 0 {
+		return fmt.Errorf("%s has been removed, or has other secrets by now (start again with its present file and values)", draft.Name)
 	}
 	served, serveErr := d.Serve(draft)
 	if err := d.Publish(ctx); err != nil {
@@ -252,5 +260,5 @@ func serveLacking(ctx context.Context, c *operator.Client, draft operator.Draft)
 	for _, node := range served {
 		say("%s has been given the secrets", node)
 	}
-	return serveErr
+	return errors.Join(serveErr, d.Withheld(draft.Select))
 }

@@ -82,6 +82,9 @@ func withdrawCommand() *cobra.Command {
 				return fmt.Errorf("no token is listed under %s (see hutch hub invite ls; for one made elsewhere or by an earlier hutch, add --unlisted)", name)
 			}
 		}
+		if _, err := c.Desired(ctx); err != nil { // it notes the nodes that have joined so far, which may still be given secrets
+			return err
+		}
 		if err := c.Withdraw(ctx, names, known); err != nil {
 			return err
 		}

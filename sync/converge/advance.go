@@ -2,13 +2,13 @@ package converge
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/hutch/hutch/internal/retry"
+	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/sync/desired"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/report"
@@ -18,7 +18,7 @@ import (
 func (c *Converger) advance(r *record, t desired.Target) error {
 	if t.Void {
 		c.cancel(r)
-		r.state, r.reason = report.Pending, "the recovery key has replaced the key that signed it (deploy it again)"
+		r.state, r.reason = report.Pending, "its version is out of date, or the recovery key has replaced its signer (deploy it again)"
 		return c.save(r)
 	}
 	if r.Serial != t.Serial || r.Wanted != t.Wanted {
@@ -54,7 +54,7 @@ func (c *Converger) begin(r *record, t desired.Target) {
 	for claim := range r.Holds {
 		if s, known := c.schedule(claim); known {
 			r.change(claim, func(h *holding) {
-				if h.Runs = nil; s.Restored { // a new version is the admin's word to install it again
+				if h.Runs = nil; s.Restored && t.KnowsRestore {
 					h.Key = "restored"
 				}
 			})
@@ -70,7 +70,7 @@ func (c *Converger) cancel(r *record) {
 	}
 }
 
-// finish takes the end of the running command. One that has expired, or was never stored, is given again.
+// finish takes the end of the running command. One that was never stored is given again.
 func (c *Converger) finish(r *record, t desired.Target, answer report.Answer) error {
 	run := r.Running
 	r.Running = nil
@@ -84,23 +84,27 @@ func (c *Converger) finish(r *record, t desired.Target, answer report.Answer) er
 			seen, _ := c.node.Observe(claim) // if it cannot be seen now, the step is repeated once it can
 			r.change(claim, func(h *holding) { h.Key, h.Seen = run.Key, seen })
 		}
-	case answer.State.Final() && answer.State != report.Expired && !run.Outdated:
+	case answer.State.Final() && !run.Outdated:
 		r.Costly = r.Costly || run.Kind == message.KindApply
 		if run.Kind == message.KindUpgrade {
 			r.Wasted = mostWasted // each trial of a release takes the node down
 		}
-		return c.fail(r, t, run.Name+": "+answer.Reason)
+		return c.fail(r, t, run, answer.Reason)
 	}
 	return nil
 }
 
-// fail turns the node back to its last good version, or gives up on that too.
-func (c *Converger) fail(r *record, t desired.Target, why string) error {
+// fail turns the node back to its last good version, or passes over a step on the way there.
+func (c *Converger) fail(r *record, t desired.Target, run *running, cause string) error {
+	why := run.Name + ": " + cause
+	if r.Failure != "" || r.Reached || !t.Wanted { // the way back would only lead to the same step
+		r.Skipped = append(slices.Clip(r.Skipped), run.Key)
+	}
 	if r.Failure != "" {
 		why = "going back failed too: " + why
-		r.Failure, r.Stuck = r.Failure+"; "+why, true
+		r.Failure = text.Clip(r.Failure+"; "+why, 4096)
 	} else {
-		r.Failure, r.Stuck = why, r.Reached || !t.Wanted // in those cases there is nothing to go back to
+		r.Failure = why
 		if r.Costly {
 			r.Wasted++
 		}
@@ -112,29 +116,54 @@ func (c *Converger) fail(r *record, t desired.Target, why string) error {
 
 // startNext reports whether it has started a command.
 func (c *Converger) startNext(r *record, t desired.Target) (started bool, err error) {
-	if r.Stuck {
-		return false, c.save(r)
-	}
 	goal := t.Steps
-	if r.Failure != "" {
+	if r.Failure != "" && !t.Wanted {
+		return false, c.save(r)
+	} else if r.Failure != "" {
 		goal = r.wayBack()
-	} else if reserved, err := c.reserve(r, claimsOf(goal)); !reserved {
-		return false, errors.Join(err, c.save(r))
+	} else if reserved, err := c.reserve(r, claimsOf(goal)); err != nil {
+		return false, err
+	} else if !reserved { // the other deployment may be waiting for this one too
+		return c.remove(r, t, goal, func(claim desired.Claim) bool { return c.wantedByOther(t, claim) })
 	}
 	if at := slices.IndexFunc(goal, func(s desired.Step) bool { return c.isDue(r, s) }); at >= 0 {
-		step := goal[at]
-		if step.NeedsSecrets() && !c.link.CanOpen(step.Age) {
-			r.reason = LacksSecrets
+		if r.reason = c.obstacle(t, goal[at]); r.reason != "" {
 			return false, c.save(r)
 		}
-		return true, c.start(r, t, step)
+		return true, c.start(r, t, goal[at])
 	}
-	if removal := c.leftovers(r, t, goal); len(removal.Claims) > 0 {
-		body, _ := json.Marshal(removal)
-		part := desired.Part{Name: "removal", Claims: slices.Sorted(maps.Keys(removal.Claims)), Kind: message.KindRemove, Body: body}
-		return true, c.start(r, t, desired.Step{Part: part})
+	if started, err := c.remove(r, t, goal, func(desired.Claim) bool { return true }); started || err != nil {
+		return started, err
 	}
 	return false, c.settle(r, t)
+}
+
+// remove starts the removal of those leftovers that pick accepts, if there are any.
+func (c *Converger) remove(r *record, t desired.Target, goal []desired.Step, pick func(desired.Claim) bool) (started bool, err error) {
+	removal := c.leftovers(r, t, goal, pick)
+	if len(removal.Claims) == 0 || slices.Contains(r.Skipped, "") {
+		return false, c.save(r)
+	}
+	body, _ := json.Marshal(removal)
+	part := desired.Part{Name: "removal", Claims: slices.Sorted(maps.Keys(removal.Claims)), Kind: message.KindRemove, Body: body}
+	return true, c.start(r, t, desired.Step{Part: part})
+}
+
+// obstacle says what a step needs from the admin, or returns "".
+func (c *Converger) obstacle(t desired.Target, s desired.Step) string {
+	if s.NeedsSecrets() && !c.link.CanOpen(s.Age) {
+		return LacksSecrets
+	}
+	for _, claim := range s.Claims {
+		if schedule, _ := c.schedule(claim); schedule.Restored && !t.KnowsRestore { // installing it would let its writes go out unseen
+			return restoredReason(claim)
+		}
+	}
+	return ""
+}
+
+func restoredReason(claim desired.Claim) string {
+	return fmt.Sprintf("since a restore, each write of %s needs a person (deploy again)", claim)
 }
 
 // LacksSecrets is the reason of a node that has not been given a deployment's secrets.
@@ -150,7 +179,7 @@ func (r *record) wayBack() []desired.Step {
 
 // isDue reports whether a step has yet to be carried out, or something on the board has undone it.
 func (c *Converger) isDue(r *record, s desired.Step) bool {
-	return slices.ContainsFunc(s.Claims, func(claim desired.Claim) bool {
+	return !slices.Contains(r.Skipped, s.Key) && slices.ContainsFunc(s.Claims, func(claim desired.Claim) bool {
 		now, err := c.node.Observe(claim)
 		return r.Holds[claim].Key != s.Key || err == nil && now != r.Holds[claim].Seen
 	})
@@ -169,8 +198,9 @@ func (c *Converger) start(r *record, t desired.Target, s desired.Step) error {
 	c.show() // the claims are the deployment's before its command acts
 	fetches, err := c.link.Start(r.Running.ID, r.Name, s.Part)
 	if err != nil {
+		run := r.Running
 		r.Running = nil
-		return c.fail(r, t, s.Name+": "+err.Error())
+		return c.fail(r, t, run, err.Error())
 	}
 	r.Costly = r.Costly || fetches
 	return nil
@@ -186,6 +216,7 @@ func (c *Converger) settle(r *record, t desired.Target) error {
 	}
 	r.state = report.Converged
 	if r.Reached {
+		r.Good = &version{t.Version, t.Steps} // its secrets may have been encrypted to a newer key
 		return c.save(r)
 	}
 	for claim, h := range r.Holds {

@@ -30,12 +30,15 @@ func (c *Converger) reserve(r *record, claims []desired.Claim) (reserved bool, e
 			}
 			return false, nil
 		}
-		h := r.Holds[claim]
+		h, spare := r.Holds[claim]
 		h.Spare = false
 		if kind, key := claim.Split(); kind == desired.ConfigKey {
 			if h.Before, err = c.node.Export(key); err != nil {
 				return false, err
 			}
+		} else if !spare {
+			now, err := c.node.Observe(claim)
+			h.Found = now != "" || err != nil
 		}
 		fresh[claim] = h
 	}
@@ -52,20 +55,23 @@ func (c *Converger) ownerOf(claim desired.Claim) *record {
 	return nil
 }
 
+func (c *Converger) wantedByOther(t desired.Target, claim desired.Claim) bool {
+	return slices.ContainsFunc(c.targets, func(other desired.Target) bool {
+		return other.Name != t.Name && slices.Contains(claimsOf(other.Steps), claim)
+	})
+}
+
 // leftovers returns what the deployment has put on the node and the goal lacks. It lets go of the claims that need no removal.
-func (c *Converger) leftovers(r *record, t desired.Target, goal []desired.Step) desired.Removal {
+func (c *Converger) leftovers(r *record, t desired.Target, goal []desired.Step, pick func(desired.Claim) bool) desired.Removal {
 	removal, needed := desired.Removal{Claims: map[desired.Claim]string{}}, claimsOf(goal)
 	for claim, h := range r.Holds {
-		if slices.Contains(needed, claim) {
+		if slices.Contains(needed, claim) || !pick(claim) {
 			continue
 		}
 		isFile := claim.Is(desired.Image, desired.Model)
 		now, err := c.node.Observe(claim)
-		wanted := slices.ContainsFunc(c.targets, func(other desired.Target) bool {
-			return other.Name != t.Name && slices.Contains(claimsOf(other.Steps), claim)
-		})
 		switch {
-		case h.Key == "", claim.Is(desired.Release), isFile && (wanted || err == nil && now != h.Seen):
+		case h.Key == "", claim.Is(desired.Release), h.Found && r.Failure != "", isFile && (c.wantedByOther(t, claim) || err == nil && now != h.Seen):
 			delete(r.Holds, claim)
 		case isFile && t.Wanted && r.keepsSpare(claim, t):
 			r.change(claim, func(h *holding) { h.Spare = true })

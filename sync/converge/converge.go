@@ -15,6 +15,7 @@ import (
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/retry"
 	"github.com/hutch/hutch/sync/desired"
 	"github.com/hutch/hutch/sync/report"
 )
@@ -38,15 +39,17 @@ type Link interface {
 
 // Node shows what is on the board.
 type Node interface {
-	// Observe returns a text that differs once something else has changed or removed what a claim names.
+	// Observe returns a text that differs once something else has changed what a claim names. Except for a config key, it is empty if that is absent.
 	Observe(desired.Claim) (string, error)
 	// Export returns a config key as YAML that can be applied, or "" if the node has no such key.
 	Export(key string) (string, error)
 	Schedule(name string) (api.Schedule, error)
 }
 
-// checkEvery is how soon a change on the board is put right.
-const checkEvery = 10 * time.Minute
+const (
+	checkEvery = 10 * time.Minute       // how soon a change on the board is put right
+	gatherFor  = 200 * time.Millisecond // so that statements which were sent together count together
+)
 
 // Converger is safe for concurrent use.
 type Converger struct {
@@ -102,6 +105,7 @@ func (c *Converger) await(ctx context.Context, changed, committed <-chan struct{
 	for {
 		select {
 		case <-changed:
+			return retry.Sleep(ctx, gatherFor)
 		case <-check:
 		case <-ctx.Done():
 			return false

@@ -26,10 +26,11 @@ type board struct {
 	now     time.Time
 	c       *converge.Converger
 	target  desired.Target
+	others  []desired.Target
 	has     map[desired.Claim]string
 	pending map[string]desired.Part
 	answers map[string]report.Answer
-	refuses string   // the body of a step that fails
+	refuses string   // the bodies of the steps that fail
 	done    []string // the bodies of all steps that were carried out, or refused
 }
 
@@ -57,7 +58,9 @@ func (b *board) restart() {
 	b.c.SetClock(func() time.Time { return b.now })
 }
 
-func (b *board) Targets() ([]desired.Target, bool)           { return []desired.Target{b.target}, true }
+func (b *board) Targets() ([]desired.Target, bool) {
+	return append(slices.Clone(b.others), b.target), true
+}
 func (b *board) Changed() <-chan struct{}                    { return nil }
 func (b *board) CanOpen(string) bool                         { return true }
 func (b *board) Restate()                                    {}
@@ -90,7 +93,7 @@ func (b *board) work() bool {
 			switch {
 			case p.Kind == message.KindRemove:
 				delete(b.has, claim)
-			case string(p.Body) == b.refuses:
+			case strings.Contains(b.refuses, string(p.Body)):
 				b.answers[id] = report.Answer{State: report.Refused}
 			default:
 				b.has[claim] = string(p.Body)
@@ -162,6 +165,40 @@ func TestAnyMixOfChangesAndRestartsEndsAtTheLastVersion(t *testing.T) {
 			t.Fatalf("seed %d: a node that has converged wrote again after record %d", seed, before.Size)
 		default:
 		}
+	}
+}
+
+func TestAFailedVersionRemovesNothingThatWasThereBefore(t *testing.T) {
+	b := newBoard(t)
+	b.has["secret x"], b.refuses = "secret=own", `"schedule=1"`
+	b.want("config=1 secret=1 schedule=1")
+	if b.settle(); b.holds() != "secret=1" {
+		t.Errorf("the board has %q", b.holds())
+	}
+}
+
+func TestTheWayBackGoesOnPastAStepThatFails(t *testing.T) {
+	b := newBoard(t)
+	b.want("model=1 config=1 schedule=1")
+	b.settle()
+	b.refuses = `"model=1" "schedule=2"`
+	b.want("model=2 config=2 schedule=2")
+	if b.settle(); b.holds() != "config=1 model=2 schedule=1" || !strings.Contains(b.c.Progress()[0].Reason, "going back failed too: model") {
+		t.Errorf("the board has %q; %+v", b.holds(), b.c.Progress())
+	}
+}
+
+func TestTwoDeploymentsCanSwapWhatTheySet(t *testing.T) {
+	b := newBoard(t)
+	for _, words := range [][2]string{{"config=1", "secret=1"}, {"secret=2", "config=2"}} {
+		b.want(words[0])
+		b.others = []desired.Target{b.target}
+		b.others[0].Name = "other"
+		b.want(words[1])
+		b.settle()
+	}
+	if b.holds() != "config=2 secret=2" {
+		t.Errorf("the board has %q; %+v", b.holds(), b.c.Progress())
 	}
 }
 

@@ -31,6 +31,10 @@ func (c *Converger) Progress() (all []report.Progress) {
 		if p.State == report.Converged {
 			p.Reason, p.Untried = c.judgeRuns(r)
 		}
+		for claim := range r.Holds {
+			s, _ := c.schedule(claim)
+			p.Restored = p.Restored || s.Restored
+		}
 		p.Reason = text.Clip(p.Reason, 600)
 		all = append(all, p)
 	}
@@ -49,8 +53,8 @@ func (c *Converger) judgeRuns(r record) (trouble string, untried bool) {
 		begun := s.Runs - *before
 		switch underWay := s.LastState == api.Queued || s.LastState == api.Running; {
 		case s.Restored:
-			return fmt.Sprintf("since a restore, each write of %s needs a person (deploy again)", claim), false
-		case begun == 1 && underWay:
+			return restoredReason(claim), false
+		case begun <= 1 && underWay, begun < 1 && s.LastError != "":
 			untried = true
 		case begun < 1, begun == 1 && s.LastState != api.Failed: // any error is from before this version
 		case s.LastError != "":

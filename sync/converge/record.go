@@ -35,7 +35,8 @@ type attempt struct {
 	Wanted  bool   `json:"wanted"`
 	Reached bool   `json:"reached,omitempty"`
 	Failure string `json:"failure,omitempty"` // while it is set, the node aims at Good
-	Stuck   bool   `json:"stuck,omitempty"`   // it could not get back to Good either
+	// Skipped has the keys of the steps that have failed on the way back. A removal's is empty.
+	Skipped []string `json:"skipped,omitempty"`
 	// Costly is set once this try has downloaded something, or may have cut the node off. Wasted counts the tries that then failed.
 	Costly bool `json:"costly,omitempty"`
 	Wasted int  `json:"wasted,omitempty"`
@@ -54,6 +55,7 @@ type holding struct {
 	Key    string `json:"key,omitempty"`    // of the step that set it; empty while it is only reserved
 	Seen   string `json:"seen,omitempty"`   // what Observe said just after that
 	Before string `json:"before,omitempty"` // a config key, as the deployment found it
+	Found  bool   `json:"found,omitempty"`  // it was there before the deployment, so a failed version does not remove it
 	// Spare marks an image or a model of another version. It is kept, so that going to that version needs no transfer.
 	Spare bool `json:"spare,omitempty"`
 	// Runs is how many a schedule had made before this version.

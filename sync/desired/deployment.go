@@ -25,7 +25,9 @@ type Deployment struct {
 	Rollout  *Rollout          `json:"rollout,omitempty"`
 	// Secrets is a digest of the secrets' names, sources and hosts, if it has any.
 	Secrets string `json:"secrets,omitempty"`
-	Parts   []Part `json:"parts,omitempty"` // in the order that they need
+	// Restored has the addresses of nodes that the admin knew to have been restored. They may install its schedules again.
+	Restored []string `json:"restored,omitempty"`
+	Parts    []Part   `json:"parts,omitempty"` // in the order that they need
 }
 
 // Rollout has the hub hold a version back from most nodes, until the first have run it for a time.

@@ -1,6 +1,7 @@
 package desired_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -107,6 +108,31 @@ func TestARotationLetsNoHubGoBackButARecoveryOverrulesAThief(t *testing.T) {
 		t.Errorf("the thief's version still counts: %+v", targets)
 	}
 	take(recovered, "50 0 mine", recovered.version(50, 0), recovered.labels(50, "mine"), next.version(usedUp+1, 0))
+}
+
+func TestANewRecoveryKeyVoidsNothing(t *testing.T) {
+	first := newAdmin(t)
+	a, set := first.replacedBy(first.key), desired.Set{}
+	old := a.labels(5, "old")
+	later := a.handOver(a.recovery, message.Handover{Admin: a.key.Public(), Recovery: message.NewSigner(message.Recovery).Public()})
+	_, _, _ = set.Take(a.version(10, 0), a.admins), set.Take(a.labels(6, "new"), a.admins), set.Take(old, later.admins)
+	if got := describe(set); got != "10 0 new" || set.Targets(desired.Node{}, "", later.admins)[0].Void {
+		t.Errorf("got %s, %+v", got, set.Targets(desired.Node{}, "", later.admins))
+	}
+}
+
+func TestOldSecretsDoNotPileUp(t *testing.T) {
+	a, set := newAdmin(t), desired.Set{}
+	for serial := int64(10); serial < 200; serial += 10 {
+		secrets := a.sign(desired.Statement{Serial: serial + 1, Secrets: &desired.Secrets{Deployment: "shop", For: serial, Node: "pi"}})
+		if err := errors.Join(set.Take(secrets, a.admins), set.Take(a.version(serial, serial-10), a.admins)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	previous, _ := set.Previous("shop")
+	if _, kept := set.SecretsOf(previous, "pi"); !kept || len(set.All()) > 2+3 {
+		t.Errorf("it has %d statements; the secrets for a rollback: %t", len(set.All()), kept)
+	}
 }
 
 func TestANodeTakesThePartsForItsArchitecture(t *testing.T) {

@@ -37,9 +37,9 @@ func (s Set) labelStatements(n Node) (found []Statement) {
 	return found
 }
 
-// labelHistory is labelStatements with the node's own token, from the last that replaces the earlier ones.
-func (s Set) labelHistory(n Node) []Statement {
-	all := append(s.labelStatements(n), Statement{Serial: n.Invite.Issued, Labels: &Labels{Values: n.Invite.Labels, Invited: true}})
+// LabelSources returns what a node's labels rest on, oldest first: the latest that the admin has set, and the tokens since.
+func (s Set) LabelSources(n Node) []Statement {
+	all := append(s.labelStatements(n), Statement{Serial: n.Invite.Issued, By: n.Invite.By, Labels: &Labels{Values: n.Invite.Labels, Invited: true}})
 	slices.SortStableFunc(all, bySerial)
 	return all[max(slices.IndexFunc(all, func(st Statement) bool { return !st.Labels.Invited }), 0):]
 }
@@ -47,15 +47,10 @@ func (s Set) labelHistory(n Node) []Statement {
 // Labels returns a node's.
 func (s Set) Labels(n Node) map[string]string {
 	labels := map[string]string{}
-	for _, st := range s.labelHistory(n) {
+	for _, st := range s.LabelSources(n) {
 		maps.Copy(labels, st.Labels.Values)
 	}
 	return labels
-}
-
-// LabelsNeedInvite reports whether any of a node's labels come from a token.
-func (s Set) LabelsNeedInvite(n Node) bool {
-	return slices.ContainsFunc(s.labelHistory(n), func(st Statement) bool { return st.Labels.Invited && len(st.Labels.Values) > 0 })
 }
 
 // LastLabelled returns the serial that the next labels of a name have to exceed.

@@ -75,7 +75,7 @@ func (s Set) Take(st Statement, admins message.Admins) error {
 	}
 	kept = append(kept, st)
 	slices.SortStableFunc(kept, bySerial)
-	if kept = s.prune(kept); !slices.ContainsFunc(kept, func(held Statement) bool { return held.ID == st.ID }) {
+	if kept = s.prune(kept, admins); !slices.ContainsFunc(kept, func(held Statement) bool { return held.ID == st.ID }) {
 		return message.Replayed
 	}
 	s[st.Group()] = kept
@@ -83,7 +83,7 @@ func (s Set) Take(st Statement, admins message.Admins) error {
 }
 
 // prune drops what nothing leads to any more from a group.
-func (s Set) prune(group []Statement) (kept []Statement) {
+func (s Set) prune(group []Statement, admins message.Admins) (kept []Statement) {
 	const mostInvites = 8
 	latest, invites := group[len(group)-1], 0
 	for _, st := range slices.Backward(group) {
@@ -92,7 +92,7 @@ func (s Set) prune(group []Statement) (kept []Statement) {
 		case st.Deployment != nil:
 			keep = st.Serial == latest.Serial || st.Serial == latest.Deployment.Previous
 		case st.Secrets != nil:
-			if d, known := s.Latest(st.Secrets.Deployment); known && d.Serial < st.Serial {
+			if d, known := s.Latest(st.Secrets.Deployment); known && admins.Continues(d.By) {
 				keep = st.Secrets.For >= d.Serial || st.Secrets.For == d.Deployment.Previous
 			}
 		case st.Labels.Invited:
@@ -151,15 +151,14 @@ func (s Set) LacksSecrets(version Statement, n Node) bool {
 	return version.Deployment.Secrets != "" && (!found || st.Secrets.Age != n.Age)
 }
 
-// For returns what a node needs for some versions, in the order to send it.
-func (s Set) For(n Node, versions []Statement) []Statement {
-	needed := s.labelStatements(n)
+// For returns what a node needs for some versions, in the order to send it. Labels come last, or they could wake an older version.
+func (s Set) For(n Node, versions []Statement) (needed []Statement) {
 	for _, version := range versions {
 		if st, found := s.SecretsOf(version, n.Name); found {
 			needed = append(needed, st)
 		}
 	}
-	return append(needed, versions...)
+	return slices.Concat(needed, versions, s.labelStatements(n))
 }
 
 // Deployments returns the newest version of each.

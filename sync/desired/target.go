@@ -14,9 +14,11 @@ type Target struct {
 	Version int
 	// Wanted is false if the deployment is removed, or does not select the node.
 	Wanted bool
-	// Void is set if the recovery key has since replaced its signer. The node then changes nothing for it.
-	Void  bool
-	Steps []Step
+	// Void is set if the recovery key has since replaced its signer, or it is older than the node's token allows. The node then changes nothing for it.
+	Void bool
+	// KnowsRestore is set if the admin has signed it after the node's last restore.
+	KnowsRestore bool
+	Steps        []Step
 }
 
 // Step is a part as one node carries it out.
@@ -39,7 +41,8 @@ func (s Set) Targets(n Node, arch string, admins message.Admins) (targets []Targ
 	for _, name := range s.Names() {
 		version, _ := s.Latest(name)
 		d := version.Deployment
-		t := Target{Name: name, Serial: version.Serial, Version: d.Version, Wanted: d.Selects(labels), Void: !admins.Continues(version.By)}
+		t := Target{Name: name, Serial: version.Serial, Version: d.Version, Wanted: d.Selects(labels)}
+		t.Void, t.KnowsRestore = !admins.Continues(version.By) || n.Outdates(version, admins), slices.Contains(d.Restored, n.Address())
 		if t.Wanted {
 			secrets, _ := s.SecretsOf(version, n.Name)
 			t.Steps = steps(d.Parts, arch, secrets.Secrets)
@@ -47,6 +50,11 @@ func (s Set) Targets(n Node, arch string, admins message.Admins) (targets []Targ
 		targets = append(targets, t)
 	}
 	return targets
+}
+
+// Outdates reports whether a version was out of date before the node's token was made.
+func (n Node) Outdates(version Statement, admins message.Admins) bool {
+	return version.Serial < n.Invite.Deployed[version.Deployment.Name] && admins.Continues(n.Invite.By)
 }
 
 // steps takes, of the parts with one name, that for the architecture. If none suits, it takes the first, which the node then refuses.

@@ -62,9 +62,12 @@ func describeOn(set desired.Set, latest desired.Statement, state rollout, n cand
 	row := view.DeploymentNode{Node: n.Name, Online: n.online, State: report.Pending, Version: p.Version, First: latest.Deployment.GoesFirst(n.labels)}
 	due, exists := versionFor(set, name, state, n)
 	row.HeldBack = !exists || due.Serial != latest.Serial
-	for _, version := range []desired.Statement{latest, due} {
-		row.LacksSecrets = row.LacksSecrets || version.Deployment != nil && version.Deployment.Selects(n.labels) && set.LacksSecrets(version, n.Node)
+	lacks := func(version desired.Statement) bool {
+		return version.Deployment.Selects(n.labels) && set.LacksSecrets(version, n.Node)
 	}
+	lacksEarlier := exists && row.HeldBack && lacks(due)
+	// Only the newest version's file is at hand to serve secrets from.
+	row.LacksSecrets, row.Restored = lacks(latest) || lacksEarlier && due.Deployment.Secrets == latest.Deployment.Secrets, p.Restored
 	switch selected := latest.Deployment.Selects(n.labels); {
 	case n.known && n.status == nil:
 		row.Reason = "its hutch takes no deployments (upgrade it on the board)"
@@ -72,6 +75,8 @@ func describeOn(set desired.Set, latest desired.Statement, state rollout, n cand
 		row.State, row.Reason, row.Busy = p.State, p.Reason, n.online && p.State == report.Pending && !p.Paused && !row.LacksSecrets
 	case p.Serial > latest.Serial:
 		row.Reason = "it has a later version than this hub (deploy again)"
+	case lacksEarlier && !row.LacksSecrets:
+		row.Reason = "held back by the rollout, and the version before needs other secrets"
 	case row.HeldBack && p.Reason != "" && p.State != report.Converged:
 		row.Reason = "held back by the rollout; with the version before: " + p.Reason
 	case row.HeldBack:

@@ -89,7 +89,7 @@ func (ds *Deployments) send(set desired.Set, nodes []candidate, states map[strin
 		var versions []desired.Statement
 		for _, name := range names {
 			version, exists := versionFor(set, name, states[name], n)
-			if _, has := n.progress(name); exists && (has || version.Deployment.Selects(n.labels)) {
+			if _, has := n.progress(name); exists && (has || slices.Contains(n.status.Unused, name) || version.Deployment.Selects(n.labels)) {
 				versions = append(versions, version)
 			}
 		}

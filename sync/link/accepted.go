@@ -145,8 +145,11 @@ func (l *Link) tryPending(ctx context.Context, stored pendingCommand, later post
 	unlock := sync.OnceFunc(l.starting.Unlock)
 	defer unlock()
 	err := l.authorize(c.Opened)
-	// A deployment outlasts a rotation of the admin's key, and cancels its own commands where it does not.
-	if err == nil && stored.Deployment == "" && !stored.Key.Equal(l.Keys.Roster().KeyOf(c.Signer)) {
+	if stored.Deployment != "" { // it cancels its own commands, so they outlast a long transfer and a rotation of the admin's key
+		if errors.Is(err, message.Expired) {
+			err = nil
+		}
+	} else if err == nil && !stored.Key.Equal(l.Keys.Roster().KeyOf(c.Signer)) {
 		err = fmt.Errorf("the key of %s has been replaced", c.Signer)
 	}
 	switch {

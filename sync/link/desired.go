@@ -59,8 +59,8 @@ func (d *Desired) take(signed []byte) error {
 		return message.ForOldKey // the hub sends it again, after the new list of keys
 	case st.Labels != nil && st.Labels.Node != d.self.Name, st.Secrets != nil && st.Secrets.Node != d.self.Name:
 		return message.Misaddressed
-	case st.Deployment != nil && st.Serial < d.self.Invite.Deployed[st.Deployment.Name] && admins.Continues(d.self.Invite.By):
-		err = message.Replayed // it was out of date before this board's token was made
+	case st.Deployment != nil && d.self.Outdates(st, admins):
+		err = message.Replayed
 	default:
 		err = d.keep(st, admins)
 	}
@@ -127,9 +127,15 @@ func (d *Desired) Report(progress []report.Progress) *report.Desired {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var versions []desired.Statement
-	for _, p := range progress {
-		if latest, known := d.set.Latest(p.Name); known {
-			versions = append(versions, latest)
+	var unused []string
+	for _, name := range d.set.Names() {
+		latest, _ := d.set.Latest(name)
+		inUse := slices.ContainsFunc(progress, func(p report.Progress) bool { return p.Name == name })
+		if !inUse && latest.Deployment.Removed {
+			continue
+		}
+		if versions = append(versions, latest); !inUse {
+			unused = append(unused, name)
 		}
 	}
 	have := slices.Clone(d.ignored)
@@ -137,7 +143,7 @@ func (d *Desired) Report(progress []report.Progress) *report.Desired {
 		have = append(have, st.ID)
 	}
 	slices.Sort(have)
-	return &report.Desired{Have: slices.Compact(have), Deployments: progress}
+	return &report.Desired{Have: slices.Compact(have), Deployments: progress, Unused: unused}
 }
 
 // CanOpen reports whether the node has the private half of an age key.

@@ -30,6 +30,7 @@ type Admins struct {
 	Signed         []string // the handovers, oldest first
 
 	ranks  []int64 // of each handover, against another that follows the same one
+	former []Key   // the admin's key before each handover
 	anchor int     // how many handovers there are up to the one that set Recovery
 }
 
@@ -74,6 +75,7 @@ func (a Admins) extend(signed string) (Admins, error) {
 	case byRecovery:
 		rank = min(max(h.Time, 1), latestExpiry)
 	}
+	a.former = append(slices.Clip(a.former), a.Admin)
 	a.Admin, a.Signed, a.ranks = h.Admin, append(slices.Clip(a.Signed), signed), append(slices.Clip(a.ranks), rank)
 	if h.Recovery != nil {
 		a.Recovery, a.anchor = h.Recovery, len(a.Signed)
@@ -109,10 +111,13 @@ func (a Admins) Supersedes(b Admins) bool {
 	return len(a.Signed) > len(b.Signed)
 }
 
-// Continues reports whether a is b, or follows from it with no use of the recovery key. If not, b's key may have been a thief's.
+// Continues reports whether the admin's key is b's, or follows from it with no use of the recovery key. If not, b's may have been a thief's.
 func (a Admins) Continues(b Admins) bool {
-	shared := len(b.Signed)
-	return shared <= len(a.Signed) && slices.Equal(a.Signed[:shared], b.Signed) && slices.Max(append([]int64{0}, a.ranks[shared:]...)) == 0
+	key := a.Admin
+	for i := len(a.ranks) - 1; i >= 0 && a.ranks[i] == 0 && !key.Equal(b.Admin); i-- {
+		key = a.former[i]
+	}
+	return key.Equal(b.Admin)
 }
 
 // ReadByAdmin opens a message whose body lists the handovers that lead to its signer. That may be a former admin.

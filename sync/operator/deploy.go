@@ -59,25 +59,22 @@ func (d *Desired) CheckConflicts(next *desired.Deployment) error {
 	return nil
 }
 
-// ChangedSecrets returns the nodes whose values differ from those that they have under the version in force.
+// ChangedSecrets returns the nodes whose values differ from those that they have under the version in force. It goes on past an error.
 func (d *Desired) ChangedSecrets(draft Draft) (changed []string, err error) {
+	if draft.Values == nil {
+		return nil, nil
+	}
 	latest, exists := d.InForce(draft.Name)
 	for _, n := range d.Matching(draft.Select) {
-		if draft.Values == nil {
-			break
-		}
-		values, err := draft.Values(n.Name)
-		if err != nil {
-			return nil, err
-		}
-		if !exists {
+		values, unreadable := draft.Values(n.Name)
+		if err = cmp.Or(err, unreadable); unreadable != nil || !exists {
 			continue
 		}
 		if old, served := d.Set.SecretsOf(latest, n.Name); served && old.Secrets.Sum != d.sum(n, values) {
 			changed = append(changed, n.Name)
 		}
 	}
-	return changed, nil
+	return changed, err
 }
 
 // sum differs between nodes, so that the hub cannot tell which of them share a value.
@@ -96,6 +93,11 @@ func (d *Desired) Deploy(ctx context.Context, draft Draft) (version desired.Stat
 		return version, false, err
 	}
 	next := draft.Deployment
+	for _, n := range d.Nodes {
+		if slices.ContainsFunc(shown.Nodes, func(row view.DeploymentNode) bool { return row.Node == n.Name && row.Restored }) {
+			next.Restored = append(next.Restored, n.Address)
+		}
+	}
 	latest, exists := d.InForce(next.Name)
 	if isNew = !exists || len(changedSecrets) > 0 || !sameContent(latest.Deployment, &next); isNew {
 		err = d.signNext(next, shown)
@@ -120,7 +122,7 @@ func sameContent(a, b *desired.Deployment) bool {
 
 func troubled(shown view.Deployment) bool {
 	return shown.State == view.Stopped || slices.ContainsFunc(shown.Nodes, func(n view.DeploymentNode) bool {
-		return n.State == report.Failed || n.State == report.Converged && n.Reason != ""
+		return n.Restored || n.State == report.Failed || n.State == report.Converged && n.Reason != ""
 	})
 }
 
@@ -144,11 +146,7 @@ func (d *Desired) signVersion(next desired.Deployment) error {
 	if latest, exists := d.Set.Latest(next.Name); exists && d.c.Trust.Admins.Continues(latest.By) {
 		after = latest.Serial
 	}
-	err := d.sign(desired.Statement{Serial: desired.NextSerial(time.Now(), after), Deployment: &next})
-	if errors.Is(err, message.Oversized) {
-		return errors.New("its config, tasks and models' settings come to more than about 70 KiB (split it in two, or move data into tasks' inputs)")
-	}
-	return err
+	return d.sign(desired.Statement{Serial: desired.NextSerial(time.Now(), after), Deployment: &next})
 }
 
 // Serve signs the draft's secrets for each node that lacks those of a version which names the same ones. It returns those nodes.
@@ -163,7 +161,7 @@ func (d *Desired) Serve(draft Draft) (served []string, err error) {
 	}
 	for _, version := range versions {
 		for _, n := range d.Matching(version.Deployment.Select) {
-			if version.Deployment.Secrets != draft.Secrets || !d.Set.LacksSecrets(version, n.Desired()) {
+			if version.Deployment.Secrets != draft.Secrets || !d.Set.LacksSecrets(version, n.Desired()) || !d.vouchesFor(n) {
 				continue
 			}
 			if failure := d.serveOne(draft, version, n); failure != nil {
@@ -223,6 +221,7 @@ func (d *Desired) Rollback(ctx context.Context, name string) (*desired.Deploymen
 	}
 	next := *previous.Deployment
 	next.Version, next.Previous, next.Rollback, next.Rollout = latest.Deployment.Version+1, previous.Serial, next.Version, nil
+	next.Restored = nil
 	if err := cmp.Or(d.CheckConflicts(&next), d.c.checkHeld(ctx, next.Blobs())); err != nil {
 		return nil, err
 	}

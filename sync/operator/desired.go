@@ -33,6 +33,8 @@ type Desired struct {
 type storedDesired struct {
 	SumKey []byte                     `json:"sum_key"` // for desired.Secrets.Sum
 	Groups map[string]json.RawMessage `json:"groups"`
+	// Seen has the origins of the nodes that the admin saw while their tokens could still be used.
+	Seen []string `json:"seen,omitempty"`
 }
 
 func (id *Identity) desiredFile() durable.JSONFile {
@@ -99,6 +101,9 @@ func (d *Desired) listNodes(ctx context.Context) error {
 		if !n.retired() {
 			d.Nodes = append(d.Nodes, n)
 		}
+		if !n.retired() && d.tokenIsOpen(n) {
+			d.stored.Seen = append(d.stored.Seen, n.Keys.Origin())
+		}
 	}
 	return err
 }
@@ -116,7 +121,8 @@ func (d *Desired) signAnew() error {
 		}
 	}
 	for _, n := range d.Nodes { // a former admin's token no longer proves its labels to a later board
-		if !n.Invite.By.Admin.Equal(admins.Admin) && d.Set.LabelsNeedInvite(n.Desired()) {
+		byFormer := func(st desired.Statement) bool { return len(st.Labels.Values) > 0 && !st.By.Admin.Equal(admins.Admin) }
+		if d.vouchesFor(n) && slices.ContainsFunc(d.Set.LabelSources(n.Desired()), byFormer) {
 			if err := d.setLabels(n, d.Labels(n)); err != nil {
 				return err
 			}
@@ -155,7 +161,7 @@ func (d *Desired) Publish(ctx context.Context) error {
 // save first takes what another command has stored meanwhile.
 func (d *Desired) save() error {
 	onDisk, before, err := d.c.loadDesired()
-	if err != nil || len(d.Set) == 0 {
+	if err != nil {
 		return err
 	}
 	for _, st := range onDisk.All() {
@@ -166,7 +172,8 @@ func (d *Desired) save() error {
 		d.stored.Groups[group] = d.Set.Encode(group)
 	}
 	same := maps.EqualFunc(onDisk, d.Set, func(a, b []desired.Statement) bool { return slices.Equal(desired.Signed(a), desired.Signed(b)) })
-	if same && before.Groups != nil {
+	d.stored.Seen = slices.Compact(slices.Sorted(slices.Values(append(d.stored.Seen, before.Seen...))))
+	if same && slices.Equal(d.stored.Seen, before.Seen) {
 		return nil
 	}
 	return d.c.desiredFile().Save(d.stored)

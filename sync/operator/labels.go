@@ -33,6 +33,40 @@ func (d *Desired) setLabels(n Node, labels map[string]string) error {
 	return d.sign(desired.Statement{Serial: serial, Labels: &desired.Labels{Node: n.Name, Origin: n.Keys.Origin(), Values: labels}})
 }
 
+func (d *Desired) tokenIsOpen(n Node) bool {
+	return d.c.Trust.IsAdmin(n.Invite.By) && !d.c.Trust.Roster().Withdraws(n.Invite)
+}
+
+// vouchesFor reports whether a node may be given secrets by its labels. A hub could make a node up from a token that has
+// been withdrawn, and a thief of the admin's key could give it labels. So those count only once the admin has labelled the node.
+func (d *Desired) vouchesFor(n Node) bool {
+	admins, sources := d.c.Trust.Admins, d.Set.LabelSources(n.Desired())
+	if slices.ContainsFunc(sources, func(st desired.Statement) bool { return !admins.Continues(st.By) }) {
+		return false
+	}
+	labelled := !sources[0].Labels.Invited && sources[0].Labels.Origin == n.Keys.Origin()
+	return labelled || admins.Continues(n.Invite.By) && slices.Contains(d.stored.Seen, n.Keys.Origin())
+}
+
+// Withheld is an error that names the nodes with some labels which get no secrets by them, or nil.
+func (d *Desired) Withheld(labels map[string]string) error {
+	const most = 10
+	var names []string
+	for _, n := range d.Matching(labels) {
+		if !d.vouchesFor(n) {
+			names = append(names, n.Name)
+		}
+	}
+	if len(names) > most {
+		names = append(names[:most], fmt.Sprintf("and %d more", len(names)-most))
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return fmt.Errorf("no secrets go to %s, whose tokens or labels may be a thief's: a token was withdrawn before you saw its node, or the recovery key was used "+
+		"(give each that is yours a label, with hutch fleet label)", strings.Join(names, ", "))
+}
+
 // CheckClaimed is for secrets that are sent to the nodes with some labels, each KEY=VALUE. Once the admin gives out a key,
 // a node cannot get them by claiming it.
 func (d *Desired) CheckClaimed(chosen []Node, labels []string) error {

@@ -42,5 +42,6 @@ type DeploymentNode struct {
 	Busy         bool   `json:"busy,omitempty"`  // it is on its way there, and nothing holds it up
 	First        bool   `json:"first,omitempty"` // in the rollout
 	HeldBack     bool   `json:"held_back,omitempty"`
+	Restored     bool   `json:"restored,omitempty"` // its schedules' writes need a person until the next deploy
 	LacksSecrets bool   `json:"lacks_secrets,omitempty"`
 }

@@ -77,6 +77,11 @@ func (h *host) tryConfig(ctx context.Context, c link.Command, change configChang
 	if err != nil {
 		return err
 	}
+	if last.Interrupted == c.ID && c.Deployment != "" && c.Retries == 0 { // once can be a power cut
+		last.Interrupted = ""
+		err := h.DB.Commit(func(tx *audit.Tx) error { return store.Meta.Put(tx.Tx, appliedKey, last) })
+		return cmp.Or(err, fmt.Errorf("rolled back: %w; %w", errRestarted, link.ErrLater))
+	}
 	if last.Interrupted == c.ID {
 		return fmt.Errorf("rolled back: %w", errRestarted) // the config may be why, so it is not tried again
 	}

@@ -235,6 +235,12 @@ func TestARolloutWaitsForItsFirstNodesAndStopsWhenTheyFail(t *testing.T) {
 	})
 	s.await("shop", stopped+`; late waiting 1 \(held back by the rollout\); rest waiting 1 \(held back by the rollout\)`)
 
+	// The same file starts the rollout again, and only a good run can end that.
+	s.deploy(shop + canaries)
+	s.await("shop", `rolling-out \(waits for canary\); canary converged 2; .*`)
+	canary.await(canary.send(message.KindRunSchedule, message.Target{Schedule: "count"}), report.Done, "")
+	s.await("shop", stopped+`; late waiting 1 .*; rest waiting 1 .*`)
+
 	// The errors of the version before do not count against the next.
 	s.task("count", "echo mended")
 	canary.fleet.Stop()
@@ -247,6 +253,39 @@ func TestARolloutWaitsForItsFirstNodesAndStopsWhenTheyFail(t *testing.T) {
 			t.Errorf("%s had %d failed runs (%v)", b.name, count.Failures, err)
 		}
 	}
+}
+
+func TestAWithdrawnTokenBringsSecretsOnlyToNodesThatTheAdminKnows(t *testing.T) {
+	s := newShop(t)
+	token := s.invite("farm", 5, "job=shop")
+	s.boardBy(token, "farm-seen", "")
+	s.desired()
+	unseen := s.boardBy(token, "farm-unseen", "") // the admin cannot tell it from one that the hub makes up later
+	check(t, s.admin.Withdraw(t.Context(), []string{"farm"}, nil))
+	s.deploy(shop)
+	s.await("shop", "waiting; farm-seen converged 1; farm-unseen waiting 0 "+lacks)
+	if err := s.desired().Withheld(nil); !strings.Contains(fmt.Sprint(err), "no secrets go to farm-unseen,") {
+		t.Errorf("the admin is told: %v", err)
+	}
+	s.label(unseen, "job=shop")
+	s.deploy(shop)
+	s.await("shop", "converged; farm-seen converged 1; farm-unseen converged 1")
+}
+
+func TestOnlyALaterDeployEndsTheGuardOfARestore(t *testing.T) {
+	s := newShop(t)
+	b := s.board("pi", "job=shop")
+	s.deploy(shop)
+	s.await("shop", "converged; pi converged 1")
+	b.fleet.Stop()
+	s.task("count", "echo changed")
+	s.deploy(shop)
+	_, err := b.Schedules.MarkRestored()
+	check(t, err)
+	b.boot()
+	s.await("shop", `waiting; pi waiting 1 \(since a restore.*\)`)
+	s.deploy(shop)
+	s.await("shop", "converged; pi converged 2")
 }
 
 func TestDeploymentsOutlastARotation(t *testing.T) {

@@ -27,7 +27,10 @@ func (b observer) Observe(claim desired.Claim) (string, error) {
 		value, err := b.Export(name)
 		return message.BlobOf([]byte(value)).SHA256[:32], err
 	case desired.Secret: // where it may go, and nothing of its value
-		return fmt.Sprint(b.Secrets.Replaced([]api.Secret{{Name: name}})[0].Hosts), nil
+		if stored := b.Secrets.Replaced([]api.Secret{{Name: name}})[0]; !stored.Absent() {
+			return fmt.Sprint(stored.Hosts), nil
+		}
+		return "", nil
 	case desired.Image:
 		return b.Images.Record(name).Digest, damage(b.Images.Problem(name))
 	case desired.Model:

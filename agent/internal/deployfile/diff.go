@@ -24,6 +24,9 @@ func Diff(old, next *desired.Deployment) string {
 func describe(d *desired.Deployment) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "select: {%s}\n", desired.FormatLabels(d.Select))
+	if d.Rollout != nil {
+		fmt.Fprintf(&out, "rollout: {first: {%s}, soak: %v}\n", desired.FormatLabels(d.Rollout.First), d.Rollout.Soak)
+	}
 	if d.Secrets != "" {
 		fmt.Fprintf(&out, "secrets' sources and hosts: sha256:%.12s\n", d.Secrets)
 	}

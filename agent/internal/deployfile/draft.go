@@ -34,6 +34,9 @@ type Builder struct {
 // that the old policy stays with the old tasks for as long as a transfer takes.
 var transferKeys = []string{"limits", "retention", "infer", "fleet"}
 
+// maxSize leaves room in a message for the signature, the handovers and base64.
+const maxSize = 70 << 10
+
 // Build returns the deployment with its parts in the order that they need.
 func (b Builder) Build(ctx context.Context, f *File) (operator.Draft, error) {
 	draft := operator.Draft{Deployment: desired.Deployment{Name: f.Name, Select: *f.Select, Rollout: f.Rollout}}
@@ -51,6 +54,10 @@ func (b Builder) Build(ctx context.Context, f *File) (operator.Draft, error) {
 			return draft, f.doc.Locate(err)
 		}
 		draft.Parts = append(draft.Parts, parts...)
+	}
+	if encoded, _ := json.Marshal(draft.Deployment); len(encoded) > maxSize {
+		return draft, f.doc.Locate(fmt.Errorf("its config and tasks come to %d KiB, and the most is %d (split it in two, or move data into tasks' inputs)",
+			len(encoded)>>10+1, maxSize>>10))
 	}
 	return draft, nil
 }
