@@ -58,6 +58,6 @@ func sayTrouble(err error) {
 	if err == nil {
 		say("the hub is back")
 	} else {
-		say("%v; trying again, and no event will be missed", err)
+		say("%v; trying again", err)
 	}
 }

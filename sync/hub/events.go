@@ -165,11 +165,11 @@ func (es *Events) Read(ctx context.Context, f EventFilter, follow bool, emit fun
 				return err
 			}
 		}
-		if err := ctx.Err(); err != nil || atEnd && !follow {
-			return err
+		if atEnd && !follow {
+			return nil
 		}
-		if atEnd {
-			_ = notify.Wait(ctx, committed) // the next round returns the error
+		if ctx.Err() != nil || atEnd && notify.Wait(ctx, committed) != nil {
+			return errors.New("the hub is stopping") // or the caller has gone, and hears nothing
 		}
 	}
 }

@@ -55,8 +55,9 @@ func (rn *Runner) collect(ctx context.Context, h *taskstore.Handle, guest *chann
 	dropped := func(name, why string) {
 		if path.Clean(name) == api.ResultFile {
 			resultLeftOut = errors.New(why)
+		} else {
+			say(name, why)
 		}
-		say(name, why)
 	}
 	files := channel.Files{Path: channel.OutDir, Contents: true}
 	sum := durable.NewSummer()
