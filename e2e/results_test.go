@@ -33,11 +33,17 @@ func TestResultsReachAFollowerOfTheFleetsEvents(t *testing.T) {
 	follower := f.command(ctx, "fleet", "events", "--json", "-f", "--kind", "task")
 	stdout, err := follower.StdoutPipe()
 	must(t, err)
+	complaints, err := follower.StderrPipe()
+	must(t, err)
+	f.stop()
 	must(t, follower.Start())
 	defer func() {
 		cancel()
 		_ = follower.Wait() // it is killed
 	}()
+	complaint, _ := bufio.NewReader(complaints).ReadString('\n')
+	contains(t, complaint, "no hub is running", "trying again")
+	f.start()
 	lines := bufio.NewScanner(stdout)
 	next := func() (e fleetEvent) {
 		equal(t, "the follower goes on", lines.Scan(), true)
@@ -45,6 +51,7 @@ func TestResultsReachAFollowerOfTheFleetsEvents(t *testing.T) {
 		return e
 	}
 
+	f.awaitNode("pi", "online")
 	const script = `echo noise; printf '\357\273\277{"n":\r\n12345678901234567890123}' >/out/result.json; exit 3`
 	ran := f.run(dispatch(script, "--json", "--node", "pi")...)
 	equal(t, "the exit code", ran.code, 3)

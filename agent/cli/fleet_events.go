@@ -33,6 +33,7 @@ func fleetEventsCommand() *cobra.Command {
 		}
 		return reader.Read(ctx, c)
 	})
+	cmd.Annotations = map[string]string{syncsItself: "yes"}
 	cmd.Flags().StringVar(&reader.After, "after", "", "start after the event with this cursor, or now")
 	cmd.Flags().BoolVarP(&reader.Follow, "follow", "f", false, "wait for more, and reconnect if the hub goes away")
 	cmd.Flags().StringVar(&reader.Node, "node", "", "only this node's")

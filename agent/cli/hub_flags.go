@@ -14,6 +14,9 @@ import (
 
 type fleetKey struct{}
 
+// syncsItself marks a command that can wait for a hub that is down.
+const syncsItself = "syncs itself"
+
 // fleetOf returns the operator's client for a command that goes through the hub, and else nil.
 func fleetOf(ctx context.Context) *operator.Client {
 	c, _ := ctx.Value(fleetKey{}).(*operator.Client)
@@ -54,5 +57,8 @@ func (f *hubFlags) connect(cmd *cobra.Command, _ []string) error {
 	}
 	c.Life, c.AnswerTimeout = time.Duration(f.life), time.Duration(f.wait)
 	cmd.SetContext(context.WithValue(cmd.Context(), fleetKey{}, c))
+	if cmd.Annotations[syncsItself] != "" {
+		return nil
+	}
 	return c.Sync(cmd.Context())
 }

@@ -151,8 +151,10 @@ func TestANodeCannotSendAResultThatATaskCouldNot(t *testing.T) {
 	f := newFleet(t)
 	pi := f.joinOnline("pi")
 	r := f.reader()
-	pi.report(taskIn(api.Succeeded, "t1", 1, "0", strings.Repeat("[", 9000)+strings.Repeat("]", 9000)), taskIn(api.Succeeded, "t2", 1, "0", `"`+filler(100<<10)+`"`))
-	r.want("for a deep and a large one", "task pi look t1 succeeded; /out/result.json is not taken: it nests", "task pi look t2 succeeded; /out/result.json is not")
+	pi.report(taskIn(api.Succeeded, "t1", 1, "0", strings.Repeat("[", 9000)+strings.Repeat("]", 9000)))
+	r.want("for a deep one", "task pi look t1 succeeded; /out/result.json is not taken: it nests")
+	pi.report(taskIn(api.Succeeded, "t2", 1, "0", `"`+filler(100<<10)+`"`))
+	r.want("for a large one", "task pi look t2 succeeded; /out/result.json is not taken: it is too large")
 }
 
 func TestEachStateOfAProposalIsOneEvent(t *testing.T) {

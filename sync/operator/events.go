@@ -29,7 +29,7 @@ type EventReader struct {
 	// Trouble is told why a Follow has lost the hub, and nil when it has it again.
 	Trouble func(error)
 
-	lost bool
+	lost string // what Trouble was last told
 }
 
 type visitError struct{ error }
@@ -50,8 +50,8 @@ func (r *EventReader) Read(ctx context.Context, c *Client) error {
 		if time.Since(began) > backoff.Most {
 			backoff.Reset()
 		}
-		if !r.lost {
-			r.lost = true
+		if r.lost != err.Error() {
+			r.lost = err.Error()
 			r.Trouble(err)
 		}
 		retry.Sleep(ctx, backoff.Next())
@@ -66,6 +66,9 @@ func isFinal(status int) bool {
 var errHubGone = errors.New("the hub went away")
 
 func (r *EventReader) readOnce(ctx context.Context, c *Client) error {
+	if err := c.Sync(ctx); err != nil { // each time, since a restored hub may not know this key until then
+		return err
+	}
 	if r.After == Now {
 		status, err := Get[view.Status](ctx, c, "/status")
 		if err != nil {
@@ -79,8 +82,8 @@ func (r *EventReader) readOnce(ctx context.Context, c *Client) error {
 		return err
 	}
 	defer stream.Close()
-	if r.lost {
-		r.lost = false
+	if r.lost != "" {
+		r.lost = ""
 		r.Trouble(nil)
 	}
 	for decoder := json.NewDecoder(stream); ; {

@@ -44,13 +44,14 @@ func TestAFollowerGetsEveryRunOnceAndInOrderThroughOutages(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { f.hub.Load().API().ServeHTTP(w, r) }))
 	defer server.Close()
 	defer cancel()
-	client, err := f.admin.Identity.Connect(server.URL, "")
+	client, err := new(*f.admin.Identity).Connect(server.URL, "")
 	check(t, err)
 	results := make(chan string, 1000)
-	reader := operator.EventReader{Kinds: []string{api.EventTask}, Follow: true, Trouble: func(error) {}, Visit: func(e api.NodeEvent, _ json.RawMessage) error {
+	reader := operator.EventReader{Kinds: []string{api.EventTask}, Follow: true, Trouble: func(error) {}}
+	reader.Visit = func(e api.NodeEvent, _ json.RawMessage) error {
 		results <- string(e.Task.Result)
 		return nil
-	}}
+	}
 	running.Go(func() { results <- fmt.Sprint("it gave up: ", reader.Read(ctx, client)) })
 	want := func(from, to int) {
 		for i := from; i <= to; i++ {

@@ -60,7 +60,8 @@ func TestAResultThatIsLostSaysSo(t *testing.T) {
 	s := storeWithOutputs(t, packed{tar.TypeReg, api.ResultFile, "[1234]"})
 	place, err := s.FindResult("t")
 	outputs, readErr := os.ReadFile(s.Dir("t", OutputsFile))
-	if err := errors.Join(err, readErr, os.WriteFile(s.Dir("t", OutputsFile), bytes.Replace(outputs, []byte("[1234]"), []byte("[1235]"), 1), 0o600)); err != nil {
+	damaged := bytes.Replace(outputs, []byte("[1234]"), []byte("[1235]"), 1)
+	if err := errors.Join(err, readErr, os.WriteFile(s.Dir("t", OutputsFile), damaged, 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	for cause, dropped := range map[string]bool{"is damaged": false, "for want of space": true} {
