@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -28,6 +29,7 @@ func restWhenQuiet(ctx context.Context, db *audit.DB) {
 			worked = true
 		case <-time.After(restAfter):
 			if worked {
+				runtime.GC() // what is in a sync.Pool, such as a compressor of 1 MiB, goes only at the second collection
 				debug.FreeOSMemory()
 				db.ReleasePages()
 			}
