@@ -96,7 +96,7 @@ func ReadIndex(packed []byte, signed message.Upgrade) (*Index, error) {
 		return nil, fmt.Errorf("read the release's index: %w", err)
 	}
 	if x.Format != indexFormat {
-		return nil, fmt.Errorf("the release's index has format %d, and this hutch reads format %d (upgrade to a release in between first)", x.Format, indexFormat)
+		return nil, fmt.Errorf("the release's index has format %d, and this hutch reads format %d (take a release in between first)", x.Format, indexFormat)
 	}
 	for f, chunks := range x.files() {
 		sound := filepath.IsLocal(f.Path)

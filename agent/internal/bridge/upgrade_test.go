@@ -37,13 +37,13 @@ func newUpgradable(t *testing.T, settings string) upgradable {
 	b.join.Allows = []string{link.AllowUpgrade}
 	b.reboot()
 	u := upgradable{b, relay, upgrade.Store{Home: b.Home}}
-	u.restartAs("1.0")
+	u.restart()
 	return u
 }
 
-func (u upgradable) restartAs(version string) {
+func (u upgradable) restart() {
 	u.fleet.Stop()
-	u.fleet = bridge.Start(context.Background(), u.Parts, version)
+	u.fleet = bridge.Start(context.Background(), u.Parts, "1.0")
 }
 
 // upload gives the hub a release whose kernel has so many bytes, which do not compress.
@@ -134,12 +134,12 @@ func TestAReleaseIsFetchedWithinTheDailyLimitAndOnlyOnce(t *testing.T) {
 		t.Errorf("%d bytes have moved", moved)
 	}
 	check(t, os.WriteFile(u.Home.Config(), nil, 0o600))
-	u.restartAs("1.0")
+	u.restart()
 	u.holdTrial(upgrade.Failed, "it crashed")
 	if moved := u.relay.Down.Load(); moved > size*5/4 {
 		t.Errorf("%d bytes have moved", moved)
 	}
-	u.restartAs("1.0")
+	u.restart()
 	eventually(t, "it goes on", func() bool { return !u.answer(sent).Paused() })
 	u.await(sent, report.Refused, "hutch 2.0 failed its trial, and the node is back on 1.0: it crashed")
 }
@@ -156,7 +156,7 @@ func TestAReleaseThatAloneMissesTheHubIsGivenUp(t *testing.T) {
 	eventually(t, "the release is given up", func() bool {
 		if len(u.fleet.UpgradeDue()) > 0 {
 			u.holdTrial(upgrade.Unreached, "no route")
-			u.restartAs("1.0")
+			u.restart()
 		}
 		return u.answer(sent).State.Final()
 	})
@@ -170,7 +170,7 @@ func TestAnOutageIsNotHeldAgainstARelease(t *testing.T) {
 		u.holdTrial(upgrade.Unreached, "no route")
 		u.relay.Cut()
 		check(t, os.WriteFile(u.Home.Config(), []byte("fleet: {trial: 1s}"), 0o600))
-		u.restartAs("1.0")
+		u.restart()
 		time.Sleep(2 * time.Second) // the outage must outlast the time in which the old version is to reach the hub
 		u.relay.Mend()
 		eventually(t, "the node has judged the trial", func() bool { return u.state().Trial.Phase != upgrade.Unreached })
@@ -180,7 +180,7 @@ func TestAnOutageIsNotHeldAgainstARelease(t *testing.T) {
 		u.Must(os.WriteFile(u.Home.Config(), nil, 0o600))
 	}
 	u.holdTrial(upgrade.Failed, "in the end")
-	u.restartAs("1.0")
+	u.restart()
 	u.await(sent, report.Refused, "in the end")
 }
 
@@ -188,7 +188,7 @@ func TestAReleaseThatIsNoLongerWantedIsRemoved(t *testing.T) {
 	u := newUpgradable(t, "")
 	_, err := u.store.Stage(upgrade.Release{Version: "2.0"}, "a-recalled-command", func(string) error { return nil })
 	check(t, err)
-	u.restartAs("1.0")
+	u.restart()
 	if _, err := os.Stat(u.Home.Path("releases", "2.0")); err == nil {
 		t.Error("it is kept")
 	}
