@@ -37,7 +37,7 @@ demo: all
 	@$(GO) run ./scripts/demo bin/hutch
 
 # The tests that take longest, by repeating a fault many times.
-STRESS := KillAtEachPointOfAWrite|AGuestThatMisbehaves|AFleetUnderFire|AThousandCommands|ACrowdGetsThrough|CheckpointsUnderTraffic|TheGreenhouseRunsItself|UpgradesThatFail
+STRESS := KillAtEachPointOfAWrite|AGuestThatMisbehaves|AFleetUnderFire|AThousandCommands|ACrowdGetsThrough|CheckpointsUnderTraffic|TheGreenhouseRunsItself|ADeploymentBringsItsRelease|UpgradesThatFail
 TEST := $(GO) test -race -count=1 -p 3 -parallel 3 -timeout 20m
 
 # The other architecture is emulated, so that both machine types are tested everywhere. The two longest packages start first.

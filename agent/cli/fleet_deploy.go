@@ -18,6 +18,7 @@ import (
 	"github.com/hutch/hutch/sync/desired"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/operator"
+	"github.com/hutch/hutch/sync/report"
 	"github.com/hutch/hutch/sync/view"
 )
 
@@ -187,9 +188,17 @@ func (f *deployFlags) change(ctx context.Context, c *operator.Client, name strin
 // await shows a deployment once no node is still busy with it. It fails if a node has, or the rollout has stopped.
 func (f *deployFlags) await(ctx context.Context, c *operator.Client, version desired.Statement) error {
 	name, deadline := version.Deployment.Name, time.Now().Add(time.Duration(f.wait))
-	isBusy := func(n view.DeploymentNode) bool { return n.Busy }
+	began := map[string]bool{}
+	anyBusy := func(nodes []view.DeploymentNode) (busy bool) {
+		for _, n := range nodes {
+			began[n.Node] = began[n.Node] || n.Busy
+			onTrial := began[n.Node] && !n.Online && n.State == report.Pending // a release or a config takes a node offline for a time
+			busy = busy || n.Busy || onTrial
+		}
+		return busy
+	}
 	shown, err := c.Deployment(ctx, name)
-	for pause := 100 * time.Millisecond; err == nil && slices.ContainsFunc(shown.Nodes, isBusy) && time.Now().Before(deadline); {
+	for pause := 100 * time.Millisecond; err == nil && anyBusy(shown.Nodes) && time.Now().Before(deadline); {
 		time.Sleep(pause)
 		pause = min(pause+pause/8, 2*time.Second)
 		shown, err = c.Deployment(ctx, name)

@@ -34,7 +34,8 @@ func (p postponed) add(l *Link, c pendingCommand, cause error) {
 		if accepted.In(tx.Tx).Get([]byte(c.Message.ID)) == nil {
 			return nil // it has its final answer by now
 		}
-		return errors.Join(accepted.Put(tx.Tx, c.Message.ID, c), l.answer(tx, l.command(c.opened()), report.Answer{State: report.Accepted, Reason: c.Later.Reason}))
+		answer := report.Answer{State: report.Accepted, Reason: c.Later.Reason}
+		return errors.Join(accepted.Put(tx.Tx, c.Message.ID, c), l.answer(tx, l.command(c.opened()), answer))
 	})
 }
 

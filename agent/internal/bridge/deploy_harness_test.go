@@ -129,16 +129,16 @@ func (s site) label(b *board, labels string) {
 	s.change(func(d *operator.Desired) error { return d.SetLabels(b.view(), labelsOf(labels)) })
 }
 
-func (s site) rollBack(name string) {
+func (s site) rollBack() {
 	s.t.Helper()
 	s.change(func(d *operator.Desired) error {
-		_, err := d.Rollback(s.t.Context(), name)
+		_, err := d.Rollback(s.t.Context(), "shop")
 		return err
 	})
 }
 
-// await waits until a deployment at the hub matches a pattern. It reads "STATE (REASON); NODE STATE VERSION (REASON); ...".
-func (s site) await(name, pattern string) {
+// await waits until the deployment shop at the hub matches a pattern. It reads "STATE (REASON); NODE STATE VERSION (REASON); ...".
+func (s site) await(pattern string) {
 	s.t.Helper()
 	var shown string
 	defer func() {
@@ -146,8 +146,8 @@ func (s site) await(name, pattern string) {
 			s.t.Log("the hub shows:", shown)
 		}
 	}()
-	eventually(s.t, name+" is "+pattern, func() bool {
-		d, err := s.admin.Deployment(s.t.Context(), name)
+	eventually(s.t, "it is "+pattern, func() bool {
+		d, err := s.admin.Deployment(s.t.Context(), "shop")
 		check(s.t, err)
 		shown = fmt.Sprintf("%s (%s)", d.State, d.Reason)
 		for _, n := range d.Nodes {

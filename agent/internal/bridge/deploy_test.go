@@ -48,7 +48,7 @@ func TestOnlyTheAdminsLabelsBringADeployment(t *testing.T) {
 	claimer := s.boardBy(s.invite("claimer", 0, ""), "claimer", "labels: {job: shop}")
 	first := s.boardBy(s.invite("farm", 5, "job=shop"), "farm-1", "")
 	s.deploy(shop)
-	s.await("shop", "converged; farm-1 converged 1")
+	s.await("converged; farm-1 converged 1")
 	first.wantHolds(shopHolds)
 	claimer.wantHolds("")
 	if err := s.desired().CheckClaimed([]operator.Node{claimer.view()}, []string{"job=shop"}); err == nil {
@@ -58,13 +58,13 @@ func TestOnlyTheAdminsLabelsBringADeployment(t *testing.T) {
 	// A reflashed board has its name's labels, and waits for secrets under its new key.
 	first.fleet.Stop()
 	reflashed := s.board("farm-1", "ring=canary")
-	s.await("shop", "waiting; farm-1 waiting 0 "+lacks)
+	s.await("waiting; farm-1 waiting 0 " + lacks)
 	reflashed.wantHolds("")
 	eventually(t, "that is a problem", func() bool { return strings.Contains(fmt.Sprint(reflashed.view().Problems), "lacks the secrets") })
 	if again := s.deploy(shop); again.Deployment.Version != 1 {
 		t.Errorf("the same file made version %d", again.Deployment.Version)
 	}
-	s.await("shop", "converged; farm-1 converged 1")
+	s.await("converged; farm-1 converged 1")
 	reflashed.wantHolds(shopHolds)
 	if got := desired.FormatLabels(reflashed.view().AdminLabels); got != "job=shop,ring=canary" {
 		t.Errorf("its labels are %s", got)
@@ -76,11 +76,11 @@ func TestOnlyTheAdminsLabelsBringADeployment(t *testing.T) {
 	squatter := s.boardBy(s.invite("farm", 5, ""), "farm-1", "")
 	s.label(claimer, "job=shop")
 	s.deploy(shop)
-	s.await("shop", "converged; claimer converged 1")
+	s.await("converged; claimer converged 1")
 	squatter.wantHolds("")
 
 	s.label(claimer, "")
-	s.await("shop", `waiting \(no node has its labels.*\)`)
+	s.await(`waiting \(no node has its labels.*\)`)
 	claimer.wantHolds("")
 }
 
@@ -94,30 +94,30 @@ func TestAVersionReplacesTheOneBeforeAndARemovalPutsBackTheOwners(t *testing.T) 
 		return fmt.Sprintf("%simages: {%s: %[2]s}\n", shop, name)
 	}
 	s.deploy(strings.Replace(withImage("v1"), "[count.yaml]", "[count.yaml, sweep.yaml]", 1))
-	s.await("shop", "converged; pi converged 1")
+	s.await("converged; pi converged 1")
 	b.wantHolds("policy [read: https://a.test/**], TOKEN=one, image v1, schedule count, schedule sweep")
 
 	s.write("token", "two")
 	s.deploy(withImage("v2"))
-	s.await("shop", "converged; pi converged 2")
+	s.await("converged; pi converged 2")
 	b.wantHolds("policy [read: https://a.test/**], TOKEN=two, image v1, image v2, schedule count")
 	if installs := b.Records("count: every"); installs != 1 {
 		t.Errorf("a task that did not change was installed %d times", installs)
 	}
 
-	s.rollBack("shop")
-	s.await("shop", "converged; pi converged 3")
+	s.rollBack()
+	s.await("converged; pi converged 3")
 	b.wantHolds("policy [read: https://a.test/**], TOKEN=one, image v1, image v2, schedule count, schedule sweep")
 	if imports := b.Records("import image v1"); imports != 1 {
 		t.Errorf("going back took %d imports in all", imports)
 	}
 
 	s.deploy(withImage("v3"))
-	s.await("shop", "converged; pi converged 4")
+	s.await("converged; pi converged 4")
 	b.wantHolds("policy [read: https://a.test/**], TOKEN=two, image v1, image v3, schedule count")
 
 	s.change(func(d *operator.Desired) error { return d.Remove(t.Context(), "shop") })
-	s.await("shop", "")
+	s.await("")
 	b.wantHolds(owners)
 }
 
@@ -127,14 +127,14 @@ func TestANodeKeepsTheLastGoodVersion(t *testing.T) {
 	s.write("big.yaml", "{name: big, every: 1h, image: missing, steps: [{run: echo}]}")
 	broken := strings.NewReplacer("a.test/**", "a.test/new/**", "count.yaml", "big.yaml").Replace(shop)
 	s.deploy(broken)
-	s.await("shop", `failed; pi failed 0 \(schedule big: .*missing.*\)`)
+	s.await(`failed; pi failed 0 \(schedule big: .*missing.*\)`)
 	eventually(t, "the first version is undone", func() bool { return b.holds() == "" })
 
 	s.deploy(shop)
-	s.await("shop", "converged; pi converged 2")
+	s.await("converged; pi converged 2")
 	s.write("token", "two")
 	s.deploy(broken)
-	s.await("shop", `failed; pi failed 2 \(schedule big: .*\)`)
+	s.await(`failed; pi failed 2 \(schedule big: .*\)`)
 	eventually(t, "the node is back", func() bool { return b.holds() == shopHolds })
 
 	// Once the cause is gone, the next start is a retry.
@@ -143,7 +143,7 @@ func TestANodeKeepsTheLastGoodVersion(t *testing.T) {
 	})
 	check(t, err)
 	b.reboot()
-	s.await("shop", "converged; pi converged 3")
+	s.await("converged; pi converged 3")
 	b.wantHolds("policy [read: https://a.test/new/**], TOKEN=two, image missing, schedule big")
 }
 
@@ -151,9 +151,10 @@ func TestWhatADeploymentSetsIsItsAlone(t *testing.T) {
 	s := newShop(t)
 	b := s.board("pi", "job=shop")
 	s.deploy(shop)
-	s.await("shop", "converged; pi converged 1")
+	s.await("converged; pi converged 1")
 	for _, selected := range []string{"{}", "{job: shop, site: north}"} {
-		if _, err := s.tryDeploy("{name: other, config: {policy: []}, select: " + selected + "}"); !strings.Contains(fmt.Sprint(err), "both set config policy") {
+		_, err := s.tryDeploy("{name: other, config: {policy: []}, select: " + selected + "}")
+		if !strings.Contains(fmt.Sprint(err), "both set config policy") {
 			t.Errorf("for %s: %v", selected, err)
 		}
 	}
@@ -179,7 +180,7 @@ func TestWhatADeploymentSetsIsItsAlone(t *testing.T) {
 	})
 	s.label(both, "job=shop")
 	s.deploy(shop)
-	s.await("shop", "converged; pi converged 1")
+	s.await("converged; pi converged 1")
 	both.wantHolds(shopHolds)
 }
 
@@ -189,7 +190,7 @@ func TestAHubCanNeitherForgeNorRollBack(t *testing.T) {
 	old := s.deploy(shop)
 	s.deploy(strings.Replace(shop, "a.test/**", "a.test/less/**", 1))
 	s.deploy(strings.Replace(shop, "a.test/**", "a.test/least/**", 1))
-	s.await("shop", "converged; pi converged 3")
+	s.await("converged; pi converged 3")
 	want := b.holds()
 
 	forged := old
@@ -198,7 +199,7 @@ func TestAHubCanNeitherForgeNorRollBack(t *testing.T) {
 	signed, err := message.NewSigner(message.Admin).Sign(message.Message{Fleet: s.admin.Fleet(), To: message.Anyone, Kind: message.KindDesired}, forged, nil)
 	check(t, err)
 	b.reboot()
-	s.await("shop", "converged; pi converged 3")
+	s.await("converged; pi converged 3")
 	b.ask()
 	b.forge(old.Signed, string(signed))
 	b.wantHolds(want)
@@ -215,15 +216,15 @@ func TestARolloutWaitsForItsFirstNodesAndStopsWhenTheyFail(t *testing.T) {
 	s := newShop(t)
 	rest := s.board("rest", "job=shop")
 	s.deploy(shop + canaries)
-	s.await("shop", `rolling-out \(none of its nodes has ring=canary.*\); rest waiting 0 \(held back by the rollout\)`)
+	s.await(`rolling-out \(none of its nodes has ring=canary.*\); rest waiting 0 \(held back by the rollout\)`)
 	canary := s.board("canary", "job=shop ring=canary")
 	s.deploy(shop + canaries)
-	s.await("shop", "converged; canary converged 1; rest converged 1")
+	s.await("converged; canary converged 1; rest converged 1")
 
 	s.task("count", "exit 3")
 	s.deploy(shop + canaries)
 	const stopped = `stopped \(canary: schedule count fails.*\); canary converged 2 \(.*\)`
-	s.await("shop", stopped+`; rest waiting 1 \(held back by the rollout\)`)
+	s.await(stopped + `; rest waiting 1 \(held back by the rollout\)`)
 	s.restartHub()
 	late := s.board("late", "job=shop")
 	s.change(func(d *operator.Desired) error {
@@ -233,21 +234,21 @@ func TestARolloutWaitsForItsFirstNodesAndStopsWhenTheyFail(t *testing.T) {
 		}})
 		return err
 	})
-	s.await("shop", stopped+`; late waiting 1 \(held back by the rollout\); rest waiting 1 \(held back by the rollout\)`)
+	s.await(stopped + `; late waiting 1 \(held back by the rollout\); rest waiting 1 \(held back by the rollout\)`)
 
 	// The same file starts the rollout again, and only a good run can end that.
 	s.deploy(shop + canaries)
-	s.await("shop", `rolling-out \(waits for canary\); canary converged 2; .*`)
+	s.await(`rolling-out \(waits for canary\); canary converged 2; .*`)
 	canary.await(canary.send(message.KindRunSchedule, message.Target{Schedule: "count"}), report.Done, "")
-	s.await("shop", stopped+`; late waiting 1 .*; rest waiting 1 .*`)
+	s.await(stopped + `; late waiting 1 .*; rest waiting 1 .*`)
 
 	// The errors of the version before do not count against the next.
 	s.task("count", "echo mended")
 	canary.fleet.Stop()
 	s.deploy(shop + canaries)
-	s.await("shop", `rolling-out \(waits for canary\).*; rest waiting 1 \(held back by the rollout\)`)
+	s.await(`rolling-out \(waits for canary\).*; rest waiting 1 \(held back by the rollout\)`)
 	canary.boot()
-	s.await("shop", "converged; canary converged 3; late converged 3; rest converged 3")
+	s.await("converged; canary converged 3; late converged 3; rest converged 3")
 	for b, fails := range map[*board]bool{canary: true, rest: false, late: false} {
 		if count, err := b.Schedules.Get("count"); err != nil || count.Failures > 0 != fails {
 			t.Errorf("%s had %d failed runs (%v)", b.name, count.Failures, err)
@@ -263,43 +264,43 @@ func TestAWithdrawnTokenBringsSecretsOnlyToNodesThatTheAdminKnows(t *testing.T) 
 	unseen := s.boardBy(token, "farm-unseen", "") // the admin cannot tell it from one that the hub makes up later
 	check(t, s.admin.Withdraw(t.Context(), []string{"farm"}, nil))
 	s.deploy(shop)
-	s.await("shop", "waiting; farm-seen converged 1; farm-unseen waiting 0 "+lacks)
+	s.await("waiting; farm-seen converged 1; farm-unseen waiting 0 " + lacks)
 	if err := s.desired().Withheld(nil); !strings.Contains(fmt.Sprint(err), "no secrets go to farm-unseen,") {
 		t.Errorf("the admin is told: %v", err)
 	}
 	s.label(unseen, "job=shop")
 	s.deploy(shop)
-	s.await("shop", "converged; farm-seen converged 1; farm-unseen converged 1")
+	s.await("converged; farm-seen converged 1; farm-unseen converged 1")
 }
 
 func TestOnlyALaterDeployEndsTheGuardOfARestore(t *testing.T) {
 	s := newShop(t)
 	b := s.board("pi", "job=shop")
 	s.deploy(shop)
-	s.await("shop", "converged; pi converged 1")
+	s.await("converged; pi converged 1")
 	b.fleet.Stop()
 	s.task("count", "echo changed")
 	s.deploy(shop)
 	_, err := b.Schedules.MarkRestored()
 	check(t, err)
 	b.boot()
-	s.await("shop", `waiting; pi waiting 1 \(since a restore.*\)`)
+	s.await(`waiting; pi waiting 1 \(since a restore.*\)`)
 	s.deploy(shop)
-	s.await("shop", "converged; pi converged 2")
+	s.await("converged; pi converged 2")
 }
 
 func TestDeploymentsOutlastARotation(t *testing.T) {
 	s := newShop(t)
 	first := s.board("pi", "job=shop")
 	old := s.deploy(shop)
-	s.await("shop", "converged; pi converged 1")
+	s.await("converged; pi converged 1")
 	check(t, s.admin.RotateAdmin(t.Context()))
 	s.desired()
 	first.fleet.Stop()
 	reflashed := s.board("pi", "")
-	s.await("shop", "waiting; pi waiting 0 "+lacks)
+	s.await("waiting; pi waiting 0 " + lacks)
 	s.deploy(shop)
-	s.await("shop", "converged; pi converged 1")
+	s.await("converged; pi converged 1")
 	reflashed.wantHolds(shopHolds)
 	reflashed.forge(old.Signed)
 }
@@ -313,14 +314,14 @@ func TestTheAdminRefillsAHubThatHasLostItsDeployments(t *testing.T) {
 	check(t, err)
 	s.startHub()
 	s.deploy(shop)
-	s.await("shop", "converged; pi converged 1")
+	s.await("converged; pi converged 1")
 	s.stopHub()
 	check(t, os.WriteFile(database, before, 0o600))
 	s.startHub()
-	s.await("shop", "")
+	s.await("")
 	b.wantHolds(shopHolds)
 	s.desired()
-	s.await("shop", "converged; pi converged 1")
+	s.await("converged; pi converged 1")
 }
 
 func TestAnOutageDoesNotUndoAConfig(t *testing.T) {
@@ -333,7 +334,8 @@ func TestAnOutageDoesNotUndoAConfig(t *testing.T) {
 	// Each config goes straight to the broker, as if the hub had gone down just after sending it.
 	during := func(version int64, config string) view.Command {
 		s.stopHub()
-		m := message.Message{Fleet: s.admin.Fleet(), To: b.fleet.Status().Address, Kind: message.KindApply, ID: message.NewID(), Expires: time.Now().Unix() + 3600}
+		m := message.Message{Fleet: s.admin.Fleet(), To: b.fleet.Status().Address, Kind: message.KindApply, ID: message.NewID()}
+		m.Expires = time.Now().Unix() + 3600
 		signed, err := s.admin.Signer.Sign(m, message.Apply{Version: version, Config: config}, nil)
 		conn, dialErr := mqtt.Dial(t.Context(), s.admin.Broker, mqtt.Client{ID: message.NewID()})
 		check(t, errors.Join(err, dialErr))

@@ -71,11 +71,22 @@ func (stored *record) yieldsTo(by taskstore.Principal) bool {
 	return by.Admin || by.UID == stored.OwnerUID
 }
 
+// readLastState goes by the same commit as the schedule's counts. The task in memory changes only after its commit, so it can be behind them.
+func (stored *record) readLastState(tx *bolt.Tx) {
+	var run struct{ State api.State }
+	if store.Tasks.Get(tx, stored.LastRun, &run) == nil {
+		stored.LastState = run.State
+	}
+}
+
 func (s *Scheduler) all() (all []record, err error) {
 	err = s.DB.View(func(tx *bolt.Tx) error {
 		return schedules.In(tx).ForEach(func(_, encoded []byte) error {
-			all = append(all, record{})
-			return json.Unmarshal(encoded, &all[len(all)-1])
+			var stored record
+			err := json.Unmarshal(encoded, &stored)
+			stored.readLastState(tx)
+			all = append(all, stored)
+			return err
 		})
 	})
 	return all, err
@@ -99,7 +110,11 @@ func (s *Scheduler) List(sees taskstore.Viewer) ([]api.Schedule, error) {
 // Get returns one schedule, as List shows it.
 func (s *Scheduler) Get(name string) (api.Schedule, error) {
 	var stored record
-	if err := s.DB.View(func(tx *bolt.Tx) error { return schedules.Get(tx, name, &stored) }); err != nil {
+	if err := s.DB.View(func(tx *bolt.Tx) error {
+		err := schedules.Get(tx, name, &stored)
+		stored.readLastState(tx)
+		return err
+	}); err != nil {
 		return api.Schedule{}, err
 	}
 	return s.current(stored.Schedule), nil
@@ -117,9 +132,6 @@ func (s *Scheduler) current(stored api.Schedule) api.Schedule {
 	stored.NextIn, stored.Problem = units.Duration(max(left, 0).Round(time.Second)), s.troubleText(stored.Name)
 	if stored.At != "" && stored.Timezone == "" {
 		stored.Timezone = cron.LocalZone()
-	}
-	if h, err := s.Tasks.Get(stored.LastRun); err == nil {
-		stored.LastState = h.Snapshot().State
 	}
 	return stored
 }

@@ -191,3 +191,13 @@ func TestAfterARestoreOnlyWhatIsStartedAnewWritesUnasked(t *testing.T) {
 	n.Finish(again)
 	needsAPerson("a run of the schedule that was installed again", nextRun(), false)
 }
+
+func TestASchedulesStateIsNeverBehindItsCounts(t *testing.T) {
+	n := nodetest.New(t, "")
+	run := n.Tasks.Live(n.AddWatch())
+	n.Must(run.UpdateWith(audit.Record{Kind: audit.Task}, func(r *taskstore.Record) { r.State, r.ExitCode = api.Failed, new(1) }, n.Schedules.CountEnd))
+	run.Adjust(func(r *taskstore.Record) { r.State = api.Running }) // as it is for a moment after that commit
+	if shown, _ := n.Schedules.Get("watch"); shown.Failures != 1 || shown.LastState != api.Failed {
+		t.Errorf("it has %d failures, and its run is %s", shown.Failures, shown.LastState)
+	}
+}
