@@ -21,6 +21,7 @@ func folder(t *testing.T) string {
 	for name, content := range map[string]string{
 		"task.yaml":  "name: look\nevery: 1h\ninputs: [look.sh]\ngrants: [{source: camera}]\nsteps: [{run: sh look.sh}]",
 		"once.yaml":  "name: once\nsteps: [{run: echo}]",
+		"on.yaml":    "{name: door, on: c, steps: [run: date]}",
 		"typo.yaml":  "name: typo\nevery: 1h\nstepps: []",
 		"look.sh":    "echo",
 		"a.onnx":     "weights",
@@ -86,6 +87,7 @@ func TestEachFaultHasItsLine(t *testing.T) {
 		head + "tasks: [typo.yaml]":                                         "d.yaml:3: .*typo.yaml:3: unknown key",
 		head + "config: {policy: []}\ntasks: task.yaml":                     "d.yaml:4: task.yaml: the policy .* does not allow",
 		head + "config: {sources: {}}\ntasks: task.yaml":                    "d.yaml:4: task.yaml: .*no source camera",
+		head + "config: {sources: {c: {command: x}}}\ntasks: on.yaml":       "d.yaml:4: on.yaml: on: source c is a command",
 		head + "config: {labels: {a: " + strings.Repeat("x", 80<<10) + "}}": "d.yaml:1: .*the most is 70",
 		head + "hutch: a.onnx":                                              "d.yaml:3: read the release",
 		head + "tasks: task.yaml\nrollout: {soak: 1h}":                      "d.yaml:4: rollout needs",
