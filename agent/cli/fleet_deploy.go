@@ -80,6 +80,7 @@ func (f *deployFlags) deploy(ctx context.Context, c *operator.Client, path strin
 	if d, err = c.Desired(ctx); err != nil { // the uploads may have taken long
 		return err
 	}
+	before, _ := d.InForce(draft.Name)
 	version, isNew, err := d.Deploy(ctx, draft)
 	if err != nil {
 		return err
@@ -87,10 +88,13 @@ func (f *deployFlags) deploy(ctx context.Context, c *operator.Client, path strin
 	if err := d.Publish(ctx); err != nil {
 		return err
 	}
-	if isNew {
-		say("this is version %d of %s", version.Deployment.Version, draft.Name)
-	} else {
-		say("%s is unchanged, at version %d", draft.Name, version.Deployment.Version)
+	switch number := version.Deployment.Version; {
+	case isNew:
+		say("this is version %d of %s", number, draft.Name)
+	case version.Serial != before.Serial:
+		say("version %d of %s goes out again", number, draft.Name)
+	default:
+		say("%s is unchanged, at version %d", draft.Name, number)
 	}
 	if err := d.Withheld(draft.Select); err != nil && draft.Values != nil {
 		say("%v", err)

@@ -12,6 +12,7 @@ import (
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/retry"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/yamlfile"
 	"github.com/hutch/hutch/sync/desired"
@@ -97,7 +98,7 @@ func (h *host) tryConfig(ctx context.Context, c link.Command, change configChang
 	}
 	var unanswered error
 	if slices.Equal(brokers, h.Settings().Broker.URLs) {
-		_ = h.prove(ctx, min(timeout, shortTrial)) // the way to the hub is as it was, so silence is an outage
+		retry.Sleep(ctx, shortTrial)
 	} else {
 		unanswered = h.prove(ctx, timeout)
 	}

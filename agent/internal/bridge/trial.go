@@ -59,7 +59,7 @@ func (t trial) subject() string {
 }
 
 // shortTrial is for a change that cannot have cut the node off, and is only watched for a crash.
-const shortTrial = units.Duration(10 * time.Second)
+const shortTrial = 500 * time.Millisecond
 
 // prove connects anew, and returns nil once the hub has answered.
 func (h *host) prove(ctx context.Context, timeout units.Duration) error {
