@@ -66,11 +66,10 @@ func (d *Desired) noteEnrolment(tx *bolt.Tx, a applicant) error {
 	if len(a.invite.Labels) == 0 {
 		return nil
 	}
-	st, err := desired.Read(a.Signed, d.keys.Founder())
-	if err != nil {
-		return nil // it is too long to pass on, so the node's labels end with it
+	if st, err := desired.Read(a.Signed, d.keys.Founder()); err == nil {
+		return d.store(tx, st)
 	}
-	return d.store(tx, st)
+	return nil // it is too long to pass on, so the node's labels end with it
 }
 
 // Snapshot is not to be changed.

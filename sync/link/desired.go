@@ -122,20 +122,19 @@ func (d *Desired) Labels() map[string]string {
 	return d.set.Labels(d.self)
 }
 
-// Report is the node's progress, with the statements that the hub need not send.
-func (d *Desired) Report(progress []report.Progress) *report.Desired {
+// addHeld adds, to the node's progress, the statements that the hub need not send.
+func (d *Desired) addHeld(r *report.Desired) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var versions []desired.Statement
-	var unused []string
 	for _, name := range d.set.Names() {
 		latest, _ := d.set.Latest(name)
-		inUse := slices.ContainsFunc(progress, func(p report.Progress) bool { return p.Name == name })
+		inUse := slices.ContainsFunc(r.Deployments, func(p report.Progress) bool { return p.Name == name })
 		if !inUse && latest.Deployment.Removed {
 			continue
 		}
 		if versions = append(versions, latest); !inUse {
-			unused = append(unused, name)
+			r.Unused = append(r.Unused, name)
 		}
 	}
 	have := slices.Clone(d.ignored)
@@ -143,7 +142,7 @@ func (d *Desired) Report(progress []report.Progress) *report.Desired {
 		have = append(have, st.ID)
 	}
 	slices.Sort(have)
-	return &report.Desired{Have: slices.Compact(have), Deployments: progress, Unused: unused}
+	r.Have = slices.Compact(have)
 }
 
 // CanOpen reports whether the node has the private half of an age key.

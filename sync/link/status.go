@@ -48,6 +48,9 @@ func (s *session) keepStatus() {
 
 func (s *session) nodeStatus() report.Status {
 	status := s.host.Status()
+	if status.Desired != nil {
+		s.Desired.addHeld(status.Desired)
+	}
 	if paused := pausedPush(s.Link); paused != "" {
 		status.Problems = append(status.Problems, paused)
 	}

@@ -79,7 +79,7 @@ func (h *host) Status() report.Status {
 	}
 	h.problems.note(status.Problems)
 	progress := h.converger.Progress()
-	status.Desired, status.Problems = h.link.Desired.Report(progress), append(status.Problems, converge.Problems(progress)...)
+	status.Desired, status.Problems = &report.Desired{Deployments: progress}, append(status.Problems, converge.Problems(progress)...)
 	return status
 }
 
