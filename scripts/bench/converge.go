@@ -46,6 +46,7 @@ func (b *bench) converge(f *rig.Fleet) {
 
 		name = fmt.Sprint("deployed-", i)
 		n, token := f.Node(name), f.Run("hub", "invite", name, "--label", "job=greenhouse")
+		n.Configure("")
 		n.Start()
 		ours = append(ours, timed(func() {
 			n.Run("join", token, "--allow", "apply")
