@@ -9,7 +9,7 @@ import (
 // Role is what an operator's key may do.
 type Role string
 
-// The roles. Only the admin's key has RoleAdmin.
+// The roles. Only the admin's key has RoleAdmin, which includes RoleDiagnose.
 const (
 	RoleDispatch Role = "dispatch"
 	RoleApprove  Role = "approve"
@@ -43,6 +43,7 @@ func (o Operator) May(kind Kind) error {
 	case o.Browser && !slices.Contains([]Kind{KindDecide, KindCancel, KindRewind}, kind):
 		return fmt.Errorf("%s is a browser's key, which cannot %s (use the command line)", o.Name, kind)
 	case kind == KindRecall && len(o.Roles) > 0: // MayCancel judges it, by the command that it names
+	case kind.Role() == RoleDiagnose && slices.Contains(o.Roles, RoleAdmin):
 	case !slices.Contains(o.Roles, kind.Role()):
 		return fmt.Errorf("%s lacks the role %s (see hutch fleet keys)", o.Name, kind.Role())
 	}

@@ -76,7 +76,7 @@ func (t Trust) IsAdmin(by Admins) bool { return by.Admin.Equal(t.Admins.Admin) }
 func (t Trust) Roster() Roster {
 	r := t.roster.body
 	r.HubKey = t.hub().body
-	r.Operators = append([]Operator{{Name: Admin, Key: t.Admins.Admin, Roles: []Role{RoleAdmin, RoleDispatch, RoleApprove, RoleDiagnose}}}, r.Operators...)
+	r.Operators = append([]Operator{{Name: Admin, Key: t.Admins.Admin, Roles: []Role{RoleAdmin, RoleDispatch, RoleApprove}}}, r.Operators...)
 	return r
 }
 
