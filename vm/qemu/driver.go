@@ -19,6 +19,7 @@ type Driver struct {
 	arch, assets, dir string
 	confinement       func() (jail.Method, error)
 
+	kvmPath                 string        // kvmDevice, except in tests
 	probeSleep, wakeTimeout time.Duration // how long a restored probe sleeps, and may take to wake
 	recheckAfter            time.Duration // how long a standby may wait before its template is read again
 
@@ -42,6 +43,7 @@ func New(arch, assets, dir string) (*Driver, error) {
 	}
 	return &Driver{
 		arch: arch, assets: assets, dir: dir, confinement: sync.OnceValues(jail.Choose), probeSleep: 100 * time.Millisecond, wakeTimeout: time.Minute,
+		kvmPath: kvmDevice,
 		probing: make(driverutil.Lock, 1), booting: make(driverutil.Lock, 1), recheckAfter: time.Minute,
 	}, nil
 }

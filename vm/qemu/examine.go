@@ -22,6 +22,7 @@ type Examination struct {
 
 	Accel vm.Accel // what tasks run on; empty if they cannot
 	KVM   error    // may match fs.ErrNotExist or fs.ErrPermission; also nil if emulation was asked for
+	Probe error    // why KVM could not be tried, such as a full disk; no task starts until it can
 
 	Boot    error
 	Restore error // if set, each task gets a cold boot
@@ -45,9 +46,9 @@ func (d *Driver) Examine(ctx context.Context, wish vm.Accel) (e Examination) {
 	}
 	e.Accel = vm.Emulated
 	if wish != vm.Emulated {
-		if e.KVM = d.examineKVM(ctx, tools, wish); e.KVM == nil {
+		if e.KVM, e.Probe = d.examineKVM(ctx, tools, wish); e.KVM == nil && e.Probe == nil {
 			e.Accel = vm.KVM
-		} else if wish == vm.KVM {
+		} else if wish == vm.KVM || e.Probe != nil {
 			e.Accel = ""
 			return e
 		}
@@ -67,13 +68,13 @@ func (d *Driver) Examine(ctx context.Context, wish vm.Accel) (e Examination) {
 	return e
 }
 
-func (d *Driver) examineKVM(ctx context.Context, tools *tools, wish vm.Accel) error {
+func (d *Driver) examineKVM(ctx context.Context, tools *tools, wish vm.Accel) (fault, notTried error) {
 	if deviceErr := d.checkKVMDevice(); deviceErr != nil {
-		return deviceErr
+		return deviceErr, nil
 	}
 	failure, err := d.tryKVM(ctx, tools, wish, true)
-	if err == nil && failure != "" {
-		err = errors.New(failure)
+	if err != nil || failure == "" {
+		return nil, err
 	}
-	return err
+	return errors.New(failure), nil
 }

@@ -71,7 +71,7 @@ func (d *Driver) checkKVMDevice() error {
 	if d.arch != runtime.GOARCH {
 		return fmt.Errorf("the guest is %s and the host is not", d.arch)
 	}
-	device, err := os.OpenFile(kvmDevice, os.O_RDWR, 0)
+	device, err := os.OpenFile(d.kvmPath, os.O_RDWR, 0)
 	switch {
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("%w (add the user to the kvm group)", err)

@@ -2,9 +2,11 @@ package qemu
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -64,6 +66,17 @@ func TestExamineNamesWhatIsMissing(t *testing.T) {
 		if found := pretend(t, "7.2.0", assets...).Examine(t.Context(), vm.Emulated); found.Guest == nil || found.QEMU != nil {
 			t.Errorf("with only %v: %+v", assets, found)
 		}
+	}
+}
+
+func TestExamineDoesNotBlameKVMForTheDisk(t *testing.T) {
+	d := pretend(t, "7.2.0", "hutch-guest", "kernel", "modules/01-erofs.ko")
+	d.arch, d.kvmPath = runtime.GOARCH, os.DevNull
+	must(t, os.Link(d.assets+"/qemu-system-x86_64", d.assets+"/qemu-system-aarch64"))
+	_, err := d.findTools()
+	must(t, errors.Join(err, os.RemoveAll(d.dir)))
+	if found := d.Examine(t.Context(), "auto"); found.KVM != nil || !errors.Is(found.Probe, os.ErrNotExist) || found.Accel != "" {
+		t.Errorf("with no place for the probe's files: %+v", found)
 	}
 }
 

@@ -90,6 +90,7 @@ func TestVMFindingsStopAtTheRootCause(t *testing.T) {
 		tools + "warning kvm-off, ok restore-ok":            {Accel: vm.Emulated},
 		tools + "warning kvm-missing, ok restore-ok":        {Accel: vm.Emulated, KVM: fs.ErrNotExist},
 		tools + "warning kvm-broken, ok restore-ok":         {Accel: vm.Emulated, KVM: fault},
+		tools + "failure kvm-untested":                      {Probe: fault},
 		tools + "failure kvm-denied":                        {KVM: fs.ErrPermission},
 		tools + "ok kvm-ok, failure restore-no-boot":        {Accel: vm.KVM, Boot: fault},
 		tools + "ok kvm-ok, warning restore-broken":         {Accel: vm.KVM, Restore: fault},

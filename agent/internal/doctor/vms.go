@@ -49,6 +49,9 @@ func checkKVM(e qemu.Examination) Finding {
 	switch {
 	case e.Accel == vm.KVM:
 		return found(OK, "kvm-ok", "a guest has booted on KVM")
+	case e.Probe != nil:
+		return found(Failure, "kvm-untested", "no VM can start, since KVM could not be tried: %v", e.Probe).
+			remedy("Mend what the message names: a test VM needs 256 MiB of space in the state folder. KVM itself may be fine.")
 	case e.KVM == nil:
 		return found(Warning, "kvm-off", "%s: vm.accel is tcg", effect).
 			remedy("To try KVM, set vm: {accel: auto} in hutch.yaml.")
