@@ -74,7 +74,7 @@ func TestResultsReachAFollowerOfTheFleetsEvents(t *testing.T) {
 	equal(t, "the first event comes again", strings.Contains(later, first.Task.ID), false)
 	contains(t, f.ok("fleet", "events"), "joined", "online", "failed with exit code 3")
 	equal(t, "what comes after now", f.ok("fleet", "events", "--kind", "task", "--after", "now"), "")
-	f.fails(1, []string{"fleet", "events", "-f", "--after", "2-00000000"}, "from before a restore", "go on after 0")
+	f.fails(1, []string{"fleet", "events", "-f", "--after", "2-000000000000"}, "from before a restore", "go on after 0")
 	f.fails(1, []string{"fleet", "events", "--after", ""}, "--after is empty")
 }
 

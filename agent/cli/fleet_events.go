@@ -42,7 +42,7 @@ func fleetEventsCommand() *cobra.Command {
 }
 
 func printEvent(e api.NodeEvent, _ json.RawMessage) error {
-	line := fmt.Sprintf("%s  %-13s  %-8s  %s  %s", e.Time.Local().Format(time.DateTime), e.Cursor, e.Kind, cmp.Or(e.Node, "-"), e.Detail())
+	line := fmt.Sprintf("%s  %-17s  %-8s  %s  %s", e.Time.Local().Format(time.DateTime), e.Cursor, e.Kind, cmp.Or(e.Node, "-"), e.Detail())
 	_, err := fmt.Println(text.Line(strings.TrimSpace(line)))
 	return err
 }

@@ -1,6 +1,7 @@
 // Package eventlog keeps events in order, in the database of a hub or a node. An event is added in the transaction that stores its cause.
 //
 // A cursor is an event's number and a random tag. So a cursor from another history, as after a restore, is never taken for one of this log's.
+// The tag's first half names the history: it stays the same from one event to the next, until there is a marker of a gap.
 package eventlog
 
 import (
@@ -31,14 +32,13 @@ const Start = "0"
 
 const (
 	stateKey = "events"
-	tagSize  = 4
+	tagSize  = 6
 )
 
 // state is kept in store.Meta.
 type state struct {
-	Dropped   string `json:"dropped,omitempty"`    // the cursor of the last event that was removed
-	BeforeGap string `json:"before_gap,omitempty"` // the cursor before the latest marker of a gap
-	Bytes     int64  `json:"bytes"`
+	Dropped string `json:"dropped,omitempty"` // the cursor of the last event that was removed
+	Bytes   int64  `json:"bytes"`
 }
 
 func stateOf(tx *bolt.Tx) (s state) {
@@ -64,6 +64,14 @@ func keyOf(cursor string) ([]byte, error) {
 }
 
 func cursorOf(key []byte) string { return fmt.Sprintf("%d-%x", binary.BigEndian.Uint64(key), key[8:]) }
+
+// historyOf is empty for Start, which is in every history.
+func historyOf(cursor string) string {
+	if key, _ := keyOf(cursor); len(key) > 8 {
+		return string(key[8 : 8+tagSize/2])
+	}
+	return ""
+}
 
 // Number is how many events there have been up to a cursor.
 func Number(cursor string) uint64 {
@@ -93,14 +101,14 @@ func Add(tx *bolt.Tx, e api.NodeEvent) (size int64, _ error) {
 	s, end := stateOf(tx), End(tx)
 	tag := make([]byte, tagSize)
 	_, _ = rand.Read(tag)
+	if e.Kind != api.EventGap {
+		copy(tag, historyOf(end))
+	}
 	key := append(store.Key(Number(end)+1), tag...)
 	e.Cursor, e.Time = cursorOf(key), time.Now().UTC()
 	encoded, err := json.Marshal(e)
 	if err != nil {
 		return 0, err
-	}
-	if e.Kind == api.EventGap {
-		s.BeforeGap = end
 	}
 	s.Bytes += int64(len(encoded))
 	Bucket.In(tx).FillPercent = 1 // only ever appended to
@@ -133,6 +141,8 @@ func DropOldest(tx *bolt.Tx, goes func(e api.NodeEvent, size int64) bool) error 
 type GapError struct {
 	Why    string
 	Resume string // the cursor that loses least
+	// Removed says that the cursor is this log's, and that only the oldest events, up to Resume, are gone.
+	Removed bool
 }
 
 func (e *GapError) Error() string { return e.Why }
@@ -142,14 +152,26 @@ func check(tx *bolt.Tx, cursor string, key []byte) error {
 	switch number := Number(cursor); {
 	case cursor == s.Dropped, Bucket.In(tx).Get(key) != nil:
 		return nil
-	case number < Number(s.Dropped):
-		return &GapError{fmt.Sprintf("events after %s have been removed, %d in all", cursor, Number(s.Dropped)-number), s.Dropped}
+	case number < Number(s.Dropped) && (cursor == Start || historyOf(cursor) == historyOf(s.Dropped)):
+		return &GapError{fmt.Sprintf("events after %s have been removed, %d in all", cursor, Number(s.Dropped)-number), s.Dropped, true}
 	}
-	resume := s.Dropped
-	if at := Number(s.BeforeGap); at > Number(s.Dropped) && at < Number(cursor) {
-		resume = s.BeforeGap
+	why := fmt.Sprintf("the cursor %s is from before a restore or a rebuild, or from another log, so events may be missing", cursor)
+	return &GapError{why, cmp.Or(partingOf(tx, cursor), s.Dropped), false}
+}
+
+// partingOf returns the last event that the log shares with a lost cursor's history, if a marker of a gap shows where that is.
+func partingOf(tx *bolt.Tx, lost string) string {
+	rows, history, shared := Bucket.In(tx).Cursor(), historyOf(lost), ""
+	for key, _ := rows.First(); key != nil; key, _ = rows.Next() {
+		if cursor := cursorOf(key); historyOf(cursor) != history {
+			if shared != "" {
+				return shared
+			}
+		} else if shared = cursor; Number(cursor) >= Number(lost) {
+			break
+		}
 	}
-	return &GapError{fmt.Sprintf("the cursor %s is from before a restore or a rebuild, or from another log, so events may be missing", cursor), resume}
+	return ""
 }
 
 // Read returns some of the events after a cursor, oldest first, or none at the log's end.

@@ -17,6 +17,7 @@ import (
 	"github.com/hutch/hutch/internal/eventlog"
 	"github.com/hutch/hutch/internal/httpapi"
 	"github.com/hutch/hutch/internal/notify"
+	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/sync/report"
 	"github.com/hutch/hutch/sync/view"
@@ -106,12 +107,13 @@ func markRestore(tx *bolt.Tx) error {
 
 // dropOldEvents removes some that were stored before a time.
 func dropOldEvents(tx *bolt.Tx, before time.Time) (more bool, err error) {
-	count := 0
+	count, previous := 0, eventlog.Oldest(tx)
 	dropErr := eventlog.DropOldest(tx, func(e api.NodeEvent, size int64) bool {
 		if count == maxPage || !e.Time.Before(before) {
 			return false
 		}
-		count++
+		err = errors.Join(err, noteDropped(tx, e, previous))
+		count, previous = count+1, e.Cursor
 		if cost, urgent := eventCost(e, size); cost > 0 {
 			err = errors.Join(err, charge(tx, e.Address, -cost, urgent))
 		} else if slices.Contains([]string{api.EventOnline, api.EventOffline, api.EventProblems}, e.Kind) {
@@ -122,6 +124,23 @@ func dropOldEvents(tx *bolt.Tx, before time.Time) (more bool, err error) {
 	return count > 0, errors.Join(err, dropErr)
 }
 
+// lastDropped has, by address and kind, a stub of the latest event that has been removed. It shows whether a filter has missed any.
+const lastDropped store.Bucket = "last-dropped-events"
+
+func noteDropped(tx *bolt.Tx, e api.NodeEvent, previous string) (err error) {
+	kinds := []string{cmp.Or(e.Kind, api.EventGap)} // one that is damaged may have been of any kind
+	if e.Task != nil && e.Task.State == api.Failed {
+		kinds = append(kinds, api.EventFailure)
+	}
+	if eventlog.Number(e.Cursor) != eventlog.Number(previous)+1 { // and so may those that a repair has lost
+		kinds = append(kinds, api.EventGap)
+	}
+	for _, kind := range kinds {
+		err = errors.Join(err, lastDropped.Put(tx, e.Address+"\n"+kind, api.NodeEvent{Cursor: e.Cursor, Kind: kind, Node: e.Node, Address: e.Address}))
+	}
+	return err
+}
+
 // EventFilter picks events. An empty field matches all.
 type EventFilter struct {
 	After string // a cursor; without it, from the oldest that the hub has
@@ -129,9 +148,31 @@ type EventFilter struct {
 	Kinds []string
 }
 
-func (f EventFilter) matches(e *api.NodeEvent) bool {
+func (f *EventFilter) matches(e *api.NodeEvent) bool {
 	ofNode := f.Node == "" || f.Node == e.Node || f.Node == e.Address || e.Kind == api.EventGap
 	return ofNode && (len(f.Kinds) == 0 || e.IsOf(f.Kinds))
+}
+
+// missesDropped reports whether an event that matches has been removed since the cursor.
+func (f *EventFilter) missesDropped(tx *bolt.Tx) bool {
+	for _, encoded := range withPrefix(tx, lastDropped, "") {
+		var e api.NodeEvent
+		if !decodes(encoded, &e) || f.matches(&e) && eventlog.Number(e.Cursor) > eventlog.Number(f.After) {
+			return true
+		}
+	}
+	return false
+}
+
+// next returns some events, whether they match or not. It passes over those that have been removed, if none of them matched.
+func (f *EventFilter) next(tx *bolt.Tx) ([]api.NodeEvent, error) {
+	f.After = cmp.Or(f.After, eventlog.Oldest(tx))
+	events, err := eventlog.Read(tx, f.After)
+	if gap, ok := errors.AsType[*eventlog.GapError](err); ok && gap.Removed && !f.missesDropped(tx) {
+		f.After = gap.Resume
+		return eventlog.Read(tx, f.After)
+	}
+	return events, err
 }
 
 // Read gives emit the events that match, some at a time, and at least once. With follow it goes on until ctx ends.
@@ -150,8 +191,7 @@ func (es *Events) Read(ctx context.Context, f EventFilter, follow bool, emit fun
 		committed := es.db.committed.Next()
 		var events []api.NodeEvent
 		if err := es.db.View(func(tx *bolt.Tx) (err error) {
-			f.After = cmp.Or(f.After, eventlog.Oldest(tx))
-			events, err = eventlog.Read(tx, f.After)
+			events, err = f.next(tx)
 			return err
 		}); err != nil {
 			return explainCursor(err)

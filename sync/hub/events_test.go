@@ -62,9 +62,9 @@ func (r *reader) want(when string, want ...string) {
 }
 
 // wantGone checks that the cursor is refused, and takes the one that the error offers.
-func (r *reader) wantGone(why string) {
+func (r *reader) wantGone(why string, query ...string) {
 	r.f.t.Helper()
-	reply := r.f.ask("GET /v1/events?after=" + r.after)
+	reply := r.f.ask("GET /v1/events?after=" + r.after + strings.Join(query, ""))
 	offer := regexp.MustCompile(`go on after (\S+)\)","code":"cursor_gone"`).FindStringSubmatch(reply.Body.String())
 	if reply.Code != http.StatusGone || offer == nil || !strings.Contains(reply.Body.String(), why) {
 		r.f.t.Fatalf("got %d %s, want %q", reply.Code, reply.Body, why)
@@ -282,22 +282,95 @@ func TestANodesOwnEventsSlowDownAtTheirShareUntilTheyExpire(t *testing.T) {
 	}
 }
 
+func (f *fleet) expireAll() {
+	must(f.t, f.db.commit(func(tx *bolt.Tx) error {
+		_, err := dropEnded(tx, time.Now().Add(time.Hour))
+		return err
+	}))
+}
+
 func TestAnExpiredCursorIsRefused(t *testing.T) {
 	f := newFleet(t)
 	behind := f.reader()
 	pi := f.joinOnline("pi")
 	pi.report(taskIn(api.Succeeded, "t1", 1, "0", ""))
 	upToDate := f.reader()
-	must(t, f.db.commit(func(tx *bolt.Tx) error {
-		_, err := dropEnded(tx, time.Now().Add(time.Hour))
-		return err
-	}))
+	f.expireAll()
 	f.restart()
 	pi.report(taskIn(api.Succeeded, "t2", 2, "0", ""))
 	upToDate.want("after the last that was removed", "task pi look t2")
 	behind.wantGone("have been removed, 3 in all")
 	behind.want("from the cursor that was offered", "task pi look t2")
 	f.wantTrueUsage()
+}
+
+func TestAFilterIsRefusedOnlyIfAMatchHasExpired(t *testing.T) {
+	f := newFleet(t)
+	pi, other := f.joinOnline("pi"), f.joinOnline("other")
+	pi.report(taskIn(api.Failed, "t1", 1, "0", ""))
+	after := f.reader().after
+	pi.report(taskIn(api.Succeeded, "t2", 2, "0", ""))
+	other.report(taskIn(api.Failed, "t3", 1, "0", ""))
+	f.expireAll()
+	f.restart()
+	pi.report(taskIn(api.Failed, "t4", 3, "0", ""), pi.proposalIn(api.Pending, 1, 4))
+	for query, cursor := range map[string]string{"&kind=failure&node=pi": after, "&kind=proposal&kind=online": after, "&kind=proposal": eventlog.Start} {
+		if events := (&reader{f, cursor}).read(query); len(events) != 1 {
+			t.Errorf("%s: got %+v", query, events)
+		}
+	}
+	for _, query := range []string{"", "&kind=failure", "&kind=task&node=pi", "&node=other"} {
+		(&reader{f, after}).wantGone("have been removed", query)
+	}
+	(&reader{f, eventlog.Start}).wantGone("have been removed", "&kind=online")
+}
+
+func TestARebuiltHubRefusesTheCursorsOfTheLostOne(t *testing.T) {
+	f := newFleet(t)
+	f.joinOnline("pi")
+	lost := f.reader().after
+	must(t, errors.Join(f.Close(), os.Remove(f.dir.Path("hub.db"))))
+	f.open(f.dir)
+	(&reader{f, lost}).wantGone("a rebuild")
+
+	pi := f.joinOnline("pi")
+	pi.report(taskIn(api.Succeeded, "t1", 1, "0", "")) // the log grows past the cursor's number
+	r := &reader{f, lost}
+	r.wantGone("a rebuild")
+	r.want("from the cursor that was offered", "joined pi", "online pi", "task pi look t1")
+
+	f.expireAll()
+	(&reader{f, lost}).wantGone("a rebuild", "&kind=joined")
+}
+
+// backUp returns a function that restores the hub as it is now.
+func (f *fleet) backUp() (restore func()) {
+	copied := f.t.TempDir() + "/hub.db"
+	must(f.t, f.View(func(tx *bolt.Tx) error { return tx.CopyFile(copied, 0o600) }))
+	return func() {
+		must(f.t, errors.Join(f.Close(), os.Rename(copied, f.dir.Path("hub.db"))))
+		_, err := NewEpoch(f.dir)
+		must(f.t, err)
+		f.open(f.dir)
+	}
+}
+
+func TestAReaderThatMissedTwoRestoresGoesOnFromTheFirst(t *testing.T) {
+	f := newFleet(t)
+	pi := f.joinOnline("pi")
+	restore := f.backUp()
+	for i := range 5 {
+		pi.report(taskIn(api.Succeeded, fmt.Sprint("lost", i), 1, "0", ""))
+	}
+	r := f.reader()
+	restore()
+	pi.report(taskIn(api.Succeeded, "between", 2, "0", ""))
+	f.backUp()()
+	r.wantGone("from before a restore")
+	r.want("from the cursor that was offered", "gap", "task pi look between", "gap")
+
+	f.expireAll()
+	(&reader{f, eventlog.Start}).wantGone("have been removed", "&kind=proposal") // a gap matches every filter
 }
 
 func TestARestoreIsNoSilentGap(t *testing.T) {

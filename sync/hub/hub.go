@@ -87,7 +87,7 @@ func Open(dir home.Dir) (*Hub, error) {
 	buckets := []store.Bucket{
 		store.Meta, members, invites, powerSamples, schedules, logCopies, batches, batchesOf, files, chunks, queues, proposed, openPushes, donePushes,
 		usages, frozenCopies, heardAt,
-		heldBack, absences, decisions, statements, rollouts, eventlog.Bucket, nodeTopics,
+		heldBack, absences, decisions, statements, rollouts, eventlog.Bucket, nodeTopics, lastDropped,
 	}
 	for _, t := range []tableName{taskTable.tableName, proposalTable.tableName, commandTable.tableName} {
 		buckets = append(buckets, t.rows(), t.order(), t.open())
