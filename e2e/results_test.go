@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -96,6 +97,10 @@ func TestAHubsWebhookAndMetricsTellOfANode(t *testing.T) {
 	writeFile(t, f.home+"/hub/hutch.yaml", "console: {webhooks: [{url: '"+hook.URL+"', format: json, kinds: [joined, offline, failure]}]}")
 	f.start()
 	n := stoppedNode(t, "power: {battery_meter: {command: echo 41.6}}")
+	sensors := t.TempDir()
+	must(t, os.MkdirAll(sensors+"/class/thermal/thermal_zone0", 0o755))
+	writeFile(t, sensors+"/class/thermal/thermal_zone0/temp", "48300")
+	n.env = append(n.env, "HOST_SYS="+sensors)
 	n.start()
 	f.enrol(n, "pi")
 	equal(t, "the first event", next(), "joined pi")
@@ -108,7 +113,7 @@ func TestAHubsWebhookAndMetricsTellOfANode(t *testing.T) {
 		page, err := io.ReadAll(reply.Body)
 		must(t, err)
 		contains(t, string(page), `hutch_schedules_failing{node="pi"} 0`, `hutch_disk_free_bytes{node="pi"} `)
-		return strings.Contains(string(page), `hutch_battery_percent{node="pi"} 42`)
+		return strings.Contains(string(page), `hutch_battery_percent{node="pi"} 42`) && strings.Contains(string(page), `hutch_temperature_celsius{node="pi"} 48`+"\n")
 	})
 
 	f.stop()

@@ -15,7 +15,6 @@ import (
 
 	"github.com/hutch/hutch/agent/internal/events"
 	"github.com/hutch/hutch/agent/internal/node"
-	"github.com/hutch/hutch/agent/internal/secret"
 	"github.com/hutch/hutch/agent/internal/tasklog"
 	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/api"
@@ -74,8 +73,8 @@ func (h *host) Status() report.Status {
 	for _, s := range secrets[:min(len(secrets), report.MaxSecrets)] {
 		status.Secrets = append(status.Secrets, s.Name)
 	}
-	for _, problem := range h.Health.Problems() {
-		status.Problems = append(status.Problems, text.Clip(secret.HideForms(problem), 300))
+	for _, problem := range h.Health.ProblemsToSend() {
+		status.Problems = append(status.Problems, text.Clip(problem, 300))
 	}
 	h.problems.note(status.Problems)
 	progress := h.converger.Progress()

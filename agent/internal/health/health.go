@@ -81,6 +81,18 @@ func (m *Monitor) Problems() []string {
 	return slices.Concat(problems, m.Damaged(), m.Notices.Current())
 }
 
+// ProblemsToSend is Problems without credentials, for a hub or a webhook. A problem may quote what a meter's command has printed.
+func (m *Monitor) ProblemsToSend() []string {
+	problems := m.Problems()
+	if len(problems) > 0 {
+		blanker := m.Secrets.Blanker(m.Config.OrDefault())
+		for i := range problems {
+			problems[i] = blanker.Hide(problems[i])
+		}
+	}
+	return problems
+}
+
 func (m *Monitor) unknownWrites() error {
 	open, _ := m.Proposals.ListOpen() // the database reports its own failures
 	if unknown := count(open, api.Unknown); unknown > 0 {

@@ -31,7 +31,7 @@ func Start(ctx context.Context, n node.Parts, version string, roles func(uint32,
 	return console.Start(ctx, console.Host{
 		Backend: &backend{parts: n, version: version, verifier: verifier{log: n.DB}},
 		Dir:     n.Home, Config: n.Config, Roles: roles, Hold: hold,
-		Events: queue.Log(), ReviewProblems: func() error { return queue.ReviewProblems(n.Health.Problems()) },
+		Events: queue.Log(), ReviewProblems: func() error { return queue.ReviewProblems(n.Health.ProblemsToSend()) },
 		Audit: func(principal, detail string) error {
 			return n.DB.Append(audit.Record{Kind: audit.Config, Principal: principal, Detail: detail})
 		},

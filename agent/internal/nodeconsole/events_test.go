@@ -175,3 +175,15 @@ func TestProblemsReachAWebhookAndTheMetrics(t *testing.T) {
 	n.Must(n.Schedules.Remove(nodetest.Ann, "look", nil))
 	h.next(t, "problems", "none")
 }
+
+func TestAProblemReachesAWebhookWithoutCredentials(t *testing.T) {
+	h := newHook(t)
+	h.up.Store(true)
+	n := nodetest.New(t, "power: {meter: {command: 'echo no http://ada:hunter2@meter.test for hunter3 >&2; exit 1'}}\n"+h.taking("problems"))
+	n.Must(n.Secrets.Set(api.Secret{Name: "METER", Value: "hunter3", Hosts: []api.Binding{{Host: "meter.test"}}}))
+	for deadline := time.Now().Add(3 * time.Minute); !n.Problem("hunter2") && time.Now().Before(deadline); {
+		time.Sleep(20 * time.Millisecond)
+	}
+	serve(n)
+	h.next(t, "problems", "no http://***@meter.test for ***")
+}
