@@ -187,3 +187,13 @@ func TestAProblemReachesAWebhookWithoutCredentials(t *testing.T) {
 	serve(n)
 	h.next(t, "problems", "no http://***@meter.test for ***")
 }
+
+func TestASourcesErrorReachesAWebhookWithoutItsPassword(t *testing.T) {
+	h := newHook(t)
+	h.up.Store(true)
+	complaint := "rtsp://ada:hunter2@camera.test/" + strings.Repeat("x", 180) // the last 200 bytes lack the URL's start
+	n := nodetest.New(t, "sources: {camera: {command: 'echo "+complaint+" >&2; exit 1'}}\npolicy: [{source: camera}]\n"+h.taking("failure"))
+	serve(n)
+	runToEnd(n, "grants: [{source: camera}]\nsteps: [{run: echo}]")
+	h.next(t, "task", "rtsp://***@camera.test/")
+}

@@ -105,7 +105,8 @@ func (r *Run) takeSource(name string, cause *source.Change, optional bool, limit
 	case cause != nil && cause.Source == name:
 		return cause.Copy(r.ctx, s, limit)
 	case s.MQTT == "":
-		return source.Take(r.ctx, s, string(r.runner.Home), limit)
+		taken, err := source.Take(r.ctx, s, string(r.runner.Home), limit)
+		return taken, r.withoutCredentials(err)
 	case optional:
 		return r.runner.Sources.LastMessage(r.ctx, name, s, 0, limit)
 	default:
@@ -163,4 +164,16 @@ func (r *Run) dropSources() {
 		s.Close()
 	}
 	r.sources = nil
+}
+
+// withoutCredentials is for an error that quotes a command. It becomes the task's reason, which reaches the hub and webhooks.
+func (r *Run) withoutCredentials(err error) error {
+	const longest = 400
+	if err == nil {
+		return nil
+	}
+	if hidden := text.Clip(r.runner.Gate.Secrets.Blanker(r.cfg).Hide(err.Error()), longest); hidden != err.Error() {
+		return errors.New(hidden)
+	}
+	return err
 }

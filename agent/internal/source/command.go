@@ -47,7 +47,7 @@ func output(ctx context.Context, command, dir string, limit Limit) (*Copy, error
 type lastLine []byte
 
 func (l *lastLine) Write(p []byte) (int, error) {
-	const kept = 200
+	const kept = 4 << 10 // so that a URL is whole, and its password can be told
 	*l = append(*l, p...)
 	*l = (*l)[max(0, len(*l)-kept):]
 	return len(p), nil
