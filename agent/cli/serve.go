@@ -53,7 +53,7 @@ func stopCommand() *cobra.Command {
 		}
 		for deadline := time.Now().Add(time.Minute); dir.Locked(); time.Sleep(5 * time.Millisecond) {
 			if time.Now().After(deadline) {
-				return errors.New("the node is still stopping after a minute")
+				return errors.New("the node has not stopped after a minute (it may be parking tasks, or checking an upgrade: try again)")
 			}
 		}
 		return nil

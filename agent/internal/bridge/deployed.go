@@ -19,7 +19,10 @@ import (
 )
 
 // observer implements converge.Node.
-type observer struct{ node.Parts }
+type observer struct {
+	node.Parts
+	version string
+}
 
 func (b observer) Observe(claim desired.Claim) (string, error) {
 	switch kind, name := claim.Split(); kind {
@@ -45,7 +48,7 @@ func (b observer) Observe(claim desired.Claim) (string, error) {
 		}
 		return s.Owner, err
 	}
-	return "", nil // a release is not held to, so that a package can be upgraded on the board
+	return b.version, nil // after a newer package, the release's step is repeated, and does nothing
 }
 
 // damage keeps only the error that the repair of pushes sees to.

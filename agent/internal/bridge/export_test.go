@@ -8,7 +8,7 @@ import (
 
 // NewHost is the node as a link would see it, for a member named pi.
 func NewHost(parts node.Parts, allows ...string) link.Host {
-	converger, _ := converge.Open(parts.DB, nil, observer{parts}) // it has no deployments to read
+	converger, _ := converge.Open(parts.DB, nil, observer{Parts: parts}) // it has no deployments to read
 	return &host{Parts: parts, converger: converger, member: &link.Membership{Name: "pi", Allows: allows}}
 }
 

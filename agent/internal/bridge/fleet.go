@@ -15,9 +15,11 @@ import (
 	"github.com/hutch/hutch/agent/internal/errkind"
 	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/agent/internal/upgrade"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/notify"
+	"github.com/hutch/hutch/internal/retry"
 	"github.com/hutch/hutch/sync/converge"
 	"github.com/hutch/hutch/sync/link"
 )
@@ -63,7 +65,7 @@ func (f *Fleet) start(member *link.Membership) (err error) {
 	}
 	f.parts.Journal.HideWith(func() secret.Blanker { return h.subject().Blanker() })
 	dropUnwantedRelease(h)
-	if h.converger, err = converge.Open(f.parts.DB, h.link.Desired, observer{f.parts}); err != nil {
+	if h.converger, err = converge.Open(f.parts.DB, h.link.Desired, observer{f.parts, f.version}); err != nil {
 		return err
 	}
 	f.parts.Schedules.SetDispatchers(h.link.MayDispatch)
@@ -72,6 +74,11 @@ func (f *Fleet) start(member *link.Membership) (err error) {
 	running.Go(func() { h.link.Run(ctx) })
 	running.Go(func() { h.repairPushed(ctx) })
 	running.Go(func() { h.converger.Run(ctx) })
+	running.Go(func() {
+		for retry.Sleep(ctx, time.Hour) {
+			dropUnwantedRelease(h)
+		}
+	})
 	running.Go(func() {
 		if h.link.Keys.AwaitWipe(ctx) && h.obeyWipe(ctx) {
 			go f.leaveWiped(h.link) // leaving waits for this goroutine
@@ -185,5 +192,6 @@ func (f *Fleet) leave(principal string) error {
 	f.mu.Lock()
 	f.problem = nil
 	f.mu.Unlock()
-	return errors.Join(f.parts.DB.Append(audit.Record{Kind: audit.Fleet, State: "left", Principal: principal}), link.Forget(f.parts.Home))
+	return errors.Join(f.parts.DB.Append(audit.Record{Kind: audit.Fleet, State: "left", Principal: principal}), link.Forget(f.parts.Home),
+		upgrade.Store{Home: f.parts.Home}.DropWaiting(func(string) bool { return false }))
 }

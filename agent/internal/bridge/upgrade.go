@@ -27,6 +27,8 @@ const (
 	mostMisses = 2
 	// proveTimeout is short, so that an outage seldom ends within it and is held against the release.
 	proveTimeout = 30 * time.Second
+	// templateRoom is about what the VM of a trial takes on the disk.
+	templateRoom = 160 << 20
 )
 
 // upgraded is the result of an upgrade.
@@ -84,6 +86,8 @@ func obeyUpgrade(ctx context.Context, h *host, c link.Command) (any, error) {
 	switch {
 	case compareRunning(h, order.Version) == 0:
 		return upgraded{order.Version, !own}, checkSameBuild(order)
+	case c.Deployment != "" && state.Trial != nil && state.Trial.Relapsed && state.Trial.Program == order.Program: // or it would bring it back for ever
+		return nil, fmt.Errorf("the node has gone back from hutch %s: %s", order.Version, state.Trial.Cause)
 	case !own:
 		if state, err = stageRelease(ctx, h, c, order); err != nil {
 			return nil, err
@@ -115,12 +119,12 @@ func stageRelease(ctx context.Context, h *host, c link.Command, order message.Up
 	if err != nil {
 		return none, err
 	}
-	lacking, room := plan.Lacking(c.Fetched), plan.Room()+releases(h).SnapshotSize()
+	lacking, room := plan.Lacking(c.Fetched), plan.Room()+releases(h).SnapshotSize()+templateRoom
 	for _, r := range lacking {
 		room += r.Size
 	}
 	if err := h.Budget.Check(room); err != nil {
-		return none, fmt.Errorf("the release and a copy of the database need %d MiB: %w", room>>20+1, err)
+		return none, fmt.Errorf("the release, a VM's template and a copy of the database need %d MiB: %w", room>>20+1, err)
 	}
 	if len(lacking) > 0 {
 		return none, &link.Lacks{Blob: order.Pack, Ranges: lacking}
@@ -190,12 +194,7 @@ func beginUpgradeTrial(ctx context.Context, h *host, c link.Command, state upgra
 
 // dropUnwantedRelease frees the room of a release whose command was recalled or has expired.
 func dropUnwantedRelease(h *host) {
-	state, err := releases(h).Load()
-	if t := state.Trial; t != nil && (t.Phase == upgrade.Ready || t.Phase == upgrade.Unreached) && !link.IsAccepted(h.link, t.Command) {
-		state.Trial = nil
-		err = releases(h).Save(state)
-	}
-	if err != nil {
+	if err := releases(h).DropWaiting(func(command string) bool { return link.IsAccepted(h.link, command) }); err != nil {
 		slog.Warn("a release that is no longer wanted may stay on the disk", "error", err)
 	}
 }
@@ -219,7 +218,7 @@ func ProbeHub(ctx context.Context, n node.Parts) error {
 // UpgradeDue yields once the node is to stop, and to start again for the trial of a release.
 func (f *Fleet) UpgradeDue() <-chan struct{} { return f.upgradeDue }
 
-// Prove returns nil once the hub has answered the running link.
+// Prove is for a release on trial. It returns nil once the hub has answered the running link, if the release is still wanted.
 func (f *Fleet) Prove(ctx context.Context) error {
 	f.mu.Lock()
 	l, problem := f.link, f.problem
@@ -230,7 +229,11 @@ func (f *Fleet) Prove(ctx context.Context) error {
 	if err := l.Prove(ctx); err != nil {
 		return fmt.Errorf("%w: %w", upgrade.ErrUnreached, err)
 	}
-	return nil
+	state, err := upgrade.Store{Home: f.parts.Home}.Load()
+	if err == nil && state.Trial != nil && !link.IsAccepted(l, state.Trial.Command) {
+		err = errors.New("its command has expired, or was cancelled")
+	}
+	return err
 }
 
 // CheckFormat says why this program cannot read the node's membership, or returns nil.

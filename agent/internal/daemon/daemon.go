@@ -56,13 +56,14 @@ func Run(ctx context.Context, version string, idle time.Duration) (err error) {
 	}
 	noteLostRelease(n.DB, lostRelease)
 	upgradeDue, err := runNode(ctx, n, version, func(ctx context.Context, s *server.Server, _ *bridge.Fleet) {
+		go confirmRelease(ctx, dir)
 		if idle > 0 {
 			stopWhenIdle(ctx, s, idle)
 		}
 	})
 	switch {
 	case ctx.Err() != nil:
-		return err
+		return forgiveStart(dir, err)
 	case n.DB.Damage() != nil: // the process is replaced, since bbolt may be left with locks that it will never release
 		defer extendStartup()()
 		if err := repair.Database(dir, bridge.Hub(dir).NewAddress); err != nil {
@@ -71,7 +72,7 @@ func Run(ctx context.Context, version string, idle time.Duration) (err error) {
 	case upgradeDue:
 		endJournal(own, err)
 	default:
-		return err
+		return forgiveStart(dir, err)
 	}
 	self, err := os.Executable()
 	if err != nil {
@@ -138,13 +139,18 @@ func runNode(ctx context.Context, n *node.Node, version string, beside func(cont
 		stop()
 	}()
 	n.Run(ctx)
+	var early error
+	if ctx.Err() == nil {
+		early = errors.New("the node stopped by itself")
+		stop()
+	}
 	console.Wait()
 	dir.RemoveSocket()
 	stopServing()
 	err = <-served
 	membership.Stop()
 	watchers.Wait()
-	return upgradeDue, errors.Join(err, n.Close())
+	return upgradeDue, errors.Join(early, err, n.Close())
 }
 
 func stopWhenIdle(ctx context.Context, s *server.Server, idle time.Duration) {

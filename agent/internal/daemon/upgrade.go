@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"time"
@@ -42,6 +43,26 @@ func launch(ctx context.Context, dir home.Dir, lock *os.File, version string) (l
 			return extendStartup()
 		},
 	}.Launch(ctx)
+}
+
+// probation outlasts systemd's limits for a start and for the watchdog.
+const probation = 10 * time.Minute
+
+// confirmRelease keeps the release that the node runs for good, once that has run for its probation.
+func confirmRelease(ctx context.Context, dir home.Dir) {
+	if retry.Sleep(ctx, probation) {
+		if err := (upgrade.Store{Home: dir}).Confirm(); err != nil {
+			slog.Error("keep the node's release", "error", err)
+		}
+	}
+}
+
+// forgiveStart is for a node that has stopped as it was told to.
+func forgiveStart(dir home.Dir, failure error) error {
+	if failure != nil {
+		return failure
+	}
+	return upgrade.Store{Home: dir}.ForgiveStart()
 }
 
 // checkFormats says why this program cannot open the node's data, or returns nil.
@@ -102,7 +123,7 @@ func workOnTrial(ctx, reaching context.Context, c *upgrade.Candidate, n *node.No
 		c.Begin("stop", upgrade.StopTimeout)
 		s.Stop()
 	})
-	return cmp.Or(err, outcome)
+	return cmp.Or(err, n.DB.Damage(), outcome)
 }
 
 // runTestVM uses the size of most tasks, so that they find its template.
@@ -114,7 +135,14 @@ func runTestVM(ctx context.Context, n node.Parts) error {
 		return err
 	}
 	spec := vm.Spec{Image: base, CPUs: 1, Memory: 256 << 20, Accel: vm.Accel(n.Config.OrDefault().VM.Accel)}
-	machine, err := n.Driver.Start(vm.WithSpace(ctx, n.Budget.Check), spec)
+	// Nothing is pruned to make room: the snapshot holds on to the files, and a fall-back would miss the templates.
+	hasRoom := func(bytes int64) error {
+		if n.Budget.Disk.Free() < bytes {
+			return fmt.Errorf("its template needs %d MiB of the space budget", bytes>>20+1)
+		}
+		return nil
+	}
+	machine, err := n.Driver.Start(vm.WithSpace(ctx, hasRoom), spec)
 	if err != nil {
 		return err
 	}

@@ -41,26 +41,25 @@ func (l Launcher) Launch(ctx context.Context) (lost string, err error) {
 	}
 	state, err := l.Load()
 	if errors.Is(err, durable.ErrBadJSON) {
-		l.sweep(State{}) // first, for the room
-		return fmt.Sprintf("hutch %s runs, since %v (send the upgrade again)", l.Version, err), l.Save(State{})
-	} else if err != nil {
+		if state = l.salvage(); state.Current == nil {
+			l.sweep(state) // first, for the room
+			return fmt.Sprintf("hutch %s runs, since %v (send the upgrade again)", l.Version, err), l.Save(state)
+		}
+		err = l.Save(state)
+	}
+	if err != nil {
 		return "", err
 	}
-	if current := state.Current; current != nil && !l.runs(*current) {
-		if l.supersedes(state) {
-			slog.Info("the installed hutch takes over from the fleet's release", "installed", l.Version, "release", current.Version)
-			state.Current = nil
-			l.sweep(state) // first, for the room
-			if err := l.Save(state); err != nil {
-				return "", err
-			}
-		} else {
-			slog.Info("starting the fleet's release, which is newer than the installed hutch", "release", current.Version, "installed", l.Version)
-			lost = fmt.Sprintf("hutch %s runs, since %s cannot start: %v (send the upgrade again)", l.Version, current.Version, l.start(*current))
+	if state.Current != nil && !l.runs(*state.Current) {
+		if lost, err = l.handOver(ctx, &state); err != nil {
+			return "", err
 		}
 	}
 	if err := l.recoverTrial(&state); err != nil {
 		return "", fmt.Errorf("take back an upgrade that was cut off: %w", err)
+	}
+	if t := state.Trial; t != nil && t.Relapsed && lost == "" {
+		lost = fmt.Sprintf("hutch %s runs, and not %s: %s (send another release)", l.Version, t.Version, t.Cause)
 	}
 	l.sweep(state)
 	if state.Trial == nil || state.Trial.Phase != Due {
@@ -70,7 +69,44 @@ func (l Launcher) Launch(ctx context.Context) (lost string, err error) {
 		return lost, err
 	}
 	// This program's files may be gone by now, so it cannot go on.
-	return "", fmt.Errorf("start hutch %s: %w", state.Current.Version, l.Exec(l.program(*state.Current)))
+	return "", fmt.Errorf("start hutch %s: %w", state.Current.Version, l.become(ctx, *state.Current))
+}
+
+// handOver has the installed program become the node's release, and returns if it is to run the node itself.
+func (l Launcher) handOver(ctx context.Context, state *State) (lost string, err error) {
+	if l.supersedes(*state) && !errors.Is(l.Readable(), durable.ErrNewerFormat) {
+		slog.Info("the installed hutch takes over from the fleet's release", "installed", l.Version, "release", state.Current.Version)
+		state.Current, state.Probation = nil, nil
+		l.sweep(*state) // first, for the room
+		return "", l.Save(*state)
+	}
+	if l.countStart(state); state.Current == nil {
+		return "", nil
+	}
+	slog.Info("starting the fleet's release", "release", state.Current.Version, "installed", l.Version)
+	if err = l.start(ctx, *state.Current); errors.Is(err, ErrStopped) {
+		return "", err
+	}
+	return fmt.Sprintf("hutch %s runs, since %s cannot start: %v (send the upgrade again)", l.Version, state.Current.Version, err), nil
+}
+
+// salvage stands in for a state that is lost. It keeps the highest release only if this program cannot read the node's data.
+func (l Launcher) salvage() (state State) {
+	if !errors.Is(l.Readable(), durable.ErrNewerFormat) {
+		return state
+	}
+	entries, _ := os.ReadDir(l.path())
+	for _, entry := range entries {
+		r := Release{Version: entry.Name()}
+		if !release.IsVersion(r.Version) || state.Current != nil && release.Compare(r.Version, state.Current.Version) < 0 {
+			continue
+		}
+		if digest, err := release.Digest(l.program(r)); err == nil {
+			r.Program = digest
+			state.Current = &r
+		}
+	}
+	return state
 }
 
 // supersedes reports whether this, the installed program, is to run in place of the current release.
@@ -90,9 +126,17 @@ func ownStamp() string {
 }
 
 // start returns only if it fails. A program that the card has damaged might start, and then crash for ever.
-func (l Launcher) start(r Release) error {
+func (l Launcher) start(ctx context.Context, r Release) error {
 	if digest, err := release.Digest(l.program(r)); err != nil || digest != r.Program {
 		return cmp.Or(err, errors.New("its program is damaged"))
+	}
+	return l.become(ctx, r)
+}
+
+// become refuses once the node has been told to stop, since the next program would not know of that.
+func (l Launcher) become(ctx context.Context, r Release) error {
+	if ctx.Err() != nil {
+		return ErrStopped
 	}
 	return l.Exec(l.program(r))
 }
@@ -109,7 +153,7 @@ func (l Launcher) recoverTrial(state *State) error {
 			return l.fallBack(state, Failed, fmt.Sprintf("the node crashed or lost power during each of %d trials", t.Cuts))
 		}
 		return l.fallBack(state, Ready, "the node crashed or lost power during the trial")
-	case t.Phase == Due && release.IsVersion(l.Version) && release.Compare(l.Version, t.Version) >= 0:
+	case (t.Phase == Due || t.Relapsed) && release.IsVersion(l.Version) && release.Compare(l.Version, t.Version) >= 0:
 		state.Trial = nil // a package has overtaken it
 		l.sweep(*state)
 		return l.Save(*state)

@@ -275,6 +275,67 @@ func TestADamagedReleaseLeavesTheInstalledVersionRunning(t *testing.T) {
 	}
 }
 
+func TestAReleaseThatDoesNotKeepRunningGoesBack(t *testing.T) {
+	b := newBoard(t)
+	b.stage(pass, 0o700)
+	b.launch()
+	for range 5 { // clean stops do not count
+		b.launch()
+		must(t, b.ForgiveStart())
+	}
+	for range 3 {
+		b.launch()
+		b.want("2.0", upgrade.Passed, "")
+	}
+	for range 2 {
+		if lost := b.launch(); !strings.Contains(lost, "hutch 1.0 runs, and not 2.0") {
+			t.Errorf("it said %q", lost)
+		}
+		b.want("", upgrade.Failed, "did not keep running in 3 starts")
+	}
+}
+
+func TestTheOnlyProgramThatCanReadTheDataIsKept(t *testing.T) {
+	b := newBoard(t)
+	b.Readable = func() error { return durable.ErrNewerFormat }
+	b.stage(pass, 0o700)
+	b.launch()
+	b.Version = "3.0" // earlier code, under a higher version
+	for range 5 {
+		b.launch()
+		b.want("2.0", upgrade.Passed, "")
+	}
+	b.write("releases/state.json", "\x00", 0o600)
+	b.write("releases/state.json.spare", "\x00", 0o600)
+	if b.launch(); b.started != "2.0" {
+		t.Errorf("without its state, it started %q", b.started)
+	}
+}
+
+func TestOutagesDoNotRepeatATrialForEver(t *testing.T) {
+	b := newBoard(t)
+	b.stage(`echo '{"limit":600000000000,"outcome":"unreached","cause":"no route"}' >&3`, 0o700)
+	for range 7 {
+		b.launch()
+		b.want("", upgrade.Unreached, "no route")
+		b.enter(upgrade.Due)
+	}
+	b.launch()
+	b.want("", upgrade.Failed, "no route (in 8 trials)")
+}
+
+func TestANodeThatIsToldToStopStartsNoRelease(t *testing.T) {
+	b := newBoard(t)
+	b.stage(pass, 0o700)
+	b.launch()
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	b.started = ""
+	if _, err := b.Launch(stopped); !errors.Is(err, upgrade.ErrStopped) || b.started != "" {
+		t.Errorf("it started %q: %v", b.started, err)
+	}
+}
+
 func TestNobodyRunsAReleaseThatIsAnotherUsers(t *testing.T) {
 	b := newBoard(t)
 	b.stage(changeData+pass, 0o700)

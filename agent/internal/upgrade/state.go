@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/home"
@@ -29,6 +30,8 @@ type State struct {
 	// Installed is the stamp that the installed program had when it first gave way.
 	Installed string `json:"installed,omitempty"`
 	Trial     *Trial `json:"trial,omitempty"` // the latest
+	// Probation is set until Current has kept running for a time.
+	Probation *Probation `json:"probation,omitempty"`
 }
 
 // Trial is a release that a command has brought.
@@ -38,8 +41,11 @@ type Trial struct {
 	Phase   Phase  `json:"phase"`
 	Cause   string `json:"cause,omitempty"` // why it last fell back
 	// These count the fall-backs that may or may not be the release's fault.
-	Cuts   int `json:"cuts,omitempty"`
-	Misses int `json:"misses,omitempty"`
+	Cuts     int `json:"cuts,omitempty"`
+	Misses   int `json:"misses,omitempty"`
+	Silences int `json:"silences,omitempty"` // every trial that did not reach the hub, whatever the old version found
+	// Relapsed marks one that failed its probation.
+	Relapsed bool `json:"relapsed,omitempty"`
 }
 
 // Phase is how far a Trial has got.
@@ -56,7 +62,7 @@ const (
 	Passed    Phase = "passed"
 )
 
-// Store is the folder of a node's releases. It holds two at most: the one that runs, and one on trial.
+// Store is the folder of a node's releases. It holds two at most: the one that runs, and one on trial or the one before.
 // Only the holder of the node's lock may change it.
 type Store struct{ Home home.Dir }
 
@@ -94,6 +100,9 @@ func (s Store) sweep(state State) {
 	if state.Current != nil {
 		keep = append(keep, state.Current.Version)
 	}
+	if p := state.Probation; p != nil && p.Previous != nil {
+		keep = append(keep, p.Previous.Version)
+	}
 	if t := state.Trial; t != nil && t.Phase != Failed && t.Phase != Passed {
 		keep = append(keep, t.Version)
 	}
@@ -108,8 +117,33 @@ func (s Store) sweep(state State) {
 	}
 }
 
-// Clear drops the last trial, with its files. It also drops a current release that the node could not start.
+// changing keeps a running node's goroutines from sweeping away a release that is being staged.
+var changing sync.Mutex
+
+// change stores what edit does, if that returns true.
+func (s Store) change(edit func(*State) bool) error {
+	changing.Lock()
+	defer changing.Unlock()
+	state, err := s.Load()
+	if err != nil || !edit(&state) {
+		return err
+	}
+	return s.Save(state)
+}
+
+// DropWaiting removes a release that waits for its trial, unless its command is still wanted.
+func (s Store) DropWaiting(wanted func(command string) bool) error {
+	return s.change(func(state *State) bool {
+		t := state.Trial
+		state.Trial = nil
+		return t != nil && (t.Phase == Ready || t.Phase == Unreached) && !wanted(t.Command)
+	})
+}
+
+// Clear drops the last trial and any probation, with their files. It also drops a current release that the node could not start.
 func (s Store) Clear() (State, error) {
+	changing.Lock()
+	defer changing.Unlock()
 	state, err := s.Load()
 	if err := errors.Join(err, durable.Mkdir(s.path())); err != nil {
 		return state, err
@@ -117,7 +151,7 @@ func (s Store) Clear() (State, error) {
 	if state.Current != nil && !s.runs(*state.Current) {
 		state.Current = nil
 	}
-	state.Trial = nil
+	state.Trial, state.Probation = nil, nil
 	return state, s.Save(state)
 }
 

@@ -13,6 +13,9 @@ import (
 // ErrStopped means that the node was told to stop during a trial, which is held again at its next start.
 var ErrStopped = errors.New("the node was stopped during the trial")
 
+// mostSilences bounds the trials of a release that outages seem to keep from the hub, since each stops all tasks.
+const mostSilences = 8
+
 // try takes a trial from Due to its end. After any error but ErrStopped, the stored phase tells the next start what to undo.
 //
 // The release is run twice. While Checking it may convert the data, but it tells nobody anything and sends no write, so putting
@@ -39,23 +42,26 @@ func (l Launcher) try(ctx context.Context, state *State) error {
 		}
 		switch {
 		case converted: // once it has worked on that data, there is no way back
-			return l.pass(state)
+			return l.pass(state, nil)
 		case errors.Is(failure, ErrStopped):
 			return cmp.Or(l.fallBack(state, Ready, failure.Error()), ErrStopped)
 		case errors.Is(failure, ErrUnreached):
+			if t.Silences++; t.Silences >= mostSilences {
+				return l.fallBack(state, Failed, fmt.Sprintf("%v (in %d trials)", failure, t.Silences))
+			}
 			return l.fallBack(state, Unreached, failure.Error())
 		case failure != nil:
 			return l.fallBack(state, Failed, failure.Error())
 		}
 	}
-	return l.pass(state)
+	return l.pass(state, &Probation{Previous: state.Current})
 }
 
-func (l Launcher) pass(state *State) error {
+func (l Launcher) pass(state *State, probation *Probation) error {
 	slog.Info("an upgrade has passed its trial", "release", state.Trial.Version)
 	if state.Current == nil {
 		state.Installed = ownStamp()
 	}
-	state.Current, state.Trial.Phase = &state.Trial.Release, Passed
+	state.Current, state.Trial.Phase, state.Probation = &state.Trial.Release, Passed, probation
 	return l.Save(*state)
 }
