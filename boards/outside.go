@@ -104,6 +104,15 @@ func (h *prefixWriter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// firstWords cuts no word in two, since half a credential would not be found and hidden.
+func firstWords(message string) string {
+	const most = 200
+	if len(message) <= most {
+		return message
+	}
+	return message[:strings.LastIndexAny(message[:most], " \t\n")+1] + "…"
+}
+
 // run ends a program that is out of time, with all that it has started.
 func run(timeout time.Duration, dir, program string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
@@ -120,7 +129,7 @@ func run(timeout time.Duration, dir, program string, args ...string) (string, er
 	case ctx.Err() != nil:
 		return "", fmt.Errorf("%s has not answered in %v", program, timeout)
 	case len(message) > 0:
-		return "", fmt.Errorf("%s: %w: %q", program, err, text.Clip(string(message), 200))
+		return "", fmt.Errorf("%s: %w: %q", program, err, firstWords(string(message)))
 	}
 	return "", fmt.Errorf("%s: %w", program, err)
 }

@@ -113,7 +113,8 @@ func TestAHubsWebhookAndMetricsTellOfANode(t *testing.T) {
 		page, err := io.ReadAll(reply.Body)
 		must(t, err)
 		contains(t, string(page), `hutch_schedules_failing{node="pi"} 0`, `hutch_disk_free_bytes{node="pi"} `)
-		return strings.Contains(string(page), `hutch_battery_percent{node="pi"} 42`) && strings.Contains(string(page), `hutch_temperature_celsius{node="pi"} 48`+"\n")
+		return strings.Contains(string(page), `hutch_battery_percent{node="pi"} 42`) &&
+			strings.Contains(string(page), `hutch_temperature_celsius{node="pi"} 48`+"\n")
 	})
 
 	f.stop()

@@ -128,7 +128,8 @@ func (u *upgrading) powerCut(t *testing.T) {
 	equal(t, "the answer", u.awaitAnswer(t, id), answer{ID: id, State: "done"})
 	u.wantRunning(t, "/var/lib/hutch/releases/9000.3/bin/hutch")
 	contains(t, u.admin.run(t, "fleet", "audit", "export", "pi-1"), "try hutch 9000.3 in place of 9000.2, again after: the node crashed or lost power")
-	equal(t, "the releases that are kept during the probation", strings.Join(strings.Fields(u.Run(t, "cd /var/lib/hutch/releases; ls -d 9*")), " "), "9000.2 9000.3")
+	kept := strings.Fields(u.Run(t, "cd /var/lib/hutch/releases; ls -d 9*"))
+	equal(t, "the releases that are kept during the probation", strings.Join(kept, " "), "9000.2 9000.3")
 }
 
 // parkedTask uses the package's command line, which is older than the node by now.

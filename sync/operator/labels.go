@@ -64,7 +64,8 @@ func (d *Desired) Withheld(labels map[string]string) error {
 		return nil
 	}
 	return fmt.Errorf("no secrets go to %s, whose tokens or labels may be a thief's: "+
-		"a token was withdrawn before you saw its node, or the recovery key was used (give each that is yours a label, with hutch fleet label)", strings.Join(names, ", "))
+		"a token was withdrawn before you saw its node, or the recovery key was used "+
+		"(give each that is yours a label, with hutch fleet label)", strings.Join(names, ", "))
 }
 
 // CheckClaimed is for secrets that are sent to the nodes with some labels, each KEY=VALUE. Once the admin gives out a key,

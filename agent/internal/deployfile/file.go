@@ -85,7 +85,7 @@ func (f *File) Close() {
 func (f *File) checkKeys() error {
 	for _, key := range config.FleetKeys {
 		if f.doc.Has(key) {
-			return f.doc.Locate(yamlfile.At(fmt.Errorf("%s belongs under config:", key), key))
+			return f.doc.Locate(yamlfile.At(fmt.Errorf("%s belongs under the key config", key), key))
 		}
 	}
 	return f.doc.Only(append(slices.Clone(ownKeys), "config")...)

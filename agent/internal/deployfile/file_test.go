@@ -66,7 +66,7 @@ func TestEachFaultHasItsLine(t *testing.T) {
 		"name: shop\nselect: {job: }\ntasks: task.yaml": "d.yaml:2: the label job needs a value",
 		head:                     "nothing to deploy",
 		head + "task: task.yaml": `d.yaml:3: unknown key "task" \(did you mean .?tasks`,
-		head + "policy: []":      "d.yaml:3: policy belongs under config",
+		head + "policy: []":      "d.yaml:3: policy belongs under the key config",
 		head + "config:\n  power: {}\n  users: {}":                          `d.yaml:5: unknown key "users"`,
 		head + "config:\n  power:\n    budget: lots":                        "d.yaml:5: budget",
 		head + "config:\n  secrets: {}":                                     "d.yaml:4: secrets belongs beside",
