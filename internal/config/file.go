@@ -2,7 +2,9 @@ package config
 
 import (
 	"errors"
+	"maps"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -69,6 +71,13 @@ func (f *File) Current() (*Config, error) {
 		return nil, err
 	}
 	return f.config, nil
+}
+
+// Paths names the files that the configuration was last read from, or would have been.
+func (f *File) Paths() []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Sorted(maps.Keys(f.stamps))
 }
 
 func (f *File) reload() {

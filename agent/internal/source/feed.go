@@ -20,6 +20,7 @@ const maxTopic = 1024
 type news struct {
 	notify.Signal
 	changes atomic.Uint64
+	mounted notify.Signal // a disk has come or gone
 }
 
 // feed is what is known of one source that is being followed. It holds only the latest change, which is how bursts are coalesced.

@@ -28,56 +28,54 @@ type fileFollower struct {
 	halfSince time.Time
 }
 
-// followFiles works until ctx ends. The kernel tells it of new files, and it looks for new folders itself.
+// followFiles works until ctx ends. While all is well it does nothing until the kernel tells of a change.
 func followFiles(ctx context.Context, source *feed) {
 	f := &fileFollower{feed: source, notifier: newNotifier()}
 	defer f.notifier.close()
-	var fault error
 	for ctx.Err() == nil {
-		began := time.Now()
-		folders, missing := foldersOf(f.source)
-		f.notifier.watch(folders)
+		began, mounted := time.Now(), f.news.mounted.Next()
+		f.notifier.stirred = false
+		f.notifier.watch(routeTo(f.source))
+		missing := checkFolder(f.source)
+		path, err := locate(f.source)
 		busy := time.Since(began)
-		// One file is cheap to look at, and may be a link to a folder that is not watched.
-		if f.notifier.stirred || f.half != "" || fault != nil || f.source.File != "" {
-			f.notifier.stirred = false
-			path, err := locate(f.source)
-			busy, fault = time.Since(began), nil
-			if err == nil {
-				fault = f.look(ctx, path)
-			}
+		var fault error
+		if err == nil {
+			fault = f.look(ctx, path)
+		} else {
+			f.half = ""
 		}
 		f.setLost(cmp.Or(missing, fault))
 		// However large and busy the folder is, reading it takes a tenth of a core at most.
-		retry.Sleep(ctx, max(10*busy, 20*time.Millisecond))
-		if !f.notifier.stirred {
-			f.notifier.wait(checkEvery)
-		}
+		retry.Sleep(ctx, max(10*busy, leastPause))
+		f.notifier.wait(ctx, mounted, f.notifier.deaf || f.half != "" || fault != nil)
 	}
 }
 
-// foldersOf returns the folders in which a source's files may be.
-func foldersOf(s config.Source) (folders []string, missing error) {
-	place := filepath.Dir(cmp.Or(s.File, s.Newest))
+func routeTo(s config.Source) (r route) {
 	if s.Newest != "" {
-		folders, _ = filepath.Glob(place)
-	} else if _, err := os.Stat(place); err == nil {
-		folders = []string{place}
+		r.add(s.Newest, fileWritten)
+	} else {
+		r.addFile(s.File, fileWritten)
 	}
+	return r
+}
+
+// checkFolder says why there is no folder in which the node could find a source's files.
+func checkFolder(s config.Source) error {
+	place := filepath.Dir(cmp.Or(s.File, s.Newest))
+	folders, _ := filepath.Glob(filepath.Dir(cmp.Or(s.Newest, escapeGlob.Replace(s.File))))
 	if len(folders) == 0 {
-		return nil, fmt.Errorf("the node finds no folder %s (make it, or let the node's user into it)", place)
+		return fmt.Errorf("the node finds no folder %s (make it, or let the node's user into it)", place)
 	}
-	kept := folders[:0]
-	for _, path := range folders {
-		folder, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
-		if err == nil {
-			kept = append(kept, path)
-			folder.Close()
-		} else if len(folders) == 1 && s.Newest != "" {
-			missing = err
-		}
+	if len(folders) > 1 || s.Newest == "" {
+		return nil
 	}
-	return kept, missing
+	folder, err := os.OpenFile(folders[0], os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err == nil {
+		folder.Close()
+	}
+	return err
 }
 
 // look notes the file as a change if it is new and whole, and returns what a person would have to mend.

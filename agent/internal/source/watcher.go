@@ -9,15 +9,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/mqtt"
 	"github.com/hutch/hutch/internal/notify"
 )
-
-// checkEvery is how often hutch.yaml and the folders are looked at, while any source is followed.
-const checkEvery = 2 * time.Second
 
 // Watcher follows every topic source, and the file sources that tasks wait for. It writes nothing to disk.
 // It is safe for concurrent use. Set the exported fields before use.
@@ -26,7 +24,8 @@ type Watcher struct {
 	Dial   func(ctx context.Context, cfg *config.Config, broker string) (*mqtt.Conn, error)
 
 	news   news
-	review notify.Signal // has Run look at hutch.yaml now
+	review notify.Signal                 // has Run look at hutch.yaml now
+	tuned  atomic.Pointer[config.Config] // what the workers were last made from
 
 	mu     sync.Mutex // only a feed's lock is taken under it
 	wanted []string
@@ -75,6 +74,15 @@ func (w *Watcher) Trouble(name string) error {
 	return nil
 }
 
+// Tried reports whether a try to follow a source, as cfg has it, has ended. Until then Trouble may be silent, or outdated.
+func (w *Watcher) Tried(cfg *config.Config, name string) bool {
+	if w.tuned.Load() != cfg {
+		w.review.Raise()
+		return false
+	}
+	return w.stateOf(name).tried
+}
+
 // Problem names the topic sources that have lost their broker, and the first one's cause.
 func (w *Watcher) Problem() error {
 	_, feeds := w.current()
@@ -93,7 +101,8 @@ func (w *Watcher) Problem() error {
 
 // Present marks a source as it is now, so that only what comes later is news. It first gives a topic's subscription a moment to be made.
 func (w *Watcher) Present(cfg *config.Config, name string) Mark {
-	ctx, cancel := context.WithTimeout(context.Background(), checkEvery)
+	const patience = 2 * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	s := cfg.Sources[name]
 	if s.MQTT != "" {
@@ -136,31 +145,31 @@ func (w *Watcher) Run(ctx context.Context) {
 	defer connections.Wait()
 	workers := map[string]worker{}
 	var tunedFor *config.Config
-	for asked := true; ctx.Err() == nil; {
+	var tunedTo []string
+	go raiseAtMounts(ctx, &w.news.mounted)
+	settings := newNotifier()
+	defer settings.close()
+	for ctx.Err() == nil {
 		review := w.review.Next()
 		wanted, _ := w.current()
+		settings.stirred = false
 		cfg, err := w.Config.Current()
-		if err == nil && (asked || cfg != tunedFor) {
-			workers, tunedFor = w.tune(ctx, cfg, workers, &connections), cfg
+		if err == nil && (cfg != tunedFor || !slices.Equal(wanted, tunedTo)) {
+			workers, tunedFor, tunedTo = w.tune(ctx, cfg, wanted, workers, &connections), cfg, wanted
 		}
-		var again <-chan time.Time
-		if len(workers)+len(wanted) > 0 || err != nil {
-			again = time.After(checkEvery)
+		var r route
+		for _, path := range w.Config.Paths() {
+			r.addFile(path, fileClosed) // the database is written in the same folder
 		}
-		select {
-		case <-review:
-			asked = true
-		case <-again:
-			asked = err != nil
-		case <-ctx.Done():
-		}
+		settings.watch(r)
+		settings.wait(ctx, review, err != nil || settings.deaf && len(workers)+len(wanted) > 0)
 	}
 }
 
 // tune keeps the workers whose settings are the same, ends the others, and starts those that are missing.
-func (w *Watcher) tune(ctx context.Context, cfg *config.Config, old map[string]worker, connections *sync.WaitGroup) map[string]worker {
+func (w *Watcher) tune(ctx context.Context, cfg *config.Config, wanted []string, old map[string]worker, connections *sync.WaitGroup) map[string]worker {
 	workers := map[string]worker{}
-	for place, feeds := range w.renewFeeds(cfg) {
+	for place, feeds := range w.renewFeeds(cfg, wanted) {
 		broker := feeds[0].source.Broker
 		madeFrom := fmt.Sprint(cfg.Brokers[broker], cfg.Secrets[cfg.Brokers[broker].Secret])
 		for _, f := range feeds {
@@ -190,12 +199,13 @@ func (w *Watcher) tune(ctx context.Context, cfg *config.Config, old map[string]w
 	for _, outdated := range old {
 		outdated.stop()
 	}
+	w.tuned.Store(cfg)
 	w.news.Raise()
 	return workers
 }
 
 // renewFeeds gives each source that is to be followed a feed, and groups them by the worker that is to fill them.
-func (w *Watcher) renewFeeds(cfg *config.Config) map[string][]*feed {
+func (w *Watcher) renewFeeds(cfg *config.Config, wanted []string) map[string][]*feed {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	feeds, byWorker := map[string]*feed{}, map[string][]*feed{}
@@ -203,7 +213,7 @@ func (w *Watcher) renewFeeds(cfg *config.Config) map[string][]*feed {
 		s, place := cfg.Sources[name], "source "+name
 		if s.MQTT != "" {
 			place = "broker " + s.Broker
-		} else if s.Command != "" || !slices.Contains(w.wanted, name) {
+		} else if s.Command != "" || !slices.Contains(wanted, name) {
 			continue
 		}
 		feeds[name] = w.feeds[name]

@@ -33,7 +33,7 @@ func TestAFileCountsOnlyOnceItIsWhole(t *testing.T) {
 	dir := t.TempDir()
 	f := &fileFollower{feed: newFeed(config.Source{Newest: dir + "/*"}), notifier: newNotifier()}
 	defer f.notifier.close()
-	f.notifier.watch([]string{dir})
+	f.notifier.watch(routeTo(f.source))
 	wantLatest := func(looked, want string) {
 		t.Helper()
 		check(t, f.look(t.Context(), dir+"/"+looked))
