@@ -20,7 +20,7 @@ done
 
 mapfile -t packages < <(with_dependencies arm64 \
 	base-files base-passwd bash coreutils dash diffutils dpkg findutils grep init-system-helpers libc-bin mawk perl-base sed tar util-linux \
-	ca-certificates e2fsprogs libstdc++6 qemu-system-arm systemd "${extra[@]}")
+	ca-certificates e2fsprogs libstdc++6 qemu-system-arm systemd tzdata "${extra[@]}")
 [ ${#packages[@]} -gt 0 ] || die "apt cannot resolve the board's packages in $suite"
 say "Fetching ${#packages[@]} packages of Debian $suite for the board"
 unpack arm64 "$root" "${packages[@]}"
