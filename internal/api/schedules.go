@@ -43,6 +43,8 @@ type Schedule struct {
 	LastSkip string `json:"last_skip,omitempty"`
 	// Problem is what keeps it from starting when it should: a clock that cannot be trusted, or a source whose changes go unseen.
 	Problem string `json:"problem,omitempty"`
+	// Readiness is for the node's own use.
+	Readiness Readiness `json:"-"`
 	// Restored is set from a restore until it is installed again. Meanwhile each of its writes needs a person.
 	Restored bool `json:"restored,omitempty"`
 }
@@ -61,3 +63,13 @@ func (s Schedule) When() string {
 	}
 	return strings.Join(parts, " and ")
 }
+
+// Readiness says whether a schedule would notice its next time or change.
+type Readiness int
+
+// A schedule whose only Problem is a parked run is Ready.
+const (
+	Ready    Readiness = iota
+	Starting           // the first try to follow a source has yet to end
+	Impaired
+)

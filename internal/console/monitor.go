@@ -67,7 +67,7 @@ func MeasureNodes(page *metrics.Page, nodes []Node) {
 	each("hutch_power_watts", "What the board draws.", func(n Node) float64 { return n.Power.Watts })
 	each("hutch_power_estimated", "1 if the watts come from a model and not a sensor.", func(n Node) float64 { return metrics.Bool(n.Power.Estimated) })
 	each("hutch_power_budget_watts", "What the board may draw; 0 without a budget.", func(n Node) float64 { return n.Power.Budget })
-	each("hutch_schedules_failing", "Schedules with a run that failed, and none since that succeeded.", func(n Node) float64 { return float64(n.Failing) })
+	each("hutch_schedules_failing", "Schedules that have a problem, or a failed run and no good one since.", func(n Node) float64 { return float64(n.Failing) })
 	// A node that has no such reading has no sample, since 0 would raise an alert.
 	eachKnown := func(name, help string, value func(Node) *float64) {
 		metric := page.Gauge(name, help)
@@ -85,7 +85,7 @@ func MeasureNodes(page *metrics.Page, nodes []Node) {
 // CountFailing is Node.Failing for a node's schedules.
 func CountFailing(schedules []api.Schedule) (failing int) {
 	for _, s := range schedules {
-		if s.LastError != "" {
+		if s.LastError != "" || s.Problem != "" {
 			failing++
 		}
 	}

@@ -56,13 +56,14 @@ type Converger struct {
 	db   *audit.DB
 	link Link
 	node Node
+	now  func() time.Time
 
 	// The goroutine of Run alone uses these.
 	records map[string]*record
 	targets []desired.Target
-	now     func() time.Time
 
-	shown atomic.Pointer[[]record] // copies of the records, by name
+	shown  atomic.Pointer[[]record] // copies of the records, by name
+	doubts doubts
 }
 
 // Open takes up the deployments as the last run left them.
@@ -98,24 +99,30 @@ func (c *Converger) await(ctx context.Context, changed, committed <-chan struct{
 	if len(before) > 0 {
 		check = time.After(checkEvery)
 	}
-	busy := slices.ContainsFunc(*c.shown.Load(), func(r record) bool { return r.Running != nil })
-	if !busy && !slices.ContainsFunc(before, func(p report.Progress) bool { return p.Untried }) {
+	if len(*c.shown.Load()) == 0 {
 		committed = nil
 	}
 	for {
+		var again <-chan time.Time
+		if slices.ContainsFunc(*c.shown.Load(), c.doubts.open) { // no commit marks a doubt's end
+			again = time.After(doubtCheck)
+		}
+		if !slices.Equal(c.Progress(), before) {
+			return true
+		}
 		select {
+		case <-again:
 		case <-changed:
 			return retry.Sleep(ctx, gatherFor)
 		case <-check:
+			return true
 		case <-ctx.Done():
 			return false
 		case <-committed:
-			committed = c.db.Committed()
-			if !c.anyAnswered() && slices.Equal(c.Progress(), before) {
-				continue
+			if committed = c.db.Committed(); c.anyAnswered() {
+				return true
 			}
 		}
-		return true
 	}
 }
 

@@ -21,17 +21,18 @@ import (
 
 // board is a link and a node in memory. Each step's body is the value that it gives its claim.
 type board struct {
-	t       *testing.T
-	db      *audit.DB
-	now     time.Time
-	c       *converge.Converger
-	target  desired.Target
-	others  []desired.Target
-	has     map[desired.Claim]string
-	pending map[string]desired.Part
-	answers map[string]report.Answer
-	refuses string   // the bodies of the steps that fail
-	done    []string // the bodies of all steps that were carried out, or refused
+	t        *testing.T
+	db       *audit.DB
+	now      time.Time
+	c        *converge.Converger
+	target   desired.Target
+	others   []desired.Target
+	has      map[desired.Claim]string
+	pending  map[string]desired.Part
+	answers  map[string]report.Answer
+	schedule *api.Schedule
+	refuses  string   // the bodies of the steps that fail
+	done     []string // the bodies of all steps that were carried out, or refused
 }
 
 func newBoard(t *testing.T) *board {
@@ -66,7 +67,13 @@ func (b *board) CanOpen(string) bool                         { return true }
 func (b *board) Restate()                                    {}
 func (b *board) Observe(claim desired.Claim) (string, error) { return b.has[claim], nil }
 func (b *board) Export(string) (string, error)               { return "", nil }
-func (b *board) Schedule(string) (api.Schedule, error)       { return api.Schedule{}, store.ErrNotFound }
+
+func (b *board) Schedule(string) (api.Schedule, error) {
+	if b.schedule == nil {
+		return api.Schedule{}, store.ErrNotFound
+	}
+	return *b.schedule, nil
+}
 
 func (b *board) Answer(id string) report.Answer {
 	return report.Answer{State: cmp.Or(b.answers[id].State, report.Waiting)}
@@ -229,4 +236,28 @@ func TestAFailingVersionCostsOnlySoMuch(t *testing.T) {
 			t.Errorf("%+v: after %d tries the board has %q; %+v", c, tries, b.holds(), p)
 		}
 	}
+}
+
+func TestASchedulesProblemHoldsARolloutAndStopsItOnlyIfItLasts(t *testing.T) {
+	b := newBoard(t)
+	b.schedule = &api.Schedule{}
+	after := func(wait time.Duration, readiness api.Readiness, untried bool, reason string) {
+		t.Helper()
+		b.now, b.schedule.Readiness = b.now.Add(wait), readiness
+		if p := b.c.Progress()[0]; p.State != report.Converged || p.Untried != untried || !strings.Contains(p.Reason, reason) || reason == "" && p.Reason != "" {
+			t.Fatalf("got %+v, want untried %t and the reason %q", p, untried, reason)
+		}
+	}
+	b.want("schedule=1")
+	b.settle()
+	after(0, api.Starting, true, "")
+	after(time.Second, api.Ready, false, "")
+	after(time.Hour, api.Impaired, true, "") // the broker restarts
+	after(time.Second, api.Ready, false, "")
+	after(time.Hour, api.Impaired, true, "")
+	after(time.Minute, api.Impaired, false, "schedule x has a problem")
+	b.want("config=2 schedule=1") // a fix gets its own time to work
+	b.settle()
+	after(0, api.Impaired, true, "")
+	after(time.Second, api.Ready, false, "")
 }

@@ -30,6 +30,11 @@ func (c *Converger) Progress() (all []report.Progress) {
 		}
 		if p.State == report.Converged {
 			p.Reason, p.Untried = c.judgeRuns(r)
+			if impaired, doubtful := c.judgeReadiness(r); p.Reason == "" {
+				p.Reason, p.Untried = impaired, impaired == "" && (p.Untried || doubtful)
+			}
+		} else {
+			c.doubts.note(r, false, c.now())
 		}
 		for claim := range r.Holds {
 			s, _ := c.schedule(claim)

@@ -2,16 +2,19 @@ package node_test
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	paho "github.com/eclipse/paho.mqtt.golang"
 
 	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/console"
 	"github.com/hutch/hutch/internal/mqtt"
 	"github.com/hutch/hutch/internal/task"
 	"github.com/hutch/hutch/internal/testpeer"
@@ -225,4 +228,71 @@ func TestNewFilesStartTheirTask(t *testing.T) {
 	h.await("the latest file", "3.txt", func() string { return fmt.Sprint(h.node.Schedules.Sources.Latest("camera")) })
 	h.photograph("5.txt", "five")
 	h.awaitRuns("one two four five")
+}
+
+// lowBattery has the governor hold every task, until the result is called.
+func (h *house) lowBattery() (charge func()) {
+	gauge := h.t.TempDir() + "/gauge"
+	h.must(os.WriteFile(gauge, []byte("5"), 0o600))
+	h.configure("door/*", fmt.Sprintf("power: {battery_floor: 20%%, battery_meter: {command: 'cat %s', every: 1s}}", gauge))
+	h.stop()
+	h.start()
+	h.await("the battery", "5", func() string {
+		if charge := h.node.Energy.Report().Battery; charge != nil {
+			return fmt.Sprint(*charge)
+		}
+		return ""
+	})
+	return func() { h.must(os.WriteFile(gauge, []byte("90"), 0o600)) }
+}
+
+func (h *house) awaitHeldRun() {
+	h.await("the run", "battery", func() string { return words(h.runs(), func(t api.Task) any { return t.Reason }) })
+}
+
+func TestAMessageThatWaitsForPowerOutlastsARestartAndAReplacement(t *testing.T) {
+	h := newHouse(t)
+	charge := h.lowBattery()
+	h.submit("name: watch\non: door", "echo old")
+	h.publish("door/front", false, "open")
+	h.awaitHeldRun()
+	h.stop()
+	h.start()
+	h.awaitHeldRun()
+	h.submit("name: watch\non: door", "cat sources/door")
+	charge()
+	h.awaitRuns(" open")
+}
+
+func TestACooldownCountsFromWhenItsRunGetsPower(t *testing.T) {
+	const cooldown = 3 * time.Second
+	h := newHouse(t)
+	charge := h.lowBattery()
+	h.submit(fmt.Sprint("name: watch\non: door\ncooldown: ", cooldown), "cat sources/door")
+	h.publish("door/front", false, "first")
+	h.awaitHeldRun()
+	h.publish("door/front", false, "between", "last")
+	h.awaitHeard("door", "last")
+	time.Sleep(cooldown)
+	charged := time.Now()
+	charge()
+	h.awaitRuns("first last")
+	if gap := h.runs()[1].Created.Sub(charged); gap < cooldown {
+		t.Errorf("the second run came %v after the first could start", gap)
+	}
+}
+
+func TestAScheduleIsNotReadyUntilItHasSubscribed(t *testing.T) {
+	h := newHouse(t)
+	h.submit("name: watch\non: door", "true")
+	readiness := func() string { return fmt.Sprint(h.schedule().Readiness) }
+	h.await("the readiness", fmt.Sprint(api.Ready), readiness)
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	h.must(err)
+	defer silent.Close()
+	h.must(os.WriteFile(h.home.Config(), fmt.Appendf(nil, "brokers: {home: {url: 'mqtt://%s'}}\nsources: {door: {mqtt: 'mqtt://home/door'}}", silent.Addr()), 0o600))
+	equal(t, "with a broker that has yet to answer", h.schedule().Readiness, api.Starting)
+	silent.Close()
+	h.await("the readiness", fmt.Sprint(api.Impaired), readiness)
+	equal(t, "failing schedules", console.CountFailing([]api.Schedule{h.schedule()}), 1)
 }

@@ -31,6 +31,10 @@ type listener struct {
 	seen     map[string]source.Mark // has a key for each of its sources
 	cooldown time.Duration
 	resting  time.Time // no change starts a run before this
+	queued   bool      // the run for a change had not begun at the last pass
+	began    time.Time // when the last such run began, or was last seen waiting to
+	// inherited are messages that the replaced schedule had a run for. After a restart their sources no longer have them.
+	inherited map[string]*source.Change
 }
 
 // listenerOf returns nil for a schedule that no source starts.
@@ -42,8 +46,15 @@ func listenerOf(stored record) *listener {
 	for _, name := range stored.On {
 		l.seen[name] = stored.Seen[name]
 	}
-	l.resting = time.Now().Add(restOfInterval(l.cooldown, stored.LastStart, time.Now()))
+	now := time.Now()
+	l.began, l.resting = stored.Began, now.Add(max(restOfInterval(l.cooldown, stored.LastStart, now), restOfInterval(l.cooldown, stored.Began, now)))
 	return l
+}
+
+func (l *listener) clone() listener {
+	copied := *l
+	copied.seen, copied.inherited = maps.Clone(l.seen), maps.Clone(l.inherited)
+	return copied
 }
 
 // listenersNow returns a copy of each schedule's listener.
@@ -51,7 +62,7 @@ func (s *Scheduler) listenersNow() map[string]listener {
 	all := map[string]listener{}
 	s.timetable.each(func(name string, slot *slot) {
 		if l := slot.listener; l != nil {
-			all[name] = listener{maps.Clone(l.seen), l.cooldown, l.resting}
+			all[name] = l.clone()
 		}
 	})
 	return all
@@ -71,6 +82,8 @@ func (s *Scheduler) waiting(l listener) (changes []*source.Change) {
 	for name, seen := range l.seen {
 		if latest := s.Sources.Latest(name); latest != nil && latest.Follows(seen) {
 			changes = append(changes, latest)
+		} else if l.inherited[name] != nil {
+			changes = append(changes, l.inherited[name])
 		}
 	}
 	slices.SortFunc(changes, func(a, b *source.Change) int { return cmp.Compare(a.Number, b.Number) })
@@ -85,6 +98,7 @@ func (s *Scheduler) runOf(name string) *taskstore.Record {
 
 // takeChangeTurns starts a run of each schedule that has a change waiting, unless its last run has yet to end.
 func (s *Scheduler) takeChangeTurns(ctx context.Context, next *wakeup) {
+	s.noteBeginnings(next)
 	for name, l := range s.listenersNow() {
 		switch changes := s.waiting(l); {
 		case len(changes) == 0:
@@ -93,20 +107,39 @@ func (s *Scheduler) takeChangeTurns(ctx context.Context, next *wakeup) {
 		case time.Until(l.resting) > 0:
 			next.within(time.Until(l.resting))
 		default:
-			rest := l.cooldown
-			if !s.startFor(ctx, name, changes[0]) {
+			rest, queued := l.cooldown, s.startFor(ctx, name, changes[0])
+			if !queued {
 				rest = min(rest, retryChange)
 			}
-			s.timetable.with(name, func(slot *slot) { slot.listener.resting = time.Now().Add(rest) })
-			next.queued = true
+			s.timetable.with(name, func(slot *slot) { slot.listener.resting, slot.listener.queued = time.Now().Add(rest), queued })
+			next.queued, next.onTasks = true, next.onTasks || queued
 			next.within(rest)
 		}
 	}
 }
 
+// noteBeginnings counts each cooldown from when its run leaves the queue. One that has waited for power would otherwise have the next on its heels.
+func (s *Scheduler) noteBeginnings(next *wakeup) {
+	for name, l := range s.listenersNow() {
+		run := s.runOf(name)
+		queued := run != nil && run.Change != nil && run.Accel == ""
+		if queued || l.queued {
+			s.timetable.with(name, func(slot *slot) {
+				slot.listener.queued, slot.listener.began, slot.listener.resting = queued, time.Now(), time.Now().Add(l.cooldown)
+			})
+		}
+		next.onTasks = next.onTasks || queued
+	}
+}
+
 // startFor queues the run for a change, and reports whether it could. If not, the change goes on waiting, unless the run may not have it.
 func (s *Scheduler) startFor(ctx context.Context, name string, change *source.Change) bool {
-	markSeen := func() { s.timetable.with(name, func(slot *slot) { slot.listener.seen[change.Source] = change.Mark }) }
+	markSeen := func() {
+		s.timetable.with(name, func(slot *slot) {
+			slot.listener.seen[change.Source] = change.Mark
+			delete(slot.listener.inherited, change.Source)
+		})
+	}
 	r, spec, inputs, err := s.nextRun(ctx, name)
 	var cfg *config.Config
 	if err == nil {
@@ -193,16 +226,28 @@ func (s *Scheduler) presentMarks(cfg *config.Config, r *taskstore.Record, spec *
 }
 
 // inheritMarks keeps for a schedule the changes that the one it replaces has yet to deal with. outdated are that one's runs which will not begin.
-func (s *Scheduler) inheritMarks(name string, marks map[string]source.Mark, outdated []string) {
-	seen := s.listenersNow()[name].seen
-	for _, id := range outdated {
-		if h := s.Tasks.Live(id); h != nil && h.Snapshot().Change != nil && seen != nil {
-			seen[h.Snapshot().Change.Source] = source.Mark{}
+func (s *Scheduler) inheritMarks(name string, marks map[string]source.Mark, outdated []string) (messages map[string]*source.Change) {
+	old := s.listenersNow()[name]
+	messages = map[string]*source.Change{}
+	maps.Copy(messages, old.inherited)
+	runs := s.Tasks.Select(func(r *taskstore.Record) bool {
+		return r.Change != nil && old.seen != nil && slices.Contains(outdated, r.ID)
+	})
+	slices.SortFunc(runs, func(a, b taskstore.Record) int { return cmp.Compare(place(a), place(b)) })
+	for _, r := range runs {
+		old.seen[r.Change.Source] = source.Mark{}
+		if r.Change.Topic != "" { // a file is found again
+			messages[r.Change.Source] = r.Change
 		}
 	}
 	for name := range marks {
-		if mark, ok := seen[name]; ok {
+		if mark, ok := old.seen[name]; ok {
 			marks[name] = mark
 		}
 	}
+	maps.DeleteFunc(messages, func(name string, _ *source.Change) bool {
+		_, kept := marks[name]
+		return !kept
+	})
+	return messages
 }

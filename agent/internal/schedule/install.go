@@ -45,7 +45,7 @@ func (s *Scheduler) install(cfg *config.Config, by taskstore.Principal, r *tasks
 		return err
 	}
 	spec, outdated := a.Spec, s.notBegun(r.Name)
-	s.inheritMarks(r.Name, marks, outdated)
+	messages := s.inheritMarks(r.Name, marks, outdated)
 	along := a.Along
 	var stored record
 	a.Along = func(tx *audit.Tx) error {
@@ -88,6 +88,11 @@ func (s *Scheduler) install(cfg *config.Config, by taskstore.Principal, r *tasks
 	}
 	every := time.Duration(spec.Every)
 	s.plan(stored, every+spread(every))
+	s.timetable.with(stored.Name, func(slot *slot) {
+		if slot.listener != nil {
+			slot.listener.inherited = messages
+		}
+	})
 	s.cancelAll(by, outdated)
 	return nil
 }

@@ -33,6 +33,9 @@ func (s *Scheduler) amend(tx *audit.Tx, name string, change func(*record)) error
 		if slot.calendar != nil {
 			stored.calendarPlace = slot.calendar.calendarPlace
 		}
+		if slot.listener != nil && !slot.listener.queued {
+			stored.Began = slot.listener.began
+		}
 	})
 	change(&stored)
 	return schedules.Put(tx.Tx, name, stored)

@@ -61,7 +61,8 @@ type record struct {
 	Kept      []string         `json:"kept,omitempty"`     // its runs, oldest first
 	Impaired  bool             `json:"impaired,omitempty"` // as its last record of that says
 
-	Seen map[string]source.Mark `json:"seen,omitempty"` // by source, the last change that it has dealt with
+	Seen  map[string]source.Mark `json:"seen,omitempty"` // by source, the last change that it has dealt with
+	Began time.Time              `json:"began,omitzero"` // the last run for a change left the queue
 	calendarPlace
 }
 
@@ -129,7 +130,8 @@ func (s *Scheduler) current(stored api.Schedule) api.Schedule {
 			left = slot.calendar.next(today).Sub(today.now)
 		}
 	})
-	stored.NextIn, stored.Problem = units.Duration(max(left, 0).Round(time.Second)), s.troubleText(stored.Name)
+	trouble := s.troubleOf(stored.Name)
+	stored.NextIn, stored.Problem, stored.Readiness = units.Duration(max(left, 0).Round(time.Second)), trouble.text(), trouble.readiness()
 	if stored.At != "" && stored.Timezone == "" {
 		stored.Timezone = cron.LocalZone()
 	}

@@ -26,11 +26,7 @@ type troubleLog struct {
 }
 
 func newTroubleLog(impaired bool) troubleLog {
-	l := troubleLog{impaired: impaired, pause: retry.Backoff{Least: leastTroublePause, Most: mostTroublePause}}
-	if impaired { // its sources have yet to be tried
-		l.quiet = time.Now().Add(leastTroublePause)
-	}
-	return l
+	return troubleLog{impaired: impaired, pause: retry.Backoff{Least: leastTroublePause, Most: mostTroublePause}}
 }
 
 // due reports whether the state needs a record now. If it needs one later, wait says when.
@@ -48,47 +44,68 @@ func (l *troubleLog) due(impaired bool, now time.Time) (record bool, wait time.D
 	return true, 0
 }
 
-// troubleOf says what keeps a schedule from starting when it should, as of now.
-func (s *Scheduler) troubleOf(name string) (times, changes error) {
+// trouble is what keeps a schedule from starting when it should.
+type trouble struct {
+	times, changes error
+	parked         error // a change waits for a run that waits for a person
+	untried        bool  // the first try to follow some source has yet to end
+}
+
+// troubleOf is as of now.
+func (s *Scheduler) troubleOf(name string) (t trouble) {
 	var l listener
 	s.timetable.with(name, func(slot *slot) {
-		times = slot.unusable
+		t.times = slot.unusable
 		if slot.calendar != nil {
-			times = slot.calendar.doubt(s.readDate())
+			t.times = slot.calendar.doubt(s.readDate())
 		}
 		if slot.listener != nil {
-			l.seen = maps.Clone(slot.listener.seen)
+			l = slot.listener.clone()
 		}
 	})
 	for _, source := range slices.Sorted(maps.Keys(l.seen)) {
 		if cfg, err := s.Config.Current(); err == nil {
-			changes = cmp.Or(changes, checkWatchable(cfg, source))
+			unwatchable := checkWatchable(cfg, source)
+			t.changes, t.untried = cmp.Or(t.changes, unwatchable), t.untried || unwatchable == nil && !s.Sources.Tried(cfg, source)
 		}
-		changes = cmp.Or(changes, s.Sources.Trouble(source))
+		t.changes = cmp.Or(t.changes, s.Sources.Trouble(source))
 	}
-	if changes == nil && len(s.waiting(l)) > 0 {
+	if len(s.waiting(l)) > 0 {
 		if run := s.runOf(name); run != nil && run.State == api.Parked {
-			changes = fmt.Errorf("a change waits for run %s, which is parked: %s", run.ID, run.Reason)
+			t.parked = fmt.Errorf("a change waits for run %s, which is parked: %s", run.ID, run.Reason)
 		}
 	}
-	return times, changes
+	return t
 }
 
-func (s *Scheduler) troubleText(name string) string {
-	times, changes := s.troubleOf(name)
-	switch {
-	case times != nil && changes != nil:
-		return text.Clip(fmt.Sprint(changes, "; ", times), 512)
-	case times != nil || changes != nil:
-		return text.Clip(cmp.Or(times, changes).Error(), 512)
+func (t trouble) text() string {
+	switch changes := cmp.Or(t.changes, t.parked); {
+	case t.times != nil && changes != nil:
+		return text.Clip(fmt.Sprint(changes, "; ", t.times), 512)
+	case t.times != nil || changes != nil:
+		return text.Clip(cmp.Or(t.times, changes).Error(), 512)
 	}
 	return ""
+}
+
+func (t trouble) readiness() api.Readiness {
+	switch {
+	case t.times != nil || t.changes != nil:
+		return api.Impaired
+	case t.untried:
+		return api.Starting
+	}
+	return api.Ready
 }
 
 // auditTroubles records that a schedule has become impaired, or has recovered. That also sends its row to the hub.
 func (s *Scheduler) auditTroubles(next *wakeup) {
 	for _, name := range s.timetable.names() {
-		trouble, needed := s.troubleText(name), false
+		now := s.troubleOf(name)
+		trouble, needed := now.text(), false
+		if trouble == "" && now.untried { // too early to say that it has recovered
+			continue
+		}
 		s.timetable.with(name, func(slot *slot) {
 			var wait time.Duration
 			if needed, wait = slot.trouble.due(trouble != "", time.Now()); wait > 0 {
@@ -114,7 +131,7 @@ func (s *Scheduler) auditTroubles(next *wakeup) {
 // ClockProblem says why the cron times of some schedule cannot be relied on, or is nil.
 func (s *Scheduler) ClockProblem() error {
 	for _, name := range s.timetable.names() {
-		if times, _ := s.troubleOf(name); times != nil {
+		if times := s.troubleOf(name).times; times != nil {
 			return times
 		}
 	}
@@ -127,7 +144,7 @@ func (s *Scheduler) SourceProblem() error {
 		return err
 	}
 	for _, name := range s.timetable.names() {
-		if _, changes := s.troubleOf(name); changes != nil {
+		if t := s.troubleOf(name); cmp.Or(t.changes, t.parked) != nil {
 			return errors.New("changes of a source start no run of some schedule (hutch schedule ls says why)")
 		}
 	}

@@ -39,6 +39,9 @@ func followFiles(ctx context.Context, source *feed) {
 		missing := checkFolder(f.source)
 		path, err := locate(f.source)
 		busy := time.Since(began)
+		if !f.state().tried {
+			f.setLost(missing) // the look may wait long for a file to settle
+		}
 		var fault error
 		if err == nil {
 			fault = f.look(ctx, path)
