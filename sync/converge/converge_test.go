@@ -244,7 +244,8 @@ func TestASchedulesProblemHoldsARolloutAndStopsItOnlyIfItLasts(t *testing.T) {
 	after := func(wait time.Duration, readiness api.Readiness, untried bool, reason string) {
 		t.Helper()
 		b.now, b.schedule.Readiness = b.now.Add(wait), readiness
-		if p := b.c.Progress()[0]; p.State != report.Converged || p.Untried != untried || !strings.Contains(p.Reason, reason) || reason == "" && p.Reason != "" {
+		p := b.c.Progress()[0]
+		if p.State != report.Converged || p.Untried != untried || !strings.Contains(p.Reason, reason) || reason == "" && p.Reason != "" {
 			t.Fatalf("got %+v, want untried %t and the reason %q", p, untried, reason)
 		}
 	}

@@ -290,7 +290,8 @@ func TestAScheduleIsNotReadyUntilItHasSubscribed(t *testing.T) {
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	h.must(err)
 	defer silent.Close()
-	h.must(os.WriteFile(h.home.Config(), fmt.Appendf(nil, "brokers: {home: {url: 'mqtt://%s'}}\nsources: {door: {mqtt: 'mqtt://home/door'}}", silent.Addr()), 0o600))
+	const settings = "brokers: {home: {url: 'mqtt://%s'}}\nsources: {door: {mqtt: 'mqtt://home/door'}}"
+	h.must(os.WriteFile(h.home.Config(), fmt.Appendf(nil, settings, silent.Addr()), 0o600))
 	equal(t, "with a broker that has yet to answer", h.schedule().Readiness, api.Starting)
 	silent.Close()
 	h.await("the readiness", fmt.Sprint(api.Impaired), readiness)
