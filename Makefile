@@ -36,8 +36,9 @@ install: $(if $(and $(SUDO_USER),$(wildcard bin/hutch)),,all)
 demo: all
 	@$(GO) run ./scripts/demo bin/hutch
 
-# The tests that take longest, by repeating a fault many times.
-STRESS := KillAtEachPointOfAWrite|AGuestThatMisbehaves|AFleetUnderFire|AThousandCommands|ACrowdGetsThrough|CheckpointsUnderTraffic|TheGreenhouseRunsItself|ADeploymentBringsItsRelease|UpgradesThatFail
+# The tests that take longest: they repeat a fault many times, or take several nodes through a long story.
+STRESS := KillAtEachPointOfAWrite|AGuestThatMisbehaves|AFleetUnderFire|AThousandCommands|ACrowdGetsThrough|CheckpointsUnderTraffic
+STRESS := $(STRESS)|TheGreenhouse|PorchLight|ADeploymentBringsItsRelease|UpgradesThatFail|AReleaseThatANodeMustNotRun|AFollower
 TEST := $(GO) test -race -count=1 -p 3 -parallel 3 -timeout 20m
 
 # The other architecture is emulated, so that both machine types are tested everywhere. The two longest packages start first.
@@ -45,7 +46,7 @@ test: all packages-test lib/hutch/$(OTHER_ARCH)/kernel lib/hutch/$(OTHER_ARCH)/i
 	$(TEST) -skip '$(STRESS)' ./e2e ./vm/qemu ./...
 
 test-stress: all packages-test
-	$(TEST) -run '$(STRESS)' ./e2e ./vm/qemu ./sync/link
+	$(TEST) -run '$(STRESS)' ./e2e ./vm/qemu ./sync/link ./agent/internal/bridge
 
 test-peers: all packages-test packages-peers
 	scripts/peers.sh

@@ -69,7 +69,8 @@ func TestTheGuidesRecipesForAReflashedAndAStolenBoard(t *testing.T) {
 
 	f.file("nodes.yaml", "secrets: {API_TOKEN: {file: token, hosts: [api.test]}}")
 	f.file("token", "the-first-value")
-	f.everywhere("apply", "nodes.yaml")
+	f.file("greenhouse.yaml", "name: greenhouse\nselect: {}\n"+readFile(t, f.dir+"/nodes.yaml"))
+	f.ok("fleet", "deploy", "greenhouse.yaml")
 	eventually(t, "the hub has the log", func() bool { return strings.Contains(f.ok("fleet", "audit", "--node", "farm-north-2"), "API_TOKEN") })
 	f.run("backup", "--hub", "hub.tar")
 	card := stoppedNode(t, "") // a copy that the thief keeps offline
@@ -93,6 +94,8 @@ func TestTheGuidesRecipesForAReflashedAndAStolenBoard(t *testing.T) {
 	eventually(t, "the copy has enrolled", func() bool { return card.link().Enrolled })
 	sent := decode[[]order](f.node, "fleet", "apply", "nodes.yaml", "--all", "--wait", "0")
 	equal(t, "who is sent the secret", fmt.Sprint(len(sent), sent[0].Node), "1farm-north-1")
+	deployed := decode[struct{ Nodes []order }](f.node, "fleet", "deploy", "greenhouse.yaml", "--wait", "0").Nodes
+	equal(t, "who is deployed to", fmt.Sprint(len(deployed), deployed[0].Node), "1farm-north-1")
 	eventually(t, "the copy has erased itself too", func() bool { return !card.hasKeys() })
 	stolen.fails(1, join("farm-north-3"), "withdrawn")
 }
