@@ -1448,6 +1448,7 @@ components:
         rule: {type: string}
         preview: {type: string}
         preview_hash: {type: string}
+        plan: {type: array, items: {type: object, properties: {method: {type: string}, url: {type: string}, unchanged: {type: boolean}, no_dry_run: {type: string}, state: {type: string}, status: {type: integer}}}}
         already_sent: {type: array, items: {$ref: "#/components/schemas/EarlierWrite"}}
         may_repeat: {type: boolean}
         attachments: {type: array, items: {type: object, properties: {name: {type: string}, size: {type: integer}, digest: {type: string}, from: {type: string}}}}
@@ -1552,7 +1553,7 @@ components:
         state: {type: string}
         reason: {type: string}
         exit_code: {oneOf: [{type: integer}, {type: "null"}]}
-        steps: {oneOf: [{type: array, items: {type: object, properties: {name: {type: string}, state: {type: string}, exit_code: {oneOf: [{type: integer}, {type: "null"}]}}}}, {type: "null"}]}
+        steps: {oneOf: [{type: array, items: {type: object, properties: {name: {type: string}, state: {type: string}, exit_code: {oneOf: [{type: integer}, {type: "null"}]}, rehearsal: {type: boolean}}}}, {type: "null"}]}
         joules: {oneOf: [{type: number}, {type: "null"}]}
         joules_estimated: {type: boolean}
         owner: {type: string}
@@ -1715,6 +1716,7 @@ components:
         rule: {type: string}
         preview: {type: string}
         preview_hash: {type: string}
+        plan: {type: array, items: {type: object, properties: {method: {type: string}, url: {type: string}, unchanged: {type: boolean}, no_dry_run: {type: string}, state: {type: string}, status: {type: integer}}}}
         already_sent: {type: array, items: {$ref: "#/components/schemas/EarlierWrite"}}
         may_repeat: {type: boolean}
         attachments: {type: array, items: {type: object, properties: {name: {type: string}, size: {type: integer}, digest: {type: string}, from: {type: string}}}}
@@ -1841,7 +1843,7 @@ components:
         state: {type: string}
         reason: {type: string}
         exit_code: {oneOf: [{type: integer}, {type: "null"}]}
-        steps: {oneOf: [{type: array, items: {type: object, properties: {name: {type: string}, state: {type: string}, exit_code: {oneOf: [{type: integer}, {type: "null"}]}}}}, {type: "null"}]}
+        steps: {oneOf: [{type: array, items: {type: object, properties: {name: {type: string}, state: {type: string}, exit_code: {oneOf: [{type: integer}, {type: "null"}]}, rehearsal: {type: boolean}}}}, {type: "null"}]}
         joules: {oneOf: [{type: number}, {type: "null"}]}
         joules_estimated: {type: boolean}
         owner: {type: string}

@@ -52,6 +52,8 @@ type Proposal struct {
 
 	Preview     string `json:"preview"`
 	PreviewHash string `json:"preview_hash"`
+	// Plan lists the requests, in the order in which they are sent, if Method is MethodPlan.
+	Plan []PlannedWrite `json:"plan,omitempty"`
 	// AlreadySent lists the task's latest writes, if it has been rewound or forked since.
 	AlreadySent []EarlierWrite `json:"already_sent,omitempty"`
 	MayRepeat   bool           `json:"may_repeat,omitempty"`

@@ -74,6 +74,8 @@ type Step struct {
 	Name     string `json:"name"`
 	State    State  `json:"state"`
 	ExitCode *int   `json:"exit_code"`
+	// Rehearsal is set on a step with plan: true until all its writes are done. What it has printed need not have happened.
+	Rehearsal bool `json:"rehearsal,omitempty"`
 }
 
 // Terminal says what a client attaches to a command.
