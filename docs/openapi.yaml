@@ -1458,6 +1458,8 @@ components:
         expires: {type: string, format: date-time}
         reason: {type: string}
         status: {type: integer}
+        approved_by: {type: object, properties: {kind: {type: string}, by: {type: string}, id: {type: string}}}
+        missed: {type: string}
         strict_expiry: {type: boolean}
         supersede: {type: array, items: {type: string}}
         decisions: {type: array, items: {type: object, properties: {command: {type: string}, by: {type: string}, verdict: {type: string}, state: {type: string}, reason: {type: string}}}}
@@ -1726,6 +1728,8 @@ components:
         expires: {type: string, format: date-time}
         reason: {type: string}
         status: {type: integer}
+        approved_by: {type: object, properties: {kind: {type: string}, by: {type: string}, id: {type: string}}}
+        missed: {type: string}
         strict_expiry: {type: boolean}
         supersede: {type: array, items: {type: string}}
         decisions: {type: array, items: {type: object, properties: {command: {type: string}, by: {type: string}, verdict: {type: string}, state: {type: string}, reason: {type: string}}}}

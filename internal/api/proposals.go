@@ -67,6 +67,10 @@ type Proposal struct {
 	Reason    string    `json:"reason,omitempty"` // why it stands as it does
 	Status    int       `json:"status,omitempty"` // of the upstream's reply
 
+	// ApprovedBy is set if it was approved in advance, and not by Votes.
+	ApprovedBy *Advance `json:"approved_by,omitempty"`
+	// Missed says which bound of the policy's auto the write is outside, so that a person is asked.
+	Missed string `json:"missed,omitempty"`
 	// StrictExpiry is set under a grant's own expire: it is sent only while it is known to be young enough.
 	StrictExpiry bool `json:"strict_expiry,omitempty"`
 	// Supersede has the keys under which a newer proposal withdraws this one.

@@ -58,6 +58,7 @@ func (s *Store) Add(e *Entry, body *durable.File, lifetime time.Duration, limits
 		record := e.record(audit.Request)
 		record.Verdict, record.Rule, record.Secret, record.Preview = "write", e.Rule, e.Secret, e.PreviewHash
 		tx.Record(record)
+		err = errors.Join(err, s.decideInAdvance(tx, e, limits))
 		return errors.Join(err, s.supersede(tx, e), store.Writes.In(tx.Tx).Put(key, []byte(e.ID)),
 			store.ProposalOrder.Index(tx.Tx, e.Number, e.ID, true), s.save(tx.Tx, e))
 	})

@@ -57,6 +57,9 @@ func (s *Store) Reconsider(id string, change *Reconsider) error {
 			return errOvertaken
 		}
 		e.State, e.Reason, e.Approvers = change.State, change.Reason, max(e.Approvers, change.Approvers)
+		if change.State.Asks() {
+			e.ApprovedBy = nil
+		}
 		if change.Expire > 0 {
 			e.StrictExpiry, e.Expires = true, e.Created.Add(min(change.Expire, e.Lifetime()))
 		}
@@ -83,7 +86,7 @@ func (s *Store) MarkAllUnknown(cause string) (int, error) {
 	for _, listed := range open {
 		if _, err := s.update(listed.ID, func(e *Entry, tx *audit.Tx) error {
 			e.Reason = fmt.Sprintf("it was %s %s; find out whether it was done, then use hutch settle %s", e.State, cause, e.ID)
-			e.State, e.Sending, e.Revision, e.Votes = api.Unknown, false, e.Revision+1, nil
+			e.State, e.Sending, e.Revision, e.Votes, e.ApprovedBy = api.Unknown, false, e.Revision+1, nil, nil
 			record := e.record(audit.Proposal)
 			record.Revision = e.Revision
 			tx.Record(record)

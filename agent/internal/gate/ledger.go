@@ -107,13 +107,15 @@ func (s *Session) proposalFor(request uint64) string {
 func (s *Session) flagRepeats(t *Task, request uint64, e *approval.Entry) error {
 	const maxShown = 20
 	if slices.Contains(s.Ledger().Asked, Asked{Request: request}) { // its parent proposed this very request
-		e.MayRepeat, e.Approvers = true, max(e.Approvers, 1)
+		e.MayRepeat = true
+		e.RequirePerson()
 	}
 	if t.InspectOnly { // it runs copies of its parent's processes, whose writes must not go out unasked
-		e.Approvers = max(e.Approvers, 1)
+		e.RequirePerson()
 	}
 	if t.Restored {
-		e.MayRepeat, e.Approvers = true, max(e.Approvers, 1)
+		e.MayRepeat = true
+		e.RequirePerson()
 		e.Reason = "the node's state was restored from a backup or damaged, so it does not know all that was sent"
 	}
 	if t.Attempt == 0 && len(t.Inherited) == 0 {
@@ -128,7 +130,8 @@ func (s *Session) flagRepeats(t *Task, request uint64, e *approval.Entry) error 
 	earlier := slices.DeleteFunc(entries, func(old *approval.Entry) bool { return old.Attempt == t.Attempt })
 	for _, forgotten := range slices.Concat(t.Inherited, s.Ledger().Since(earlier)) {
 		if forgotten.Method == e.Method && urlShape(forgotten.URL) == urlShape(e.URL) {
-			e.MayRepeat, e.Approvers = true, max(e.Approvers, 1)
+			e.MayRepeat = true
+			e.RequirePerson()
 		}
 	}
 	return nil

@@ -85,7 +85,7 @@ func reconsider(e *approval.Entry, v grant.Verdict) *approval.Reconsider {
 		return &approval.Reconsider{State: api.Denied, Reason: "it is no longer allowed: " + v.Reason}
 	case v.Secret != e.Secret:
 		return &approval.Reconsider{State: api.Denied, Reason: "its grant now gives another secret"}
-	case v.Class == grant.Write && v.Approvers > len(e.Votes):
+	case v.Class == grant.Write && v.Approvers > e.Approvals():
 		return &approval.Reconsider{State: api.Pending, Approvers: v.Approvers, Reason: fmt.Sprint("the policy now asks for approvers: ", v.Approvers)}
 	case v.Expire > 0 && (!e.StrictExpiry || v.Expire < e.Lifetime()):
 		return &approval.Reconsider{State: api.Approved, Expire: v.Expire}
