@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"mime"
 	"net/http"
 	"net/url"
@@ -33,29 +34,41 @@ func Declared(ctx context.Context, do Doer, w Write, query, header string) (Prev
 
 	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
-	response, err := do(w.dryRunRequest(ctx, declared.replaceIn(w.URL.RawQuery), declared.replaceAmong(w.Header)))
+	response, err := declared.send(ctx, do, w)
 	if err != nil {
-		return Preview{}, fmt.Errorf("send the dry run: %w", err)
+		return Preview{}, err
 	}
 	defer response.Body.Close()
-	p.linef("A dry run (%s) was answered with %d %s. Body:",
-		strings.TrimSpace(query+" "+header), response.StatusCode, http.StatusText(response.StatusCode))
+	declared.show(&p, w, response.StatusCode, response.Body)
+	return p.preview(""), nil
+}
+
+func (d declaration) send(ctx context.Context, do Doer, w Write) (*http.Response, error) {
+	response, err := do(w.dryRunRequest(ctx, d.replaceIn(w.URL.RawQuery), d.replaceAmong(w.Header)))
+	if err != nil {
+		return nil, fmt.Errorf("send the dry run: %w", err)
+	}
+	return response, nil
+}
+
+func (d declaration) show(p *page, w Write, status int, reply io.Reader) {
+	p.linef("A dry run (%s) was answered with %d %s. Body:", d.written, status, http.StatusText(status))
 	p.quote(describeBody(w, 40<<10))
 	p.linef("Reply:")
-	p.quote(describe(response.Body, "of unknown size", 16<<10))
-	return p.preview(""), nil
+	p.quote(describe(reply, "of unknown size", 16<<10))
 }
 
 // declaration is a policy's way to ask for a dry run.
 type declaration struct {
-	query  url.Values
-	header http.Header
-	names  []string // of both, as protocol.FoldName spells them
+	written string // as in the policy
+	query   url.Values
+	header  http.Header
+	names   []string // of both, as protocol.FoldName spells them
 }
 
 func parseDeclaration(query, header string) (declaration, error) {
 	params, err := url.ParseQuery(query)
-	d := declaration{query: params, header: http.Header{}}
+	d := declaration{written: strings.TrimSpace(query + " " + header), query: params, header: http.Header{}}
 	for name := range params {
 		d.names = append(d.names, protocol.FoldName(name))
 	}

@@ -10,6 +10,7 @@ const (
 	lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 	// maxSecretAnnotation is the length of the longest annotation that is shown on a Secret.
 	maxSecretAnnotation = 64
+	nothingChanges      = "Nothing would change.\n"
 )
 
 // change is an object before and after a write, without bookkeeping and secret
@@ -103,7 +104,7 @@ func (c change) diff() string {
 	case errors.Join(beforeErr, afterErr) != nil:
 		return "[not shown: the object cannot be written as YAML]\n"
 	case before == after:
-		return "Nothing would change.\n"
+		return nothingChanges
 	}
 	return unified("live", "after", before, after)
 }

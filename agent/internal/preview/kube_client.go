@@ -1,9 +1,7 @@
 package preview
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"path"
@@ -38,10 +36,8 @@ func (k *kubePreview) send(request *http.Request) (kubeReply, error) {
 		return kubeReply{}, fmt.Errorf("%s: %w", action, err)
 	}
 	reply := kubeReply{status: response.StatusCode, warnings: response.Header.Values("Warning")}
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.UseNumber()
-	if cut || decoder.Decode(&reply.object) != nil {
-		reply.object = nil
+	if !cut {
+		reply.object = decode(body)
 	}
 	if reply.status >= 500 || reply.status == http.StatusTooManyRequests {
 		return kubeReply{}, fmt.Errorf("%s: %s", action, k.explain(reply))

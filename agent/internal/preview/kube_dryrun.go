@@ -14,9 +14,7 @@ func (k *kubePreview) showDryRun(ctx context.Context) (effect string, err error)
 	case err != nil:
 		return "", err
 	case result.status/100 != 2:
-		k.linef("The server rejects a dry run of this write to %s: %s", k.subject(), k.explain(result))
-		k.showBody()
-		return hashOf("rejected", result.status), nil
+		return k.showRejection(result), nil
 	case !result.ok():
 		k.linef("The server accepts a dry run of this write to %s, but %s.", k.subject(), k.explain(result))
 		k.showBody()
@@ -36,15 +34,29 @@ func (k *kubePreview) showDryRun(ctx context.Context) (effect string, err error)
 	if k.query.Has("dryRun") {
 		k.linef("The request has a dryRun option of its own. This shows what it does without that.")
 	}
-	if !k.isSecret() {
-		for _, warning := range result.warnings {
-			k.linef("Warning: %s", brief(warning))
-		}
-	}
-	ignoresStatus := k.path.Subresource == "scale" || k.hasStatus && k.path.Subresource != "status"
-	c := newChange(before, result.object, ignoresStatus, k.isSecret())
+	k.showWarnings(result)
+	c := newChange(before, result.object, k.ignoresStatus(), k.isSecret())
 	k.add(c.diff())
 	return c.effect(), nil
+}
+
+func (k *kubePreview) showRejection(result kubeReply) (effect string) {
+	k.linef("The server rejects a dry run of this write to %s: %s", k.subject(), k.explain(result))
+	k.showBody()
+	return hashOf("rejected", result.status)
+}
+
+func (k *kubePreview) showWarnings(result kubeReply) {
+	if k.isSecret() { // a warning may quote it
+		return
+	}
+	for _, warning := range result.warnings {
+		k.linef("Warning: %s", brief(warning))
+	}
+}
+
+func (k *kubePreview) ignoresStatus() bool {
+	return k.path.Subresource == "scale" || k.hasStatus && k.path.Subresource != "status"
 }
 
 // tryDryRun reads the live object and sends the dry run. It starts again if the
@@ -102,16 +114,24 @@ var (
 		policy/v1 rbac.authorization.k8s.io/v1 scheduling.k8s.io/v1 storage.k8s.io/v1`)
 )
 
+// whyNotThisRequest is the part of whyNoDryRun that needs no word from the server.
+func (k *kubePreview) whyNotThisRequest() string {
+	switch {
+	case !slices.Contains([]string{http.MethodPost, http.MethodPut, http.MethodPatch}, k.write.Method) && !k.deletesObject():
+		return "this method has none"
+	case !slices.Contains(dryRunSubresources, k.path.Subresource) || k.isCore("bindings"):
+		return "it is not known to hold for " + brief(k.qualified())
+	case k.write.body().Size() > maxKubeReply:
+		return "the body is larger than the API server accepts"
+	}
+	return ""
+}
+
 // whyNoDryRun says why the server might carry the write out despite
 // dryRun=All, or returns "" where there is evidence that it will not.
 func (k *kubePreview) whyNoDryRun(ctx context.Context) (string, error) {
-	switch {
-	case !slices.Contains([]string{http.MethodPost, http.MethodPut, http.MethodPatch}, k.write.Method):
-		return "this method has none", nil
-	case !slices.Contains(dryRunSubresources, k.path.Subresource) || k.isCore("bindings"):
-		return "it is not known to hold for " + brief(k.qualified()), nil
-	case k.write.body().Size() > maxKubeReply:
-		return "the body is larger than the API server accepts", nil
+	if reason := k.whyNotThisRequest(); reason != "" {
+		return reason, nil
 	}
 	if reason, err := k.whyMayBeAggregated(ctx); reason != "" || err != nil {
 		return reason, err

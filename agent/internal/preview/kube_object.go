@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"bytes"
 	"encoding/json"
 	"strings"
 
@@ -92,4 +93,26 @@ func toYAML(o object) (string, error) {
 		err = encoder.Close()
 	}
 	return out.String(), err
+}
+
+func clone(o object) object {
+	if o == nil {
+		return nil
+	}
+	return objectAt(mapLeaves(o, func(leaf any) any { return leaf }))
+}
+
+// decode returns nil for anything but a JSON object.
+func decode(encoded []byte) (o object) {
+	decoder := json.NewDecoder(bytes.NewReader(encoded))
+	decoder.UseNumber()
+	if decoder.Decode(&o) != nil {
+		return nil
+	}
+	return o
+}
+
+func encode(o object) []byte {
+	encoded, _ := json.Marshal(o) // it is plain data
+	return encoded
 }

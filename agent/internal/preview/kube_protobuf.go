@@ -24,22 +24,31 @@ var fieldNames = map[string]string{
 // describeProtobuf lists the values in a body of Kubernetes' protobuf form,
 // under field numbers where their names are not known.
 func describeProtobuf(body []byte) (string, bool) {
+	kind, message, rest, ok := openProtobuf(body)
+	if !ok {
+		return "", false
+	}
+	kind = brief(kind)
+	var out strings.Builder
+	fmt.Fprintf(&out, "%s, in protobuf\n", kind)
+	listProtobuf(&out, kind, "", message)
+	listProtobuf(&out, "", "envelope.", rest) // a repeated field would replace the message
+	return out.String(), true
+}
+
+// openProtobuf returns the message in Kubernetes' envelope, and the envelope's fields after it.
+func openProtobuf(body []byte) (kind string, message, rest []protobufField, ok bool) {
 	body, hasMagic := bytes.CutPrefix(body, []byte("k8s\x00"))
 	envelope, ok := splitProtobuf(body)
 	if !hasMagic || !ok || len(envelope) < 2 || envelope[0].number != 1 || envelope[1].number != 2 {
-		return "", false
+		return "", nil, nil, false
 	}
 	typeMeta, typeOK := splitProtobuf(envelope[0].data)
 	message, messageOK := splitProtobuf(envelope[1].data)
 	if !typeOK || !messageOK || len(typeMeta) != 2 {
-		return "", false
+		return "", nil, nil, false
 	}
-	kind := brief(string(typeMeta[1].data))
-	var out strings.Builder
-	fmt.Fprintf(&out, "%s, in protobuf\n", kind)
-	listProtobuf(&out, kind, "", message)
-	listProtobuf(&out, "", "envelope.", envelope[2:]) // a repeated field would replace the message
-	return out.String(), true
+	return string(typeMeta[1].data), message, envelope[2:], true
 }
 
 func listProtobuf(out *strings.Builder, kind, prefix string, message []protobufField) {
@@ -72,6 +81,8 @@ type protobufField struct {
 	hasData bool
 	data    []byte
 }
+
+func (f protobufField) isSet() bool { return f.integer != 0 || len(f.data) > 0 }
 
 // splitProtobuf knows the two wire types that Kubernetes uses.
 func splitProtobuf(message []byte) (fields []protobufField, ok bool) {

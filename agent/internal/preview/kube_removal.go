@@ -70,6 +70,11 @@ func (k *kubePreview) showCollectionRemoval(ctx context.Context) (effect string,
 func (k *kubePreview) introduceRemoval(headline string) {
 	k.linef("%s", headline)
 	k.linef("This is read from the live state, with no dry run: the server may still refuse it.")
+	k.explainCascade()
+	k.showOptions()
+}
+
+func (k *kubePreview) explainCascade() {
 	switch k.path.Resource {
 	case "namespaces":
 		k.linef("Everything in a namespace is deleted with it.")
@@ -78,5 +83,4 @@ func (k *kubePreview) introduceRemoval(headline string) {
 	default:
 		k.linef("What an object owns is deleted with it, unless the options orphan it.")
 	}
-	k.showOptions()
 }

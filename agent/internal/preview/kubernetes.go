@@ -35,23 +35,34 @@ type kubePreview struct {
 	hasStatus bool // the resource keeps its status behind a subresource
 }
 
-func (k *kubePreview) show(ctx context.Context) (effect string, err error) {
+// parse reads the write's URL. It says why that cannot be previewed, or returns "".
+func (k *kubePreview) parse() string {
 	var pathErr, queryErr error
 	k.path, pathErr = protocol.ParseKubernetesPath(k.write.URL.EscapedPath())
 	k.query, queryErr = url.ParseQuery(k.write.URL.RawQuery)
 	switch {
 	case errors.Join(pathErr, queryErr) != nil:
-		return k.showWithoutDryRun("the URL has two readings")
+		return "the URL has two readings"
+	case k.path.Connects():
+		return ""
+	case k.path.Credential() != "" && k.write.Method != http.MethodDelete:
+		return "this call can issue a credential"
+	case k.path.Resource == "" || k.path.Prefix != "" || k.path.Verb != "" || k.path.Rest != "":
+		return "the path is not that of an object in the Kubernetes API"
+	}
+	return ""
+}
+
+func (k *kubePreview) show(ctx context.Context) (effect string, err error) {
+	switch unfit := k.parse(); {
+	case unfit != "":
+		return k.showWithoutDryRun(unfit)
 	case k.path.Connects():
 		k.showConnection()
 		return "", nil
-	case k.path.Credential() != "" && k.write.Method != http.MethodDelete:
-		return k.showWithoutDryRun("this call can issue a credential")
-	case k.path.Resource == "" || k.path.Prefix != "" || k.path.Verb != "" || k.path.Rest != "":
-		return k.showWithoutDryRun("the path is not that of an object in the Kubernetes API")
 	case k.write.Method == http.MethodDelete && k.path.Name == "":
 		return k.showCollectionRemoval(ctx)
-	case k.write.Method == http.MethodDelete && k.path.Subresource == "":
+	case k.deletesObject():
 		return k.showRemoval(ctx, "Delete")
 	case k.write.Method == http.MethodPost && k.isCore("pods") && k.path.Subresource == "eviction":
 		return k.showRemoval(ctx, "Evict")
@@ -68,6 +79,10 @@ func (k *kubePreview) show(ctx context.Context) (effect string, err error) {
 
 func (k *kubePreview) isCore(resource string) bool {
 	return k.path.Group == "" && k.path.Resource == resource
+}
+
+func (k *kubePreview) deletesObject() bool {
+	return k.write.Method == http.MethodDelete && k.path.Name != "" && k.path.Subresource == ""
 }
 
 func (k *kubePreview) isSecret() bool { return k.isCore("secrets") }

@@ -38,9 +38,9 @@ type Doer func(*http.Request) (*http.Response, error)
 // Preview describes a write.
 type Preview struct {
 	// Text is at most 64 KiB and says what it leaves out. It may hold control characters.
-	Text string
+	Text string `json:"text"`
 	// Effect is a hash of what would change, or "" where there is nothing to compare on approval.
-	Effect string
+	Effect string `json:"effect"`
 }
 
 // body returns a reader of its own at the start of the body.
