@@ -5,7 +5,8 @@ set -euo pipefail
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-kubernetes=(kubernetes-server=1.34 kubernetes-client=1.34 etcd)
+kubernetes=(kubernetes-server=1.34 kubernetes-client=1.34 etcd kubernetes-helm=4.2)
+older_helm=kubernetes-helm=3.19
 clients=(python3 python3-requests python3-pip nodejs npm openssl apt dpkg tar diffutils libc-bin curl)
 sdk=openai@5.23.2 # Debian 12 has Node 18
 peers=$cache/peers
@@ -21,12 +22,14 @@ once() {
 
 install_kubernetes() {
 	command -v micromamba >/dev/null ||
-		die "micromamba is missing, and kube-apiserver, kubectl and etcd come from conda-forge (install micromamba, put it on PATH and run this again)"
+		die "micromamba is missing, and kube-apiserver, kubectl, etcd and helm come from conda-forge (install micromamba, put it on PATH and run this again)"
 	say "Installing $* from conda-forge in $peers"
 	rm -rf "$peers"
 	mkdir -p "$cache"
 	micromamba create --yes --quiet --root-prefix "$cache/mamba" --prefix "$peers" --override-channels -c conda-forge "$@"
-	for program in etcd kube-apiserver kubectl; do
+	micromamba create --yes --quiet --root-prefix "$cache/mamba" --prefix "$peers/helm3" --override-channels -c conda-forge "$older_helm"
+	ln -s ../helm3/bin/helm "$peers/bin/helm3"
+	for program in etcd kube-apiserver kubectl helm helm3; do
 		[ -x "$peers/bin/$program" ] || die "conda-forge's packages for $host_arch brought no $program"
 	done
 }
@@ -35,7 +38,7 @@ make_kubectl_root() {
 	local root=$peers/roots/kubectl
 	rm -rf "$root"
 	"$top/scripts/rootfs.sh" "$host_arch" "$root" "$@"
-	cp "$peers/bin/kubectl" "$root/usr/local/bin"
+	cp "$peers/bin/"{kubectl,helm,helm3} "$root/usr/local/bin"
 }
 
 # make_clients_root NPM_PACKAGE PACKAGE...

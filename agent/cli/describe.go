@@ -23,6 +23,9 @@ func describe(p *api.Proposal) string {
 	for _, name := range slices.Sorted(maps.Keys(p.Header)) {
 		line("  %s: %s", name, strings.Join(p.Header[name], ", "))
 	}
+	for i, w := range p.Plan {
+		line("  %d. %s", i+1, plannedWrite(w))
+	}
 	if p.Preview != "" {
 		out.WriteString(text.Indent(text.Block(p.Preview), "  | "))
 	}
@@ -63,6 +66,22 @@ func describe(p *api.Proposal) string {
 	return out.String()
 }
 
+func plannedWrite(w api.PlannedWrite) string {
+	var notes []string
+	note := func(applies bool, words string) {
+		if applies {
+			notes = append(notes, words)
+		}
+	}
+	note(w.Unchanged, "changes nothing")
+	note(w.NoDryRun != "", "not rehearsed")
+	note(w.Secret != "", "with secret "+w.Secret)
+	note(w.State == api.Unknown, "sent, with no answer")
+	note(w.Done(), "done")
+	note(w.State == api.Sent && !w.Done(), fmt.Sprint("FAILED with ", w.Status))
+	return strings.TrimSuffix(w.Method+" "+w.URL+" ("+strings.Join(notes, ", ")+")", " ()")
+}
+
 func earlierRows(writes []api.EarlierWrite) (rows [][]string) {
 	for _, w := range writes {
 		state := string(w.State)
@@ -77,6 +96,10 @@ func earlierRows(writes []api.EarlierWrite) (rows [][]string) {
 func outcome(p *api.Proposal) string {
 	summary := fmt.Sprintf("proposal %s is %s", p.ID, p.State)
 	switch {
+	case p.Plan != nil && p.State == api.Sent:
+		if p.Reason == "" {
+			summary += fmt.Sprintf(": its %d writes are done", len(p.Plan))
+		}
 	case p.Status != 0 && isPublish(p):
 		summary += ": the broker has acknowledged " + text.Clip(p.URL, 200)
 	case p.Status != 0:

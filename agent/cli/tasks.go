@@ -103,7 +103,11 @@ func showCommand() *cobra.Command {
 			rows = append(rows, []string{"Gap", api.DroppedNote})
 		}
 		for i, step := range t.Steps {
-			rows = append(rows, []string{fmt.Sprint("Step ", i+1), fmt.Sprintf("%s: %s (exit code %s)", step.Name, step.State, exitCode(step.ExitCode))})
+			state := fmt.Sprintf("%s: %s (exit code %s)", step.Name, step.State, exitCode(step.ExitCode))
+			if step.Rehearsal {
+				state += "; its output is a rehearsal"
+			}
+			rows = append(rows, []string{fmt.Sprint("Step ", i+1), state})
 		}
 		rows = append(rows, []string{"Result", cmp.Or(string(t.Result), t.ResultError)})
 		table(withValues(rows)...)

@@ -47,6 +47,8 @@ type Spec struct {
 type Step struct {
 	Name string  `json:"name,omitempty"`
 	Run  Command `json:"run" yamlfile:"required"`
+	// Plan has the step rehearsed, and its writes approved together.
+	Plan bool `json:"plan,omitempty"`
 }
 
 // Parse reads and validates a task file, in YAML or JSON. It sets no defaults.

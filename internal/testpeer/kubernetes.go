@@ -1,5 +1,3 @@
-//go:build peers
-
 package testpeer
 
 import (
@@ -39,6 +37,12 @@ type Kubernetes struct {
 func StartKubernetes(t testing.TB) *Kubernetes {
 	t.Helper()
 	skipIfShort(t, "etcd and a Kubernetes API server")
+	return RunKubernetes(t)
+}
+
+// RunKubernetes is StartKubernetes outside a test.
+func RunKubernetes(t Owner) *Kubernetes {
+	t.Helper()
 	addrs := freeAddrs(t, 3)
 	k := &Kubernetes{Addr: addrs[0], URL: "https://" + addrs[0], Token: rand.Text(), dir: t.TempDir()}
 	serving := k.makeCredentials(t)
@@ -63,7 +67,7 @@ func StartKubernetes(t testing.TB) *Kubernetes {
 }
 
 // makeCredentials writes the files for both sides, and returns the server's certificate.
-func (k *Kubernetes) makeCredentials(t testing.TB) *certificate {
+func (k *Kubernetes) makeCredentials(t Owner) *certificate {
 	t.Helper()
 	ca, err := issue(filepath.Join(k.dir, "ca"), &x509.Certificate{
 		Subject: pkix.Name{CommonName: "test cluster"},

@@ -55,7 +55,15 @@ func (p *process) stop() {
 	<-p.exited
 }
 
-func must(t testing.TB, err error) {
+// Owner is a test, or a benchmark that acts as one: it ends at a failure, and cleans up after its servers.
+type Owner interface {
+	Helper()
+	Fatal(args ...any)
+	Cleanup(func())
+	TempDir() string
+}
+
+func must(t Owner, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

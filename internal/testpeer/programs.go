@@ -1,5 +1,3 @@
-//go:build peers
-
 package testpeer
 
 import (
@@ -15,17 +13,22 @@ import (
 func Program(t testing.TB, name string) string {
 	t.Helper()
 	skipIfShort(t, name)
+	return installed(t, name)
+}
+
+func installed(t Owner, name string) string {
+	t.Helper()
 	path, err := built(".cache/peers/bin/" + name)
 	if err != nil {
-		t.Fatalf("%s is missing (run scripts/peers.sh)", name)
+		t.Fatal(name + " is missing (run scripts/peers.sh)")
 	}
 	return path
 }
 
 // start runs a Program until the test ends, and returns once it is ready.
-func start(t testing.TB, dir string, isReady func() bool, name string, args ...string) {
+func start(t Owner, dir string, isReady func() bool, name string, args ...string) {
 	t.Helper()
-	server := exec.Command(Program(t, name), args...)
+	server := exec.Command(installed(t, name), args...)
 	server.Dir, server.Env = dir, []string{"ETCD_UNSUPPORTED_ARCH=arm64"} // and no proxy settings
 	p, err := startProcess(server, filepath.Join(dir, name+".log"))
 	must(t, err)
@@ -34,7 +37,7 @@ func start(t testing.TB, dir string, isReady func() bool, name string, args ...s
 }
 
 // freeAddrs returns n different loopback addresses on which nothing listens.
-func freeAddrs(t testing.TB, n int) []string {
+func freeAddrs(t Owner, n int) []string {
 	t.Helper()
 	addrs := make([]string, n)
 	for i := range addrs {

@@ -30,7 +30,7 @@ func (s *Store) Add(e *Entry, body *durable.File, lifetime time.Duration, limits
 	e.ID, e.State, e.Revision = store.NewID(), api.Pending, 1
 	e.Created, e.CreatedRunning, e.CreatedMoment = s.clock.now().UTC(), s.clock.running(), s.clock.moment(e.StrictExpiry)
 	e.Expires = e.Created.Add(lifetime)
-	if e.Approvers == 0 {
+	if len(e.Votes) >= e.Approvers { // only a connection that was approved with a plan starts with votes
 		e.State = api.Approved
 	}
 	// The body is stored before the entry, so a crash between the two only leaves a file that nothing refers to.

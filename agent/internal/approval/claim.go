@@ -11,11 +11,14 @@ import (
 // Claim stores the intent to send an approved proposal. It succeeds only once for each.
 func (s *Store) Claim(approved *Entry) error {
 	_, err := s.update(approved.ID, func(e *Entry, tx *audit.Tx) error {
-		if e.State != api.Approved || e.Sending || e.Revision != approved.Revision || s.clock.left(e) <= 0 {
+		if e.State != api.Approved || e.Sending || e.Revision != approved.Revision || e.NextWrite() != approved.NextWrite() || s.clock.left(e) <= 0 {
 			return errOvertaken
 		}
 		e.Reason = ""
-		tx.Record(e.record(audit.Send))
+		if e.Plan != nil {
+			e.Plan[e.NextWrite()].State = api.Unknown
+		}
+		tx.Record(e.writeRecord(audit.Send))
 		// An opaque connection has no reply to record, so it counts as sent at once.
 		e.Sending = !e.Opaque
 		if e.Opaque {
@@ -36,6 +39,15 @@ func (s *Store) Claim(approved *Entry) error {
 func (s *Store) endClaim(id string, state api.ProposalState, kind audit.Kind, reason string) error {
 	_, err := s.update(id, func(e *Entry, tx *audit.Tx) error {
 		e.State, e.Sending, e.Reason = state, false, reason
+		if state == api.Unknown {
+			e.Reason = e.withProgress(reason)
+			tx.Record(e.writeRecord(kind))
+			return nil
+		}
+		e.markLatest("", 0)
+		if state.Abandoned() {
+			e.abandon(state, reason)
+		}
 		tx.Record(e.record(kind))
 		return nil
 	})
@@ -63,7 +75,10 @@ func (s *Store) Reconsider(id string, change *Reconsider) error {
 		if change.Expire > 0 {
 			e.StrictExpiry, e.Expires = true, e.Created.Add(min(change.Expire, e.Lifetime()))
 		}
-		if change.State == api.Stale {
+		if change.State == api.Denied || change.State == api.Stale && e.started() {
+			e.abandon(change.State, change.Reason)
+		} else if change.State == api.Stale {
+			e.Plan, e.PlanEffects = change.Plan, change.PlanEffects
 			e.Revision, e.Votes, e.Approvers = e.Revision+1, nil, max(e.Approvers, 1)
 			e.SetPreview(change.Preview, change.Effect)
 		}

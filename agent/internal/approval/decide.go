@@ -52,7 +52,7 @@ func apply(e *Entry, d api.Decision, principal string) (whyNot string) {
 		return fmt.Sprintf("it is stale and was not sent, since its effect has changed; look at revision %d with hutch proposals %s", e.Revision, e.ID)
 	case d != e.Decide(d.Verdict, d.Reason) && (e.State.Unsent() || e.State == api.Unknown):
 		return fmt.Sprintf("it is not what the decision names; look at revision %d with hutch proposals %s", e.Revision, e.ID)
-	case e.Sending:
+	case e.Sending, e.State == api.Approved && e.started() && e.Reason == "": // a plan that is held up can be denied
 		return "it is being sent"
 	case d.Verdict == api.Approve && e.State.Asks():
 		if slices.Contains(e.Votes, principal) {
@@ -63,11 +63,13 @@ func apply(e *Entry, d api.Decision, principal string) (whyNot string) {
 			e.State, e.Reason = api.Approved, ""
 		}
 	case d.Verdict == api.Deny && e.State.Unsent():
-		e.State, e.Reason = api.Denied, reason("denied")
+		e.abandon(api.Denied, reason("denied"))
 	case d.Verdict == api.WasSent && e.State == api.Unknown:
-		e.State, e.Reason = api.Sent, reason("settled as sent")
+		e.settleLatest(api.Sent)
+		e.State, e.Reason = api.Sent, e.withProgress(reason("settled as sent"))
 	case d.Verdict == api.WasNotSent && e.State == api.Unknown:
-		e.State, e.Reason = api.Withdrawn, reason("settled as not sent")
+		e.settleLatest("")
+		e.abandon(api.Withdrawn, reason("settled as not sent"))
 	case e.State == api.Unknown:
 		return "it may have been sent: find out, then use hutch settle " + e.ID
 	default:
@@ -125,7 +127,7 @@ func (s *Store) endUnsent(id string, state api.ProposalState, reason string) err
 		if !e.State.Unsent() || e.Sending {
 			return errOvertaken
 		}
-		e.State, e.Reason = state, reason
+		e.abandon(state, reason)
 		tx.Record(e.record(audit.Proposal))
 		return nil
 	})

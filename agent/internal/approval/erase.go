@@ -20,7 +20,7 @@ func (s *Store) WithdrawAll(reason string) error {
 		for _, row := range openRows(tx.Tx) {
 			e, err := load(tx.Tx, row.ID)
 			if err == nil && e.State.Unsent() && !e.Sending {
-				e.State, e.Reason = api.Withdrawn, reason
+				e.abandon(api.Withdrawn, reason)
 				tx.Record(e.record(audit.Proposal))
 				err = s.save(tx.Tx, e)
 			}

@@ -22,7 +22,8 @@ type Entry struct {
 	Attempt    int    `json:"life"`       // how often the task had been taken back to an earlier state
 	Effect     string `json:"effect,omitempty"`
 	// PersonOnly is set for a write that nothing approves in advance, such as one that may repeat another.
-	PersonOnly bool `json:"person_only,omitempty"`
+	PersonOnly  bool        `json:"person_only,omitempty"`
+	PlanEffects PlanEffects `json:"plan_effects,omitempty"`
 	// CreatedRunning is the node's running time at its creation. With CreatedMoment, it gives an age without the date.
 	CreatedRunning time.Duration `json:"born"`
 	CreatedMoment  Moment        `json:"made,omitzero"`

@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -58,7 +59,8 @@ func (c *clock) owed(d debt) time.Duration {
 	return max(d.Owed-passed, 0)
 }
 
-// debtsAfter returns, by key, what one more proposal would leave owed. If any rate is used up, the error is a *RateError.
+// debtsAfter returns, by key, what one more proposal would leave owed. A plan names a rate once for each of its writes.
+// If any rate is used up, the error is a *RateError.
 func (r *rateBuckets) debtsAfter(tx *bolt.Tx, limits []Rate) (map[string]time.Duration, error) {
 	debts, worst := map[string]time.Duration{}, RateError{}
 	for _, limit := range limits {
@@ -66,7 +68,7 @@ func (r *rateBuckets) debtsAfter(tx *bolt.Tx, limits []Rate) (map[string]time.Du
 		if err := rates.GetIfPresent(tx, limit.key(), &stored); err != nil {
 			return nil, err
 		}
-		owed := r.clock.owed(stored) + limit.Per/time.Duration(limit.Count)
+		owed := cmp.Or(debts[limit.key()], r.clock.owed(stored)) + limit.Per/time.Duration(limit.Count)
 		if wait := owed - limit.Per; wait > worst.Wait {
 			worst = RateError{limit, wait}
 		}

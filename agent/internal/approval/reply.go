@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"os"
 
-	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/notify"
@@ -29,16 +28,16 @@ func (s *Store) recordReply(ctx context.Context, id string, reply *http.Response
 		retryCommit(ctx, func() error {
 			_, err := s.update(id, func(e *Entry, tx *audit.Tx) error {
 				first := e.Sending
-				e.State, e.Sending, e.Status = api.Sent, false, reply.StatusCode
+				e.answered(reply.StatusCode)
 				e.Reply = &Reply{Header: reply.Header, Trailer: reply.Trailer, Whole: whole, StoredAt: s.clock.running()}
 				if whole {
 					e.Reply.Checksum = sum.Checksum()
 				}
-				if failure != nil {
+				if failure != nil && e.Plan == nil {
 					e.Reason = "its reply was cut off: " + failure.Error()
 				}
 				if first {
-					tx.Record(e.record(audit.Write))
+					tx.Record(e.writeRecord(audit.Write))
 				} else if failure != nil {
 					tx.Record(e.record(audit.Proposal))
 				}

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hutch/hutch/agent/internal/plan"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/retry"
@@ -21,6 +22,8 @@ type Sender interface {
 	// Prepare does all that can fail before a write's first byte, on a fresh
 	// connection. After any error but a *Reconsider, it is tried again later.
 	Prepare(ctx context.Context, e *Entry, body *io.SectionReader) (Delivery, error)
+	// CheckPlan is called before the first of a plan's writes, and again after each interruption. Its errors are as Prepare's.
+	CheckPlan(ctx context.Context, e *Entry, requests []plan.Request) error
 }
 
 // Delivery is a write that is ready to go.
@@ -35,9 +38,11 @@ type Reconsider struct {
 	State  api.ProposalState // Denied, Stale, Pending for more approvers, or Approved for an earlier expiry
 	Reason string
 
-	Approvers       int           // with Pending
-	Preview, Effect string        // with Stale
-	Expire          time.Duration // if set, its new lifetime, counted from its creation
+	Approvers       int                // with Pending
+	Preview, Effect string             // with Stale
+	Plan            []api.PlannedWrite // with Stale, for a plan
+	PlanEffects     PlanEffects        // likewise
+	Expire          time.Duration      // if set, its new lifetime, counted from its creation
 }
 
 func (r *Reconsider) Error() string { return r.Reason }
@@ -160,19 +165,29 @@ func (l *sendLoop) attempt(ctx context.Context, id string, release func()) error
 		defer body.Close()
 		err = e.check(body)
 	}
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errChanged) {
-		return s.endUnsent(id, api.Withdrawn, "its stored request is lost: "+err.Error())
+	switch {
+	case err != nil:
+	case e.Plan != nil:
+		err = l.sendPlan(ctx, e, io.NewSectionReader(body, 0, e.BodySize))
+	default:
+		err = l.send(ctx, e, io.NewSectionReader(body, 0, e.BodySize), release)
 	}
-	if err != nil {
-		return err
-	}
-	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	stopPreparing := context.AfterFunc(ctx, cancel)
-	delivery, err := l.sender.Prepare(sending, e, io.NewSectionReader(body, 0, e.BodySize))
 	if changed, ok := errors.AsType[*Reconsider](err); ok {
 		return s.Reconsider(id, changed)
 	}
+	if errors.Is(err, errChanged) || body == nil && errors.Is(err, fs.ErrNotExist) {
+		return s.endUnsent(id, api.Withdrawn, "its stored request is lost: "+err.Error())
+	}
+	return err
+}
+
+// send sends one request. If it returns an error, nothing has gone out.
+func (l *sendLoop) send(ctx context.Context, e *Entry, body *io.SectionReader, release func()) error {
+	s, id := l.store, e.ID
+	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	stopPreparing := context.AfterFunc(ctx, cancel)
+	delivery, err := l.sender.Prepare(sending, e, body)
 	if err != nil {
 		return err
 	}
@@ -197,6 +212,10 @@ func (l *sendLoop) attempt(ctx context.Context, id string, release func()) error
 		return nil
 	}
 	defer reply.Body.Close()
+	if e.goesOn(reply.StatusCode) {
+		retryCommit(ctx, func() error { return s.recordProgress(id, reply.StatusCode) })
+		return nil
+	}
 	s.recordReply(ctx, id, reply)
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hutch/hutch/agent/internal/plan"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/store"
@@ -136,6 +137,8 @@ func (c *fakeSender) Send() (*http.Response, error) {
 }
 
 func (c *fakeSender) Close() {}
+
+func (c *fakeSender) CheckPlan(context.Context, *Entry, []plan.Request) error { return nil }
 
 func (f *fixture) run(c *fakeSender) (stop func()) {
 	ctx, cancel := context.WithCancel(f.t.Context())

@@ -24,7 +24,7 @@ func superseded(tx *bolt.Tx, e *Entry) (map[string]*Entry, error) {
 		if err != nil {
 			return nil, err
 		}
-		if old.State.Unsent() && !old.Sending {
+		if old.State.Unsent() && !old.Sending && !old.started() {
 			found[old.ID] = old
 		}
 	}

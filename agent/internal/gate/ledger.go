@@ -57,7 +57,7 @@ func (l Ledger) Since(entries []*approval.Entry) (since []api.EarlierWrite) {
 	return since
 }
 
-// Ledger returns the session's ledger. To fit a checkpoint, it must be taken while the VM is paused.
+// Ledger returns the session's ledger.
 func (s *Session) Ledger() Ledger {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -129,7 +129,8 @@ func (s *Session) flagRepeats(t *Task, request uint64, e *approval.Entry) error 
 	e.AlreadySent = e.AlreadySent[max(0, len(e.AlreadySent)-maxShown):]
 	earlier := slices.DeleteFunc(entries, func(old *approval.Entry) bool { return old.Attempt == t.Attempt })
 	for _, forgotten := range slices.Concat(t.Inherited, s.Ledger().Since(earlier)) {
-		if forgotten.Method == e.Method && urlShape(forgotten.URL) == urlShape(e.URL) {
+		eitherIsPlan := forgotten.Method == api.MethodPlan || e.Method == api.MethodPlan
+		if eitherIsPlan || forgotten.Method == e.Method && urlShape(forgotten.URL) == urlShape(e.URL) {
 			e.MayRepeat = true
 			e.RequirePerson()
 		}

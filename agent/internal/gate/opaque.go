@@ -95,8 +95,13 @@ func (c *call) upgrade(draft *approval.Entry) *http.Response {
 
 // claim proposes an opaque connection, waits for its approval, and uses that up. Each approval opens one connection.
 func (c *call) claim(draft *approval.Entry) (id string, _ *http.Response) {
+	votes, refusal := c.closePlanBefore(draft)
+	if refusal != nil {
+		return "", refusal
+	}
 	for {
 		mine := *draft
+		mine.Votes, votes = votes, nil
 		e, refusal := c.propose(&mine, nil)
 		if refusal != nil {
 			return "", refusal

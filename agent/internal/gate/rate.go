@@ -75,10 +75,10 @@ func (t *Task) rateScope(limit grant.Rate) string {
 	return t.idOf(limit.Generation)
 }
 
-// rates converts the verdict's rates for the approval store.
-func (c *call) rates() (rates []approval.Rate) {
-	for _, limit := range c.verdict.Rates {
-		rates = append(rates, approval.Rate{Scope: c.task.rateScope(limit), Line: limit.Key, Count: limit.Count, Per: limit.Per})
+// rates converts a verdict's rates for the approval store.
+func (t *Task) rates(v grant.Verdict) (rates []approval.Rate) {
+	for _, limit := range v.Rates {
+		rates = append(rates, approval.Rate{Scope: t.rateScope(limit), Line: limit.Key, Count: limit.Count, Per: limit.Per})
 	}
 	return rates
 }

@@ -91,6 +91,11 @@ func (c *call) answer(intro channel.Request, in *http.Request, open int) *http.R
 	if id := c.proposalFor(c.id); intro.Again && c.request.Upgrade == "" && c.ownProposal(id) != nil {
 		return c.outcome(id)
 	}
+	if intro.Again {
+		if reply := c.rehearsedBefore(); reply != nil {
+			return reply
+		}
+	}
 	if intro.BodyLost || intro.Again && c.task.InspectOnly {
 		return c.refuse(http.StatusBadGateway, ErrCutOff)
 	}
@@ -109,7 +114,7 @@ func (c *call) answer(intro channel.Request, in *http.Request, open int) *http.R
 	if c.verdict.Class == grant.Write {
 		return c.write()
 	}
-	return c.read()
+	return c.readRehearsed()
 }
 
 // admit refuses what cannot be judged or audited.

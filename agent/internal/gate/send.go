@@ -8,12 +8,14 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/approval"
 	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/internal/units"
 )
@@ -32,17 +34,10 @@ func (g *Gate) Prepare(ctx context.Context, e *approval.Entry, body *io.SectionR
 	if err != nil {
 		return nil, err
 	}
-	request, err := grant.Canonical(e.Method, e.URL, e.Header)
+	request, verdict, err := task.judgeStored(cfg, e, body)
 	if err != nil {
-		return nil, &approval.Reconsider{State: api.Denied, Reason: "it is no longer allowed: " + err.Error()}
+		return nil, err
 	}
-	if task.needsBody(cfg, request) {
-		if _, err := inspect(request, io.NewSectionReader(body, 0, body.Size())); err != nil {
-			return nil, err
-		}
-		request.Whole = body
-	}
-	verdict := task.judge(cfg, request)
 	if change := reconsider(e, verdict); change != nil {
 		return nil, change
 	}
@@ -76,6 +71,36 @@ func (g *Gate) Prepare(ctx context.Context, e *approval.Entry, body *io.SectionR
 		return nil, err
 	}
 	return d, nil
+}
+
+// judgeStored judges a stored write by today's policy.
+func (t *Task) judgeStored(cfg *config.Config, e *approval.Entry, body *io.SectionReader) (request *grant.Request, _ grant.Verdict, err error) {
+	if request, err = storedRequest(e); err != nil {
+		return nil, grant.Verdict{}, &approval.Reconsider{State: api.Denied, Reason: "it is no longer allowed: " + err.Error()}
+	}
+	if t.needsBody(cfg, request) {
+		if _, err := inspect(request, io.NewSectionReader(body, 0, body.Size())); err != nil {
+			return nil, grant.Verdict{}, err
+		}
+		request.Whole = body
+	}
+	return request, t.judge(cfg, request), nil
+}
+
+func storedRequest(e *approval.Entry) (*grant.Request, error) {
+	if address, ok := strings.CutPrefix(e.URL, "tcp://"); ok {
+		host, port, err := grant.SplitHost(address)
+		if err != nil {
+			return nil, err
+		}
+		return grant.Connection(host, port)
+	}
+	header := e.Header
+	if e.Opaque {
+		header = header.Clone()
+		header.Set("Connection", "Upgrade")
+	}
+	return grant.Canonical(e.Method, e.URL, header)
 }
 
 // reconsider returns what a new verdict changes about an approval, or nil if the approval still holds.

@@ -26,18 +26,20 @@ type Host interface {
 // Session serves the streams of one VM.
 type Session struct {
 	// Set by Open.
-	gate        *Gate
-	host        Host
-	changed     notify.Signal
-	largeHeads  chan struct{} // one token for each that is being parsed
-	largeBodies chan struct{} // one token for each that is held for its verdict
+	gate         *Gate
+	host         Host
+	changed      notify.Signal
+	largeHeads   chan struct{} // one token for each that is being parsed
+	largeBodies  chan struct{} // one token for each that is held for its verdict
+	largeAnswers chan struct{} // one token for each that a rehearsal holds
 
-	mu      sync.Mutex
-	ledger  Ledger
-	closed  bool
-	streams int
-	waits   []*wait
-	busyAt  time.Time // when a stream last did something but wait
+	mu        sync.Mutex
+	ledger    Ledger
+	rehearsal *rehearsal // the latest; nil if there has been none
+	closed    bool
+	streams   int
+	waits     []*wait
+	busyAt    time.Time // when a stream last did something but wait
 }
 
 // wait is a client that waits for a person.
@@ -51,6 +53,7 @@ func (g *Gate) Open(host Host, ledger Ledger) *Session {
 	return &Session{
 		gate: g, host: host, ledger: ledger.clone(), busyAt: time.Now(),
 		largeHeads: make(chan struct{}, maxLargeHeads), largeBodies: make(chan struct{}, maxLargeBodies),
+		largeAnswers: make(chan struct{}, maxLargeBodies),
 	}
 }
 

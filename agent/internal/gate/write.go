@@ -46,6 +46,9 @@ func (c *call) write() *http.Response {
 	if e.Opaque {
 		return c.upgrade(e)
 	}
+	if reply := c.rehearse(e, io.NewSectionReader(body, 0, e.BodySize), async); reply != nil {
+		return reply
+	}
 	if e, refusal = c.propose(e, body); refusal != nil {
 		return refusal
 	}
@@ -111,27 +114,38 @@ func (c *call) draft(size int64, bodySHA256 []byte) *approval.Entry {
 
 // propose returns the proposal that this write has already made, or makes one.
 func (c *call) propose(e *approval.Entry, body *durable.File) (*approval.Entry, *http.Response) {
+	old, err := c.earlierProposal(e)
+	switch {
+	case err != nil:
+		return nil, c.notProposed(err)
+	case old == nil:
+		return c.proposeNew(e, body)
+	}
+	return old, nil
+}
+
+var errTooManyWrites = fmt.Errorf("a task can make at most %d different writes", maxWrites)
+
+// earlierProposal returns the proposal that this write has already made, or nil. It sets the write's occurrence.
+func (c *call) earlierProposal(e *approval.Entry) (*approval.Entry, error) {
 	for {
 		var allowed bool
 		if e.Occurrence, allowed = c.occurrence(e.Digest); !allowed {
-			return nil, c.refuse(http.StatusTooManyRequests, fmt.Errorf("a task can make at most %d different writes", maxWrites))
+			return nil, errTooManyWrites
 		}
 		old, err := c.gate.Proposals.Find(e.Task, e.Digest, e.Occurrence)
-		switch {
-		case err != nil:
-			return nil, c.fail(err)
-		case old == nil:
-			return c.proposeNew(e, body)
-		case old.State == api.Expired || old.State == api.Withdrawn || old.Opaque && old.State == api.Sent:
-			c.markAnswered(old) // that proposal is over, so the same request now makes a new one
-		default:
+		if err != nil || old == nil {
+			return nil, err
+		}
+		if over := old.State == api.Expired || old.State == api.Withdrawn || old.Opaque && old.State == api.Sent; !over {
 			return old, nil
 		}
+		c.markAnswered(old) // so the same request now makes a new one
 	}
 }
 
 func (c *call) proposeNew(e *approval.Entry, body *durable.File) (*approval.Entry, *http.Response) {
-	limits := approval.Limits{Task: c.cfg.Limits.Proposals, Node: c.cfg.Limits.Pending, Rates: c.rates()}
+	limits := approval.Limits{Task: c.cfg.Limits.Proposals, Node: c.cfg.Limits.Pending, Rates: c.task.rates(c.verdict)}
 	if err := c.gate.Proposals.CheckLimits(e, limits); err != nil {
 		return nil, c.notProposed(err)
 	}
@@ -164,7 +178,7 @@ func (c *call) notProposed(err error) *http.Response {
 	if over, ok := errors.AsType[*approval.RateError](err); ok {
 		return c.refuseOverRate(over)
 	}
-	if errors.Is(err, approval.ErrTooMany) {
+	if errors.Is(err, approval.ErrTooMany) || errors.Is(err, errTooManyWrites) {
 		return c.refuse(http.StatusTooManyRequests, err)
 	}
 	return c.fail(err)
@@ -184,7 +198,10 @@ func (c *call) outcome(id string) *http.Response {
 	if e.State == api.Unknown { // not marked as answered, so a retry finds this proposal and makes no second write
 		return c.explain(http.StatusBadGateway, string(e.State), "the write may or may not have been done: "+e.Reason, id)
 	}
-	if e.State != api.Sent {
+	if e.Plan != nil {
+		c.settleCloser(id)
+	}
+	if e.State != api.Sent || e.NextWrite() < len(e.Plan) {
 		c.markAnswered(e)
 		return c.explain(http.StatusForbidden, string(e.State), "the write was not sent: "+e.Reason, id)
 	}

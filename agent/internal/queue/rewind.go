@@ -36,6 +36,8 @@ func (q *Queue) findTarget(r taskstore.Record, request api.Restore) (t target, e
 	t.Info, t.at, err = q.Tasks.FindCheckpoint(r.ID, request.Checkpoint)
 	failed := -1
 	switch {
+	case request.Skip && request.Exec == nil && t.at.AfterFailure() && t.at.Rehearsal != nil:
+		return t, errkind.Conflict("step %s cannot be skipped: later steps would see what it only rehearsed (run it again, without --skip)", t.at.Name)
 	case request.Skip || request.Exec != nil:
 	case err == nil && t.at.AfterFailure():
 		failed = t.at.Step - 1
@@ -170,7 +172,8 @@ func (q *Queue) Fork(by taskstore.Principal, id string, request api.Restore) (re
 		if err := os.Link(q.Tasks.Dir(id, taskstore.InputsFile), filepath.Join(dir, taskstore.InputsFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		return errors.Join(q.Tasks.Chain(id).Share(checkpoint.Chain(filepath.Join(dir, taskstore.CheckpointsDir)), info.Number), durable.Sync(dir))
+		chain := checkpoint.Chain(filepath.Join(dir, taskstore.CheckpointsDir))
+		return errors.Join(q.Tasks.Chain(id).Share(chain, info.Number), q.Tasks.ShareRehearsals(id, dir), durable.Sync(dir))
 	})
 	if err == nil {
 		defer staged.Discard()

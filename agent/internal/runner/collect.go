@@ -28,7 +28,11 @@ func Fetch(
 		return 0, err
 	}
 	defer stream.Close()
-	kept, err := archive.Sift(to, stream, int64(limit), dropped)
+	return sift(to, stream, limit, dropped)
+}
+
+func sift(to io.Writer, tar io.Reader, limit units.Size, dropped func(name, why string)) (int, error) {
+	kept, err := archive.Sift(to, tar, int64(limit), dropped)
 	if errors.Is(err, archive.ErrTooLarge) {
 		err = fmt.Errorf("it is larger than %v (limits.out in hutch.yaml)", limit)
 	}
@@ -37,14 +41,31 @@ func Fetch(
 
 // collect stores the /out of a task whose steps are over.
 func (r *Run) collect(ctx context.Context) error {
-	if !r.where().Exit.HasOut || r.task.Snapshot().InspectOnly {
+	at := r.where()
+	if !at.Exit.HasOut && at.Rehearsal == nil || r.task.Snapshot().InspectOnly {
 		return nil
 	}
-	return r.runner.collect(ctx, r.task, r.session, r.quota.Disk.Meter(space.Half, 0))
+	return r.runner.collect(ctx, r.task, r.session, at, r.quota.Disk.Meter(space.Half, 0))
+}
+
+// openOut opens a guest's /out as a tar. For a guest in a rehearsal, that is the one which was set aside before it.
+func (rn *Runner) openOut(ctx context.Context, id string, guest *channel.Session, at taskstore.Position) (io.ReadCloser, error) {
+	if at.Rehearsal != nil {
+		return os.Open(rn.Tasks.Dir(id, at.Rehearsal.Out))
+	}
+	return guest.Open(ctx, channel.KindGet, channel.Files{Path: channel.OutDir, Contents: true})
 }
 
 // collect stores a guest's /out. It tells meter of each write beforehand.
-func (rn *Runner) collect(ctx context.Context, h *taskstore.Handle, guest *channel.Session, meter func(bytes int64) error) error {
+func (rn *Runner) collect(ctx context.Context, h *taskstore.Handle, guest *channel.Session, at taskstore.Position, meter func(bytes int64) error) error {
+	if at.Rehearsal != nil && at.Rehearsal.Out == "" {
+		return nil
+	}
+	out, err := rn.openOut(ctx, h.ID, guest, at)
+	if err != nil {
+		return fmt.Errorf("collect /out: %w", cmp.Or(context.Cause(ctx), err))
+	}
+	defer out.Close()
 	file, err := durable.Create(rn.Tasks.Dir(h.ID))
 	if err != nil {
 		return fmt.Errorf("collect /out: %w", err)
@@ -59,9 +80,8 @@ func (rn *Runner) collect(ctx context.Context, h *taskstore.Handle, guest *chann
 			say(name, why)
 		}
 	}
-	files := channel.Files{Path: channel.OutDir, Contents: true}
 	sum := durable.NewSummer()
-	kept, err := Fetch(ctx, guest, files, space.MeteredWriter(io.MultiWriter(file, sum), meter), rn.Config.OrDefault().Limits.Out, dropped)
+	kept, err := sift(space.MeteredWriter(io.MultiWriter(file, sum), meter), out, rn.Config.OrDefault().Limits.Out, dropped)
 	done()
 	if err == nil {
 		err = file.Commit(rn.Tasks.Dir(h.ID, taskstore.OutputsFile))
@@ -82,7 +102,7 @@ func (rn *Runner) collect(ctx context.Context, h *taskstore.Handle, guest *chann
 }
 
 // collectInTime is collect for a task that is cut short. Its guest may be stuck, so it has to keep up a pace.
-func (rn *Runner) collectInTime(ctx context.Context, h *taskstore.Handle, guest *channel.Session, account *space.Account) error {
+func (rn *Runner) collectInTime(ctx context.Context, h *taskstore.Handle, guest *channel.Session, at taskstore.Position, account *space.Account) error {
 	const headStart, perMiB = 10 * time.Second, time.Second
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -93,7 +113,7 @@ func (rn *Runner) collectInTime(ctx context.Context, h *taskstore.Handle, guest 
 	})
 	defer late.Stop()
 	claim := account.Meter(space.Half, 0)
-	return rn.collect(ctx, h, guest, func(bytes int64) error {
+	return rn.collect(ctx, h, guest, at, func(bytes int64) error {
 		deadline = deadline.Add(time.Duration(bytes) * perMiB >> 20)
 		late.Reset(time.Until(deadline))
 		return claim(bytes)
@@ -115,7 +135,11 @@ func (rn *Runner) CollectSaved(h *taskstore.Handle) {
 		h.Say("%s is taken from the last checkpoint, so it may lack later changes", channel.OutDir)
 	}
 	collect := func(guest *channel.Session) error {
-		return rn.collectInTime(ctx, h, guest, rn.Budget.SharesOf(stored).Disk)
+		_, at, err := rn.Tasks.FindCheckpoint(h.ID, "")
+		if err != nil {
+			return err
+		}
+		return rn.collectInTime(ctx, h, guest, at, rn.Budget.SharesOf(stored).Disk)
 	}
 	if err := rn.InLastCheckpoint(ctx, h.ID, collect); err != nil {
 		h.Say("%s is not collected, but hutch exec can still look at it: %v", channel.OutDir, err)

@@ -9,6 +9,7 @@ import (
 	"github.com/hutch/hutch/accel"
 	"github.com/hutch/hutch/agent/internal/energy"
 	"github.com/hutch/hutch/agent/internal/gate"
+	"github.com/hutch/hutch/agent/internal/plan"
 	"github.com/hutch/hutch/agent/internal/quota"
 	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/config"
@@ -45,6 +46,7 @@ type Run struct {
 	elapsed time.Duration // running time before that
 
 	sources  []sourceCopy // copied, and not yet in the VM; only for the goroutine of Execute
+	draft    plan.Draft   // the checkpoint's, until the gate has it; likewise
 	saver    saver
 	cutting  atomic.Bool  // it is being cut short, so no step may follow
 	visitors atomic.Int32 // commands and copies under way, which keep it from being parked

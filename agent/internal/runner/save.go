@@ -73,7 +73,8 @@ func (r *Run) save(cause, name string, parked *Outcome) (err error) {
 		return err
 	}
 	at := r.where()
-	at.Task, at.Name, at.Cause, at.Ledger, at.Elapsed = r.task.ID, name, cause, r.gate.Ledger(), r.runningTime()
+	ledger, draft := r.gate.Snapshot()
+	at.Task, at.Name, at.Cause, at.Ledger, at.Elapsed = r.task.ID, name, cause, ledger, r.runningTime()
 	info := checkpoint.Info{Number: s.last + 1, Template: r.machine.Origin().Template, Complete: s.last == 0 || s.lost, Time: pausedAt.UTC()}
 	s.lost = true
 	if err := r.machine.Save(r.ctx, w, info.Complete); err != nil {
@@ -83,6 +84,9 @@ func (r *Run) save(cause, name string, parked *Outcome) (err error) {
 		_ = resume() // the deferred call reports its error
 	}
 	at.Pause = time.Since(pausedAt)
+	if err := r.storeDraft(&at, draft); err != nil {
+		return explainSave(err)
+	}
 	info.Host, _ = json.Marshal(at)
 	// The log first: a checkpoint must not point past its end.
 	if err = r.task.Log.Sync(); err == nil {

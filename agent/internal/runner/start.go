@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hutch/hutch/agent/internal/plan"
 	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
@@ -99,6 +100,9 @@ func (r *Run) restore() (unusable []error, err error) {
 	for _, info := range slices.Backward(infos) {
 		at, err := r.task.PositionAt(info)
 		if err == nil {
+			r.draft, err = r.loadDraft(at)
+		}
+		if err == nil {
 			r.machine, err = r.runner.revive(r.ctx, r.cfg.VM.Accel, chain, info)
 		}
 		if err == nil {
@@ -166,6 +170,10 @@ func (r *Run) connect() (err error) {
 	}
 	r.granted.Space = r.quota.Disk
 	r.gate, r.self = r.runner.Gate.Open(r, r.position.Ledger), r.runner.Self(r.Guest())
+	if r.position.Rehearsal != nil {
+		r.gate.Rehearse(r.draft)
+	}
+	r.draft = plan.Draft{}
 	r.started, r.elapsed = time.Now(), r.position.Elapsed
 	// The slack is for the streams that are being told of the limit.
 	r.session, err = greet(r.ctx, r.machine, 2*r.cfg.Limits.Streams+16, func(stream *channel.Stream) {

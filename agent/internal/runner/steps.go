@@ -38,9 +38,15 @@ func (r *Run) runSteps() error {
 	claim := r.quota.Disk.Meter(space.Half, space.Step) // a few lines are kept even on a full disk
 	for at := r.where(); at.Step < len(r.spec.Steps) && at.Exit.Code == 0; at = r.where() {
 		step := r.spec.Steps[at.Step]
-		r.task.Note(func(stored *taskstore.Record) { stored.Steps[at.Step].State = api.Running })
+		r.task.Note(func(stored *taskstore.Record) {
+			stored.Steps[at.Step].State, stored.Steps[at.Step].Rehearsal = api.Running, step.Plan
+		})
 		r.announce(step.Name)
-		exit, err := r.runStep(at, step, claim)
+		run := r.runStep
+		if step.Plan {
+			run = r.runPlanStep
+		}
+		exit, err := run(step, claim)
 		if r.cutting.Load() { // the step may have ended only because its requests did
 			<-r.ctx.Done()
 			return context.Cause(r.ctx)
@@ -48,8 +54,16 @@ func (r *Run) runSteps() error {
 		if err != nil {
 			return err
 		}
-		r.advance(func(at *taskstore.Position) { at.Step, at.Offset, at.Exit = at.Step+1, 0, exit })
-		r.task.Note(func(stored *taskstore.Record) { stored.Steps[at.Step] = taskstore.EndedStep(step.Name, exit.Code) })
+		r.advance(func(at *taskstore.Position) {
+			at.Step, at.Offset, at.Exit = at.Step+1, 0, exit
+			if exit.Code == 0 {
+				at.Rehearsal = nil
+			}
+		})
+		r.task.Note(func(stored *taskstore.Record) {
+			stored.Steps[at.Step] = taskstore.EndedStep(step.Name, exit.Code)
+			stored.Steps[at.Step].Rehearsal = step.Plan && exit.Code != 0
+		})
 		r.saveOptional(taskstore.CauseStep, step.Name)
 	}
 	if err := r.fetchState(); err != nil {
@@ -59,8 +73,8 @@ func (r *Run) runSteps() error {
 	return nil
 }
 
-func (r *Run) runStep(at taskstore.Position, step task.Step, claim func(bytes int64) error) (channel.Exit, error) {
-	stored := r.task.Snapshot()
+func (r *Run) runStep(step task.Step, claim func(bytes int64) error) (channel.Exit, error) {
+	stored, at := r.task.Snapshot(), r.where()
 	request := r.command(step.Run, stored.Terminal, !stored.InspectOnly)
 	request.Key, request.Offset = fmt.Sprint("step ", at.Step), at.Offset
 	if stored.InspectOnly {

@@ -93,6 +93,9 @@ func childDigest(asked api.Child, inputs io.Reader) (string, error) {
 }
 
 func (c *call) submitChild(id, digest string, asked api.Child, inputs io.Reader) error {
+	if c.guest.Gate().Rehearsing() {
+		return errkind.Conflict("a step with plan: true cannot start a child task, whose writes would not be rehearsed (start it in another step)")
+	}
 	cfg, parent := c.cfg, c.task.Snapshot()
 	left, err := c.allowance(&parent)
 	if err != nil {

@@ -35,6 +35,7 @@ type Position struct {
 	Log          int64         `json:"log"`
 	Elapsed      time.Duration `json:"elapsed"`
 	Ledger       gate.Ledger   `json:"ledger"`
+	Rehearsal    *Rehearsal    `json:"rehearsal,omitempty"`
 	// Children are those that the VM has been told of, by its request's id. The map is replaced, never changed.
 	Children map[uint64]string `json:"children,omitempty"`
 }
@@ -43,6 +44,7 @@ type Position struct {
 const (
 	CauseStep    = "step"
 	CauseRequest = "request"
+	CausePlan    = "plan"
 	CausePark    = "park"
 	CauseTimeout = "timeout"
 	CauseEnergy  = "energy"

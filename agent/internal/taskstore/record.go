@@ -161,10 +161,11 @@ func (r *Record) ResetSteps(at Position) {
 	for i := range r.Steps {
 		switch step := &r.Steps[i]; {
 		case i >= at.Step:
-			step.State, step.ExitCode = api.Queued, nil
+			step.State, step.ExitCode, step.Rehearsal = api.Queued, nil, false
 		case step.ExitCode != nil:
 		case i == at.Step-1:
 			*step = EndedStep(step.Name, at.Exit.Code)
+			step.Rehearsal = at.Exit.Code != 0 && at.Rehearsal != nil
 		default:
 			*step = EndedStep(step.Name, 0)
 		}

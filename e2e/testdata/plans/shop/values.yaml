@@ -1,0 +1,3 @@
+image: web:1
+banner: open
+password: hunter2
