@@ -22,8 +22,8 @@ var rules = []struct {
 	direct                    bool // the rule is not about what the imports import in turn
 }{
 	{name: "a client links no engine", packages: `internal/api$|agent/client$`, forbidden: databases + "|" + mqtt + "|" + engines},
-	{name: "a verdict does no I/O", packages: `internal/(grant|protocol)$|agent/internal/power$`, forbidden: inputs, direct: true},
-	{name: "a verdict uses no engine", packages: `internal/(grant|protocol)$|agent/internal/power$`, forbidden: databases + "|" + mqtt + "|" + engines},
+	{name: "a verdict does no I/O", packages: `internal/(grant|protocol|schema)$|agent/internal/power$`, forbidden: inputs, direct: true},
+	{name: "a verdict uses no engine", packages: `internal/(grant|protocol|schema)$|agent/internal/power$`, forbidden: databases + "|" + mqtt + "|" + engines},
 	{name: "the other trees know nothing of the agent", packages: `(vm|accel|boards|sync|internal)(/|$)|cmd/hutch-(guest|infer|hub)$`, forbidden: `agent/`},
 	{name: "a VM needs no database", packages: `vm(/|$)|cmd/hutch-guest$`, forbidden: databases},
 	{name: "the node knows nothing of the fleet", packages: `agent/internal/(node|runner|gate)$`, forbidden: `sync/`},

@@ -429,6 +429,14 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {type: [array, "null"], items: {$ref: "#/components/schemas/Grant"}}}}}
         default: {$ref: "#/components/responses/failed"}
+  /v1/preapproved:
+    get:
+      operationId: getPreapproved
+      summary: Get the lines that only approve writes in advance
+      x-role: admin
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Grant"}}}}}
+        default: {$ref: "#/components/responses/failed"}
   /v1/images:
     get:
       operationId: listImages

@@ -51,7 +51,7 @@ func policyCommand() *cobra.Command {
 	flags.StringVar(&f.config, "config", "", "take the policy from this hutch.yaml, not from the node")
 	flags.StringVar(&f.task, "task", "", "judge under this task file's grants too")
 	flags.StringVar(&f.replay, "replay", "", "list the requests of this export whose verdict would now differ")
-	flags.StringVar(&f.body, "body", "", "a file with the request's body, for the protocols that are judged by it")
+	flags.StringVar(&f.body, "body", "", "a file with the request's body, for auto and the protocols that are judged by it")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "a header of the request: 'Name: value'")
 	f.add(flags)
 	_ = flags.MarkHidden("secret")
@@ -73,28 +73,34 @@ func (f *policyFlags) checker(ctx context.Context, node *api.Client) (checker re
 		checker.Task, err = grant.Compile(rules)
 	}
 	if err == nil {
-		checker.Policy, err = f.policy(ctx, node)
+		checker.Policy, checker.Preapproved, err = f.policy(ctx, node)
 	}
 	if err == nil && checker.Task == nil && checker.Policy == nil {
 		err = errors.New("there is no policy to ask: add one to hutch.yaml, or give --config, --task or grant flags")
+		if checker.Preapproved != nil {
+			err = errors.New("preapproved allows nothing by itself, and there is no policy: give the task's grants with --task or grant flags")
+		}
 	}
 	return checker, err
 }
 
-func (f *policyFlags) policy(ctx context.Context, node *api.Client) (*grant.Set, error) {
+func (f *policyFlags) policy(ctx context.Context, node *api.Client) (policy, preapproved *grant.Set, err error) {
 	if f.config != "" {
 		_, err := os.Stat(f.config)
 		cfg, loadErr := config.Load(f.config)
 		if err := cmp.Or(err, loadErr); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		return cfg.Ceiling(), nil
+		return cfg.Ceiling(), cfg.PreapprovedLines(), nil
 	}
-	var rules []grant.Rule
-	if err := node.Call(ctx, http.MethodGet, "/policy", nil, &rules); err != nil || rules == nil {
-		return nil, err
+	var rules, waiving []grant.Rule
+	if err := cmp.Or(node.Call(ctx, http.MethodGet, "/policy", nil, &rules), node.Call(ctx, http.MethodGet, "/preapproved", nil, &waiving)); err != nil {
+		return nil, nil, err
 	}
-	return grant.Compile(rules)
+	if preapproved, err = grant.CompilePreapproved(waiving); err == nil && rules != nil {
+		policy, err = grant.Compile(rules)
+	}
+	return policy, preapproved, err
 }
 
 func (f *policyFlags) judgeOne(checker replay.Checker, args []string) (err error) {
@@ -120,8 +126,13 @@ func (f *policyFlags) judgeOne(checker replay.Checker, args []string) (err error
 	result := checker.Judge(request)
 	if err := f.print(result, func() {
 		rows := [][]string{{"Verdict", result.Verdict}, {"Rule", result.Rule}, {"Reason", result.Reason}, {"Secret", result.Secret}}
-		if result.Approvers != nil {
-			rows = append(rows, []string{"Approvers", fmt.Sprint(*result.Approvers)})
+		if result.Auto != "" {
+			rows = append(rows, []string{"Auto", "it goes at once, inside the bounds of " + result.Auto})
+			for _, limit := range result.Limits {
+				rows = append(rows, []string{"Unless", limit + " is used up"})
+			}
+		} else if result.Approvers != nil {
+			rows = append(rows, []string{"Approvers", fmt.Sprint(*result.Approvers)}, []string{"Missed", result.Missed})
 		}
 		table(withValues(rows)...)
 		if result.Grant != "" {
@@ -139,6 +150,9 @@ func (f *policyFlags) printReplay(checker replay.Checker, export io.Reader) erro
 		return err
 	}
 	say("%d requests replayed, %d differ; %d could not be, since the log keeps no bodies", report.Judged, len(report.Changes), report.Skipped)
+	if report.Bounded > 0 {
+		say("%d writes that auto approved still match a line with auto; try their bodies with --body", report.Bounded)
+	}
 	if err := f.print(report.Changes, func() {
 		listing("SEQ WAS NOW METHOD URL WHY", func(c replay.Change) []string {
 			return []string{fmt.Sprint(c.Seq), c.Was, c.Verdict, c.Method, c.URL, cmp.Or(c.Reason, c.Rule)}

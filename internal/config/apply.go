@@ -12,7 +12,7 @@ import (
 )
 
 // FleetKeys are those that a fleet's admin can replace. The rest say what the board is, and who owns it.
-var FleetKeys = []string{"labels", "policy", "use", "hosts", "sources", "brokers", "power", "approvals", "limits", "retention", "infer", "fleet"}
+var FleetKeys = []string{"labels", "policy", "use", "preapproved", "hosts", "sources", "brokers", "power", "approvals", "limits", "retention", "infer", "fleet"}
 
 // Portable checks the FleetKeys of an operator's file in dir, as far as that needs no node, and
 // returns them for Apply, and as they read. Each ca then holds its certificates, and no longer a path.

@@ -21,13 +21,15 @@ import (
 
 // Config is hutch.yaml with its defaults filled in. Once loaded it is shared, and must not change.
 type Config struct {
-	Name      string                      `json:"name"`
-	Labels    map[string]string           `json:"labels,omitempty"`
-	VM        VM                          `json:"vm"`
-	Hosts     map[string]api.HostSettings `json:"hosts,omitempty"`  // by name or name:port
-	Policy    *[]grant.Rule               `json:"policy,omitempty"` // nil if the key is absent
-	Use       []string                    `json:"use,omitempty"`    // presets added to the policy
-	Approvals struct {
+	Name   string                      `json:"name"`
+	Labels map[string]string           `json:"labels,omitempty"`
+	VM     VM                          `json:"vm"`
+	Hosts  map[string]api.HostSettings `json:"hosts,omitempty"`  // by name or name:port
+	Policy *[]grant.Rule               `json:"policy,omitempty"` // nil if the key is absent
+	Use    []string                    `json:"use,omitempty"`    // presets added to the policy
+	// Preapproved has lines that only approve writes in advance, and make no ceiling.
+	Preapproved []grant.Rule `json:"preapproved,omitempty"`
+	Approvals   struct {
 		Hold   units.Duration `json:"hold"`
 		Expire units.Duration `json:"expire" yamlfile:"nonzero"`
 	} `json:"approvals"`
@@ -47,7 +49,7 @@ type Config struct {
 	Console Console           `json:"console"`
 	Fleet   Fleet             `json:"fleet"`
 
-	ceiling *grant.Set // set when loaded
+	ceiling, preapproved *grant.Set // set when loaded
 }
 
 var (
@@ -76,6 +78,9 @@ func (c *Config) Ceiling() *grant.Set {
 	return set
 }
 
+// PreapprovedLines are those of Preapproved in a Config that was loaded, or nil for none.
+func (c *Config) PreapprovedLines() *grant.Set { return c.preapproved }
+
 func (c *Config) compileCeiling() (set *grant.Set, err error) {
 	var rules []grant.Rule
 	if c.Policy != nil {
@@ -91,10 +96,12 @@ func (c *Config) compileCeiling() (set *grant.Set, err error) {
 
 // normalize checks a decoded file and brings its values to one spelling. Paths are relative to dir.
 func (c *Config) normalize(dir string, readCA func(path string) ([]byte, error)) error {
-	var err error
+	var err, preapprovedErr error
 	c.ceiling, err = c.compileCeiling()
+	c.preapproved, preapprovedErr = grant.CompilePreapproved(c.Preapproved)
 	return cmp.Or(
 		err,
+		yamlfile.At(preapprovedErr, "preapproved"),
 		yamlfile.At(checkName(c.Name), "name"),
 		yamlfile.At(c.VM.normalize(), "vm"),
 		yamlfile.At(c.checkLabels(), "labels"),

@@ -32,7 +32,8 @@ type Verdict struct {
 	Suggest   *Rule // the line to add, to the policy if ByPolicy; nil if no line would help
 
 	Secret, API string
-	Approvers   int // of a write
+	Approvers   int     // of a write
+	Bounds      *Bounds // within which a write needs no approvers; see Waivers.Apply
 	DryRun      *DryRun
 	Opaque      bool // approval covers a connection, unseen
 	Rates       []Rate

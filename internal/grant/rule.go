@@ -33,8 +33,9 @@ type Rule struct {
 	Approvers *int     `json:"approvers,omitempty"`
 	Branches  []string `json:"branches,omitempty"`
 	Tools     []string `json:"tools,omitempty"`
-	DryRun    *DryRun  `json:"dry_run,omitempty"` // in a policy only
-	Rate      string   `json:"rate,omitempty"`    // such as "10/m"
+	DryRun    *DryRun  `json:"dry_run,omitempty"`                 // in a policy only
+	Auto      *Auto    `json:"auto,omitempty" yamlfile:"nonzero"` // in a policy only
+	Rate      string   `json:"rate,omitempty"`                    // such as "10/m"
 
 	Expire    units.Duration `json:"expire,omitempty" yamlfile:"nonzero"`
 	Supersede string         `json:"supersede,omitempty"`
@@ -96,6 +97,9 @@ func (r Rule) ValidateForTask() error {
 	if r.DryRun != nil {
 		return yamlfile.At(errors.New("dry_run sends a request before approval, so only the node may declare it (move it to policy in hutch.yaml)"), "dry_run")
 	}
+	if r.Auto != nil {
+		return yamlfile.At(errAutoInTask, "auto")
+	}
 	if err := r.Validate(); err != nil {
 		return err
 	}
@@ -106,7 +110,7 @@ func (r Rule) ValidateForTask() error {
 }
 
 var errWaiverInTask = errors.New("approvers: 0 sends without asking, so only the node may say it " +
-	"(remove it here, and put the line with approvers: 0 under policy in hutch.yaml)")
+	"(remove it here, and put the line with approvers: 0 under policy or preapproved in hutch.yaml)")
 
 // WaivesApproval reports whether the rule says approvers: 0, which has no effect outside a policy.
 func (r Rule) WaivesApproval() bool { return r.Approvers != nil && *r.Approvers == 0 }
@@ -132,6 +136,7 @@ func (r Rule) checkOptions(k kind, scheme string) error {
 		{"branches", r.Branches != nil, api == apiGit && k != kindRead, "a write or deny line with api: git", checkGlobs("branches", r.Branches)},
 		{"tools", r.Tools != nil, hasTools, "a line with api: mcp, anthropic or openai", checkGlobs("tools", r.Tools)},
 		{"dry_run", r.DryRun != nil, web && k == kindWrite && api == "", "a write line without api, for HTTP", r.DryRun.check()},
+		{"auto", r.Auto != nil, k == kindWrite, "a write line", r.Auto.check(r)},
 		{"rate", r.Rate != "", k != kindDeny && !k.named(), "a line that allows requests", nil},
 		{"expire", r.Expire != 0, asks, "a write, tcp or websocket line", checkExpire(r.Expire)},
 		{"supersede", r.Supersede != "", k == kindWrite, "a write line", checkSupersede(r.Supersede)},
@@ -226,6 +231,7 @@ func (r Rule) YAML() string {
 	add("branches", r.Branches != nil, r.Branches)
 	add("tools", r.Tools != nil, r.Tools)
 	add("dry_run", r.DryRun != nil, r.DryRun)
+	add("auto", r.Auto != nil, r.Auto)
 	return strings.Join(lines, "\n  ")
 }
 

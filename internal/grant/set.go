@@ -18,30 +18,38 @@ type Set struct {
 	byHost           map[string]*site // by host pattern
 	deniedEverywhere site             // the deny lines for the host *
 	named            []*line          // infer, source and image
-	hasAPI           bool
+	hasAPI, hasAuto  bool
 }
 
 // line is a rule, parsed.
 type line struct {
 	target
-	rule  Rule
-	kind  kind
-	name  string // the pattern of an infer, source or image line
-	api   string
-	rate  Rate
-	index int
+	rule   Rule
+	kind   kind
+	name   string // the pattern of an infer, source or image line
+	api    string
+	rate   Rate
+	bounds *bounds // nil without auto
+	set    *Set
+	index  int
 }
 
 // Compile checks and indexes rules. A set of none allows nothing.
 func Compile(rules []Rule) (*Set, error) {
 	set := &Set{rules: slices.Clone(rules), byHost: map[string]*site{}}
 	addAPIToStoredPresets(set.rules)
+	bounded := map[string]int{} // how many lines with auto each first key has
 	for i, rule := range set.rules {
 		l, err := compile(rule)
 		if err != nil {
 			return nil, fmt.Errorf("grant %d: %w", i+1, err)
 		}
 		l.index, set.rules[i].API, set.hasAPI = i, l.api, set.hasAPI || l.api != ""
+		l.set = set
+		if l.bounds != nil {
+			bounded[rule.String()]++
+			set.hasAuto, l.bounds.limit.Key = true, fmt.Sprint(bounded[rule.String()], " ", rule)
+		}
 		if l.kind.named() {
 			set.named = append(set.named, l)
 			continue
@@ -86,6 +94,11 @@ func compile(rule Rule) (*line, error) {
 			return nil, yamlfile.At(err, "rate")
 		}
 		l.rate.Key = rule.String() + " (rate " + strings.TrimSpace(rule.Rate) + ")"
+	}
+	if rule.Auto != nil {
+		if l.bounds, err = compileBounds(rule); err != nil {
+			return nil, yamlfile.At(err, "auto")
+		}
 	}
 	return l, nil
 }

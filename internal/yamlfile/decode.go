@@ -4,6 +4,7 @@ package yamlfile
 
 import (
 	"encoding"
+	"encoding/json"
 	"reflect"
 	"strconv"
 	"strings"
@@ -58,6 +59,12 @@ func decode(node *yaml.Node, v reflect.Value, what string) error {
 }
 
 func fill(node *yaml.Node, v reflect.Value, what string) error {
+	if raw, ok := v.Addr().Interface().(*json.RawMessage); ok {
+		if isNull(node) {
+			return nil
+		}
+		return fillJSON(node, raw)
+	}
 	if v.Kind() == reflect.Slice {
 		return fillList(node, v, what)
 	}

@@ -67,11 +67,15 @@ func (t *Task) Ceiling(cfg *config.Config) *grant.Set {
 }
 
 func (t *Task) judge(cfg *config.Config, r *grant.Request) grant.Verdict {
-	return grant.Judge(t.Grants, t.Ceiling(cfg), r, t.Ancestors...)
+	v := grant.Judge(t.Grants, t.Ceiling(cfg), r, t.Ancestors...)
+	if v.Class != grant.Write {
+		return v
+	}
+	return grant.Waivers{Policy: t.Ceiling(cfg), Preapproved: cfg.PreapprovedLines()}.Apply(v, r, t.lineage()...)
 }
 
 func (t *Task) needsBody(cfg *config.Config, r *grant.Request) bool {
-	return grant.NeedsBody(t.Grants, t.Ceiling(cfg), r, t.Ancestors...)
+	return grant.NeedsBody(t.Grants, t.Ceiling(cfg), r, t.Ancestors...) || grant.NeedsBody(nil, cfg.PreapprovedLines(), r)
 }
 
 // lineage is the task's grants, and then its ancestors'.

@@ -10,12 +10,13 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/grant"
 )
 
-// Checker holds the task's grants and the policy that requests are judged by. One of the two may be nil.
-type Checker struct{ Task, Policy *grant.Set }
+// Checker holds the task's grants and the policy that requests are judged by. One of the two may be nil, and so may Preapproved.
+type Checker struct{ Task, Policy, Preapproved *grant.Set }
 
 // Request may also have a ws, wss, tcp or mqtt URL, or be infer, source or image with a name in place of the URL.
 type Request struct {
@@ -34,6 +35,12 @@ type Result struct {
 	Secret    string `json:"secret,omitempty"`
 	Approvers *int   `json:"approvers,omitempty"`
 	Grant     string `json:"grant,omitempty"`
+	// Auto is the line whose bounds approve the write, if each of Limits has room. Approvers is then what it needs if one has none.
+	Auto   string   `json:"auto,omitempty"`
+	Limits []string `json:"limits,omitempty"`
+	Missed string   `json:"missed,omitempty"` // the bound that it is outside
+
+	bounds *grant.Bounds
 }
 
 func (r Request) canonical() (*grant.Request, error) {
@@ -75,7 +82,23 @@ func (c Checker) Judge(r Request) Result {
 	if err != nil {
 		return Result{Method: r.Method, URL: r.URL, Verdict: string(grant.Deny), Reason: err.Error()}
 	}
-	return c.resultOf(canonical.Method, canonical.URL(), grant.Judge(task, policy, canonical))
+	v := grant.Waivers{Policy: policy, Preapproved: c.Preapproved}.Apply(grant.Judge(task, policy, canonical), canonical, c.Task)
+	result := c.resultOf(canonical.Method, canonical.URL(), v)
+	if v.Bounds != nil {
+		result.checkBounds(v.Bounds, r.Body)
+	}
+	return result
+}
+
+func (r *Result) checkBounds(bounds *grant.Bounds, body []byte) {
+	pass, err := bounds.Check(body)
+	if err != nil {
+		r.Missed = err.Error()
+	}
+	r.Auto, r.bounds = pass.Line, bounds
+	for _, limit := range pass.Limits {
+		r.Limits = append(r.Limits, limit.Words)
+	}
 }
 
 func (c Checker) resultOf(method, url string, v grant.Verdict) Result {
@@ -104,6 +127,7 @@ type Change struct {
 type Report struct {
 	Judged  int
 	Skipped int // requests whose verdict depends on a body, which the log does not have
+	Bounded int // writes that auto approved and still may, depending on their bodies and its limits
 	Changes []Change
 }
 
@@ -113,6 +137,12 @@ const maxChanges = 100_000
 func (c Checker) Replay(export io.Reader) (Report, error) {
 	report := Report{Changes: []Change{}}
 	err := audit.Read(export, func(audit.Seal) error { return nil }, func(r audit.Record, _ []byte) error {
+		if r.Kind == audit.Decision && r.Rule != "" {
+			c.replayAuto(r, &report)
+		}
+		if len(report.Changes) > maxChanges {
+			return fmt.Errorf("more than %d verdicts differ", maxChanges)
+		}
 		if r.Kind != audit.Request || r.Verdict == string(grant.Deny) && r.RefusedBy == "" {
 			return nil
 		}
@@ -131,14 +161,30 @@ func (c Checker) Replay(export io.Reader) (Report, error) {
 		}
 		report.Judged++
 		if c.differs(r, result) {
+			result.Auto, result.Limits, result.Missed = "", nil, "" // they depend on the body
 			report.Changes = append(report.Changes, Change{r.Seq, r.Task, r.Verdict, result})
-		}
-		if len(report.Changes) > maxChanges {
-			return fmt.Errorf("more than %d verdicts differ", maxChanges)
 		}
 		return nil
 	})
 	return report, err
+}
+
+// replayAuto lists a write that auto approved if it would now ask a person, whatever its body was.
+func (c Checker) replayAuto(r audit.Record, report *Report) {
+	now := c.Judge(Request{Method: r.Method, URL: r.URL})
+	if now.Approvers == nil || *now.Approvers == 0 { // if it is no longer a write, its request's record shows that
+		return
+	}
+	now.Auto, now.Limits, now.Missed, now.Reason = "", nil, "", "no line with auto matches it"
+	if now.bounds != nil {
+		missed := now.bounds.CheckURL()
+		if missed == nil {
+			report.Bounded++
+			return
+		}
+		now.Missed, now.Reason = missed.Error(), missed.Error()
+	}
+	report.Changes = append(report.Changes, Change{r.Seq, r.Task, string(api.AdvanceAuto), now})
 }
 
 // differs leaves out, where the policy alone is asked, what the task's own grants

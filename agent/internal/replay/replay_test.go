@@ -47,7 +47,7 @@ func TestJudge(t *testing.T) {
 		{Checker{Policy: node}, "infer ocr", "", `"reason":"not allowed by the node's policy"`},
 		{Checker{Policy: node}, "POST https://a.test/orders", "", `"reason":"a write under the node's policy"`},
 		{Checker{Task: task}, "GET https://a.test/x", "", `"verdict":"read"`},
-		{Checker{task, node}, "GET https://a.test/x", "", "not allowed by the node's policy"},
+		{Checker{Task: task, Policy: node}, "GET https://a.test/x", "", "not allowed by the node's policy"},
 	} {
 		method, url, _ := strings.Cut(row.request, " ")
 		got, _ := json.Marshal(row.checker.Judge(Request{method, url, http.Header{"Content-Type": {"application/json"}}, []byte(row.body)}))
@@ -77,8 +77,8 @@ func TestReplayListsTheVerdictsThatDiffer(t *testing.T) {
 	}
 	node := policy(t)
 	for checker, want := range map[Checker]string{
-		{Policy: node}: "6 judged, 1 skipped; 2: read to deny; 3: deny to write",
-		{node, node}:   "6 judged, 1 skipped; 2: read to deny; 3: deny to write; 4: deny to read",
+		{Policy: node}:             "6 judged, 1 skipped; 2: read to deny; 3: deny to write",
+		{Task: node, Policy: node}: "6 judged, 1 skipped; 2: read to deny; 3: deny to write; 4: deny to read",
 	} {
 		report, err := checker.Replay(strings.NewReader(export.String()))
 		got := fmt.Sprintf("%d judged, %d skipped", report.Judged, report.Skipped)
@@ -91,5 +91,38 @@ func TestReplayListsTheVerdictsThatDiffer(t *testing.T) {
 	}
 	if _, err := (Checker{Policy: node}).Replay(strings.NewReader("\njunk")); !strings.Contains(fmt.Sprint(err), "line 2") {
 		t.Errorf("junk gave %v", err)
+	}
+}
+
+func TestBoundsAreTriedAndReplayed(t *testing.T) {
+	open := &grant.Auto{Body: []string{"OPEN"}, Limit: "4/d"}
+	preapproved, err := grant.CompilePreapproved([]grant.Rule{{Write: "https://a.test/free", Approvers: new(0)}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	checker := Checker{Preapproved: preapproved, Policy: compile(t,
+		grant.Rule{Write: "https://a.test/valve", Auto: open, Approvers: new(2)}, grant.Rule{Write: "https://a.test/plain"}, grant.Rule{Write: "https://a.test/free"})}
+	for request, want := range map[[2]string]string{
+		{"valve", "OPEN"}:  `"approvers":2,"auto":"write: https://a.test/valve","limits":["the limit of 4/d on`,
+		{"valve", "FLOOD"}: `"approvers":2,"missed":"the body is not one of`,
+		{"free", ""}:       `"approvers":0}`,
+	} {
+		got, _ := json.Marshal(checker.Judge(Request{Method: "POST", URL: "https://a.test/" + request[0], Body: []byte(request[1])}))
+		if !strings.Contains(string(got), want) {
+			t.Errorf("%s: got %s, want %s", request, got, want)
+		}
+	}
+
+	var export strings.Builder
+	for i, path := range []string{"valve", "valve?for=9", "plain", "free"} {
+		_ = json.NewEncoder(&export).Encode(audit.Record{Seq: uint64(i + 1), Kind: audit.Decision, Method: "POST", URL: "https://a.test/" + path, Rule: "a line"})
+	}
+	report, err := checker.Replay(strings.NewReader(export.String()))
+	got := fmt.Sprint(report.Bounded)
+	for _, change := range report.Changes {
+		got += fmt.Sprintf("; %d: %s to %s, %.20s", change.Seq, change.Was, change.Verdict, change.Reason)
+	}
+	if want := `1; 2: auto to write, the query has "for",; 3: auto to write, no line with auto ma`; got != want || err != nil {
+		t.Errorf("got %s (%v), want %s", got, err, want)
 	}
 }

@@ -28,6 +28,7 @@ func (h settingsHandlers) routes() []route {
 		{"PUT /v1/hosts/{name}", roleAdmin, withJSON(h.setHost)},
 		{"DELETE /v1/hosts/{name}", roleAdmin, h.removeHost},
 		{"GET /v1/policy", roleAdmin, h.policy},
+		{"GET /v1/preapproved", roleAdmin, h.preapproved},
 	}
 }
 
@@ -112,4 +113,8 @@ func (h settingsHandlers) policy(c *call) (any, error) {
 		}
 		return append([]grant.Rule{}, cfg.Ceiling().Rules()...), nil
 	})
+}
+
+func (h settingsHandlers) preapproved(*call) (any, error) {
+	return withConfig(h.Parts, func(cfg *config.Config) (any, error) { return append([]grant.Rule{}, cfg.Preapproved...), nil })
 }
