@@ -75,6 +75,8 @@ type Proposal struct {
 	StrictExpiry bool `json:"strict_expiry,omitempty"`
 	// Supersede has the keys under which a newer proposal withdraws this one.
 	Supersede []string `json:"supersede,omitempty"`
+	// FirstAsked is set if it superseded an identical proposal that nobody had answered. It is the id of the first of those.
+	FirstAsked string `json:"first_asked,omitempty"`
 
 	// Decisions are those that have passed through a fleet's hub, oldest first. They are the hub's word, and not the node's.
 	Decisions []RelayedDecision `json:"decisions,omitempty"`

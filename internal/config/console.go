@@ -10,8 +10,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/internal/yamlfile"
 )
 
@@ -33,20 +35,38 @@ type Webhook struct {
 	Format    string   `json:"format,omitempty"`
 	TokenFile string   `json:"token_file,omitempty"`
 	CA        string   `json:"ca,omitempty"`
-	Kinds     []string `json:"kinds,omitempty"` // Approval, and any of api.EventKinds
+	Kinds     []string `json:"kinds,omitempty"` // Approval, Expiring, and any of api.EventKinds
+	// Digest is the least time between two notices, while the first is unanswered. With 0, each notice goes by itself and at once.
+	Digest *units.Duration `json:"digest,omitempty"`
+	// Before is how long before its expiry a proposal is Expiring. Unset, it is a quarter of the proposal's life.
+	Before units.Duration `json:"before,omitempty" yamlfile:"nonzero"`
 }
 
-// Approval is the kind of a notice that a proposal needs a person. A webhook with no kinds takes only that.
-const Approval = "approval"
+// The kinds of notice.
+const (
+	Approval = "approval" // a proposal needs a person; a webhook with no kinds takes only that
+	Expiring = "expiring" // it still does, and is about to expire
+)
+
+// IsNotice reports whether a kind is that of a notice, and not of an event.
+func IsNotice(kind string) bool { return kind == Approval || kind == Expiring }
+
+// DigestTime is Digest, or its default.
+func (w Webhook) DigestTime() time.Duration {
+	if w.Digest == nil {
+		return time.Minute
+	}
+	return time.Duration(*w.Digest)
+}
 
 // TakesApprovals reports whether the webhook is told of proposals that need a person.
 func (w Webhook) TakesApprovals() bool {
 	return len(w.Kinds) == 0 || slices.Contains(w.Kinds, Approval)
 }
 
-// TakesEvents reports whether it takes any other kind.
+// TakesEvents reports whether it takes any kind that is not a notice.
 func (w Webhook) TakesEvents() bool {
-	return slices.ContainsFunc(w.Kinds, func(kind string) bool { return kind != Approval })
+	return slices.ContainsFunc(w.Kinds, func(kind string) bool { return !IsNotice(kind) })
 }
 
 // Takes reports whether any webhook takes an event.
@@ -142,9 +162,12 @@ func (w *Webhook) normalize(dir string) error {
 		return errors.New("this webhook needs a format: " + strings.Join(webhookFormats, ", "))
 	}
 	for i := range w.Kinds {
-		if err := checkOneOf(&w.Kinds[i], "kind", append([]string{Approval}, api.EventKinds...)); err != nil {
+		if err := checkOneOf(&w.Kinds[i], "kind", append([]string{Approval, Expiring}, api.EventKinds...)); err != nil {
 			return yamlfile.At(err, "kinds", i)
 		}
+	}
+	if w.Before != 0 && !slices.Contains(w.Kinds, Expiring) {
+		return yamlfile.At(errors.New("before is for a webhook that is told of proposals about to expire (add kinds: [expiring])"), "before")
 	}
 	resolveAll(dir, &w.TokenFile, &w.CA)
 	return yamlfile.At(checkOneOf(&w.Format, "format", webhookFormats), "format")

@@ -1,10 +1,10 @@
 package console
 
 import (
-	"net/url"
 	"slices"
 	"time"
 
+	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/retry"
 	"github.com/hutch/hutch/internal/webhook"
 )
@@ -16,8 +16,10 @@ const maxNotices = 2000
 func (s *Service) announce() {
 	const gather = 200 * time.Millisecond
 	notifier, logged := webhook.NewNotifier(s.Dir.Path("webhooks.json")), ""
+	var hooks []config.Webhook
+	var open []webhook.Notice
 	for s.ctx.Err() == nil {
-		reconfigured := s.reconfigured.Next()
+		reconfigured, landed := s.reconfigured.Next(), notifier.Landed()
 		proposals, _ := s.Backend.Changed()
 		var outcome webhook.Outcome
 		pause, started := gather, time.Now()
@@ -27,12 +29,17 @@ func (s *Service) announce() {
 			outcome.Err = err
 		} else {
 			pause += 10 * time.Since(started) // a large fleet never stops changing
-			outcome = notifier.Notify(s.ctx, site.settings.Webhooks, notices, time.Now())
+			hooks, open = site.settings.Webhooks, notices
+			outcome = notifier.Notify(s.ctx, hooks, open, time.Now())
 		}
 		s.hooks.Store(&outcome)
 		logged = logOnce(logged, "a notice is not delivered", outcome.Err)
-		s.await(outcome.Retry, reconfigured, proposals, nil)
+		s.await(outcome.Retry, reconfigured, proposals, landed)
 		retry.Sleep(s.ctx, pause)
+	}
+	notifier.Wait()
+	if hooks != nil {
+		notifier.Notify(s.ctx, hooks, open, time.Now()) // to store what has arrived since
 	}
 }
 
@@ -45,21 +52,9 @@ func (s *Service) notices(site *site) (notices []webhook.Notice, err error) {
 			return nil, err
 		}
 		for _, p := range page.Items {
-			if !NeedsPerson(p) {
-				continue
+			if NeedsPerson(p) {
+				notices = append(notices, webhook.NewNotice(&p, site.url, fleet != ""))
 			}
-			which := url.Values{"id": {p.ID}}
-			if fleet != "" {
-				which.Set("node", p.Node)
-			}
-			notice := webhook.Notice{
-				Node: p.Node, Proposal: p.ID, Revision: p.Revision, State: string(p.State), Task: p.Task, TaskName: p.TaskName,
-				Method: p.Method, Expires: p.Expires, Link: site.url + "#/inbox?" + which.Encode(),
-			}
-			if target, err := url.Parse(p.URL); err == nil {
-				notice.Host = target.Host
-			}
-			notices = append(notices, notice)
 		}
 		filter.After = page.Next
 		if page.Next == "" {

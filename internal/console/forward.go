@@ -14,15 +14,17 @@ import (
 // forward gives the webhooks the events that they take. Without any such hook it sleeps.
 func (s *Service) forward(forwarder *webhook.Forwarder) {
 	const gather, reviewEvery = 200 * time.Millisecond, time.Minute
+	var hooks []config.Webhook
 	for logged := ""; s.ctx.Err() == nil; retry.Sleep(s.ctx, gather) {
-		reconfigured, committed := s.reconfigured.Next(), s.Events.Changed()
+		reconfigured, committed, landed := s.reconfigured.Next(), s.Events.Changed(), forwarder.Landed()
 		cfg, err := s.Config.Current()
 		site := s.site.Load()
 		if err != nil || site == nil && len(cfg.Console.Webhooks) > 0 { // each hook keeps its place until the console is up
 			s.await(time.Now().Add(reviewEvery), reconfigured, nil, nil)
 			continue
 		}
-		hooks, url := cfg.Console.Webhooks, ""
+		hooks = cfg.Console.Webhooks
+		url := ""
 		if site != nil {
 			url = site.url
 		}
@@ -43,7 +45,11 @@ func (s *Service) forward(forwarder *webhook.Forwarder) {
 		if err != nil || outcome.Unsaved || !slices.ContainsFunc(hooks, config.Webhook.TakesEvents) {
 			committed = nil
 		}
-		s.await(wake, reconfigured, committed, nil)
+		s.await(wake, reconfigured, committed, landed)
+	}
+	forwarder.Wait()
+	if slices.ContainsFunc(hooks, config.Webhook.TakesEvents) {
+		forwarder.Forward(s.ctx, hooks, "", time.Now()) // to store what has arrived since
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -28,6 +27,7 @@ func InUse(tx *bolt.Tx) bool { return store.Meta.In(tx).Get([]byte(cursorsKey)) 
 // Forwarder posts a log's events to the webhooks that take their kinds: in order, at least once, and twice only
 // after a crash or a lost answer. One goroutine uses it.
 type Forwarder struct {
+	flights[progress]
 	log      eventlog.Log
 	cursors  map[string]string // by hook
 	stored   map[string]string // which lag while the database takes no writes
@@ -55,6 +55,12 @@ type follower struct {
 	failed failure
 }
 
+// progress is how far a hook has got in one turn, and what stopped it.
+type progress struct {
+	cursor string
+	err    error
+}
+
 // followers returns the hooks that take events. One that is new starts at start.
 func (f *Forwarder) followers(hooks []config.Webhook, start string) (all []*follower) {
 	seen := map[string]int{}
@@ -68,8 +74,8 @@ func (f *Forwarder) followers(hooks []config.Webhook, start string) (all []*foll
 	return all
 }
 
-// Forward posts some of what each hook lacks. console is the URL that links start with.
-// A hook that fails is left alone for a growing while, and holds up no other.
+// Forward notes the posts that have ended, and starts to post some of what each hook lacks. It waits for none.
+// console is the URL that links start with. A hook that fails is left alone for a growing while.
 func (f *Forwarder) Forward(ctx context.Context, hooks []config.Webhook, console string, now time.Time) (outcome Outcome) {
 	var start, end string
 	outcome.Err = f.log.View(func(tx *bolt.Tx) error {
@@ -83,26 +89,32 @@ func (f *Forwarder) Forward(ctx context.Context, hooks []config.Webhook, console
 	if outcome.Err != nil {
 		return outcome
 	}
-	followers := f.followers(hooks, start)
-	var posting sync.WaitGroup
-	for _, h := range followers {
-		if !now.Before(h.failed.due) {
-			posting.Go(func() { h.failed = h.failed.after(f.catchUp(ctx, h, console), now) })
-		}
-	}
-	posting.Wait()
-
+	followers, ended := f.followers(hooks, start), f.collect()
 	f.began, f.cursors, f.failures = "", map[string]string{}, map[string]failure{}
 	for _, h := range followers {
+		if turn, has := ended[h.name]; has {
+			h.cursor, h.failed = turn.cursor, h.failed.after(turn.err, now)
+		}
 		f.cursors[h.name], f.failures[h.name] = h.cursor, h.failed
 		if err := errors.Join(h.failed.err, f.misfit(h)); err != nil {
 			outcome.Err = errors.Join(outcome.Err, fmt.Errorf("webhook %d: %w", h.number, err))
 		}
-		if behind := int(eventlog.Number(end)) - int(eventlog.Number(h.cursor)); behind > 0 || h.failed.err != nil {
-			outcome.Waiting += max(behind, 1)
-			outcome.retryBy(cmp.Or(h.failed.due, now))
+		if h.cursor == end && h.failed.err == nil {
+			continue
+		}
+		outcome.Waiting += max(int(eventlog.Number(end))-int(eventlog.Number(h.cursor)), 1)
+		switch {
+		case f.busy(h.name) || ctx.Err() != nil:
+		case now.Before(h.failed.due):
+			outcome.retryBy(h.failed.due)
+		default:
+			f.start(h.name, func() progress {
+				err := f.catchUp(ctx, h, console)
+				return progress{h.cursor, err}
+			})
 		}
 	}
+	outcome.Posting = len(f.results) > 0
 	if err := f.save(); err != nil {
 		outcome.Err, outcome.Unsaved = errors.Join(outcome.Err, err), true
 		outcome.retryBy(now.Add(maxPause))
@@ -112,14 +124,14 @@ func (f *Forwarder) Forward(ctx context.Context, hooks []config.Webhook, console
 
 func (f *Forwarder) misfit(h *follower) error {
 	for _, kind := range h.Kinds {
-		if f.log.Local && kind != config.Approval && !slices.Contains(api.LocalEventKinds, kind) {
+		if f.log.Local && !config.IsNotice(kind) && !slices.Contains(api.LocalEventKinds, kind) {
 			return fmt.Errorf("only a hub has events of the kind %s", kind)
 		}
 	}
 	return nil
 }
 
-// catchUp moves a hook's cursor past what it posts or passes over. It stops after a short while, so that the other hooks get their next turn.
+// catchUp moves a hook's cursor past what it posts or passes over. It stops after a short while, so that the cursor gets stored.
 func (f *Forwarder) catchUp(ctx context.Context, h *follower, console string) error {
 	const turn = 2 * time.Second
 	for began := time.Now(); ; {

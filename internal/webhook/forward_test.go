@@ -50,8 +50,8 @@ func (l testLog) end(id string, state api.State) {
 
 // drain forwards until nothing waits but for a hook that fails.
 func drain(t *testing.T, f *Forwarder, now time.Time, hooks ...config.Webhook) Outcome {
-	for {
-		if outcome := f.Forward(t.Context(), hooks, "https://pi.test/", now); outcome.Retry != now {
+	for ; ; f.Wait() {
+		if outcome := f.Forward(t.Context(), hooks, "https://pi.test/", now); !outcome.Posting {
 			return outcome
 		}
 	}
@@ -111,7 +111,7 @@ func TestEventsWaitOutAnOutageAndARestart(t *testing.T) {
 	failures.wantEvents(t, "beside it", "b c")
 	plain.expect(t, "a hook with no kinds", 0, 0)
 
-	NewNotifier(t.TempDir()+"/told.json").Notify(t.Context(), hooks, []Notice{{Proposal: "p"}}, now)
+	newTimeline(t, hooks...).pass(time.Minute, Notice{Proposal: "p"})
 	down.expect(t, "a hook without approval", 5, 4)
 	failures.expect(t, "a hook with approval", 3, 3)
 	plain.expect(t, "a hook with no kinds", 1, 1)

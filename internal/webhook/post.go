@@ -17,42 +17,11 @@ import (
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/config"
-	"github.com/hutch/hutch/internal/text"
 )
 
 const postTimeout = 15 * time.Second
 
-// Notice is a proposal that waits for a person. It leaves the node unapproved,
-// so it has nothing of the write but its method and host.
-type Notice struct {
-	Node     string    `json:"node"`
-	Proposal string    `json:"proposal"`
-	Revision int       `json:"revision"`
-	State    string    `json:"state"`
-	Task     string    `json:"task"`
-	TaskName string    `json:"task_name"`
-	Method   string    `json:"method"`
-	Host     string    `json:"host"`
-	Expires  time.Time `json:"expires"`
-	Link     string    `json:"link"`
-}
-
-func (n Notice) key() string {
-	return fmt.Sprint(n.Node, "/", n.Proposal, "/", n.Revision, "/", n.State)
-}
-
-func (n Notice) words() (title, message string) {
-	brief := func(s string) string { return text.Line(text.Clip(s, 80)) }
-	task, write := strings.TrimSpace(brief(n.TaskName)+" "+brief(n.Task)), brief(n.Method)+" to "+brief(n.Host)
-	if n.State == "unknown" {
-		return "A write needs checking on " + brief(n.Node), fmt.Sprintf("Task %s may have sent a %s.", task, write)
-	}
-	return "Approval needed on " + brief(n.Node), fmt.Sprintf("Task %s asks to send a %s.", task, write)
-}
-
-func (n Notice) link() (target, label string) { return n.Link, "Review it" }
-
-// content is a Notice or an event. The format json sends the value itself.
+// content is a Notice, a digest or an event. The format json sends the value itself.
 type content interface {
 	words() (title, message string)
 	link() (target, label string)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/units"
 )
 
 type receiver struct {
@@ -56,21 +57,33 @@ func (r *receiver) expect(t *testing.T, when string, tries, delivered int) {
 	}
 }
 
+// alone is the Digest of a hook that gets each notice by itself, and at once.
+var alone = new(units.Duration)
+
+// notifyAll notifies until no post is under way.
+func notifyAll(t *testing.T, n *Notifier, hooks []config.Webhook, open []Notice, now time.Time) Outcome {
+	for ; ; n.Wait() {
+		if outcome := n.Notify(t.Context(), hooks, open, now); !outcome.Posting {
+			return outcome
+		}
+	}
+}
+
 func TestNoticesWaitOutAnOutageAndARestart(t *testing.T) {
 	down, up := newReceiver(t, http.StatusTemporaryRedirect), newReceiver(t, http.StatusOK)
-	hooks := []config.Webhook{{URL: down.url, Format: "json"}, {URL: up.url, Format: "json"}}
+	hooks := []config.Webhook{{URL: down.url, Format: "json", Digest: alone}, {URL: up.url, Format: "json", Digest: alone}}
 	open := []Notice{{Proposal: "first"}, {Proposal: "second"}}
 	path, now := t.TempDir()+"/told.json", time.Now()
 	notifier := NewNotifier(path)
 
-	outcome := notifier.Notify(t.Context(), hooks, open, now)
+	outcome := notifyAll(t, notifier, hooks, open, now)
 	if outcome.Waiting != 2 || fmt.Sprint(outcome.Err) != "webhook 1: it answered 307" {
 		t.Fatalf("%+v", outcome)
 	}
 	up.expect(t, "beside a hook that is down", 2, 2)
-	notifier.Notify(t.Context(), hooks, open, now)
+	notifyAll(t, notifier, hooks, open, now)
 	down.expect(t, "before the pause is over", 1, 0)
-	if later := notifier.Notify(t.Context(), hooks, open, outcome.Retry); later.Retry.Sub(outcome.Retry) != 2*firstPause {
+	if later := notifyAll(t, notifier, hooks, open, outcome.Retry); later.Retry.Sub(outcome.Retry) != 2*firstPause {
 		t.Errorf("the pause did not grow: %+v", later)
 	}
 
@@ -78,7 +91,7 @@ func TestNoticesWaitOutAnOutageAndARestart(t *testing.T) {
 	down.status = http.StatusOK
 	down.mu.Unlock()
 	notifier = NewNotifier(path)
-	if outcome := notifier.Notify(t.Context(), hooks, open, now); outcome != (Outcome{}) {
+	if outcome := notifyAll(t, notifier, hooks, open, now); outcome != (Outcome{}) {
 		t.Errorf("%+v", outcome)
 	}
 	down.expect(t, "after a restart", 4, 2)
@@ -88,7 +101,7 @@ func TestNoticesWaitOutAnOutageAndARestart(t *testing.T) {
 	}
 
 	open[1].Revision++
-	notifier.Notify(t.Context(), hooks, open[1:], now)
+	notifyAll(t, notifier, hooks, open[1:], now)
 	up.expect(t, "once a proposal is stale", 3, 3)
 	if stored, _ := os.ReadFile(path); strings.Contains(string(stored), "first") || strings.Contains(string(stored), "s3cret") {
 		t.Errorf("it keeps %s", stored)
@@ -97,13 +110,13 @@ func TestNoticesWaitOutAnOutageAndARestart(t *testing.T) {
 
 func TestTheFileHasAVersionAndOneWithoutStillOpens(t *testing.T) {
 	r, path := newReceiver(t, http.StatusOK), t.TempDir()+"/webhooks.json"
-	hooks := []config.Webhook{{URL: r.url, Format: "json"}}
+	hooks := []config.Webhook{{URL: r.url, Format: "json", Digest: alone}}
 	open := []Notice{{Node: "pi", Proposal: "first", Revision: 1, State: "pending"}, {Node: "pi", Proposal: "second", Revision: 1, State: "pending"}}
 	notifyFrom := func(content string) (Outcome, string) {
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		outcome := NewNotifier(path).Notify(t.Context(), hooks, open, time.Now())
+		outcome := notifyAll(t, NewNotifier(path), hooks, open, time.Now())
 		stored, _ := os.ReadFile(path)
 		return outcome, string(stored)
 	}

@@ -17,6 +17,7 @@ const runningTimeKey = "running-time"
 // time that the node has run, over all its starts.
 type clock struct {
 	now     func() time.Time
+	uptime  func() time.Duration
 	synced  func() bool
 	boot    string
 	earlier time.Duration // the running time of earlier starts
@@ -31,11 +32,16 @@ func sinceBoot() time.Duration {
 }
 
 func (c *clock) start(tx *bolt.Tx, now func() time.Time) error {
-	c.now, c.synced, c.boot, c.started = now, clockIsSynced, bootID(), sinceBoot()
+	c.now, c.uptime, c.synced, c.boot, c.started = now, sinceBoot, clockIsSynced, bootID(), sinceBoot()
 	return store.Meta.GetIfPresent(tx, runningTimeKey, &c.earlier)
 }
 
-func (c *clock) running() time.Duration { return c.earlier + sinceBoot() - c.started }
+// SimulateUptime replaces the kernel's time since boot, for a simulation. Call it right after Open.
+func (s *Store) SimulateUptime(uptime func() time.Duration) {
+	s.clock.uptime, s.clock.started = uptime, uptime()
+}
+
+func (c *clock) running() time.Duration { return c.earlier + c.uptime() - c.started }
 
 // beforeStart reports whether a stored running time is of an earlier start.
 func (c *clock) beforeStart(at time.Duration) bool { return at <= c.earlier }
@@ -79,7 +85,7 @@ func clockIsSynced() bool {
 }
 
 func (c *clock) moment(byDate bool) Moment {
-	return Moment{Boot: c.boot, Uptime: sinceBoot(), Synced: byDate && c.synced()}
+	return Moment{Boot: c.boot, Uptime: c.uptime(), Synced: byDate && c.synced()}
 }
 
 // age is the real time since a proposal was made, with the time that the node was off.
@@ -93,7 +99,7 @@ func (c *clock) since(date time.Time, running time.Duration, at Moment) (age tim
 	case !c.beforeStart(running):
 		age = c.running() - running
 	case c.boot != "" && c.boot == at.Boot:
-		age = sinceBoot() - at.Uptime
+		age = c.uptime() - at.Uptime
 	case at.Synced && c.synced():
 		age = c.now().Sub(date)
 	default:
