@@ -1324,6 +1324,7 @@ components:
         branches: {type: array, items: {type: string}}
         tools: {type: array, items: {type: string}}
         dry_run: {type: object, properties: {query: {type: string}, header: {type: string}}}
+        auto: {type: object, properties: {body: {type: array, items: {type: string}}, schema: {}, limit: {type: string}, headers: {type: array, items: {type: string}}}}
         rate: {type: string}
         expire: {type: string, format: duration}
         supersede: {type: string}
@@ -1470,6 +1471,7 @@ components:
         missed: {type: string}
         strict_expiry: {type: boolean}
         supersede: {type: array, items: {type: string}}
+        first_asked: {type: string}
         decisions: {type: array, items: {type: object, properties: {command: {type: string}, by: {type: string}, verdict: {type: string}, state: {type: string}, reason: {type: string}}}}
         signed: {type: string}
         address: {type: string}
@@ -1740,6 +1742,7 @@ components:
         missed: {type: string}
         strict_expiry: {type: boolean}
         supersede: {type: array, items: {type: string}}
+        first_asked: {type: string}
         decisions: {type: array, items: {type: object, properties: {command: {type: string}, by: {type: string}, verdict: {type: string}, state: {type: string}, reason: {type: string}}}}
     Prune:
       type: object

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"mime"
 	"slices"
 	"strings"
 	"time"
@@ -168,12 +167,12 @@ func (b *bounds) checkHeaders(r *Request, body []byte) error {
 func checkContentType(contentType string, mustBeJSON bool) error {
 	mediaType, parameters, _ := strings.Cut(contentType, ";")
 	mediaType = strings.TrimSpace(mediaType)
-	_, _, malformed := mime.ParseMediaType(mediaType)
-	isJSON := mediaType == "application/json" || strings.HasPrefix(mediaType, "application/") && strings.HasSuffix(mediaType, "+json")
+	subtype, isApplication := strings.CutPrefix(mediaType, "application/")
+	isJSON := isApplication && isToken(subtype) && (subtype == "json" || strings.HasSuffix(subtype, "+json"))
 	// Some servers look for these words anywhere in the header.
 	isForm := strings.Contains(mediaType, "form") || strings.Contains(mediaType, "multipart")
 	switch {
-	case mustBeJSON && (malformed != nil || !isJSON || isForm):
+	case mustBeJSON && (!isJSON || isForm):
 		return errors.New("its Content-Type is not application/json")
 	case !slices.Contains([]string{"", "charset=utf-8", `charset="utf-8"`}, strings.TrimSpace(parameters)):
 		return errors.New("its Content-Type has a parameter other than charset=utf-8")

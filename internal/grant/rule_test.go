@@ -10,7 +10,7 @@ import (
 
 func TestImportsDoNoIO(t *testing.T) {
 	allowed := strings.Fields("cmp embed encoding/json errors fmt maps net/netip net/url regexp slices strconv strings sync time unicode unicode/utf8 " +
-		"internal/protocol internal/text internal/units internal/yamlfile")
+		"internal/protocol internal/schema internal/text internal/units internal/yamlfile")
 	pkg, err := build.ImportDir(".", 0)
 	if err != nil {
 		t.Fatal(err)
