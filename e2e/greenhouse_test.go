@@ -209,7 +209,12 @@ func TestTheGreenhouseGoesOnThroughAnOutage(t *testing.T) {
 	must(t, os.Remove(north.home+"/camera/meter.jpg"))
 	north.awaitSchedule("the camera is missed", func(s scheduled) bool { return strings.Contains(s.LastError, "no file matches") })
 	picture := photographMeter(north, "18%")
-	eventually(t, "a later run has proposed too", func() bool { return len(north.proposals()) >= 2 })
+	const mostUnasked, command = 4, `valves/bed/set {"open_for":600}`
+	for range mostUnasked {
+		eventually(t, "the valve hears without a person", func() bool { return valve.unread() > 0 })
+		equal(t, "the command", <-valve.heard, command)
+	}
+	eventually(t, "two later runs have asked", func() bool { return len(north.proposals()) >= mostUnasked+2 })
 	equal(t, "proposals at the hub", len(f.proposals()), 0)
 	g.edit("task.yaml", "every: 2s", "every: 15m")
 	contains(t, f.ok(deploy...), "it is offline")
@@ -222,12 +227,13 @@ func TestTheGreenhouseGoesOnThroughAnOutage(t *testing.T) {
 		return f.run("fleet", "proposals", newest.ID, "--attachment", "picture.jpg").stdout == picture
 	})
 	contains(t, f.ok("fleet", "proposals", newest.ID, "--attachment", "readings.txt"), "41%\n18%\n18%")
+	contains(t, f.ok("fleet", "proposals", newest.ID), "the limit of 4/d on", "is used up")
 	f.fails(1, []string{"fleet", "approve", f.awaitProposal("", "withdrawn").ID}, "withdrawn")
 	equal(t, "commands before approval", valve.unread(), 0)
 	f.ok("fleet", "approve", "--task", "greenhouse", "--yes")
 	f.awaitProposal(last, "sent")
 	eventually(t, "the valve hears", func() bool { return valve.unread() > 0 })
-	equal(t, "the command", <-valve.heard, `valves/bed/set {"open_for":600}`)
+	equal(t, "the command", <-valve.heard, command)
 
 	f.awaitSameLog(north, "north")
 	contains(t, f.ok("fleet", "audit", "--node", "north"), "no file matches")

@@ -12,6 +12,14 @@ config:
     - source: camera
     - infer: ocr
     - write: mqtt://farm/valves/bed/set
+      # Up to ten minutes of water, four times a day, needs nobody. Anything else asks a person.
+      auto:
+        schema:
+          type: object
+          required: [open_for]
+          additionalProperties: false
+          properties: {open_for: {type: integer, minimum: 1, maximum: 600}}
+        limit: 4/d
   power: {battery_floor: 30%, max_temp: 75C}
   fleet: {push_daily: 50MiB}
 secrets:

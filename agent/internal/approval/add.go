@@ -12,6 +12,7 @@ import (
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/internal/store"
 )
 
@@ -22,6 +23,8 @@ var ErrTooMany = errors.New("too many pending proposals")
 type Limits struct {
 	Task, Node int
 	Rates      []Rate
+	// Auto is set for a write inside the bounds of the policy, which is approved if its limits have room.
+	Auto *grant.Pass
 }
 
 // Add stores a new proposal, or returns the one that the same write has made

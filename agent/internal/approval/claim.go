@@ -10,9 +10,12 @@ import (
 
 // Claim stores the intent to send an approved proposal. It succeeds only once for each.
 func (s *Store) Claim(approved *Entry) error {
-	_, err := s.update(approved.ID, func(e *Entry, tx *audit.Tx) error {
+	claimed, err := s.update(approved.ID, func(e *Entry, tx *audit.Tx) error {
 		if e.State != api.Approved || e.Sending || e.Revision != approved.Revision || e.NextWrite() != approved.NextWrite() || s.clock.left(e) <= 0 {
 			return errOvertaken
+		}
+		if spent, err := s.spendLimits(tx, e); !spent {
+			return err
 		}
 		e.Reason = ""
 		if e.Plan != nil {
@@ -28,6 +31,9 @@ func (s *Store) Claim(approved *Entry) error {
 	})
 	if err != nil {
 		return err
+	}
+	if claimed.State.Asks() {
+		return errOvertaken
 	}
 	if err := s.db.SyncHead(); err != nil {
 		return errors.Join(err, s.endClaim(approved.ID, api.Approved, audit.Proposal, "not sent yet, since the disk failed"))
@@ -70,7 +76,11 @@ func (s *Store) Reconsider(id string, change *Reconsider) error {
 		}
 		e.State, e.Reason, e.Approvers = change.State, change.Reason, max(e.Approvers, change.Approvers)
 		if change.State.Asks() {
-			e.ApprovedBy = nil
+			e.revokeAdvance(change.Missed)
+		}
+		if change.Pass != nil {
+			e.approveByAuto(tx, change.Pass)
+			return nil
 		}
 		if change.Expire > 0 {
 			e.StrictExpiry, e.Expires = true, e.Created.Add(min(change.Expire, e.Lifetime()))

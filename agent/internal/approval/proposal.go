@@ -12,6 +12,7 @@ import (
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/durable"
+	"github.com/hutch/hutch/internal/grant"
 )
 
 // Entry is a proposal as it is stored: what people see, and the fields that only the node needs.
@@ -24,6 +25,8 @@ type Entry struct {
 	// PersonOnly is set for a write that nothing approves in advance, such as one that may repeat another.
 	PersonOnly  bool        `json:"person_only,omitempty"`
 	PlanEffects PlanEffects `json:"plan_effects,omitempty"`
+	// AutoLimits are those that it counts against when it is sent, if auto has approved it.
+	AutoLimits []grant.Limit `json:"auto_limits,omitempty"`
 	// CreatedRunning is the node's running time at its creation. With CreatedMoment, it gives an age without the date.
 	CreatedRunning time.Duration `json:"born"`
 	CreatedMoment  Moment        `json:"made,omitzero"`

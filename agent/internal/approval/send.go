@@ -13,6 +13,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/plan"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/grant"
 	"github.com/hutch/hutch/internal/retry"
 	"github.com/hutch/hutch/internal/store"
 )
@@ -35,9 +36,11 @@ type Delivery interface {
 
 // Reconsider is the error with which a Sender says that an approval no longer holds.
 type Reconsider struct {
-	State  api.ProposalState // Denied, Stale, Pending for more approvers, or Approved for an earlier expiry
+	State  api.ProposalState // Denied, Stale, Pending for more approvers, or Approved for an earlier expiry or other bounds
 	Reason string
 
+	Missed          string             // with Pending, the bound of auto that no longer holds
+	Pass            *grant.Pass        // with Approved, the bounds that approve it now
 	Approvers       int                // with Pending
 	Preview, Effect string             // with Stale
 	Plan            []api.PlannedWrite // with Stale, for a plan
@@ -80,7 +83,7 @@ func (s *Store) Run(ctx context.Context, sender Sender) {
 		}
 	}
 	// Without a stored running time, proposals and rates would age only as far as the last change.
-	if open, _ := s.unsent(); len(open) > 0 || hasRates(s.db) {
+	if open, _ := s.unsent(); len(open) > 0 || hasRates(s.db) || hasAutoSends(s.db) {
 		_ = s.db.Commit(func(tx *audit.Tx) error { return s.clock.save(tx.Tx) })
 	}
 }

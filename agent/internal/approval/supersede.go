@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"cmp"
 	"errors"
 
 	bolt "go.etcd.io/bbolt"
@@ -35,6 +36,10 @@ func superseded(tx *bolt.Tx, e *Entry) (map[string]*Entry, error) {
 func (s *Store) supersede(tx *audit.Tx, e *Entry) error {
 	older, err := superseded(tx.Tx, e)
 	for _, old := range older {
+		unanswered := old.State == api.Pending && old.Revision == 1 && len(old.Votes) == 0
+		if unanswered && old.Digest == e.Digest && e.State == api.Pending {
+			e.FirstAsked = cmp.Or(old.FirstAsked, old.ID)
+		}
 		old.State, old.Reason = api.Withdrawn, "superseded by proposal "+e.ID
 		tx.Record(old.record(audit.Proposal))
 		err = errors.Join(err, s.save(tx.Tx, old))

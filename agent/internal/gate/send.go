@@ -38,6 +38,9 @@ func (g *Gate) Prepare(ctx context.Context, e *approval.Entry, body *io.SectionR
 	if err != nil {
 		return nil, err
 	}
+	if err := recheckBounds(e, verdict, body); err != nil {
+		return nil, err
+	}
 	if change := reconsider(e, verdict); change != nil {
 		return nil, change
 	}
@@ -48,7 +51,7 @@ func (g *Gate) Prepare(ctx context.Context, e *approval.Entry, body *io.SectionR
 	if err != nil {
 		return nil, err
 	}
-	if e.Effect != "" {
+	if e.Effect != "" && !e.ApprovedByAuto() { // bounds approve a request, whatever its effect
 		now, err := g.preview(ctx, a, verdict, e, body)
 		if err != nil {
 			return nil, fmt.Errorf("preview it again: %w", err)

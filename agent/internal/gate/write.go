@@ -167,6 +167,9 @@ func (c *call) proposeNew(e *approval.Entry, body *durable.File) (*approval.Entr
 	if err := c.gate.firstPreview(c.ctx, a, err, c.verdict, e, content); err != nil {
 		return nil, c.refuse(http.StatusBadGateway, fmt.Errorf("the write cannot be previewed, so it was not proposed: %w", err))
 	}
+	if limits.Auto, err = autoPass(c.verdict, e, content); err != nil {
+		return nil, c.fail(err)
+	}
 	stored, err := c.gate.Proposals.Add(e, body, c.lifetime(), limits)
 	if err != nil {
 		return nil, c.notProposed(err)

@@ -143,7 +143,7 @@ func (c Checker) Replay(export io.Reader) (Report, error) {
 		if len(report.Changes) > maxChanges {
 			return fmt.Errorf("more than %d verdicts differ", maxChanges)
 		}
-		if r.Kind != audit.Request || r.Verdict == string(grant.Deny) && r.RefusedBy == "" {
+		if r.Kind != audit.Request || r.Method == api.MethodPlan || r.Verdict == string(grant.Deny) && r.RefusedBy == "" {
 			return nil
 		}
 		start, _, _ := strings.Cut(r.URL, "…") // the log keeps only the start of a long URL
