@@ -889,10 +889,13 @@ paths:
       security: [{call: []}]
       parameters:
         - $ref: "#/components/parameters/ofNode"
-        - {name: task, in: query, schema: {type: string}, description: "A task's whole id"}
+        - {name: task, in: query, schema: {type: string}, description: "A task's id, the start of that, or a name, for every task that has it"}
         - {name: kind, in: query, schema: {type: string}, description: "A record's kind"}
         - {name: verdict, in: query, schema: {type: string}, description: "A record's verdict"}
-        - {name: text, in: query, schema: {type: string}, description: "Anywhere in the record's JSON"}
+        - {name: text, in: query, schema: {type: string}, description: "Words that are each in the record's text, ids or task's name; or a piece of its JSON with a quotation mark"}
+        - {name: since, in: query, schema: {type: string}, description: "An age such as 2h, or a date or time, in UTC unless it has a zone"}
+        - {name: writes, in: query, schema: {type: boolean}, description: Only those about writes}
+        - {name: denied, in: query, schema: {type: boolean}, description: Only refusals and denials}
         - $ref: "#/components/parameters/before"
         - $ref: "#/components/parameters/limit"
       responses:
@@ -1195,6 +1198,7 @@ components:
         principal: {type: string}
         proposal: {type: string}
         message: {type: string}
+        standing: {type: string}
         revision: {type: integer}
         digest: {type: string}
         preview_hash: {type: string}
@@ -1457,7 +1461,7 @@ components:
         rule: {type: string}
         preview: {type: string}
         preview_hash: {type: string}
-        plan: {type: array, items: {type: object, properties: {method: {type: string}, url: {type: string}, unchanged: {type: boolean}, no_dry_run: {type: string}, state: {type: string}, status: {type: integer}}}}
+        plan: {type: array, items: {type: object, properties: {method: {type: string}, url: {type: string}, secret: {type: string}, opaque: {type: boolean}, unchanged: {type: boolean}, no_dry_run: {type: string}, state: {type: string}, status: {type: integer}}}}
         already_sent: {type: array, items: {$ref: "#/components/schemas/EarlierWrite"}}
         may_repeat: {type: boolean}
         attachments: {type: array, items: {type: object, properties: {name: {type: string}, size: {type: integer}, digest: {type: string}, from: {type: string}}}}
@@ -1496,6 +1500,7 @@ components:
         principal: {type: string}
         proposal: {type: string}
         message: {type: string}
+        standing: {type: string}
         revision: {type: integer}
         digest: {type: string}
         preview_hash: {type: string}
@@ -1728,7 +1733,7 @@ components:
         rule: {type: string}
         preview: {type: string}
         preview_hash: {type: string}
-        plan: {type: array, items: {type: object, properties: {method: {type: string}, url: {type: string}, unchanged: {type: boolean}, no_dry_run: {type: string}, state: {type: string}, status: {type: integer}}}}
+        plan: {type: array, items: {type: object, properties: {method: {type: string}, url: {type: string}, secret: {type: string}, opaque: {type: boolean}, unchanged: {type: boolean}, no_dry_run: {type: string}, state: {type: string}, status: {type: integer}}}}
         already_sent: {type: array, items: {$ref: "#/components/schemas/EarlierWrite"}}
         may_repeat: {type: boolean}
         attachments: {type: array, items: {type: object, properties: {name: {type: string}, size: {type: integer}, digest: {type: string}, from: {type: string}}}}
@@ -1817,7 +1822,7 @@ components:
         inputs: {type: array, items: {type: string}}
         use: {type: array, items: {type: string}}
         grants: {type: array, items: {$ref: "#/components/schemas/Grant"}}
-        steps: {type: array, items: {type: object, properties: {name: {type: string}, run: {type: [string, array], items: {type: string}}}}}
+        steps: {type: array, items: {type: object, properties: {name: {type: string}, run: {type: [string, array], items: {type: string}}, plan: {type: boolean}}}}
         checkpoints: {type: boolean}
         user: {type: string}
         entrypoint: {type: array, items: {type: string}}

@@ -23,16 +23,20 @@ import (
 
 func auditCommand() *cobra.Command {
 	var out printer
-	var task string
-	cmd := command("audit", "Print the audit log", 0, 0, func(ctx context.Context, node *api.Client, _ []string) error {
-		if found := (api.Task{}); task != "" && node.Call(ctx, http.MethodGet, api.Path("/tasks/%s", task), nil, &found) == nil {
-			task = found.ID // else it may have been pruned, and its id still matches
+	var only auditFilter
+	cmd := command("audit", "Print the audit log, or the records that fit every filter", 0, 0, func(ctx context.Context, node *api.Client, _ []string) error {
+		q, err := only.resolve(func(task string) (api.Task, error) {
+			return call[api.Task](ctx, node, http.MethodGet, api.Path("/tasks/%s", task), nil)
+		})
+		if err != nil {
+			return err
 		}
+		search := q.Search(storedNames(ctx, node))
 		w := bufio.NewWriter(os.Stdout)
 		return errors.Join(withExport(ctx, node, nil, func(export io.Reader) error {
 			return audit.Read(export, func(audit.Seal) error { return nil }, func(r audit.Record, leaf []byte) (err error) {
 				switch {
-				case !strings.HasPrefix(r.Task, task):
+				case !search.Matches("", leaf):
 				case out.json:
 					_, err = fmt.Fprintln(w, harmlessJSON(string(leaf)))
 				default:
@@ -42,7 +46,7 @@ func auditCommand() *cobra.Command {
 			})
 		}), w.Flush())
 	})
-	cmd.Flags().StringVar(&task, "task", "", "only this task's records")
+	only.add(cmd)
 	export := command("export", "Print the log with its signed checkpoint, to keep or verify elsewhere", 0, 0,
 		func(ctx context.Context, node *api.Client, _ []string) error {
 			return withExport(ctx, node, nil, printExport)

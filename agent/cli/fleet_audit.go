@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
 	"slices"
 
@@ -24,13 +23,19 @@ import (
 
 func fleetAuditCommand() *cobra.Command {
 	var out printer
-	var node, task, kind string
+	var only auditFilter
+	var node string
 	var last, part int
 	cmd := fleetAction("audit", "Print the nodes' audit logs, as the hub holds them", 0, 0, func(ctx context.Context, c *operator.Client, _ []string) error {
-		if found, err := operator.Get[view.Task](ctx, c, api.Path("/tasks/%s", task)); task != "" && err == nil {
-			task, node = found.ID, cmp.Or(node, found.Address)
+		q, err := only.resolve(func(task string) (api.Task, error) {
+			found, err := operator.Get[view.Task](ctx, c, api.Path("/tasks/%s", task))
+			node = cmp.Or(node, found.Address)
+			return found.Task.Task, err
+		})
+		if err != nil {
+			return err
 		}
-		records, err := operator.List[view.Record](ctx, c, "/audit", url.Values{"node": {node}, "task": {task}, "kind": {kind}}, last)
+		records, err := operator.List[view.Record](ctx, c, "/audit", hubQuery(node, q), last)
 		w := bufio.NewWriter(os.Stdout)
 		for _, r := range slices.Backward(records) {
 			encoded, _ := json.Marshal(r)
@@ -46,8 +51,7 @@ func fleetAuditCommand() *cobra.Command {
 		return errors.Join(err, w.Flush())
 	})
 	cmd.Flags().StringVar(&node, "node", "", "only this node's records")
-	cmd.Flags().StringVar(&task, "task", "", "only this task's")
-	cmd.Flags().StringVar(&kind, "kind", "", "only those of this kind")
+	only.add(cmd)
 	cmd.Flags().IntVarP(&last, "last", "n", 100_000, "how many of the latest")
 	export := fleetAction("export NODE", "Print a node's log with its signed checkpoint, to keep or verify elsewhere", 1, 1,
 		func(ctx context.Context, c *operator.Client, args []string) error {

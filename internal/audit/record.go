@@ -31,7 +31,8 @@ type Record struct {
 	Request   uint64 `json:"request,omitempty"` // of a Reply: the seq of the record that it follows up
 	Principal string `json:"principal,omitempty"`
 	Proposal  string `json:"proposal,omitempty"`
-	Message   string `json:"message,omitempty"` // the id of a command from the fleet
+	Message   string `json:"message,omitempty"`  // the id of a command from the fleet
+	Standing  string `json:"standing,omitempty"` // the id of a standing decision
 	Revision  int    `json:"revision,omitempty"`
 	Digest    string `json:"digest,omitempty"`
 	Preview   string `json:"preview_hash,omitempty"`
@@ -66,6 +67,7 @@ const (
 	Reply      Kind = "reply"      // what came of a request after its record: its status, that it was blanked, or why it was cut off
 	Preview    Kind = "preview"    // a request made to show a write
 	Decision   Kind = "decision"   // a person's vote
+	Standing   Kind = "standing"   // a standing approval or denial began, expired or was removed
 	Proposal   Kind = "proposal"   // it expired, turned stale, was withdrawn or settled
 	Send       Kind = "send"       // the intent to send a write
 	Write      Kind = "write"      // what came of that

@@ -1,20 +1,34 @@
 package console
 
 import (
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"net/http"
 	"regexp"
 	"strings"
 	"time"
 
 	"github.com/hutch/hutch/internal/audit"
+	"github.com/hutch/hutch/internal/httpapi"
 	"github.com/hutch/hutch/internal/text"
 )
 
 func (c *call) auditQuery() (audit.Query, error) {
 	before, err := ParsePosition(c.param("after"))
-	return audit.Query{Task: c.param("task"), Kind: c.param("kind"), Verdict: c.param("verdict"), Text: c.param("text"), Before: before, Limit: PageSize}, err
+	if err != nil {
+		return audit.Query{}, err
+	}
+	since, err := audit.ParseSince(c.param("since"), time.Now())
+	q := audit.Query{
+		Task: c.param("task"), Kind: c.param("kind"), Verdict: c.param("verdict"), Text: c.param("text"),
+		Since: since, Writes: c.param("writes") != "", Denied: c.param("denied") != "", Before: before, Limit: PageSize,
+	}
+	if err := cmp.Or(err, q.Check()); err != nil {
+		return q, httpapi.Errorf(http.StatusBadRequest, "%w", err)
+	}
+	return q, nil
 }
 
 func (c *call) audit() (any, error) {

@@ -74,7 +74,7 @@ var (
 	selecting = takes{"label": httpapi.Labels, "model": httpapi.Texts, "all": httpapi.Flag, "after": httpapi.Text, "limit": httpapi.Number}
 	searching = takes{
 		"node": httpapi.Text, "task": httpapi.Text, "kind": httpapi.Text, "verdict": httpapi.Text, "text": httpapi.Text,
-		"before": httpapi.Number, "limit": httpapi.Number,
+		"since": httpapi.Text, "writes": httpapi.Flag, "denied": httpapi.Flag, "before": httpapi.Number, "limit": httpapi.Number,
 	}
 	// Clients send attach to node and hub alike. The hub has the whole log, so it need hold no task up.
 	following = takes{"log": httpapi.Flag, "follow": httpapi.Flag, "attach": httpapi.Flag}
@@ -282,7 +282,13 @@ func (c *call) export() (any, error) {
 
 func (c *call) audit() (any, error) {
 	f := c.filter()
-	return c.hub.Logs.Page(f.Node, audit.Query{
-		Task: c.Query("task"), Kind: c.Query("kind"), Verdict: c.Query("verdict"), Text: c.Query("text"), Before: f.Before, Limit: f.Limit,
-	})
+	since, err := audit.ParseSince(c.Query("since"), time.Now().UTC())
+	q := audit.Query{
+		Task: c.Query("task"), Kind: c.Query("kind"), Verdict: c.Query("verdict"), Text: c.Query("text"),
+		Since: since, Writes: c.Flag("writes"), Denied: c.Flag("denied"), Before: f.Before, Limit: f.Limit,
+	}
+	if err := cmp.Or(err, q.Check()); err != nil {
+		return nil, invalid("%v", err)
+	}
+	return c.hub.Logs.Page(f.Node, q)
 }

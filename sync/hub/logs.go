@@ -2,14 +2,11 @@ package hub
 
 import (
 	"bytes"
-	"cmp"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"math"
 	"slices"
 	"time"
 
@@ -18,7 +15,6 @@ import (
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/sync/report"
-	"github.com/hutch/hutch/sync/view"
 )
 
 // Logs keeps a verified copy of each node's audit log.
@@ -113,62 +109,4 @@ func (ls *Logs) ExportPart(address string, part int, to io.Writer) error {
 		_, err = to.Write(lines)
 	}
 	return err
-}
-
-// Page returns some of one node's log or, with no node, of all records in the order of their arrival.
-func (ls *Logs) Page(node string, q audit.Query) (view.Page[view.Record], error) {
-	address := ""
-	if node != "" {
-		n, err := ls.nodes.Find(node)
-		if err != nil {
-			return view.Page[view.Record]{}, err
-		}
-		address = n.Address
-	}
-	page, matches, before := view.Page[view.Record]{Items: []view.Record{}}, q.Matcher(), cmp.Or(q.Before, math.MaxUint64)
-	err := ls.db.View(func(tx *bolt.Tx) error {
-		cursor, prefix := batches.In(tx).Cursor(), []byte(nil)
-		if address != "" {
-			cursor, prefix = batchesOf.In(tx).Cursor(), []byte(address+"\n")
-		}
-		key, value := store.Below(cursor, slices.Concat(prefix, store.Key(before)))
-		for scanned := 0; key != nil && bytes.HasPrefix(key, prefix) && page.Next == 0; key, value = cursor.Prev() {
-			if address != "" {
-				value = batches.In(tx).Get(value)
-			}
-			first := binary.BigEndian.Uint64(key[len(prefix):])
-			addMatches(&page, value, first, before, q.Size(), matches)
-			scanned += bytes.Count(value, []byte("\n"))
-			if scanned > audit.MaxScan || len(page.Items) == q.Size() {
-				page.Next = cmp.Or(page.Next, first)
-			}
-		}
-		return nil
-	})
-	if page.Next == 1 {
-		page.Next = 0
-	}
-	return page, err
-}
-
-// addMatches adds a batch's records from its last, and sets Next if the page has no room for them all.
-func addMatches(page *view.Page[view.Record], batch []byte, first, before uint64, most int, matches func([]byte) bool) {
-	address, lines, _ := bytes.Cut(batch, []byte("\n"))
-	if !matches(lines) {
-		return
-	}
-	for i, line := range slices.Backward(slices.Collect(bytes.Lines(lines))) {
-		switch at := first + uint64(i); {
-		case at >= before || !matches(line):
-		case len(page.Items) == most:
-			page.Next = at + 1
-			return
-		default:
-			r := view.Record{Node: nameIn(string(address))}
-			if err := json.Unmarshal(line, &r.Record); err != nil {
-				r.Record = audit.Record{Kind: "unreadable", Detail: err.Error()}
-			}
-			page.Items = append(page.Items, r)
-		}
-	}
 }

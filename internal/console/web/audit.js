@@ -3,8 +3,9 @@ import { banner, empty, h, link, pager, table, to } from "./dom.js";
 import { ago, clock, count } from "./format.js";
 import { describe, where } from "./records.js";
 
-const kinds = "request decision proposal send write reply replay preview connection task exec infer attach source schedule state config node gap".split(" ");
+const kinds = "request decision standing proposal send write reply replay preview connection task exec infer attach source schedule state config node gap".split(" ");
 const verdicts = ["read", "write", "deny", "approve"];
+const subsets = { any: {}, writes: { writes: "1" }, denied: { denied: "1" }, "denied writes": { writes: "1", denied: "1" } };
 
 export function audit(params, signal) {
   every(5e3, signal);
@@ -36,21 +37,25 @@ function verification(v, node, signal) {
     return h("div.banner.bad.line", { role: "alert" }, h("div", h("b", "The log does not verify."), v.problems.map((problem) => h("p", sentence(problem)))), again);
   }
   return h("div.banner.good.line", { role: "status", title: v.key }, h("span", h("b", "Verified. "),
-    `${count(v.records, "record")} matched the signed checkpoints `, session.fleet ? "as they reached the hub" : ago(v.time), ".",
+    `${count(v.records, "record")} matched the signed checkpoints `, session.fleet ? "as they reached the hub" : ago(v.time), ". ",
+    session.fleet ? "Later records, which the nodes have yet to send, are unchecked." : "Later records are unchecked.",
     v.notes?.map((note) => h("p", sentence(note)))), again);
 }
 
 function filters(params) {
-  const field = (name, label) => h("label", label, h("input", { name, value: params[name], autocapitalize: "off", spellcheck: "false" }));
+  const field = (name, label, placeholder) => h("label", label, h("input", { name, placeholder, value: params[name], autocapitalize: "off", spellcheck: "false" }));
   const choice = (name, label, values) => h("label", label, h("select", { name },
     h("option", { value: " " }, "any"), [...new Set([...values, params[name]])].map((value) => value && h("option", { selected: value === params[name] }, value))));
+  const only = h("label", "Only", h("select", { name: "only" }, Object.entries(subsets).map(([label, { writes, denied }]) =>
+    h("option", { selected: !writes === !params.writes && !denied === !params.denied }, label))));
   const apply = (event) => {
     event.preventDefault();
-    location.hash = to("audit", Object.fromEntries([...new FormData(event.target)].map(([name, value]) => [name, value.trim()])));
+    const { only, ...fields } = Object.fromEntries([...new FormData(event.target)].map(([name, value]) => [name, value.trim()]));
+    location.hash = to("audit", { ...fields, ...subsets[only] });
   };
   return h("form.filters", { role: "search", onsubmit: apply },
-    field("text", "Text"), field("task", "Task id"), session.fleet && field("node", "Node"),
-    choice("kind", "Kind", kinds), choice("verdict", "Verdict", verdicts), h("button", "Filter"));
+    field("text", "Text"), field("task", "Task", "name or id"), session.fleet && field("node", "Node"), field("since", "Since", "2h, or a date"),
+    choice("kind", "Kind", kinds), choice("verdict", "Verdict", verdicts), only, h("button", "Filter"));
 }
 
 const columns = () => [
