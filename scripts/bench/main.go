@@ -32,7 +32,7 @@ var parts = []struct {
 	{"converge", inFleet((*bench).converge)}, {"links", inFleet((*bench).links)}, {"idle", inFleet((*bench).idleLink)},
 	{"history", (*bench).history}, {"infer", (*bench).infer}, {"mcp", (*bench).mcp}, {"metered", (*bench).metered},
 	{"power", (*bench).power}, {"solar", (*bench).solar}, {"schedule", (*bench).scheduleDisk},
-	{"events", inFleet((*bench).events)}, {"upgrade", (*bench).upgrade}, {"plan", (*bench).plan},
+	{"events", inFleet((*bench).events)}, {"upgrade", (*bench).upgrade}, {"plan", (*bench).plan}, {"greenhouses", (*bench).greenhouses},
 }
 
 func main() {
