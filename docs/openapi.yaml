@@ -1264,6 +1264,8 @@ components:
         url: {type: string}
         state: {type: string}
         status: {type: integer}
+        sending: {type: boolean}
+        reason: {type: string}
     Error:
       type: object
       properties:
@@ -1471,6 +1473,7 @@ components:
         expires: {type: string, format: date-time}
         reason: {type: string}
         status: {type: integer}
+        sending: {type: boolean}
         approved_by: {type: object, properties: {kind: {type: string}, by: {type: string}, id: {type: string}}}
         missed: {type: string}
         strict_expiry: {type: boolean}
@@ -1743,6 +1746,7 @@ components:
         expires: {type: string, format: date-time}
         reason: {type: string}
         status: {type: integer}
+        sending: {type: boolean}
         approved_by: {type: object, properties: {kind: {type: string}, by: {type: string}, id: {type: string}}}
         missed: {type: string}
         strict_expiry: {type: boolean}

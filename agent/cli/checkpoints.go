@@ -23,10 +23,7 @@ func checkpointsCommand() *cobra.Command {
 func rewindCommand() *cobra.Command {
 	return restoring("rewind", "Take a task back to just after STEP, and run the later steps again", func(r api.Restored) {
 		fmt.Printf("Task %s goes on from there (hutch logs -f %[1]s).\n", r.Task.ID)
-		if len(r.Sent) > 0 {
-			fmt.Println("These writes went out since, and stay done. The same write again gets its recorded reply.")
-			table(earlierRows(r.Sent)...)
-		}
+		fmt.Print(describeEarlier(r.Sent, "These writes went out since, and stay done. The same write again gets its recorded reply."))
 	})
 }
 

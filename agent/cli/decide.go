@@ -108,7 +108,7 @@ func (r *decider) decideMatches(ctx context.Context, box inbox, verdict api.Verd
 	matches = slices.DeleteFunc(matches, func(p api.Proposal) bool {
 		switch {
 		case verdict == api.Deny:
-			return !p.State.Unsent()
+			return !p.State.Unsent() || p.Sending
 		case verdict != api.Approve:
 			return p.State != api.Unknown
 		case slices.ContainsFunc(p.Decisions, func(d api.RelayedDecision) bool { return d.Waits() && d.Verdict == api.Deny }):

@@ -18,7 +18,7 @@ import (
 func describe(p *api.Proposal) string {
 	var out strings.Builder
 	line := func(format string, args ...any) { out.WriteString(text.Line(fmt.Sprintf(format, args...)) + "\n") }
-	line("Proposal %s from task %s is %s", p.ID, strings.TrimSpace(p.Task+" "+p.TaskName), p.State)
+	line("Proposal %s from task %s is %s", p.ID, strings.TrimSpace(p.Task+" "+p.TaskName), stateInWords(p))
 	line("  %s %s", p.Method, p.URL)
 	for _, name := range slices.Sorted(maps.Keys(p.Header)) {
 		line("  %s: %s", name, strings.Join(p.Header[name], ", "))
@@ -36,10 +36,8 @@ func describe(p *api.Proposal) string {
 		}
 	}
 	if len(p.AlreadySent) > 0 {
-		line("The task was taken back to an earlier state. It has already sent:")
-		for _, row := range earlierRows(p.AlreadySent) {
-			line("%s", strings.Join(row, "  "))
-		}
+		line("The task was taken back to an earlier state.")
+		out.WriteString(describeEarlier(p.AlreadySent, "It has already sent:"))
 	}
 	if p.MayRepeat && len(p.AlreadySent) > 0 {
 		line("THIS MAY REPEAT ONE OF THOSE WRITES.")
@@ -82,19 +80,54 @@ func plannedWrite(w api.PlannedWrite) string {
 	return strings.TrimSuffix(w.Method+" "+w.URL+" ("+strings.Join(notes, ", ")+")", " ()")
 }
 
-func earlierRows(writes []api.EarlierWrite) (rows [][]string) {
+// describeEarlier keeps the writes that were only approved apart from those that went out, which come under the heading.
+func describeEarlier(writes []api.EarlierWrite, heading string) string {
+	var left, others string
 	for _, w := range writes {
-		state := string(w.State)
+		state := stateInBrief(w.State, w.Sending)
 		if w.Status != 0 {
 			state += fmt.Sprint(" ", w.Status)
 		}
-		rows = append(rows, []string{"", w.ID, state, w.Method + " " + w.URL})
+		row := fmt.Sprintf("  %s  %s  %s %s", w.ID, state, w.Method, w.URL)
+		if w.Reason != "" {
+			row += " (" + w.Reason + ")"
+		}
+		if w.Left() {
+			left += text.Line(row) + "\n"
+		} else {
+			others += text.Line(row) + "\n"
+		}
 	}
-	return rows
+	if left != "" {
+		left = heading + "\n" + left
+	}
+	if others != "" {
+		others = "Approved, but not sent:\n" + others
+	}
+	return left + others
+}
+
+// stateInWords completes "the proposal is".
+func stateInWords(p *api.Proposal) string {
+	switch underWay := p.EarlierWrite().Sending; {
+	case underWay && p.Plan != nil:
+		return "being sent"
+	case underWay:
+		return "sent, and waiting for the answer"
+	}
+	return string(p.State)
+}
+
+// stateInBrief is one word, for a table.
+func stateInBrief(state api.ProposalState, sending bool) string {
+	if sending {
+		return "sending"
+	}
+	return string(state)
 }
 
 func outcome(p *api.Proposal) string {
-	summary := fmt.Sprintf("proposal %s is %s", p.ID, p.State)
+	summary := fmt.Sprintf("proposal %s is %s", p.ID, stateInWords(p))
 	switch {
 	case p.Plan != nil && p.State == api.Sent:
 		if p.Reason == "" {

@@ -32,24 +32,43 @@ func (h *hubInbox) genuine(listed view.Proposal) (api.Proposal, error) {
 	return p, err
 }
 
+// current is genuine, with the earlier writes as their node last reported each. It signed their list when they may still have been unsent.
+func (h *hubInbox) current(ctx context.Context, listed view.Proposal) (api.Proposal, error) {
+	p, err := h.genuine(listed)
+	p.UpdateEarlier(func(id string) (*api.Proposal, error) {
+		found, err := h.find(ctx, id+"/"+listed.Address)
+		if err != nil {
+			return nil, err
+		}
+		earlier, err := h.Genuine(found)
+		return &earlier, err
+	})
+	return p, err
+}
+
 func (h *hubInbox) list(ctx context.Context, which allFlags) ([]api.Proposal, error) {
 	listed, err := listPages[view.Proposal](ctx, h.Client, "/proposals", pageFlags{allFlags: which})
 	proposals := make([]api.Proposal, len(listed))
 	for i := 0; i < len(listed) && err == nil; i++ {
-		proposals[len(listed)-1-i], err = h.genuine(listed[i])
+		proposals[len(listed)-1-i], err = h.current(ctx, listed[i])
 	}
 	return proposals, err
 }
 
-func (h *hubInbox) get(ctx context.Context, id string) (*api.Proposal, error) {
+func (h *hubInbox) find(ctx context.Context, id string) (view.Proposal, error) {
 	listed, err := operator.Get[view.Proposal](ctx, h.Client, api.Path("/proposals/%s", id))
 	if err == nil && !strings.HasPrefix(listed.ID+"/"+listed.Address, id) {
 		err = fmt.Errorf("do not trust this hub: asked for proposal %s, it gives %.40q", id, listed.ID)
 	}
+	return listed, err
+}
+
+func (h *hubInbox) get(ctx context.Context, id string) (*api.Proposal, error) {
+	listed, err := h.find(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	p, err := h.genuine(listed)
+	p, err := h.current(ctx, listed)
 	return &p, err
 }
 

@@ -124,7 +124,7 @@ func (pc proposalCommands) rows(proposals []api.Proposal) (rows [][]string) {
 	}
 	add("ID", "NODE", "TASK", "STATE", "DECISION", "AGE", "METHOD", "URL")
 	for _, p := range proposals {
-		add(p.ID, p.Node, p.Task, string(p.State), decisionCell(p.Decisions), age(p.Created), p.Method, text.Clip(p.URL, 120))
+		add(p.ID, p.Node, p.Task, stateInBrief(p.State, p.EarlierWrite().Sending), decisionCell(p.Decisions), age(p.Created), p.Method, text.Clip(p.URL, 120))
 	}
 	return rows
 }

@@ -54,7 +54,7 @@ type Proposal struct {
 	PreviewHash string `json:"preview_hash"`
 	// Plan lists the requests, in the order in which they are sent, if Method is MethodPlan.
 	Plan []PlannedWrite `json:"plan,omitempty"`
-	// AlreadySent lists the task's latest writes, if it has been rewound or forked since.
+	// AlreadySent lists the task's latest approved writes, if it has been rewound or forked since.
 	AlreadySent []EarlierWrite `json:"already_sent,omitempty"`
 	MayRepeat   bool           `json:"may_repeat,omitempty"`
 	// Attachments are files from the task, which nothing has checked. They are not sent.
@@ -66,6 +66,9 @@ type Proposal struct {
 	Expires   time.Time `json:"expires"`          // by the clock at its creation
 	Reason    string    `json:"reason,omitempty"` // why it stands as it does
 	Status    int       `json:"status,omitempty"` // of the upstream's reply
+	// Sending is set on an Approved one from just before its first byte goes out until the answer comes. It can no longer be denied.
+	// It is stored, and if a restart finds it set, the proposal becomes Unknown.
+	Sending bool `json:"sending,omitempty"`
 
 	// ApprovedBy is set if it was approved in advance, and not by Votes.
 	ApprovedBy *Advance `json:"approved_by,omitempty"`
@@ -100,15 +103,6 @@ type Attachment struct {
 	Size   int64  `json:"size"`
 	Digest string `json:"digest"` // SHA-256, in hex
 	From   string `json:"from"`   // always "task"
-}
-
-// EarlierWrite is a write that went out, or may have.
-type EarlierWrite struct {
-	ID     string        `json:"id"`
-	Method string        `json:"method"`
-	URL    string        `json:"url"`
-	State  ProposalState `json:"state"`
-	Status int           `json:"status,omitempty"`
 }
 
 // Lifetime is how long after its creation the proposal expires.

@@ -32,9 +32,7 @@ type Entry struct {
 	CreatedMoment  Moment        `json:"made,omitzero"`
 	// ScopedKeys are its supersede keys, each prefixed with the scope of the tasks that share it. One unsent proposal holds each.
 	ScopedKeys []string `json:"slots,omitempty"`
-	// Sending is stored before the write's first byte goes out. If a restart finds it set, the proposal becomes Unknown.
-	Sending bool   `json:"sending,omitempty"`
-	Reply   *Reply `json:"reply,omitempty"`
+	Reply      *Reply   `json:"reply,omitempty"`
 }
 
 // Reply is the head of what the upstream answered. Its body is in a file.
@@ -53,11 +51,6 @@ func (e *Entry) Ready() bool { return !e.State.Unsent() || e.Opaque && e.State =
 // WentOut reports whether the upstream has, or may have, or is about to have the write.
 func (e *Entry) WentOut() bool {
 	return e.State == api.Sent || e.State == api.Unknown || e.State == api.Approved
-}
-
-// EarlierWrite is the entry as a later proposal shows it.
-func (e *Entry) EarlierWrite() api.EarlierWrite {
-	return api.EarlierWrite{ID: e.ID, Method: e.Method, URL: e.URL, State: e.State, Status: e.Status}
 }
 
 // SetPreview sets what the approver sees, and the effect that must still hold when it is sent.

@@ -138,8 +138,17 @@ func (s *Store) Get(prefix string) (e *Entry, err error) {
 		if err != nil {
 			return fmt.Errorf("proposal %s: %w", prefix, err)
 		}
-		e, err = load(tx, id)
-		return err
+		if e, err = load(tx, id); err != nil {
+			return err
+		}
+		e.UpdateEarlier(func(id string) (*api.Proposal, error) {
+			earlier, err := load(tx, id)
+			if err != nil {
+				return nil, err
+			}
+			return &earlier.Proposal, nil
+		})
+		return nil
 	})
 	if err == nil && e.Reply != nil && !e.Reply.Whole && s.clock.beforeStart(e.Reply.StoredAt) {
 		e.Reason = cmp.Or(e.Reason, "its reply was cut off: the node stopped")

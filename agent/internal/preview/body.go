@@ -47,6 +47,9 @@ func isGzip(header http.Header) bool {
 // describe shows the start of r, whose whole size is given in words.
 func describe(r io.Reader, size string, limit int) string {
 	data, cut, err := readUpTo(r, limit)
+	if cut {
+		data = wholeRunes(data)
+	}
 	shown := string(data)
 	switch odd := oddBytes(data); {
 	case odd > len(data)/10:
@@ -60,9 +63,22 @@ func describe(r io.Reader, size string, limit int) string {
 		return shown + fmt.Sprintf("\n[cut: the rest cannot be read: %v]\n", err)
 	}
 	if cut {
-		return shown + fmt.Sprintf("\n[cut: only the first %d bytes are shown; the whole is %s]\n", limit, size)
+		return shown + fmt.Sprintf("\n[cut: only the first %d bytes are shown; the whole is %s]\n", len(data), size)
 	}
 	return shown
+}
+
+// wholeRunes drops a character that a cut has split, which would make text count as damaged.
+func wholeRunes(data []byte) []byte {
+	for at := len(data) - 1; at >= max(0, len(data)-utf8.UTFMax); at-- {
+		if utf8.RuneStart(data[at]) {
+			if !utf8.FullRune(data[at:]) {
+				return data[:at]
+			}
+			break
+		}
+	}
+	return data
 }
 
 // oddBytes counts the bytes that text would not have.
