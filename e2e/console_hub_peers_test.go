@@ -8,8 +8,9 @@ import (
 	"testing"
 )
 
-func TestPeerABrowserSignsItsDecisionsForAHub(t *testing.T) {
-	t.Parallel()
+func TestPeerABrowserSignsItsDecisionsForAHub(t *testing.T) { eachBrowser(t, aBrowserSignsItsDecisions) }
+
+func aBrowserSignsItsDecisions(t *testing.T) {
 	u, admin := newUpstream(t, nil, "a.test"), newFleet(t)
 	b := newBrowser(t)
 	b.open(admin.ok("console"))

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/chromedp"
-
 	"github.com/hutch/hutch/internal/testpeer"
 )
 
@@ -40,8 +38,9 @@ steps:
       curl -sS -d '<b>done</b>' https://api.test/shop/notes
 `
 
-func TestPeerAPersonDecidesInTheConsole(t *testing.T) {
-	t.Parallel()
+func TestPeerAPersonDecidesInTheConsole(t *testing.T) { eachBrowser(t, aPersonDecidesInTheConsole) }
+
+func aPersonDecidesInTheConsole(t *testing.T) {
 	root := t.TempDir()
 	seed := capture(exec.Command("sh", "-ec", `cd "$0"; git init -qb main shop; cd shop
 		printf 'def charge(order):\n    total = order.total()\n    receipt = bank.charge(total, timeout=2)\n    order.mark_paid(receipt)\n' >checkout.py
@@ -77,9 +76,9 @@ func TestPeerAPersonDecidesInTheConsole(t *testing.T) {
 	b.look("binary")
 	b.press("Deny")
 	b.await("The agent gets to read this")
-	b.do(chromedp.KeyEvent("no dumps"))
+	b.keys("no dumps")
 	b.look("deny")
-	b.do(chromedp.KeyEvent("\r"))
+	b.keys("\n")
 	b.await("Denied. Nothing was sent")
 
 	// Someone else is quicker, while this person is still writing a reason.
@@ -119,7 +118,7 @@ func TestPeerAPersonDecidesInTheConsole(t *testing.T) {
 	b.await("Verified.")
 	b.look("audit")
 	b.eval(`document.querySelector("[name=text]").focus()`)
-	b.do(chromedp.KeyEvent("billing\r"))
+	b.keys("billing\n")
 	eventually(t, "the filter leaves one record", func() bool { return b.eval(`document.querySelectorAll("tbody tr").length`) == "1" })
 	equal(t, "lines of CSV", strings.Count(b.fetch("CSV"), "\n"), 2)
 
