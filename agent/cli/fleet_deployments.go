@@ -54,7 +54,7 @@ func listDeployments(all []view.Deployment) {
 	for _, d := range all {
 		names := map[[2]string][]string{}
 		for _, n := range d.Nodes {
-			if why := [2]string{n.State, nodeReason(n)}; why[1] != "" {
+			if why := [2]string{n.State, n.Explanation()}; why[1] != "" {
 				names[why] = append(names[why], n.Node)
 			}
 		}
@@ -83,15 +83,8 @@ func showDeployment(d view.Deployment) {
 		if n.Version > 0 {
 			has = fmt.Sprint("version ", n.Version)
 		}
-		return []string{n.Node, n.State, has, nodeReason(n)}
+		return []string{n.Node, n.State, has, n.Explanation()}
 	})(d.Nodes)
-}
-
-func nodeReason(n view.DeploymentNode) string {
-	if !n.Online && n.Reason != view.NodeIsOffline {
-		return strings.TrimSuffix(view.NodeIsOffline+", so this is as of its last contact; "+n.Reason, "; ")
-	}
-	return n.Reason
 }
 
 func labelCommand() *cobra.Command {

@@ -49,7 +49,7 @@ type Backend interface {
 	// Verification does not wait. With again, it starts to check anew.
 	Verification(node string, again bool) (Verification, error)
 
-	// Act returns an object. After a rewind that has "sent"; if the node has not yet answered, "queued".
+	// Act returns an object. After a rewind that has "sent"; if the node has not yet answered, "queued" and "command".
 	Act(context.Context, Person, Action) (any, error)
 }
 
@@ -84,13 +84,23 @@ type SignedProposal struct {
 	Proposal  api.Proposal `json:"proposal"`
 	Signed    string       `json:"signed,omitempty"`
 	Enrolment string       `json:"enrolment,omitempty"`
+	Obstacle  string       `json:"obstacle,omitempty"` // why no browser can command its node
 }
 
 // Task is a task with the states that it can be taken back to.
 type Task struct {
 	Task        api.Task         `json:"task"`
 	Checkpoints []api.Checkpoint `json:"checkpoints"`
-	Enrolment   string           `json:"enrolment,omitempty"` // of its node, on a hub
+	Version     string           `json:"version"`            // changes when some of its log is discarded
+	Withheld    string           `json:"withheld,omitempty"` // why its log and outputs cannot be had here
+
+	// These are a hub's.
+	Enrolment   string `json:"enrolment,omitempty"` // of its node
+	NodeState   string `json:"node_state,omitempty"`
+	NodeAddress string `json:"node_address,omitempty"` // if another board has taken the node's name
+	Obstacle    string `json:"obstacle,omitempty"`     // why no browser can command its node
+	LogDue      bool   `json:"log_due,omitempty"`      // it has ended, and the end of its log has not arrived
+	OutputsDue  int64  `json:"outputs_due,omitempty"`  // bytes that have not arrived
 }
 
 // Node is how a node was last known to be.
@@ -108,6 +118,7 @@ type Node struct {
 	Problems    []string          `json:"problems"`
 	Notes       []string          `json:"notes,omitempty"` // of alarms that were acknowledged
 	Power       api.Power         `json:"power"`
+	Deployments []Deployed        `json:"deployments,omitempty"` // left out of lists
 
 	// These are only for the metrics.
 	Failing  int      `json:"-"` // schedules
@@ -117,6 +128,8 @@ type Node struct {
 	OfflineSince time.Time `json:"offline_since,omitzero"`
 	NoBroker     bool      `json:"no_broker,omitempty"`
 	Measured     time.Time `json:"watts_at,omitzero"`
+	Address      string    `json:"address,omitempty"` // if another board has taken its name
+	Wiped        bool      `json:"wiped,omitempty"`
 }
 
 // Record is an audit record of some node.

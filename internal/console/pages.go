@@ -2,6 +2,7 @@ package console
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -117,8 +118,11 @@ func (c *call) task() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	records, err := c.Backend.Audit(task.Task.Node, audit.Query{Task: task.Task.ID, Before: before, Limit: PageSize})
+	records, err := c.Backend.Audit(cmp.Or(task.NodeAddress, task.Task.Node), audit.Query{Task: task.Task.ID, Before: before, Limit: PageSize})
 	steerable := task.Enrolment == "" || strings.HasPrefix(task.Task.Owner, "fleet:") // a node keeps its owner's tasks from the fleet
+	if task.Task.Dropped {
+		task.Withheld = api.DroppedNote
+	}
 	var result bytes.Buffer
 	_ = json.Indent(&result, task.Task.Result, "", "  ") // it fails only if there is none
 	return struct {

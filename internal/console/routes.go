@@ -46,6 +46,9 @@ var routes = []struct {
 	{"GET /api/nodes", roleApprove, func(c *call) (any, error) { return c.Backend.Nodes(c.Context(), c.filter()) }},
 	{"GET /api/node", roleApprove, func(c *call) (any, error) { return c.Backend.Node(c.Context(), c.param("node")) }},
 
+	{"GET /api/deployments", roleApprove, onHub((*call).deployments)},
+	{"GET /api/deployment", roleApprove, onHub((*call).deployment)},
+	{"GET /api/command", roleApprove, onHub((*call).command)},
 	{"GET /api/audit", roleAdmin, (*call).audit},
 	{"GET /api/audit.csv", roleAdmin, (*call).auditCSV},
 	{"GET /api/verification", roleAdmin, func(c *call) (any, error) { return c.Backend.Verification(c.param("node"), false) }},

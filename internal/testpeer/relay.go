@@ -26,6 +26,7 @@ type Relay struct {
 	Addr     string
 	Up, Down atomic.Int64 // toward the server, and from it
 	cutAt    atomic.Int64 // of Down, unless it is 0
+	cutAtUp  atomic.Int64 // likewise, of Up
 	listener net.Listener
 	held     sync.RWMutex // locked while nothing may pass
 
@@ -82,6 +83,9 @@ func (c counted) Write(p []byte) (int, error) {
 	if at := r.cutAt.Load(); at > 0 && r.Down.Load() >= at && r.cutAt.CompareAndSwap(at, 0) {
 		r.Cut()
 	}
+	if at := r.cutAtUp.Load(); at > 0 && r.Up.Load() >= at && r.cutAtUp.CompareAndSwap(at, 0) {
+		r.Cut()
+	}
 	return c.to.Write(p)
 }
 
@@ -100,6 +104,9 @@ func (r *Relay) Cut() {
 
 // CutAfter calls Cut once so many more bytes have come from the server.
 func (r *Relay) CutAfter(bytes int64) { r.cutAt.Store(r.Down.Load() + bytes) }
+
+// CutAfterUp calls Cut once so many more bytes have gone toward the server.
+func (r *Relay) CutAfterUp(bytes int64) { r.cutAtUp.Store(r.Up.Load() + bytes) }
 
 // Mend lets connections in again.
 func (r *Relay) Mend() {

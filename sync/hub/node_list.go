@@ -82,6 +82,16 @@ func (ns *Nodes) Find(name string) (view.Node, error) {
 	return ns.addCounts([]view.Node{n})[0], nil
 }
 
+// Retirement is view.Revoked or view.Replaced for a node that is no longer a member, and else empty.
+func (ns *Nodes) Retirement(address string) string {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	if m := ns.byAddress[address]; m != nil {
+		return m.Retired
+	}
+	return ""
+}
+
 // Selector picks nodes. An empty field matches all.
 type Selector struct {
 	Labels  map[string]string

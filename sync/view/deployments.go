@@ -1,6 +1,7 @@
 package view
 
 import (
+	"strings"
 	"time"
 )
 
@@ -44,4 +45,12 @@ type DeploymentNode struct {
 	HeldBack     bool   `json:"held_back,omitempty"`
 	Restored     bool   `json:"restored,omitempty"` // its schedules' writes need a person until the next deploy
 	LacksSecrets bool   `json:"lacks_secrets,omitempty"`
+}
+
+// Explanation is the reason, with a word on its age if the node is offline.
+func (n DeploymentNode) Explanation() string {
+	if !n.Online && n.Reason != NodeIsOffline {
+		return strings.TrimSuffix(NodeIsOffline+", so this is as of its last contact; "+n.Reason, "; ")
+	}
+	return n.Reason
 }

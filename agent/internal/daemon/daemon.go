@@ -127,7 +127,7 @@ func runNode(ctx context.Context, n *node.Node, version string, beside func(cont
 		stop()
 	})
 	s := &server.Server{Node: n.Parts, Version: version, Stop: stop, Fleet: membership}
-	console := nodeconsole.Start(ctx, n.Parts, version, s.Roles, s.Hold)
+	console := nodeconsole.Start(ctx, n.Parts, version, s.Roles, s.Hold, membership.Status)
 	s.Console = console
 	go restWhenQuiet(ctx, n.DB)
 	watchers.Go(func() { beside(ctx, s, membership) })

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"time"
@@ -25,11 +26,11 @@ import (
 	"github.com/hutch/hutch/internal/store"
 )
 
-// Start serves a node's console until ctx ends. For roles and hold, see console.Host.
-func Start(ctx context.Context, n node.Parts, version string, roles func(uint32, string) []string, hold func() func()) *console.Service {
+// Start serves a node's console until ctx ends. For roles and hold, see console.Host. fleet returns nil while the node is in none.
+func Start(ctx context.Context, n node.Parts, version string, roles func(uint32, string) []string, hold func() func(), fleet func() *api.Link) *console.Service {
 	queue := nodeevents.Queue{Config: n.Config, DB: n.DB}
 	return console.Start(ctx, console.Host{
-		Backend: &backend{parts: n, version: version, verifier: verifier{log: n.DB}},
+		Backend: &backend{parts: n, version: version, fleet: fleet, verifier: verifier{log: n.DB}},
 		Dir:     n.Home, Config: n.Config, Roles: roles, Hold: hold,
 		Events: queue.Log(), ReviewProblems: func() error { return queue.ReviewProblems(n.Health.ProblemsToSend()) },
 		Audit: func(principal, detail string) error {
@@ -42,6 +43,7 @@ func Start(ctx context.Context, n node.Parts, version string, roles func(uint32,
 type backend struct {
 	parts    node.Parts
 	version  string
+	fleet    func() *api.Link
 	verifier verifier
 }
 
@@ -86,9 +88,16 @@ func (b *backend) Nodes(ctx context.Context, _ console.Filter) (console.Page[con
 
 func (b *backend) Node(ctx context.Context, _ string) (console.Node, error) {
 	status, err := b.parts.Health.Status(ctx)
+	var deployments []console.Deployed
+	if link := b.fleet(); link != nil {
+		for _, d := range link.Deployments {
+			deployments = append(deployments, console.Deployed{Name: d.Name, State: d.State, Version: d.Version, Reason: d.Reason})
+		}
+	}
 	return console.Node{
 		Name: status.Node, Labels: b.parts.Config.OrDefault().Labels, State: "online", LastContact: time.Now(), Version: b.version, Accel: status.Accel,
 		Tasks: status.Tasks, Proposals: status.Proposals, Problems: status.Problems, Power: b.parts.Energy.Report(), DiskFree: new(float64(status.Disk.Free)),
+		Deployments: deployments,
 	}, err
 }
 
@@ -122,8 +131,13 @@ func (b *backend) Task(ref console.Ref) (console.Task, error) {
 	if err != nil {
 		return console.Task{}, err
 	}
+	h, err := b.parts.Tasks.Get(task.ID)
+	if err != nil {
+		return console.Task{}, err
+	}
+	version := fmt.Sprint(h.Snapshot().Attempt, ".", h.Log.Cuts()) // a rewind stores the attempt before it cuts the log
 	checkpoints, err := b.parts.Tasks.Checkpoints(task.ID)
-	return console.Task{Task: b.parts.Tasks.WithResult(task), Checkpoints: checkpoints}, err
+	return console.Task{Task: b.parts.Tasks.WithResult(task), Checkpoints: checkpoints, Version: version}, err
 }
 
 func (b *backend) Log(ctx context.Context, ref console.Ref, follow bool, emit func(api.Event) error) error {

@@ -71,7 +71,7 @@ func serve(n nodetest.Node) (web *console.Service, stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { n.Run(ctx) })
-	web = Start(ctx, n.Parts, "test", func(uint32, string) []string { return []string{"approve", "admin"} }, nil)
+	web = Start(ctx, n.Parts, "test", func(uint32, string) []string { return []string{"approve", "admin"} }, nil, inNoFleet)
 	stop = sync.OnceFunc(func() {
 		cancel()
 		running.Wait()

@@ -31,13 +31,15 @@ type noVMs struct{ vm.Driver }
 
 func (noVMs) Probe(context.Context, vm.Accel) (vm.Accel, string, error) { return vm.Emulated, "", nil }
 
+func inNoFleet() *api.Link { return nil }
+
 func newRig(t *testing.T) *rig {
 	dir := home.Dir(t.TempDir())
 	must(t, os.WriteFile(dir.Config(), []byte("name: pi"), 0o600))
 	n, err := node.Open(node.Setup{Home: dir, Config: config.NewFile(dir.Config()), Driver: noVMs{}, Hub: bridge.Hub(dir)})
 	must(t, err)
 	allRoles := func(uint32, string) []string { return []string{"run", "approve", "admin"} }
-	r := &rig{Service: Start(t.Context(), n.Parts, "test", allRoles, nil), t: t, node: n}
+	r := &rig{Service: Start(t.Context(), n.Parts, "test", allRoles, nil, inNoFleet), t: t, node: n}
 	t.Cleanup(func() {
 		r.Wait()
 		must(t, n.Close())

@@ -29,6 +29,7 @@ type Log struct {
 	mu        sync.Mutex
 	starts    []int64 // of the files
 	end       int64
+	cuts      int      // that have discarded something
 	file      *os.File // the last, while it is being written
 	followers []*Follower
 }
@@ -132,6 +133,9 @@ func (l *Log) Cut(offset int64) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	err := l.close()
+	if offset < l.end {
+		l.cuts++
+	}
 	for len(l.starts) > 0 && l.starts[len(l.starts)-1] >= offset {
 		_ = os.Remove(l.path(l.starts[len(l.starts)-1]))
 		l.starts = l.starts[:len(l.starts)-1]
@@ -150,4 +154,11 @@ func (l *Log) Cut(offset int64) error {
 		f.offset, f.cut = min(f.offset, l.end), true
 	}
 	return err
+}
+
+// Cuts counts the times since Open that records were discarded. When it changes, what a reader has shown may no longer be in the log.
+func (l *Log) Cuts() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.cuts
 }

@@ -1,5 +1,6 @@
-import { failure, get, pause, post, refresh, session } from "./api.js";
+import { failure, get, markOutdated, pause, post, refresh, retryTime, session, setback } from "./api.js";
 import { audit } from "./audit.js";
+import { deployment, deployments } from "./deployments.js";
 import { device } from "./device.js";
 import { empty, fill, h } from "./dom.js";
 import { setClock } from "./format.js";
@@ -8,7 +9,8 @@ import { node, nodes } from "./nodes.js";
 import { task } from "./task.js";
 import { tasks } from "./tasks.js";
 
-const pages = new Map(Object.entries({ inbox, tasks, task, nodes, node, audit, device }));
+const pages = new Map(Object.entries({ inbox, tasks, task, nodes, node, deployments, deployment, audit, device }));
+const tabs = { task: "tasks", node: "nodes", deployments: "nodes", deployment: "nodes" }; // of the pages that have none
 const main = document.querySelector("main");
 let leaving = new AbortController();
 
@@ -23,7 +25,7 @@ function show() {
   leaving.abort();
   leaving = new AbortController();
   for (const tab of document.querySelectorAll("nav a")) {
-    tab.ariaCurrent = tab.hash.startsWith(`#/${name}`) ? "page" : null;
+    tab.ariaCurrent = tab.hash === `#/${tabs[name] ?? name}` ? "page" : null;
   }
   fill(main, pages.get(name)?.(params, leaving.signal) ?? empty("There is no such page."));
   main.focus({ preventScroll: true });
@@ -32,7 +34,7 @@ function show() {
 
 // follow asks for the next change, for ever. A hidden tab asks seldom, and so holds none of the browser's few connections.
 async function follow() {
-  const [offline, waiting] = ["#offline", "#waiting"].map((id) => document.querySelector(id));
+  const waiting = document.querySelector("#waiting");
   let asking = new AbortController();
   document.addEventListener("visibilitychange", () => asking.abort());
   for (let version = ""; ; ) {
@@ -44,32 +46,50 @@ async function follow() {
       const number = news.more ? `${news.waiting}+` : news.waiting;
       fill(waiting, number).hidden = !news.waiting;
       document.title = `${news.waiting ? `(${number}) ` : ""}hutch · ${session.name}`;
-      offline.hidden = true;
+      markOutdated(follow, false);
       version = news.version;
       refresh();
     } catch {
       if (asking.signal.aborted) continue;
-      offline.hidden = false;
+      markOutdated(follow, true);
       version = "";
-      rest = 3e3;
+      rest = retryTime;
     }
     await Promise.race([pause(rest), new Promise((resolve) => asking.signal.addEventListener("abort", resolve))]);
   }
 }
 
-// The link's token is in the fragment, which no proxy logs and no link preview uses up.
+// answered repeats a request until hutch has said yes or no to it.
+async function answered(request) {
+  for (;;) {
+    try {
+      return await request();
+    } catch (error) {
+      if (!error.unreachable && !(error.status >= 500)) throw error;
+      await new Promise((retry) => {
+        fill(main, h("div.narrow", setback(error, retry)));
+        setTimeout(retry, retryTime);
+      });
+    }
+  }
+}
+
+// The link's token is in the fragment, which no proxy logs and no link preview uses up. It stays there until it is answered, for a reload.
 async function pair() {
   const { name, params } = place();
   if (name !== "pair") return;
-  history.replaceState(null, "", "#/inbox");
-  const { proof } = await post("pair", { token: params.token ?? "" });
-  localStorage.setItem("proof", proof);
+  try {
+    const { proof } = await answered(() => post("pair", { token: params.token ?? "" }));
+    localStorage.setItem("proof", proof);
+  } finally {
+    history.replaceState(null, "", "#/inbox");
+  }
 }
 
 async function start() {
   const unpaired = await pair().catch((error) => error);
   try {
-    Object.assign(session, await get("session"));
+    Object.assign(session, await answered(() => get("session")));
   } catch (error) {
     addEventListener("hashchange", () => location.reload());
     return fill(main, h("div.card.stack.narrow", h("h1", "Pair this browser"),

@@ -1,30 +1,35 @@
-import { download, open, pause } from "./api.js";
+import { download, open, pause, retryTime, sentence } from "./api.js";
 import { fill, h } from "./dom.js";
 
 const maxShown = 512 * 1024; // characters
 const colours = /\x1b\[[0-9;]*m/g;
 
-// log follows a task's output until it ends, and starts over if the connection breaks.
-export function log(ref, signal) {
+// log follows a task's output until it ends, and starts over if that fails. nothing is what to say if it ends with no output.
+export function log(ref, signal, nothing) {
   const view = h("pre.log", { tabindex: 0, "aria-label": "Log" });
   const cut = h("span", { hidden: true }, "Only the end is shown. ");
+  const trouble = h("p.soft", { role: "status" });
   (async () => {
     while (!signal.aborted) {
       try {
-        return await follow(view, cut, await open("task/log", ref, { signal }));
+        const reply = await open("task/log", ref, { signal });
+        fill(trouble);
+        await follow(view, cut, reply);
+        return view.hasChildNodes() || fill(view, h("span.hutch", nothing));
       } catch (error) {
-        if (error.refused) return fill(view, error.message);
-        await pause(3e3);
+        fill(trouble, error.refused ? sentence(error.message) : "No connection, so the log may be behind.");
+        await pause(retryTime);
       }
     }
   })();
-  return [view, h("p.soft", cut, download("task/log.txt", ref, "Download the log"))];
+  return [view, trouble, h("p.soft", cut, download("task/log.txt", ref, "Download the log"))];
 }
 
 async function follow(view, cut, reply) {
   const decoders = new Map(); // a character may be split between two pieces of a stream
   let shown = 0;
   fill(view);
+  cut.hidden = true;
   for await (const events of batches(reply)) {
     const atEnd = view.scrollHeight - view.scrollTop - view.clientHeight < 40;
     for (const event of events) {

@@ -2,6 +2,7 @@
 package hubconsole
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hutch/hutch/internal/api"
@@ -78,7 +80,7 @@ func (b backend) Proposals(filter console.Filter) (console.Page[api.Proposal], e
 	} else if err == nil {
 		found, err = b.hub.Proposals.List(which)
 	}
-	return convert(found, func(p view.Proposal) api.Proposal { return p.Proposal }), err
+	return convert(found, b.listed), err
 }
 
 // proposalsOf returns one page, of a task's latest proposals. If the task has not arrived, Next says that there may be more.
@@ -106,7 +108,11 @@ func find[Item any](h *hub.Hub, ref console.Ref, get func(key string) (Item, err
 
 func (b backend) Proposal(ref console.Ref) (console.SignedProposal, error) {
 	p, err := find(b.hub, ref, b.hub.Proposals.Find)
-	return console.SignedProposal{Proposal: p.Proposal, Signed: p.Signed, Enrolment: p.Enrolment}, err
+	if err != nil {
+		return console.SignedProposal{}, err
+	}
+	n, err := b.hub.Nodes.Find(p.Address)
+	return console.SignedProposal{Proposal: p.Proposal, Signed: p.Signed, Enrolment: p.Enrolment, Obstacle: obstacle(n)}, err
 }
 
 func (b backend) Body(ref console.Ref, attachment string) (io.ReadCloser, error) {
@@ -141,7 +147,16 @@ func (b backend) Task(ref console.Ref) (console.Task, error) {
 		return console.Task{}, err
 	}
 	n, err := b.hub.Nodes.Find(task.Address)
-	return console.Task{Task: task.Task.Task, Checkpoints: append([]api.Checkpoint{}, task.Checkpoints...), Enrolment: n.Enrolment}, err
+	shown := console.Task{
+		Task: task.Task.Task, Checkpoints: append([]api.Checkpoint{}, task.Checkpoints...), Version: task.Version,
+		Enrolment: n.Enrolment, NodeState: n.State, NodeAddress: addressOf(n), Obstacle: obstacle(n),
+	}
+	shown.LogDue, shown.OutputsDue = b.hub.Tasks.Due(task)
+	if !strings.HasPrefix(task.Owner, "fleet:") {
+		shown.Withheld = fmt.Sprintf("this is a local task, which %s started on %s. Its log and outputs stay there, "+
+			"and only there can it be rewound or cancelled (on the node: hutch logs %s)", task.Owner, task.Node, task.ID)
+	}
+	return shown, err
 }
 
 func (b backend) Log(ctx context.Context, ref console.Ref, follow bool, emit func(api.Event) error) error {
@@ -149,6 +164,7 @@ func (b backend) Log(ctx context.Context, ref console.Ref, follow bool, emit fun
 	if err != nil {
 		return err
 	}
+	follow = follow && !task.State.Ended() // or the log that is here would wait for the outputs
 	events := console.Piped(func(to io.Writer) error { return b.hub.Tasks.Events(ctx, task, true, follow, to) })
 	defer events.Close()
 	return api.Events(events, emit)
@@ -176,7 +192,8 @@ func (b backend) Act(ctx context.Context, _ console.Person, action console.Actio
 	} else if err != nil {
 		return nil, err
 	}
-	if n, _ := b.hub.Nodes.Find(command.Node); n.Online {
+	n, _ := b.hub.Nodes.Find(command.Node)
+	if n.Online {
 		ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 		defer cancel()
 		if answered, err := b.hub.Commands.Await(ctx, command.ID+"/"+n.Address); err == nil {
@@ -185,9 +202,21 @@ func (b backend) Act(ctx context.Context, _ console.Person, action console.Actio
 	}
 	switch {
 	case !command.State.Final():
-		return map[string]string{"queued": fmt.Sprintf("Signed, and waiting for %s to answer. The hub keeps it for a day.", command.Node)}, nil
+		note := fmt.Sprintf("Signed, and waiting for %s to answer. The hub keeps it for a day.", command.Node)
+		return map[string]string{"queued": note, "command": command.ID + "/" + n.Address}, nil
 	case command.State != report.Done:
 		return nil, httpapi.Errorf(http.StatusConflict, "%s did not do it: %s", command.Node, command.Reason)
 	}
 	return map[string]any{"sent": command.Result}, nil // a rewind's answer lists the writes that stay done
+}
+
+func (b backend) Command(key string) (console.Command, error) {
+	now, stop := context.WithCancel(context.Background())
+	stop() // so that Await tells how it stands
+	command, err := b.hub.Commands.Await(now, key)
+	shown := console.Command{Waits: !command.State.Final(), Sent: command.Result}
+	if !shown.Waits && command.State != report.Done {
+		shown.Refusal = fmt.Sprintf("%s did not do it: %s", command.Node, cmp.Or(command.Reason, string(command.State)))
+	}
+	return shown, err
 }

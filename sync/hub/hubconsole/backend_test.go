@@ -57,6 +57,19 @@ func TestAHubShowsItsFleetAndDecidesNothingItself(t *testing.T) {
 	}
 	ann.Ask("api/proposal/body"+ref, nil).Is(t, 200, "Checkout times out")
 	ann.Ask("api/act", console.Action{Kind: "decide", Decision: p.Decide(api.Approve, "")}).Is(t, 400, "unsigned")
+
+	// A revoked node stays in the list, and its proposal no longer seems to wait.
+	must(t, h.Membership.Revoke(p.Node))
+	revoked := consoletest.Decode[console.Page[console.Node]](ann, "api/nodes?search=revoked", nil).Items
+	if len(revoked) != 1 || revoked[0].Name != p.Node || len(revoked[0].Tasks) != 0 || revoked[0].Power.Watts != 0 {
+		t.Errorf("the revoked nodes are %+v", revoked)
+	}
+	ann.Ask("api/proposal"+ref, nil).Is(t, 200, `"obstacle":"the node `+p.Node+" has been revoked")
+	ann.Ask("api/task?id="+p.Task, nil).Is(t, 200, `"node_state":"revoked"`, `"obstacle":`)
+	ann.Ask("api/proposals?all=1&node="+p.Node, nil).Is(t, 200, `"state":"node revoked"`, `"state":"sent"`)
+	ann.Ask("api/deployments", nil).Is(t, 200, `"items":[]`)
+	ann.Ask("api/deployment?name=none", nil).Is(t, 404, "deployment none")
+	ann.Ask("api/command?key=none", nil).Is(t, 404)
 }
 
 func must(t *testing.T, err error) {

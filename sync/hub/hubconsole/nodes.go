@@ -21,11 +21,14 @@ func showNode(n view.Node) console.Node {
 		Name: n.Name, Labels: n.Labels, State: n.State, LastContact: n.LastContact, Backlog: n.Backlog, Commands: n.Waiting, Version: n.Version,
 		Tasks:    map[api.State]int{api.Running: n.Running, api.Queued: n.Queued, api.Parked: n.Parked},
 		Problems: slices.Clone(n.Problems), Power: api.Power{Watts: n.Watts, Estimated: n.Estimated, Budget: n.Budget, Board: n.Board},
-		OfflineSince: n.OfflineSince, NoBroker: n.NoBroker, Measured: n.Measured,
+		OfflineSince: n.OfflineSince, NoBroker: n.NoBroker, Measured: n.Measured, Address: addressOf(n), Wiped: n.Wiped,
 	}
 	shown.Power.Temperature, shown.Power.Battery = n.Celsius, n.Battery
 	if n.FreeMiB != nil {
 		shown.DiskFree = new(*n.FreeMiB * float64(units.MiB))
+	}
+	if retired(n) { // its last status is not how it is now
+		shown.Tasks, shown.Problems, shown.Power = nil, nil, api.Power{Board: n.Board}
 	}
 	if n.Alarm != "" {
 		shown.Problems = append(shown.Problems, "its audit log does not verify: "+n.Alarm+" (find the cause, then run hutch fleet alarm ack)")
@@ -42,7 +45,7 @@ func showNode(n view.Node) console.Node {
 // Nodes searches the names, the labels as KEY=VALUE, and the states.
 func (b backend) Nodes(_ context.Context, filter console.Filter) (console.Page[console.Node], error) {
 	page, search, last := console.Page[console.Node]{Items: []console.Node{}}, strings.ToLower(filter.Search), ""
-	which := hub.Selector{After: filter.After}
+	which := hub.Selector{After: filter.After, Retired: true}
 	if search == "" {
 		which.Limit = console.PageSize + 1
 	}
@@ -69,6 +72,9 @@ func (b backend) Node(_ context.Context, name string) (console.Node, error) {
 		return console.Node{}, err
 	}
 	shown := showNode(n)
+	if !retired(n) {
+		shown.Deployments = b.deployedOn(n.Name)
+	}
 	waiting, err := b.waiting(n.Address)
 	shown.Proposals, shown.Power.History = waiting[n.Name], b.hub.Nodes.Draw(n.Address)
 	return shown, err
@@ -151,6 +157,7 @@ func (b backend) Measure(_ context.Context, page *metrics.Page) error {
 		func(n view.Node) float64 { return float64(len(n.Acknowledged)) })
 	each(page.Gauge("hutch_node_stored_bytes", "What counts to its quota at the hub."), func(n view.Node) float64 { return float64(n.Stored) })
 	page.Gauge("hutch_hub_quota_bytes", "What the hub stores for each node, at most.").Set(float64(status.Quota))
+	b.measureDeployments(page)
 	ignored := page.Counter("hutch_hub_ignored_messages_total", "Messages from the broker that counted for nothing.")
 	for _, fault := range slices.Sorted(maps.Keys(status.Ignored)) {
 		ignored.Set(float64(status.Ignored[fault]), "fault", string(fault))
