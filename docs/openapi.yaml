@@ -336,11 +336,29 @@ paths:
       parameters:
         - {name: wait, in: query, schema: {type: integer}, description: "0 answers without waiting for the first try to send"}
       requestBody:
-        description: The verdict is approve, deny, was-sent or was-not-sent.
+        description: The verdict is approve, deny, was-sent or was-not-sent. With for, an approval or a denial covers identical writes for that long, at most 7d.
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Decision"}}}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Proposal"}}}}
+        default: {$ref: "#/components/responses/failed"}
+  /v1/standing:
+    get:
+      operationId: listStanding
+      summary: List the standing approvals and denials that have time left
+      x-role: approve
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Standing"}}}}}
+        default: {$ref: "#/components/responses/failed"}
+  /v1/standing/{standing}:
+    delete:
+      operationId: removeStanding
+      summary: End a standing approval or denial; another person's denial also takes the role admin
+      x-role: approve
+      parameters:
+        - {name: standing, in: path, required: true, schema: {type: string}, description: "An id, or the start of one"}
+      responses:
+        "200": {$ref: "#/components/responses/done"}
         default: {$ref: "#/components/responses/failed"}
   /v1/backup:
     get:
@@ -1248,6 +1266,7 @@ components:
         preview_hash: {type: string}
         verdict: {type: string}
         reason: {type: string}
+        for: {type: string, format: duration}
     Device:
       type: object
       properties:
@@ -1453,6 +1472,8 @@ components:
         node: {type: string}
         state: {type: string}
         revision: {type: integer}
+        owner: {type: string}
+        root: {type: string}
         method: {type: string}
         url: {type: string}
         headers: {oneOf: [{type: object, additionalProperties: {type: array, items: {type: string}}}, {type: "null"}]}
@@ -1476,6 +1497,7 @@ components:
         sending: {type: boolean}
         approved_by: {type: object, properties: {kind: {type: string}, by: {type: string}, id: {type: string}}}
         missed: {type: string}
+        standing: {type: array, items: {type: object, properties: {id: {type: string}, by: {type: string}, for: {type: string, format: duration}, also: {type: integer}}}}
         strict_expiry: {type: boolean}
         supersede: {type: array, items: {type: string}}
         first_asked: {type: string}
@@ -1726,6 +1748,8 @@ components:
         node: {type: string}
         state: {type: string}
         revision: {type: integer}
+        owner: {type: string}
+        root: {type: string}
         method: {type: string}
         url: {type: string}
         headers: {oneOf: [{type: object, additionalProperties: {type: array, items: {type: string}}}, {type: "null"}]}
@@ -1749,6 +1773,7 @@ components:
         sending: {type: boolean}
         approved_by: {type: object, properties: {kind: {type: string}, by: {type: string}, id: {type: string}}}
         missed: {type: string}
+        standing: {type: array, items: {type: object, properties: {id: {type: string}, by: {type: string}, for: {type: string, format: duration}, also: {type: integer}}}}
         strict_expiry: {type: boolean}
         supersede: {type: array, items: {type: string}}
         first_asked: {type: string}
@@ -1830,6 +1855,27 @@ components:
         checkpoints: {type: boolean}
         user: {type: string}
         entrypoint: {type: array, items: {type: string}}
+    Standing:
+      type: object
+      properties:
+        id: {type: string}
+        node: {type: string}
+        verdict: {type: string}
+        by: {type: string}
+        reason: {type: string}
+        owner: {type: string}
+        task_name: {type: string}
+        root: {type: string}
+        task: {type: string}
+        method: {type: string}
+        url: {type: string}
+        digest: {type: string}
+        proposal: {type: string}
+        created: {type: string, format: date-time}
+        for: {type: string, format: duration}
+        left: {type: string, format: duration}
+        used: {type: integer}
+        suspended: {type: string}
     Status:
       type: object
       properties:

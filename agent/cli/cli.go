@@ -37,7 +37,7 @@ func Main(args []string) int {
 		}
 	}
 	section("Tasks", runCommand(), psCommand(), showCommand(), logsCommand(), waitCommand(), cancelCommand(), execCommand(), cpCommand(), grantCommand())
-	section("Writes", proposalCommands{}.all()...)
+	section("Writes", append(proposalCommands{}.all(), standingCommand())...)
 	section("Checkpoints", checkpointsCommand(), rewindCommand(), forkCommand(), pruneCommand())
 	section("The node", serveCommand(), statusCommand(), stopCommand(), secretCommand(), hostCommand(), imageCommand(),
 		policyCommand(), auditCommand(), backupCommand(), restoreCommand())

@@ -15,6 +15,8 @@ import (
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/internal/units"
+	"github.com/hutch/hutch/sync/operator"
 )
 
 // decider gives one verdict on each proposal that is named, or that its filters match.
@@ -25,15 +27,24 @@ type decider struct {
 	every, yes     bool
 	reason, digest string
 	revision       int
+	length         units.Duration  // of --for
+	spreadTo       []operator.Node // the nodes that get each standing decision too
 }
 
 func (pc proposalCommands) withVerdict(short string, verdict api.Verdict) *cobra.Command {
-	return pc.deciding(string(verdict)+" ID... | FILTER...", short, func() (api.Verdict, error) { return verdict, nil })
+	r := &decider{proposalCommands: pc}
+	cmd := r.deciding(string(verdict)+" ID... | FILTER...", short, func() (api.Verdict, error) { return verdict, nil })
+	r.addFor(cmd, verdict)
+	if pc.fleet {
+		cmd.Long += "\nWith an id and --for, --label gives the standing decision to every node with that label too."
+	}
+	return cmd
 }
 
 func (pc proposalCommands) settle() *cobra.Command {
 	var sent, notSent bool
-	cmd := pc.deciding("settle ID... | FILTER... --sent|--not-sent", "Say whether writes in state unknown were done", func() (api.Verdict, error) {
+	r := &decider{proposalCommands: pc}
+	cmd := r.deciding("settle ID... | FILTER... --sent|--not-sent", "Say whether writes in state unknown were done", func() (api.Verdict, error) {
 		switch {
 		case sent == notSent:
 			return "", errors.New("check with the upstream, and then give --sent or --not-sent")
@@ -47,13 +58,16 @@ func (pc proposalCommands) settle() *cobra.Command {
 	return cmd
 }
 
-func (pc proposalCommands) deciding(use, short string, chosen func() (api.Verdict, error)) *cobra.Command {
-	r := &decider{proposalCommands: pc}
-	cmd := pc.command(use, short, -1, func(ctx context.Context, box inbox, ids []string) error {
+func (r *decider) deciding(use, short string, chosen func() (api.Verdict, error)) *cobra.Command {
+	cmd := r.command(use, short, -1, func(ctx context.Context, box inbox, ids []string) error {
 		verdict, err := chosen()
 		switch filtered := r.every || r.only.set(); {
 		case err != nil:
 			return err
+		case len(ids) > 0 && r.length > 0 && len(r.only.labels) > 0 && !r.every && !r.only.setBesideLabels():
+			if r.spreadTo, err = labelled(ctx, r.only.labels); err != nil {
+				return err
+			}
 		case filtered && len(ids) > 0:
 			return errIDsAndFilters
 		case filtered:
@@ -64,7 +78,7 @@ func (pc proposalCommands) deciding(use, short string, chosen func() (api.Verdic
 		return r.decideNamed(ctx, box, ids, verdict)
 	})
 	cmd.Long = short + ".\n\nWith filters, it lists the proposals that match them all, and asks once."
-	r.only.add(cmd, pc.fleet)
+	r.only.add(cmd, r.fleet)
 	cmd.Flags().BoolVar(&r.every, "all", false, "every proposal that waits for this")
 	cmd.Flags().BoolVarP(&r.yes, "yes", "y", false, "do not ask")
 	cmd.Flags().StringVar(&r.reason, "reason", "", "why; the task gets to read a denial's")
@@ -106,6 +120,10 @@ func (r *decider) decideMatches(ctx context.Context, box inbox, verdict api.Verd
 		return err
 	}
 	matches = slices.DeleteFunc(matches, func(p api.Proposal) bool {
+		if err := p.CheckStanding(verdict); err != nil && r.length > 0 && p.State.Unsent() {
+			say("proposal %s is left out: %v", p.ID, err)
+			return true
+		}
 		switch {
 		case verdict == api.Deny:
 			return !p.State.Unsent() || p.Sending
@@ -125,6 +143,9 @@ func (r *decider) decideMatches(ctx context.Context, box inbox, verdict api.Verd
 		return nil
 	}
 	r.showMatches(matches)
+	if r.length > 0 {
+		say("each decision also covers identical writes for %v", r.length)
+	}
 	switch {
 	case r.yes:
 	case !isTerminal(os.Stdin):
@@ -175,9 +196,23 @@ func previewLine(p *api.Proposal) string {
 func (r *decider) decide(ctx context.Context, box inbox, p *api.Proposal, verdict api.Verdict) error {
 	decision := p.Decide(verdict, r.reason)
 	decision.Digest, decision.Revision = cmp.Or(r.digest, decision.Digest), cmp.Or(r.revision, decision.Revision)
+	decision.For = r.length
+	if err := p.CheckStanding(verdict); err != nil && r.length > 0 {
+		return fmt.Errorf("proposal %s cannot be decided for a time: %w", p.ID, err)
+	}
+	if len(r.spreadTo) > 0 && p.Identical().Task != "" {
+		return fmt.Errorf("the task of proposal %s has no name, so no other node has its like (leave out --label)", p.ID)
+	}
+	seen := p
 	p, err := box.decide(ctx, decision)
 	if err == nil {
-		err = r.print(p, func() { fmt.Println(text.Line(outcome(p))) })
+		err = r.print(p, func() {
+			fmt.Println(text.Line(outcome(p)))
+			r.sayStanding(ctx, p, verdict)
+		})
+	}
+	if err == nil {
+		err = spread(ctx, r.spreadTo, r.only.labels, seen, decision)
 	}
 	if err == nil && p.State == api.Stale {
 		say("nothing was sent: look again with %s", r.howToShow(p.ID))

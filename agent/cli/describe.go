@@ -47,6 +47,11 @@ func describe(p *api.Proposal) string {
 	if p.Reason != "" {
 		line("Note: %s", p.Reason)
 	}
+	for _, v := range p.Standing {
+		if v.For == 0 {
+			line("Voted on by standing decision %s of %s", v.ID, v.By)
+		}
+	}
 	for _, d := range p.Decisions {
 		line("Decision %s: %s", d.Command, relayed(d))
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/units"
+	"github.com/hutch/hutch/sync/operator"
 )
 
 var errIDsAndFilters = errors.New("give ids or filters, not both")
@@ -20,6 +21,7 @@ var errIDsAndFilters = errors.New("give ids or filters, not both")
 // proposalFilter picks the proposals that fit every flag that is set.
 type proposalFilter struct {
 	node, task, method, url, key, olderThan string
+	labels                                  []string
 }
 
 func (f *proposalFilter) add(cmd *cobra.Command, fleet bool) {
@@ -35,6 +37,11 @@ func (f *proposalFilter) add(cmd *cobra.Command, fleet bool) {
 	}
 	if fleet {
 		define(&f.node, "node", "only those of this `node`; * is any text")
+		cmd.Flags().Func("label", "only those of nodes with this `KEY=VALUE`", func(given string) error {
+			f.labels = append(f.labels, given)
+			_, err := operator.Choice{Labels: f.labels}.Query()
+			return err
+		})
 	}
 	define(&f.task, "task", "only those of this `task`, by id or name; * is any text")
 	define(&f.method, "method", "only those with this `method`")
@@ -43,7 +50,11 @@ func (f *proposalFilter) add(cmd *cobra.Command, fleet bool) {
 	define(&f.olderThan, "older-than", "only those that have waited this `long`, such as 2h")
 }
 
-func (f *proposalFilter) set() bool { return *f != proposalFilter{} }
+func (f *proposalFilter) set() bool { return f.setBesideLabels() || len(f.labels) > 0 }
+
+func (f *proposalFilter) setBesideLabels() bool {
+	return f.node+f.task+f.method+f.url+f.key+f.olderThan != ""
+}
 
 func (f *proposalFilter) list(ctx context.Context, box inbox, which allFlags) (matches []api.Proposal, err error) {
 	var least units.Duration
@@ -53,6 +64,13 @@ func (f *proposalFilter) list(ctx context.Context, box inbox, which allFlags) (m
 		}
 	}
 	proposals, err := box.list(ctx, which)
+	if err == nil && len(f.labels) > 0 {
+		var nodes []operator.Node
+		nodes, err = labelled(ctx, f.labels)
+		proposals = slices.DeleteFunc(proposals, func(p api.Proposal) bool {
+			return !slices.ContainsFunc(nodes, func(n operator.Node) bool { return n.Name == p.Node })
+		})
+	}
 	node, task, method, url, key := fitting(f.node), fitting(f.task), fitting(strings.ToUpper(f.method)), fitting(f.url), fitting(f.key)
 	matches = []api.Proposal{}
 	for _, p := range proposals {

@@ -24,7 +24,7 @@ func fleetCommand() *cobra.Command {
 		fleetRunCommand(), fleetPsCommand(), showCommand(), logsCommand(), waitCommand(), fleetCancelCommand(), fleetRewindCommand(),
 		fleetEventsCommand(), fleetAuditCommand(), alarmCommand(), fleetScheduleCommand(), fleetPowerCommand(), applyCommand(), pushCommand(), upgradeCommand(),
 		fleetRotateCommand())
-	cmd.AddCommand(deployCommand(), deploymentsCommand(), labelCommand())
+	cmd.AddCommand(deployCommand(), deploymentsCommand(), labelCommand(), fleetStandingCommand())
 	cmd.AddCommand(proposalCommands{fleet: true}.all()...)
 	cmd.AddCommand(diagnosisCommands()...)
 	flags := &hubFlags{life: units.Duration(7 * 24 * time.Hour)}

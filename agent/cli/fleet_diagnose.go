@@ -58,6 +58,7 @@ func decodeResult(r reply) (diagnosisResult, error) {
 	result := map[message.Kind]diagnosisResult{
 		message.KindDoctor: new(doctorResult), message.KindJournal: &journalResult{node: r.Node},
 		message.KindConfig: &configResult{node: r.Node}, message.KindInventory: &inventoryResult{node: r.Node},
+		message.KindStandingList: new(standingResult),
 	}[r.Kind]
 	return result, r.decode(result)
 }

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/api"
-	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/operator"
 	"github.com/hutch/hutch/sync/report"
 	"github.com/hutch/hutch/sync/view"
@@ -76,13 +75,13 @@ func (h *hubInbox) get(ctx context.Context, id string) (*api.Proposal, error) {
 func (h *hubInbox) decide(ctx context.Context, d api.Decision) (*api.Proposal, error) {
 	const sendTimeout = 15 * time.Second
 	address := h.addresses[d.Node+"/"+d.Proposal]
-	done, err := sendOne(ctx, h.Client, address, message.KindDecide, d)
+	done, err := sendDecision(ctx, h.Client, address, d)
 	for deadline := time.Now().Add(sendTimeout); err == nil; time.Sleep(50 * time.Millisecond) {
 		p, err := h.get(ctx, d.Proposal+"/"+address)
 		if err != nil || !done || time.Now().After(deadline) {
 			return p, err
 		}
-		counted := !p.State.Asks() || p.Revision != d.Revision || slices.Contains(p.Votes, "fleet:"+message.Person(h.Name))
+		counted := !p.State.Asks() || p.Revision != d.Revision || slices.Contains(p.Votes, fleetPrincipal(h.Client))
 		if counted && (p.State != api.Approved || p.Opaque || p.Reason != "") {
 			return p, nil
 		}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/hutch/hutch/internal/units"
 )
 
 // ProposalState is where a proposal stands.
@@ -40,6 +42,9 @@ type Proposal struct {
 	Node     string        `json:"node"`
 	State    ProposalState `json:"state"`
 	Revision int           `json:"revision"`
+	// Owner is the task's. Root is set for a child task: the name, or else the id, of the task at the top of its tree.
+	Owner string `json:"owner,omitempty"`
+	Root  string `json:"root,omitempty"`
 
 	Method   string      `json:"method"`
 	URL      string      `json:"url"`
@@ -74,6 +79,8 @@ type Proposal struct {
 	ApprovedBy *Advance `json:"approved_by,omitempty"`
 	// Missed says which bound of the policy's auto the write is outside, so that a person is asked.
 	Missed string `json:"missed,omitempty"`
+	// Standing lists the standing decisions that have voted on it, or were made on it.
+	Standing []StandingVote `json:"standing,omitempty"`
 	// StrictExpiry is set under a grant's own expire: it is sent only while it is known to be young enough.
 	StrictExpiry bool `json:"strict_expiry,omitempty"`
 	// Supersede has the keys under which a newer proposal withdraws this one.
@@ -131,11 +138,13 @@ type Decision struct {
 	PreviewHash string  `json:"preview_hash"`
 	Verdict     Verdict `json:"verdict"`
 	Reason      string  `json:"reason,omitempty"` // the task gets to read a denial's
+	// For makes an approval or a denial cover identical writes for that long.
+	For units.Duration `json:"for,omitempty"`
 }
 
 // Decide makes a decision on the proposal as it stands now.
 func (p *Proposal) Decide(verdict Verdict, reason string) Decision {
-	return Decision{p.Node, p.ID, p.Revision, p.Digest, p.PreviewHash, verdict, reason}
+	return Decision{Node: p.Node, Proposal: p.ID, Revision: p.Revision, Digest: p.Digest, PreviewHash: p.PreviewHash, Verdict: verdict, Reason: reason}
 }
 
 // WriteDigest identifies a write by all that is sent.

@@ -23,6 +23,9 @@ var commandTable = table[view.Command]{"command"}
 // allQueues hold the commands that have no answer, the older ones first.
 var allQueues = []store.Bucket{queues, heldBack}
 
+// laterKinds are commands that the first release lacks, beside the inquiries.
+var laterKinds = []message.Kind{message.KindRunSchedule, message.KindStandingAdd, message.KindStandingRemove}
+
 // maxWaiting bounds the commands that wait for one node.
 const maxWaiting = 10_000
 
@@ -59,7 +62,7 @@ func (cs *Commands) Post(signed []byte) (view.Command, error) {
 		return view.Command{}, invalid("%s is not the address of a node in the fleet (see hutch fleet nodes)", address)
 	case n.Waiting >= maxWaiting:
 		return view.Command{}, invalid("%d commands wait for %s already", n.Waiting, n.Name)
-	case !n.Encrypts && (o.Kind.IsInquiry() || o.Kind == message.KindRunSchedule):
+	case !n.Encrypts && (o.Kind.IsInquiry() || slices.Contains(laterKinds, o.Kind)):
 		return view.Command{}, invalid("%s runs the first release, which has no command %s (upgrade hutch on it)", n.Name, o.Kind)
 	case !n.Encrypts && o.Signer == message.Admin && !roster.KeyOf(message.Admin).Equal(cs.keys.Founder()):
 		return view.Command{}, invalid("%s runs the first release, which knows only the first admin's key (upgrade hutch on it)", n.Name)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/broker"
@@ -50,6 +51,8 @@ type Command struct {
 	*message.Opened
 	Content io.Reader // its data, whole and checked
 	Fetched Excerpt   // what earlier calls of Obey have asked for with Lacks
+	// Arrived is when an operator's command came, by the later of the board's date and the hub's.
+	Arrived time.Time
 	// Retries counts the tries that have ended with ErrLater.
 	Retries int
 	// Deployment is the one that it is a part of, if no operator has sent it.

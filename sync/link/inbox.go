@@ -142,6 +142,9 @@ func (l *Link) takeCommand(ctx context.Context, o *message.Opened) error {
 		return message.Expired
 	}
 	c := l.command(o)
+	l.mu.Lock()
+	c.Arrived = time.Now().Add(time.Duration(l.now()-time.Now().Unix()) * time.Second)
+	l.mu.Unlock()
 	err, needsData := l.authorize(o), false
 	if err == nil && o.Kind == message.KindDispatch && l.mustWait(o.Message) {
 		l.accept(c, true)

@@ -81,6 +81,9 @@ func (k *Keyring) Trust() message.Trust {
 // revocation returns nil unless the admin has revoked this node.
 func (k *Keyring) revocation() *message.Revocation { return k.Roster().RevocationOf(k.self) }
 
+// Revoked reports whether the admin has revoked this node.
+func (k *Keyring) Revoked() bool { return k.revocation() != nil }
+
 // learn takes a roster or the hub's key, and reports whether the admin or the hub has another key than the node knew.
 func (k *Keyring) learn(signed []byte) (rotated bool, err error) {
 	k.mu.Lock()

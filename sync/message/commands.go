@@ -47,7 +47,7 @@ func (k Kind) Role() Role {
 		return RoleDispatch
 	case KindDoctor, KindJournal, KindConfig, KindInventory:
 		return RoleDiagnose
-	case KindDecide:
+	case KindDecide, KindStandingAdd, KindStandingRemove, KindStandingList:
 		return RoleApprove
 	case KindPower, KindApply, KindRemove, KindPush, KindRekey, KindBroker, KindUpgrade:
 		return RoleAdmin

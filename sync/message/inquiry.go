@@ -27,7 +27,7 @@ const KindResult Kind = "result"
 
 // OnlyReads reports whether the kind is an inquiry that changes nothing, and so may come in any order.
 func (k Kind) OnlyReads() bool {
-	return slices.Contains([]Kind{KindDoctor, KindJournal, KindConfig, KindInventory}, k)
+	return slices.Contains([]Kind{KindDoctor, KindJournal, KindConfig, KindInventory, KindStandingList}, k)
 }
 
 // IsInquiry reports whether the kind is one of the inquiries.

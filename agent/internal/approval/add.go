@@ -49,7 +49,7 @@ func (s *Store) Add(e *Entry, body *durable.File, lifetime time.Duration, limits
 			stored, err = load(tx.Tx, string(id))
 			return err
 		}
-		if err := cmp.Or(checkCounts(tx.Tx, e, limits), s.rates.spend(tx.Tx, limits.Rates)); err != nil {
+		if err := cmp.Or(s.Standing.checkDenied(tx.Tx, e), checkCounts(tx.Tx, e, limits), s.rates.spend(tx.Tx, limits.Rates)); err != nil {
 			return err
 		}
 		files, err := loadTaskFiles(tx.Tx, e.Task)
@@ -77,11 +77,11 @@ func (s *Store) Add(e *Entry, body *durable.File, lifetime time.Duration, limits
 	return stored, err
 }
 
-// CheckLimits returns ErrTooMany or a *RateError if Add would, so that no preview is made in vain.
+// CheckLimits returns a *DeniedError, ErrTooMany or a *RateError if Add would, so that no preview is made in vain.
 func (s *Store) CheckLimits(e *Entry, limits Limits) error {
 	return s.db.View(func(tx *bolt.Tx) error {
 		_, err := s.rates.debtsAfter(tx, limits.Rates)
-		return cmp.Or(checkCounts(tx, e, limits), err)
+		return cmp.Or(s.Standing.checkDenied(tx, e), checkCounts(tx, e, limits), err)
 	})
 }
 

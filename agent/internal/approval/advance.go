@@ -23,7 +23,10 @@ func (e *Entry) approveInAdvance(tx *audit.Tx, by api.Advance) {
 
 // decideInAdvance applies what was decided before a new proposal was made. It runs after the proposal's first record, and before it is saved.
 func (s *Store) decideInAdvance(tx *audit.Tx, e *Entry, limits Limits) error {
-	return s.applyAuto(tx, e, limits.Auto)
+	if err := s.applyAuto(tx, e, limits.Auto); err != nil {
+		return err
+	}
+	return s.Standing.approve(tx, e)
 }
 
 // Approvals is how many approvers the proposal has, or its approval in advance stands for.

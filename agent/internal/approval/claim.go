@@ -3,6 +3,7 @@ package approval
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
@@ -10,6 +11,9 @@ import (
 
 // Claim stores the intent to send an approved proposal. It succeeds only once for each.
 func (s *Store) Claim(approved *Entry) error {
+	if err := s.Standing.recount(approved); err != nil {
+		return err
+	}
 	claimed, err := s.update(approved.ID, func(e *Entry, tx *audit.Tx) error {
 		if e.State != api.Approved || e.Sending || e.Revision != approved.Revision || e.NextWrite() != approved.NextWrite() || s.clock.left(e) <= 0 {
 			return errOvertaken
@@ -90,6 +94,7 @@ func (s *Store) Reconsider(id string, change *Reconsider) error {
 		} else if change.State == api.Stale {
 			e.Plan, e.PlanEffects = change.Plan, change.PlanEffects
 			e.Revision, e.Votes, e.Approvers = e.Revision+1, nil, max(e.Approvers, 1)
+			e.Standing = slices.DeleteFunc(e.Standing, func(v api.StandingVote) bool { return !isOwnVote(v) })
 			e.SetPreview(change.Preview, change.Effect)
 		}
 		record := e.record(audit.Proposal)

@@ -22,21 +22,41 @@ func (s *Store) Decide(d api.Decision, principal string) (*Entry, error) {
 // DecideWith is Decide, and also runs alongside in the same transaction. An error from alongside undoes
 // the decision. It is not called for a decision that is refused.
 func (s *Store) DecideWith(d api.Decision, principal string, alongside func(*audit.Tx) error) (*Entry, error) {
-	// An expiry is stored before anyone is told of it, so that setting the clock back cannot undo it.
-	if e, err := s.Get(d.Proposal); err == nil && e.State.Unsent() && s.clock.left(e) <= 0 {
-		if err := s.expire(e); err != nil {
+	if d.For != 0 { // that takes Standing.Decide, which needs more than a name
+		return nil, fmt.Errorf("proposal %s %w for a time from here (use hutch approve or deny, with --for)", d.Proposal, ErrConflict)
+	}
+	return s.updateCurrent(d.Proposal, func(e *Entry, tx *audit.Tx) error {
+		if err := vote(tx, e, d, principal); err != nil {
+			return err
+		}
+		return alongside(tx)
+	})
+}
+
+// updateCurrent is update, once the proposal has expired or lost a standing vote if that is due.
+// Those are stored before anyone is told of them, so that setting the clock back cannot undo them.
+func (s *Store) updateCurrent(id string, change func(*Entry, *audit.Tx) error) (*Entry, error) {
+	if e, err := s.Get(id); err == nil && e.State.Unsent() {
+		catchUp := s.Standing.recount
+		if s.clock.left(e) <= 0 {
+			catchUp = s.expire
+		}
+		if err := catchUp(e); err != nil {
 			return nil, err
 		}
 	}
-	return s.update(d.Proposal, func(e *Entry, tx *audit.Tx) error {
-		if why := apply(e, d, principal); why != "" {
-			return fmt.Errorf("proposal %s %w: %s", e.ID, ErrConflict, why)
-		}
-		record := e.record(audit.Decision)
-		record.Principal, record.Verdict, record.Revision, record.Preview = principal, string(d.Verdict), e.Revision, e.PreviewHash
-		tx.Record(record)
-		return alongside(tx)
-	})
+	return s.update(id, change)
+}
+
+// vote applies a decision and records it. The caller stores the entry.
+func vote(tx *audit.Tx, e *Entry, d api.Decision, principal string) error {
+	if why := apply(e, d, principal); why != "" {
+		return fmt.Errorf("proposal %s %w: %s", e.ID, ErrConflict, why)
+	}
+	record := e.record(audit.Decision)
+	record.Principal, record.Verdict, record.Revision, record.Preview = principal, string(d.Verdict), e.Revision, e.PreviewHash
+	tx.Record(record)
+	return nil
 }
 
 // apply changes the entry as the decision asks, or returns why it cannot.

@@ -23,10 +23,11 @@ import (
 // Store holds the proposals: their entries in the database, their bodies and replies in files.
 type Store struct {
 	// Set by Open.
-	db    *audit.DB
-	dir   string
-	clock clock
-	rates rateBuckets
+	Standing *Standing
+	db       *audit.DB
+	dir      string
+	clock    clock
+	rates    rateBuckets
 
 	watchers  []Watcher
 	changed   notify.Signal
@@ -42,6 +43,7 @@ type Watcher func(*bolt.Tx, *api.Proposal) error
 func Open(db *audit.DB, dir string, now func() time.Time, watchers ...Watcher) (*Store, error) {
 	s := &Store{db: db, dir: dir, watchers: watchers}
 	s.rates.clock = &s.clock
+	s.Standing = &Standing{store: s}
 	if err := errors.Join(durable.Mkdir(dir), os.MkdirAll(s.spoolDir(), 0o700)); err != nil {
 		return nil, err
 	}

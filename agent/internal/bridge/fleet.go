@@ -69,6 +69,7 @@ func (f *Fleet) start(member *link.Membership) (err error) {
 		return err
 	}
 	f.parts.Schedules.SetDispatchers(h.link.MayDispatch)
+	f.parts.Proposals.Standing.SetOperators(h.mayApprove)
 	ctx, cancel := context.WithCancel(f.ctx)
 	var running sync.WaitGroup
 	running.Go(func() { h.link.Run(ctx) })
@@ -189,6 +190,7 @@ func (f *Fleet) Leave(principal string) error {
 
 func (f *Fleet) leave(principal string) error {
 	f.Stop()
+	f.parts.Proposals.Standing.SetOperators(nil)
 	f.mu.Lock()
 	f.problem = nil
 	f.mu.Unlock()

@@ -29,6 +29,8 @@ func (h *host) inquire(ctx context.Context, c link.Command) (any, error) {
 			return nil, err
 		}
 		return resultOf(subject.Doctor(ctx, func() *api.Link { return new(h.link.Status()) }))
+	case message.KindStandingList:
+		return h.listStanding(c)
 	case message.KindInventory:
 		if _, err := decodeOptions[struct{}](c); err != nil {
 			return nil, err

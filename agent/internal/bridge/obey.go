@@ -66,6 +66,10 @@ func (h *host) Obey(ctx context.Context, c link.Command) (result any, err error)
 		return nil, h.dispatch(ctx, c)
 	case message.KindDecide:
 		return nil, h.decide(c)
+	case message.KindStandingAdd:
+		return nil, h.addStanding(c)
+	case message.KindStandingRemove:
+		return nil, h.removeStanding(c)
 	case message.KindApply:
 		return nil, h.apply(ctx, c)
 	case message.KindRemove:
@@ -186,8 +190,7 @@ func (h *host) dispatch(ctx context.Context, c link.Command) error {
 
 // decide may race with a decision at the board. The proposal store takes whichever comes first.
 func (h *host) decide(c link.Command) error {
-	const maxReason = 2048
-	decision, err := decode[api.Decision](c.Body)
+	decision, err := decode[api.SignedDecision](c.Body)
 	if err != nil {
 		return err
 	}
@@ -199,6 +202,9 @@ func (h *host) decide(c link.Command) error {
 		return err
 	}
 	decision.Node = e.Node // hutch.yaml may call the node something else
-	_, err = h.Proposals.DecideWith(decision, c.Principal(), c.Done)
+	if decision.For != 0 || !decision.Until.IsZero() {
+		return h.decideForATime(c, decision)
+	}
+	_, err = h.Proposals.DecideWith(decision.Decision, c.Principal(), c.Done)
 	return err
 }

@@ -32,6 +32,7 @@ func wipe(ctx context.Context, n node.Parts, principal string) error {
 	err := errors.Join(
 		n.DB.Append(audit.Record{Kind: audit.Fleet, State: "wiping", Principal: principal}),
 		n.Proposals.WithdrawAll(reason),
+		n.Proposals.Standing.EndAll(reason),
 		eraseSecrets(n), // before the tasks, whose guests can be slow to end
 		removeSchedules(n, by),
 		cancelTasks(n, by),

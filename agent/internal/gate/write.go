@@ -145,6 +145,7 @@ func (c *call) earlierProposal(e *approval.Entry) (*approval.Entry, error) {
 }
 
 func (c *call) proposeNew(e *approval.Entry, body *durable.File) (*approval.Entry, *http.Response) {
+	c.setProposer(e)
 	limits := approval.Limits{Task: c.cfg.Limits.Proposals, Node: c.cfg.Limits.Pending, Rates: c.task.rates(c.verdict)}
 	if err := c.gate.Proposals.CheckLimits(e, limits); err != nil {
 		return nil, c.notProposed(err)
@@ -178,6 +179,9 @@ func (c *call) proposeNew(e *approval.Entry, body *durable.File) (*approval.Entr
 }
 
 func (c *call) notProposed(err error) *http.Response {
+	if denial, ok := errors.AsType[*approval.DeniedError](err); ok {
+		return c.refuseDenied(denial)
+	}
 	if over, ok := errors.AsType[*approval.RateError](err); ok {
 		return c.refuseOverRate(over)
 	}

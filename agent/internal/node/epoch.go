@@ -20,7 +20,7 @@ import (
 type Epoch struct{ Tasks, Proposals, Schedules int }
 
 // NewEpoch changes an unpacked backup in dir. The node may have done anything since that was taken, so
-// its live tasks end, its open proposals turn unknown, and what its schedules write needs a person.
+// its live tasks end, its open proposals turn unknown, its standing decisions end, and what its schedules write needs a person.
 func NewEpoch(dir home.Dir, taken time.Time) (epoch Epoch, err error) {
 	n, err := assemble(Setup{Home: dir, Config: config.NewFile(dir.Config())}, nil, nil) // nothing here needs a VM, a hub, a secret or an image
 	if err != nil {
@@ -38,6 +38,9 @@ func NewEpoch(dir home.Dir, taken time.Time) (epoch Epoch, err error) {
 // beginEpoch stops everything that could repeat what the node has forgotten. After a crash it can be called again.
 func (n *Node) beginEpoch(foundIn, cause string) (epoch Epoch, err error) {
 	if epoch.Schedules, err = n.Schedules.MarkRestored(); err != nil {
+		return epoch, err
+	}
+	if err := n.Proposals.Standing.EndAll(cause); err != nil {
 		return epoch, err
 	}
 	if epoch.Proposals, err = n.Proposals.MarkAllUnknown(foundIn); err != nil {

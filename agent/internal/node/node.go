@@ -129,6 +129,7 @@ func (n *Node) Run(ctx context.Context) {
 	n.Queue.EndOrphans() // a crash may have come between a task's end and its children's
 	var work sync.WaitGroup
 	work.Go(func() { n.Proposals.Run(ctx, n.gate) })
+	work.Go(func() { n.Proposals.Standing.Run(ctx) })
 	work.Go(func() { n.Energy.Run(ctx) })
 	work.Go(func() { n.Schedules.Run(ctx) })
 	work.Go(func() { n.Schedules.Sources.Run(ctx) })

@@ -2,6 +2,7 @@ package node
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/hutch/hutch/agent/internal/approval"
 	"github.com/hutch/hutch/agent/internal/energy"
@@ -98,6 +99,10 @@ func connect(setup Setup, db *audit.DB, proposals *approval.Store, secrets *secr
 func (p Parts) setHooks() {
 	p.Models.Speed = p.Energy.WorkerSpeed
 	p.gate.LookupTask = p.Queue.Proposer
+	p.Proposals.Standing.Users = func(by approval.Approver) bool {
+		cfg, _ := p.Config.Current() // while it is broken, only the owner has any role
+		return slices.Contains(cfg.Roles(by.UID, by.Name), "approve")
+	}
 	// A task's end, its new /state, its schedule's counts and its event are one commit.
 	p.Tasks.OnEnd = func(tx *audit.Tx, r *taskstore.Record) error {
 		return errors.Join(p.states.Carry(tx, r.LeftState, r.State == api.Succeeded), p.Schedules.CountEnd(tx, r),

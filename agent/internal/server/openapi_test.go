@@ -42,7 +42,7 @@ var messages = map[string]any{
 
 	"HubAlarm": view.Alarm{}, "HubCommand": view.Command{}, "HubFormerBroker": view.FormerBroker{}, "HubInvite": view.Invite{}, "HubNode": view.Node{},
 	"HubProposal": view.Proposal{}, "HubRecord": view.Record{}, "HubRotated": view.Rotated{}, "HubSchedule": view.Schedule{}, "HubStatus": view.Status{},
-	"HubDeployment": view.Deployment{}, "HubTask": view.Task{}, "HubTrust": message.Proofs{}, "NodeEvent": api.NodeEvent{},
+	"HubDeployment": view.Deployment{}, "HubTask": view.Task{}, "HubTrust": message.Proofs{}, "NodeEvent": api.NodeEvent{}, "Standing": api.Standing{},
 }
 
 func readOpenAPI(t *testing.T) string {

@@ -100,7 +100,7 @@ func (h proposalHandlers) decide(c *call, decision api.Decision) (any, error) {
 	if len(decision.Reason) > maxReason {
 		return nil, errkind.Invalid(fmt.Errorf("the reason is longer than %d bytes", maxReason))
 	}
-	decided, err := h.Proposals.Decide(decision, c.Name)
+	decided, err := h.count(c, decision)
 	if err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ func (s *Server) routes() []route {
 		taskHandlers{s.Node}.routes(),
 		scheduleHandlers{s.Node.Schedules, s.Node.Tasks}.routes(),
 		proposalHandlers{s.Node}.routes(),
+		standingHandlers{s.Node}.routes(),
 		settingsHandlers{s.Node}.routes(),
 		imageHandlers{s.Node}.routes(),
 		modelHandlers{s.Node}.routes(),
