@@ -8,7 +8,9 @@ import (
 	"testing"
 )
 
-func TestPeerABrowserSignsItsDecisionsForAHub(t *testing.T) { eachBrowser(t, aBrowserSignsItsDecisions) }
+func TestPeerABrowserSignsItsDecisionsForAHub(t *testing.T) {
+	eachBrowser(t, aBrowserSignsItsDecisions)
+}
 
 func aBrowserSignsItsDecisions(t *testing.T) {
 	u, admin := newUpstream(t, nil, "a.test"), newFleet(t)

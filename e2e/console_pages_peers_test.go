@@ -8,7 +8,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -55,18 +54,28 @@ func aPageOutlastsAFailure(t *testing.T) {
 		load()
 		b.await("No connection", "Try again")
 		b.lacks("Pair this browser", "Nothing waits for you")
-		if path == "/api/session" || path == "/pages.css" {
-			b.look("failed-" + filepath.Base(path))
+		if path == "/api/session" {
+			b.look("no-connection")
 		}
 		proxy.failing.Store("")
 		b.await("Nothing waits for you")
 		b.awaitGone("No connection")
 	}
 	site, _, _ := strings.Cut(proxy.link, "#")
+
+	// The style sheet fails first, since Firefox would make do with one that it has.
+	proxy.failing.Store("/pages.css")
+	proxy.gateway.Store(true)
+	b.open(site)
+	b.await("No connection", "did not load")
+	b.look("incomplete")
+	proxy.failing.Store("")
+	b.await("Pair this browser")
+
 	recovers("/api/pair", func() { b.open(proxy.link) })
 	equal(t, "the address after pairing", b.eval("location.hash"), "#/inbox")
-	for i, path := range []string{"/api/session", "/api/proposals", "/nodes.js", "/pages.css"} {
-		proxy.gateway.Store(i%2 == 1)
+	for i, path := range []string{"/api/session", "/api/proposals", "/nodes.js"} {
+		proxy.gateway.Store(i == 1)
 		recovers(path, func() { b.open(site) })
 	}
 	faults, err := b.try("faults")
@@ -134,7 +143,7 @@ steps:
 	b.press("survey")
 	b.await("kept-line", "discarded-line")
 	word.Store("second-line")
-	n.ok("rewind", id, "greet", "-d")
+	n.ok("rewind", id, "greet")
 	b.await("kept-line", "second-line")
 	b.awaitGone("discarded-line")
 
@@ -153,8 +162,8 @@ steps:
 	b.await("lacks the role dispatch")
 	equal(t, "buttons without the role", buttons(), "0")
 	b.look("task-without-role")
-	admin.ok("fleet", "keys", "rm", b.eval(`import(new URL("signer.js", location)).then((m) => m.identity()).then((key) => key.operator.name)`))
-	b.open(admin.ok("console"))
+
+	// Signing out forgets the key, so the next one can get other roles.
 	b.press("You")
 	b.press("Sign out")
 	b.press("Sign out")
@@ -225,14 +234,14 @@ func theConsoleShowsDeployments(t *testing.T) {
 	b.await("1 converged, 1 waiting, 1 failed", "away: it is offline", "--allow apply", "rolling-out", "its first nodes run it until", "held back by the rollout")
 	b.look("deployments")
 	b.press("site")
-	b.await("every node", "has version 1")
+	b.await("every node", "at version 1")
 	nodes := func() string { return b.eval(`[...document.querySelectorAll("tbody a")].map((a) => a.innerText)`) }
 	equal(t, "the order of the nodes", nodes(), "closed,away,north")
 	b.look("deployment")
 	b.press("Failed")
 	eventually(t, "only the failed node is listed", func() bool { return nodes() == "closed" })
 	b.press("closed")
-	b.await("Last contact", "Deployments", "site has no version", "held back by the rollout")
+	b.await("Last contact", "Deployments", "site not installed", "held back by the rollout")
 	b.look("node-deployments")
 
 	site, _, _ := strings.Cut(link, "#")
@@ -246,5 +255,37 @@ func theConsoleShowsDeployments(t *testing.T) {
 
 	b.open(north.ok("console"))
 	b.press("Nodes")
-	b.await("Deployments", "site has version 1", "power has version 1", "converged")
+	b.await("Deployments", "site at version 1", "power at version 1", "converged")
+}
+
+func TestPeerARehearsalIsMarked(t *testing.T) { eachBrowser(t, aRehearsalIsMarked) }
+
+func aRehearsalIsMarked(t *testing.T) {
+	shop := newUpstream(t, nil, "shop.test")
+	n := newNode(t, shop.hosts+"approvals: {hold: 1h}\npolicy: [{write: 'https://shop.test/**', dry_run: {query: dry=1}}]")
+	id := n.ok("run", "-d", n.file("task.yaml", `name: restock
+grants: [write: "https://shop.test/**"]
+steps: [{name: order, plan: true, run: "curl -fsS -X PUT https://shop.test/flour"}]
+`))
+	b := newBrowser(t)
+	marks := func() string {
+		return b.eval(`[...document.querySelectorAll(".events .badge, .log.rehearsal")].filter((e) => e.matches(".log") || e.innerText === "rehearsal").length`)
+	}
+	b.open(n.ok("console"))
+	b.press("Tasks")
+	b.press("restock")
+	b.await("Rehearsal. What the step order", "PUT /flour")
+	equal(t, "marks while the plan waits", marks(), "2")
+	b.look("task-rehearsal")
+
+	n.ok("deny", n.awaitProposal(id, "pending").ID)
+	b.await("Retry", "Rehearsal. What the step order")
+	b.lacks("Skip") // the node would refuse that
+	b.press("Retry")
+	b.press("Rewind")
+	b.await("Rewound")
+	n.ok("approve", n.awaitProposal(id, "pending").ID)
+	b.await("succeeded", "PUT /flour")
+	b.awaitGone("Rehearsal.")
+	equal(t, "marks once the plan is done", marks(), "0")
 }

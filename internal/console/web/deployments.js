@@ -4,7 +4,7 @@ import { ago, count } from "./format.js";
 
 const tones = { converged: "good", waiting: "wait", failed: "bad", stopped: "bad", "rolling-out": "busy" };
 const stateBadge = (state) => h(`span.badge.${tones[state] ?? ""}`, state);
-const version = (n) => (n.version ? `has version ${n.version}` : "has no version");
+const version = (n) => (n.version ? `at version ${n.version}` : "not installed");
 const tally = (d) => `${d.converged} converged, ${d.waiting} waiting, ${d.failed} failed`;
 const reason = (d) => d.reason && banner(tones[d.state] ?? "", h("bdi", d.state === "rolling-out" ? `Rollout: ${d.reason}.` : d.reason));
 
@@ -24,8 +24,8 @@ export function deployments(params, signal) {
 function overview(d) {
   const names = ({ nodes, more }) => [nodes.map((node, i) => [i > 0 && ", ", link("node", { node }, node)]), more > 0 && ` and ${more} more`];
   return h("div.card.stack.tight",
-    h("div.line", h("b", link("deployment", { name: d.name }, d.name)), stateBadge(d.state), h("small.apart", `version ${d.version}, `, ago(d.signed))),
-    h("p.soft", tally(d)),
+    h("div.line", h("b", link("deployment", { name: d.name }, d.name)), stateBadge(d.state)),
+    h("p.soft", `Version ${d.version}, signed `, ago(d.signed), h("br"), tally(d)),
     reason(d),
     h("ul.events", d.causes?.map((cause) => h("li", stateBadge(cause.state), h("div", names(cause), ": ", h("bdi", cause.reason))))),
     d.more_causes > 0 && h("p.soft", link("deployment", { name: d.name }, count(d.more_causes, "more reason"))));

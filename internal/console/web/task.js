@@ -2,7 +2,7 @@ import { download, every, failure, get, live, refresh, sentence } from "./api.js
 import { ask, badge, banner, card, facts, fill, h, link, pager, section } from "./dom.js";
 import { ago, bytes, joules } from "./format.js";
 import { log } from "./log.js";
-import { retired } from "./nodes.js";
+import { retired, stateBadge } from "./nodes.js";
 import { describe, earlier, event, where } from "./records.js";
 import { hindered, obstacle } from "./roles.js";
 import { command } from "./signer.js";
@@ -81,11 +81,8 @@ function arrival({ task: t, log_due, outputs_due, node_state }) {
   return banner("wait", node_state === "offline" ? `Still on ${t.node}, which is offline: ${what}.` : `Never arrived, since ${t.node} was ${node_state}: ${what}.`);
 }
 
-function rehearsed(t) {
-  const steps = t.steps?.map((step, i) => ({ ...step, name: step.name || i + 1 })).filter((step) => step.rehearsal && !["queued", "skipped"].includes(step.state));
-  return steps?.map((step) => banner("wait", h("b", "Rehearsal. "), "What the step ", h("bdi", step.name),
-    " prints need not have happened. Its writes are sent only if its plan is approved.")) ?? [];
-}
+const rehearsed = (t) => t.steps?.map((step, i) => step.rehearsal && banner("wait", h("b", "Rehearsal. "), "What the step ", h("bdi", step.name || i + 1),
+  " has printed need not have happened, since the writes of its plan are not all done."));
 
 function summary(page, act) {
   const t = page.task;
@@ -96,7 +93,7 @@ function summary(page, act) {
       page.may_act && !t.ended && h("button.danger.apart", { onclick: cancel, "data-key": "cancel" }, "Cancel")),
     t.reason && banner(t.state === "failed" ? "bad" : "", t.reason),
     h("div.halves",
-      facts(["Id", h("code", t.id)], ["Node", [link("node", { node: page.node_address ?? t.node }, t.node), retired(page.node_state) && [" ", badge(page.node_state)]]], ["Owner", t.owner], ["Created", ago(t.created)],
+      facts(["Id", h("code", t.id)], ["Node", [link("node", { node: page.node_address ?? t.node }, t.node), retired(page.node_state) && [" ", stateBadge(page.node_state)]]], ["Owner", t.owner], ["Created", ago(t.created)],
         ["Forked from", relative(t.parent)], ["Started by", relative(t.started_by)], ["Image", t.image && `${t.image}, ${t.memory}`],
         ["Trigger", t.trigger], ["Energy", joules(t.joules)], ["Exit code", t.exit_code?.toString()]),
       h("ol.events", { "aria-label": "Steps" }, t.steps?.map((step, i) =>
@@ -116,14 +113,14 @@ function history(page, params, act) {
       "Later checkpoints are dropped, and the task runs on from there. What it has sent stays sent, and is not sent again."),
   }, label);
   const rewind = (name, label) => button("Rewind", `Rewind to ${label}?`, { checkpoint: name });
-  const afterFailure = (name) => [
+  const afterFailure = ({ name, step }) => [
     button("Retry", `Run the step ${name} again?`, { checkpoint: name }), " ",
-    button("Skip", `Go on after ${name}, as if it had passed?`, { checkpoint: name, skip: true }),
+    !t.steps?.[step - 1]?.rehearsal && button("Skip", `Go on after ${name}, as if it had passed?`, { checkpoint: name, skip: true }),
   ];
   const saved = (c) => event(c.time, [
     h("b", c.cause === "step" ? `Step ${c.step} ${c.failed ? "failed" : "ended"}` : `Checkpoint in step ${c.step}`), " ",
     h("small", h("bdi", c.name), ` · ${c.damage ?? bytes(c.size)}`),
-  ], !c.damage && (c.failed ? h("span", afterFailure(c.name)) : rewind(c.name, `checkpoint ${c.name}`)));
+  ], !c.damage && (c.failed ? h("span", afterFailure(c)) : rewind(c.name, `checkpoint ${c.name}`)));
 
   const newest = params.after && records.items[0]?.time;
   const pending = checkpoints.filter((c) => !newest || Date.parse(c.time) <= Date.parse(newest));
