@@ -34,8 +34,8 @@ steps:
 	admin.everywhere("rotate", "keys")
 	b.press("a.test/fix")
 	b.await("checked by this browser", "a.test/alerts", "restart")
-	b.press("Approve")
 	b.await("key is not enrolled")
+	equal(t, "buttons without a key", b.eval(`document.querySelectorAll(".decide button").length`), "0")
 
 	// A hub that changes what the node signed gets nothing shown.
 	contains(t, b.eval(`(async () => {

@@ -88,7 +88,7 @@ func aPersonDecidesInTheConsole(t *testing.T) {
 	b.press("Deny")
 	n.ok("approve", n.awaitProposal(id, "pending").ID)
 	b.press("Deny")
-	b.await("cannot be decided: it is", "This decision was not counted")
+	b.await("Your denial came too late", "This decision was not counted", "Sent. The answer was 200")
 	n.awaitState(id, "succeeded")
 
 	b.press("Tasks")

@@ -28,7 +28,7 @@ type Backend interface {
 	Health() error
 	Measure(context.Context, *metrics.Page) error
 
-	// Proposals are listed newest first, and may lack their previews.
+	// Proposals are listed newest first, and may have only the first GistSource bytes of their previews.
 	Proposals(Filter) (Page[api.Proposal], error)
 	Proposal(Ref) (SignedProposal, error)
 	// Body opens what a proposal would send or, given a name, one of its attachments.

@@ -76,6 +76,9 @@ func (c *call) proposal() (any, error) {
 	p, shown := signed.Proposal, Evidence{SignedProposal: signed}
 	sum := sha256.Sum256([]byte(p.Preview))
 	shown.Verbatim = api.WriteDigest(p.Method, p.URL, p.Header, p.Secret, sum[:]) == p.Digest
+	if c.param("bare") != "" { // the page of a group shows many, each without what led to it
+		return shown, nil
+	}
 	if task, err := c.Backend.Task(Ref{p.Node, p.Task}); err == nil {
 		shown.Owner = task.Task.Owner
 	}
@@ -97,15 +100,25 @@ func (c *call) readsBefore(p api.Proposal) (Page[Record], error) {
 	return page, err
 }
 
+// sentBesides has the task's other writes that were approved, each as it stands now, and then those that it has inherited.
 func (c *call) sentBesides(p api.Proposal) (Page[api.EarlierWrite], error) {
 	others, err := c.Backend.Proposals(Filter{Node: p.Node, Task: p.Task, All: true})
 	sent := Page[api.EarlierWrite]{Items: []api.EarlierWrite{}, Next: others.Next}
 	for _, other := range others.Items {
-		wentOut := other.State == api.Sent || other.State == api.Unknown || other.State == api.Approved
-		if wentOut && other.ID != p.ID {
-			sent.Items = append(sent.Items, api.EarlierWrite{ID: other.ID, Method: other.Method, URL: other.URL, State: other.State, Status: other.Status})
+		approved := other.State == api.Approved || other.State == api.Sent || other.State == api.Unknown
+		hadApproval := other.State.Abandoned() && (other.ApprovedBy != nil || len(other.Votes) >= other.Approvers)
+		if (approved || hadApproval) && other.ID != p.ID {
+			sent.Items = append(sent.Items, other.EarlierWrite())
 		}
 	}
+	p.AlreadySent = slices.DeleteFunc(slices.Clone(p.AlreadySent), func(w api.EarlierWrite) bool {
+		return slices.ContainsFunc(sent.Items, func(listed api.EarlierWrite) bool { return listed.ID == w.ID })
+	})
+	p.UpdateEarlier(func(id string) (*api.Proposal, error) {
+		now, err := c.Backend.Proposal(Ref{p.Node, id})
+		return &now.Proposal, err
+	})
+	sent.Items = append(sent.Items, p.AlreadySent...)
 	return sent, err
 }
 

@@ -178,7 +178,7 @@ func (b *backend) Act(ctx context.Context, by console.Person, action console.Act
 
 // decide waits a little for what comes of an approval. The page hears of the rest.
 func (b *backend) decide(ctx context.Context, by console.Person, decision api.Decision) (any, error) {
-	decided, err := b.parts.Proposals.Decide(decision, by.Person)
+	decided, err := b.count(by, decision)
 	if err != nil {
 		return nil, err
 	}
@@ -186,4 +186,16 @@ func (b *backend) decide(ctx context.Context, by console.Person, decision api.De
 	defer cancel()
 	later, _ := b.parts.Proposals.Await(ctx, decided.ID, func(e *approval.Entry) bool { return e.State != api.Approved || e.Opaque })
 	return cmp.Or(later, decided).Proposal, nil
+}
+
+// count takes a decision, with or without a time.
+func (b *backend) count(by console.Person, d api.Decision) (*approval.Entry, error) {
+	if d.For == 0 {
+		return b.parts.Proposals.Decide(d, by.Person)
+	}
+	if err := api.CheckStandingTime(d.For); err != nil {
+		return nil, errkind.Invalid(err)
+	}
+	approver := approval.Approver{Name: by.Person, UID: by.UID, Admin: by.IsAdmin()}
+	return b.parts.Proposals.Standing.Decide(d, approver, approval.Term{Length: time.Duration(d.For)}, func(*audit.Tx) error { return nil })
 }

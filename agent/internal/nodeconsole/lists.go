@@ -14,6 +14,7 @@ import (
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/console"
 	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/text"
 )
 
 // pageOf loads a page of an index of ids by number, newest first.
@@ -66,7 +67,7 @@ func (b *backend) Proposals(f console.Filter) (console.Page[api.Proposal], error
 	}
 	return pageOf(b.parts.DB, index, f.After, func(id string) (api.Proposal, error) {
 		signed, err := b.Proposal(console.Ref{ID: id})
-		signed.Proposal.Preview = ""
+		signed.Proposal.Preview = text.Clip(signed.Proposal.Preview, console.GistSource)
 		return signed.Proposal, err
 	})
 }

@@ -1,17 +1,31 @@
 // Builds the page. Strings only ever become text nodes, and the content policy forbids anything else.
 
-// Characters that could hide, move or reorder text.
-const unseen = /((?![\n\t])[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])/u;
+// Characters that could hide, move or reorder text. CRLF is a line's end, but a lone CR is one of them.
+const unseen = /(?![\n\t]|\r\n)[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/u;
+
+// Joiners, selectors and tags pass only within an emoji that Unicode lists, where they can carry nothing else.
+function emojiOrUnseen() {
+  try {
+    return new RegExp(`(?=\\p{Emoji})(?:\\p{Emoji_Presentation}\\uFE0F(?!\\u200D)|\\p{RGI_Emoji})|(${unseen.source})`, "gv");
+  } catch {
+    return new RegExp(`(${unseen.source})`, "gu"); // an older browser spells them out
+  }
+}
+const special = emojiOrUnseen();
 
 function append(parent, child) {
   if (child instanceof Node) return parent.append(child);
-  String(child).split(unseen).forEach((piece, i) => {
-    if (i % 2 === 0) return piece && parent.append(piece);
+  const text = String(child);
+  let from = 0;
+  for (const { 1: character, index } of unseen.test(text) ? text.matchAll(special) : []) {
+    if (!character) continue;
     const escape = document.createElement("span");
     escape.className = "escape";
-    escape.textContent = `\\u{${piece.codePointAt(0).toString(16)}}`;
-    parent.append(escape);
-  });
+    escape.textContent = `\\u{${character.codePointAt(0).toString(16)}}`;
+    parent.append(text.slice(from, index), escape);
+    from = index + character.length;
+  }
+  parent.append(text.slice(from));
 }
 
 // fill replaces an element's children. Lists are flattened; null, false and "" are left out.

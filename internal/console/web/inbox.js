@@ -1,30 +1,96 @@
 import { get, live, session } from "./api.js";
-import { badge, choices, empty, h, pager, to } from "./dom.js";
-import { ago, left, request } from "./format.js";
-import { asks, proposal, waiting, whose } from "./proposal.js";
+import { choices, empty, fill, h, pager, to } from "./dom.js";
+import { ago, count, left } from "./format.js";
+import { group } from "./group.js";
+import { keepPlace } from "./place.js";
+import { proposal } from "./proposal.js";
+import { asks, headline, stateBadge, waiting, whose } from "./states.js";
 
 const roomy = matchMedia("(min-width: 52.01rem)");
+const rowsOfAGroup = 3; // that are listed while there are other groups
 
-export function inbox(params, signal) {
-  const list = live(h("div.stack"), signal, () => get("proposals", { all: params.all, after: params.after }, signal), ({ items, next }) => {
+const taskOf = (p) => p.task_name || p.task;
+
+// A grouping's filter is the parameter that narrows the list to one of its groups.
+const groupings = {
+  task: { filter: "task", key: taskOf, title: (p) => h("bdi", taskOf(p)) },
+  node: { filter: "on", key: (p) => p.node, title: (p) => p.node },
+  request: { filter: "digest", key: (p) => p.digest, title: (p) => h("code", headline(p)) },
+};
+
+// In the address, id and node name the open proposal, and review opens a group. The rest describes the list.
+export function inbox({ id, node, review, ...view }, signal) {
+  const chosen = id || review;
+  const controls = h("div.stack.tight");
+  const side = h("div.stack.side");
+  const place = keepPlace(side, to("inbox", view), Boolean(chosen), signal);
+  const query = { all: view.all, after: view.after, task: view.task, on: view.on, digest: view.digest };
+  let offered;
+  const list = live(h("div.stack"), signal, () => get("inbox", query, signal), ({ items, next, tasks, nodes }) => {
     // The address names what is shown, so that a newcomer never takes its place under the pointer.
-    if (!params.id && items.length && roomy.matches) location.replace(address(items[0], params));
-    return [
-      h("div.card.flush", items.length ? h("ul.asks", items.map((p) => row(p, params))) : empty(params.all ? "No task has proposed a write." : "Nothing waits for you.")),
-      pager("inbox", { all: params.all, after: params.after }, next),
-    ];
+    if (!chosen && items.length && roomy.matches) location.replace(address(items[0], view));
+    // A menu that is drawn anew closes, so the filters wait while one has the focus.
+    const offer = JSON.stringify([tasks, nodes]);
+    if (offer !== offered && !controls.contains(document.activeElement)) {
+      offered = offer;
+      fill(controls, filters(view, tasks, nodes));
+    }
+    place.afterDrawing();
+    return [items.length ? groups(items, view, id) : h("div.card.flush", empty(nothing(view, next))), pager("inbox", view, next)];
   });
-  return h(params.id ? "div.inbox.chosen" : "div.inbox",
-    h("div.stack", h("div.line", h("h1", "Inbox"), choices("inbox", { all: params.all }, "all", { Open: "", All: "1" })), list),
-    h("div.stack.tight", params.id && [h("a.back", { href: to("inbox", { all: params.all }) }, "‹ Inbox"), proposal(params, signal)]));
+  fill(side, h("div.line", h("h1", "Inbox"), choices("inbox", view, "all", { Open: "", All: "1" })), controls, list);
+  const back = to("inbox", view);
+  const detail = id ? proposal({ id, node }, back, signal) : review && group({ ...query, ...Object.fromEntries(new URLSearchParams(review)) }, back, signal);
+  return h(chosen ? "div.inbox.chosen" : "div.inbox", side, h("div.stack.tight", chosen && [h("a.back", { href: back }, "‹ Inbox"), detail]));
 }
 
-const address = (p, params) => to("inbox", { ...params, id: p.id, node: session.fleet && p.node });
+const address = (p, view) => to("inbox", { ...view, id: p.id, node: session.fleet && p.node });
 
-function row(p, params) {
-  return h("li", h("a", { href: address(p, params), "aria-current": p.id === params.id },
-    h("span.line", h("b", h("bdi", p.task_name || p.task)), p.state !== "pending" && badge(p.state),
+function nothing(view, next) {
+  if (next) return "None on this page matches.";
+  if (view.task || view.on || view.digest) return "No proposal matches.";
+  return view.all ? "No task has proposed a write." : "Nothing waits for you.";
+}
+
+function filters(view, tasks, nodes) {
+  const menu = (label, key, options) => h("label", label,
+    h("select", { name: key, onchange: ({ target }) => (location.hash = to("inbox", { ...view, after: "", [key]: target.value })) },
+      options.map(([value, words]) => Object.assign(h("option", words), { value, selected: value === (view[key] ?? "") }))));
+  const names = (key, found) => [["", "All"], ...[...new Set([...found, view[key]])].filter(Boolean).sort().map((name) => [name, name])];
+  const ways = [["", "Task"], session.fleet && ["node", "Node"], ["request", "Identical request"], ["none", "Nothing"]].filter(Boolean);
+  if (tasks.length === 0 && !view.task && !view.on && !view.digest) return null;
+  return [
+    h("div.menus", menu("Task", "task", names("task", tasks)), session.fleet && menu("Node", "on", names("on", nodes)), !view.all && menu("Group by", "by", ways)),
+    view.digest && h("p.soft", "Only identical requests. ", h("a", { href: to("inbox", { ...view, digest: "", after: "" }) }, "Show the others too")),
+  ];
+}
+
+function groups(items, view, chosen) {
+  const by = view.by || "task";
+  const rows = (some) => h("ul.asks", some.map((p) => row(p, view, chosen)));
+  if (view.all || !Object.hasOwn(groupings, by)) return h("div.card.flush", rows(items));
+  const { filter, key, title } = groupings[by];
+  const found = new Map();
+  for (const p of items) found.set(key(p), [...(found.get(key(p)) ?? []), p]);
+  return [...found].map(([value, members]) => {
+    const whole = found.size === 1 || members.length <= rowsOfAGroup + 1;
+    const asking = members.filter(asks).length;
+    const together = to("inbox", { ...view, review: new URLSearchParams({ [filter]: value }) });
+    return h("section.card.flush.group",
+      h("div.line", h("h2", title(members[0])), asking > 1 ? h("a.button.slim.apart", { href: together }, `Review ${asking}`) : null),
+      rows(whole ? members : members.slice(0, rowsOfAGroup)),
+      !whole && h("a.rest", { href: to("inbox", { ...view, [filter]: value }) }, `Show all ${count(members.length, "proposal")}`));
+  });
+}
+
+function row(p, view, chosen) {
+  const grouped = view.all ? "none" : view.by || "task";
+  const about = [grouped !== "task" && h("bdi", taskOf(p)), session.fleet && grouped !== "node" && p.node].filter(Boolean);
+  return h("li", h("a", { href: address(p, view), "aria-current": p.id === chosen },
+    grouped !== "request" && h("code", headline(p)),
+    p.gist && h("code.gist", h("bdi", p.gist)),
+    h("span.line", about.length > 0 && h("small", about.map((part, i) => [i > 0 && " · ", part])),
+      p.state !== "pending" && stateBadge(p), p.may_repeat && asks(p) && h("span.badge.bad", "may repeat"),
       h("small.apart", asks(p) ? left(p.expires) : ago(p.created))),
-    h("code", request(p.method, p.url)),
-    session.fleet && h("small", p.node, waiting(p).map((d) => [" · ", h("bdi", whose(d)), " waits"]))));
+    waiting(p).map((d) => h("small", h("bdi", whose(d)), " waits"))));
 }

@@ -1,68 +1,104 @@
-import { download, get, live, open, refresh, sentence, session } from "./api.js";
-import { ask, badge, banner, facts, fill, h, link, section, to, tone } from "./dom.js";
-import { ago, bytes, count, left, request } from "./format.js";
+import { get, live, refresh, sentence, session } from "./api.js";
+import { attachments } from "./attachments.js";
+import { foot, send } from "./decision.js";
+import { badge, banner, facts, fill, h, link, section } from "./dom.js";
+import { wentOut, writeList } from "./earlier.js";
+import { ago } from "./format.js";
+import { plan } from "./plan.js";
 import { preview } from "./preview.js";
-import { describe, earlier, event, where } from "./records.js";
-import { command, vouched } from "./signer.js";
+import { describe, event, where } from "./records.js";
+import { obstacle } from "./roles.js";
+import { keyName, vouched } from "./signer.js";
+import { abandoned, asks, headline, stateBadge, unsent, verdictName, whose } from "./states.js";
 
-export const asks = (p) => ["pending", "stale"].includes(p.state);
+// loadProposal returns a proposal's page, with the proposal as its node signed it.
+export async function loadProposal(params, signal) {
+  const page = await get("proposal", params, signal);
+  return { ...page, proposal: { ...(await vouched(page)), decisions: page.proposal.decisions } };
+}
 
-export const waiting = (p) => (p.decisions ?? []).filter((d) => d.state === "waiting");
-const verdicts = { approve: "approval", deny: "denial" };
-export const whose = (d) => `${d.by}'s ${verdicts[d.verdict] ?? d.verdict}`;
+// markOf differs once anything has happened to a proposal.
+const markOf = (p) => JSON.stringify([p.state, p.revision, p.sending, p.votes, p.decisions?.map((d) => d.state)]);
 
-const armingTime = 700; // in ms: a tap that was meant for what stood here before must not approve
-
-export function proposal(params, signal) {
+// proposal shows one. back is the address of the list.
+export function proposal(params, back, signal) {
   const ref = { id: params.id, node: params.node };
   const notice = h("div");
+  let shown; // the mark of the proposal on the screen
+  let said; // {mark, content}: what is said about a decision holds only while the proposal stands as it did then
   let busy = false;
+  const tell = () => fill(notice, said?.mark === shown && said.content);
 
-  // decide names the revision that is on the screen, so the node refuses it if that is no longer the latest.
-  async function decide({ proposal: p, enrolment }, verdict, reason) {
+  async function decide(page, verdict, more) {
     if (busy) return;
     busy = true;
-    fill(notice, banner("busy", "Telling the node…"));
+    const mark = markOf(page.proposal);
+    said = { mark, content: banner("busy", "Telling the node…") };
+    tell();
     try {
-      const decision = { node: p.node, proposal: p.id, revision: p.revision, digest: p.digest, preview_hash: p.preview_hash, verdict, reason };
-      const { queued } = await command("decide", decision, enrolment);
-      fill(notice, queued && banner("wait", queued));
+      await send(page, verdict, more);
+      said = undefined;
     } catch (error) {
-      fill(notice, banner("bad", error.refused ? `${sentence(error.message)} This decision was not counted, and sent nothing.` :
-        "No answer came, so this decision may or may not have been counted. Deciding again is safe."));
+      said = await explain(error, verdict, mark);
     }
     busy = false;
+    tell();
     refresh();
   }
 
-  async function load() {
-    const page = await get("proposal", ref, signal);
-    return { ...page, proposal: { ...(await vouched(page)), decisions: page.proposal.decisions } };
+  async function explain(error, verdict, mark) {
+    if (!error.refused) return { mark, content: banner("bad", "No answer came, so this decision may or may not have been counted. Deciding again is safe.") };
+    const now = await loadProposal(ref, signal).then((page) => markOf(page.proposal), () => mark);
+    // If the proposal has moved on, the error may tell of a state that is past as well.
+    return { mark: now, content: banner("bad", now !== mark && `Your ${verdictName(verdict)} came too late, or was refused. `,
+      now === mark && `${sentence(error.message)} `, "This decision was not counted, and sent nothing.") };
   }
 
-  let state;
+  async function load() {
+    const page = await loadProposal(ref, signal);
+    return { ...page, hindrance: await obstacle("approve", page), key: await keyName() };
+  }
+
+  // These keep what a person has unfolded, and what was fetched, when the rest is drawn anew.
+  const [keptPreview, keptAttachments, keptPlan, keptReads] = [keeper(signal), keeper(signal), keeper(signal), keeper(signal)];
   return live(h("article.card.stack.proposal"), signal, load, (page) => {
     const p = page.proposal;
-    if (state !== (state = p.state) && notice.querySelector(".wait")) fill(notice); // what was queued has arrived
+    shown = markOf(p);
     return [
       h("div.stack.tight",
-        h("div.line", badge(p.state), h("small", link("task", where(p.node, p.task), h("bdi", p.task_name || p.task)),
+        h("div.line", stateBadge(p), h("small", link("task", where(p.node, p.task), h("bdi", p.task_name || p.task)),
           page.owner && ` (${page.owner})`, ` on ${p.node}, `, ago(p.created))),
-        h("h1.request", request(p.method, p.url))),
+        h("h1.request", headline(p))),
       warnings(p),
-      preview(page, ref, signal),
-      p.attachments?.length > 0 && attachments(p, ref),
+      p.plan && keptPlan([p.plan, p.state, p.sending], () => plan(p)),
+      keptPreview([p.preview_hash, abandoned(p)], (until) => preview(page, ref, until)),
+      p.attachments?.length > 0 && keptAttachments([], (until) => attachments(p, ref, until)),
       sent(page),
-      reads(page),
+      keptReads(page.reads, () => reads(page)),
       decisions(p),
       details(p),
-      h("div.decide.stack.tight", notice, actions(p, (verdict, reason) => decide(page, verdict, reason))),
+      h("div.decide.stack.tight", tell(), foot(page, (verdict, more) => decide(page, verdict, more), back)),
     ];
   });
 }
 
-const warnings = (p) => [
+// keeper returns a function that makes an element anew only when the data differs. make gets a signal for its element's life.
+function keeper(signal) {
+  let key, element, life;
+  signal.addEventListener("abort", () => life?.abort());
+  return (data, make) => {
+    if (JSON.stringify(data) !== key) {
+      life?.abort();
+      life = new AbortController();
+      [key, element] = [JSON.stringify(data), make(life.signal)];
+    }
+    return element;
+  };
+}
+
+export const warnings = (p) => unsent(p) && [
   p.state === "stale" && banner("wait", h("b", "Its effect has changed "), "since it was approved, so nothing was sent. This is what it would do now."),
+  asks(p) && p.missed && banner("wait", h("b", "It is outside the policy's bounds: "), h("bdi", p.missed.replace(/[^.]$/, "$&."))),
   p.may_repeat && banner("bad", h("b", "This may repeat an earlier write. "), "The task was taken back, and does not know of all that it has sent."),
   p.opaque && banner("wait", h("b", "This is a connection. "), "Approving lets one through, and nobody sees what it carries."),
 ];
@@ -70,8 +106,12 @@ const warnings = (p) => [
 function sent({ proposal: p, sent }) {
   const known = new Set(sent.items.map((write) => write.id));
   const writes = [...sent.items, ...(p.already_sent ?? []).filter((write) => !known.has(write.id))];
-  return section("What the task has already sent", writes.length > 0 && earlier(writes, p.node),
-    h("p.soft", sent.next ? ["These are from its latest proposals. ", timeline(p)] : !writes.length && "Nothing else."));
+  const [out, rest] = [writes.filter(wentOut), writes.filter((write) => !wentOut(write))];
+  return [
+    section("What the task has already sent", writeList(out, p.node),
+      h("p.soft", sent.next ? ["These are from its latest proposals. ", timeline(p)] : !out.length && "Nothing else.")),
+    rest.length > 0 && section("Approved, but not sent", writeList(rest, p.node)),
+  ];
 }
 
 const timeline = (p) => link("task", where(p.node, p.task), "See the task's timeline");
@@ -84,61 +124,20 @@ function reads({ proposal: p, reads }) {
     h("p.soft", reads.next ? ["There may be more. ", timeline(p)] : !shown.length && "None."));
 }
 
-function attachments(p, ref) {
-  const maxShown = 64 * 1024;
-  const file = ({ name, size, digest }) => {
-    const content = h("div");
-    async function look() {
-      try {
-        const text = new TextDecoder("utf-8", { fatal: true }).decode(await (await open("proposal/body", { ...ref, attachment: name })).arrayBuffer());
-        fill(content, h("pre", { tabindex: 0 }, text));
-      } catch (error) {
-        fill(content, h("p.soft", error.refused ? sentence(error.message) : "It cannot be shown as text."));
-      }
-    }
-    return h("details", { ontoggle: (event) => event.target.open && size <= maxShown && look() },
-      h("summary", h("bdi", name), ` · ${bytes(size)}`),
-      h("div.stack.tight", content, h("p.soft", download("proposal/body", { ...ref, attachment: name }, "Download"), " · SHA-256 ", h("code", digest))));
-  };
-  return h("div.own", section("Attached by the task",
-    h("p.soft", "These are the task's own word. Nothing has checked them, and they are not sent."), p.attachments.map(file)));
-}
-
 const decisions = (p) => p.decisions?.length > 0 && section("Decisions, as the hub tells them", h("ul",
   p.decisions.map((d) => h("li", h("bdi", whose(d)), " ", badge(d.state), d.reason && [" ", h("bdi", sentence(d.reason))]))));
 
-function details(p) {
+function approvedBy({ approved_by: advance, votes, approvers }) {
+  if (advance?.kind === "auto") return ["the bounds of the policy's line ", h("code", advance.by)];
+  if (advance) return ["a standing approval of ", h("bdi", advance.by), advance.id && [", ", h("code", advance.id)]];
+  return votes?.join(", ") || (approvers === 0 && "the policy, which asks nobody");
+}
+
+export const requestFacts = (p) => {
   const headers = Object.entries(p.headers ?? {}).flatMap(([name, values]) => values.map((value) => `${name}: ${value}`));
-  return section("The request", facts(
-    ["Secret", p.secret && `${p.secret}, added by the node`], ["Headers", headers.length > 0 && h("pre", headers.join("\n"))],
-    ["Grant", h("code", p.rule)], ["Approved by", p.votes?.join(", ")], ["Digest", h("code", p.digest)],
-    ["Proposal", [h("code", p.id), `, revision ${p.revision}`]], ["Signature", session.fleet && "the node's, checked by this browser"]));
-}
+  return [["Secret", p.secret && `${p.secret}, added by the node`], ["Headers", headers.length > 0 && h("pre", headers.join("\n"))]];
+};
 
-function outcome(p) {
-  const words = {
-    approved: "Approved, and not yet sent.", sent: p.status ? `Sent. The answer was ${p.status}.` : "Sent.",
-    denied: "Denied. Nothing was sent.", expired: "Expired. Nothing was sent.", withdrawn: "Withdrawn.",
-    unknown: "It may have been sent: no answer was recorded. Check with the other side, and then say.",
-  }[p.state];
-  return (words || p.reason) && banner(p.status >= 400 ? "wait" : tone(p.state), words && h("b", words, " "), p.reason && h("bdi", sentence(p.reason)));
-}
-
-function actions(p, decide) {
-  const button = (kind, label, onclick) => h(`button.${kind}`, { onclick, "data-key": label }, label);
-  const deny = button("danger.apart", "Deny", async () => {
-    const answer = await ask("Deny this write?", "Deny", h("label", "Why? The agent gets to read this.", h("input", { name: "reason", maxlength: 500, autocomplete: "off" })));
-    if (answer) decide("deny", answer.reason.trim());
-  });
-  const shown = performance.now();
-  const approve = button("primary", "Approve", () => performance.now() - shown > armingTime && decide("approve"));
-  approve.ariaDisabled = "true";
-  setTimeout(() => (approve.ariaDisabled = null), armingTime + 20);
-  const votes = p.approvers > 1 && ` · ${p.votes?.length ?? 0} of ${count(p.approvers, "approval")}`;
-  const settle = (label, verdict) => async () => (await ask(`${label}?`, "Settle it", h("p", "This is final, and goes in the audit log."))) && decide(verdict);
-  return [outcome(p), waiting(p).map((d) => banner("wait", h("bdi", whose(d)), ` waits for ${p.node}.`)), h("div.line",
-    asks(p) && [h("small", left(p.expires), votes), deny, approve],
-    p.state === "approved" && deny,
-    p.state === "unknown" && [button("apart", "It was not sent", settle("It was not sent", "was-not-sent")), button("", "It was sent", settle("It was sent", "was-sent"))],
-    !asks(p) && p.state !== "unknown" && h("a.button.apart", { href: to("inbox") }, "Back to the inbox"))];
-}
+const details = (p) => section("The request", facts(...requestFacts(p),
+  ["Grant", p.rule && h("code", p.rule)], ["Bound missed", !asks(p) && p.missed], ["Approved by", approvedBy(p)], ["Digest", h("code", p.digest)],
+  ["Proposal", [h("code", p.id), `, revision ${p.revision}`]], ["Signature", session.fleet && "the node's, checked by this browser"]));

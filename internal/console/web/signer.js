@@ -38,6 +38,9 @@ export async function identity() {
   return { ...key, operator: operators?.find((operator) => operator.key === key.publicKey) };
 }
 
+// keyName is the name under which this browser's key is enrolled, if it is.
+export const keyName = async () => (session.fleet ? (await identity().catch(() => ({}))).operator?.name : undefined);
+
 // adminAfter follows handovers from the key that founded the fleet.
 async function adminAfter(handovers = []) {
   let [admin, recovery] = [session.admin, undefined];

@@ -1,0 +1,66 @@
+//go:build peers
+
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+)
+
+const restockTask = `name: restock
+grants: [write: "https://shop.test/**", write: "https://pump.test/**"]
+steps:
+  - run: |
+      ask='-fsS -o /dev/null -H Prefer:respond-async -H Content-Type:application/json'
+      curl $ask -d '{"seconds":60}' https://pump.test/run --next $ask -d '{"seconds":9000}' https://pump.test/run
+  - name: order
+    plan: true
+    run: curl -fsS -X PUT -d '{"count":3}' 'https://shop.test/{seeds,pots,soil}'
+`
+
+func TestPeerTheConsoleShowsPlansAndBounds(t *testing.T) {
+	eachBrowser(t, func(t *testing.T) {
+		answer := make(chan struct{})
+		u := newUpstream(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.RequestURI == "/pots" {
+				select {
+				case <-answer:
+				case <-t.Context().Done():
+				}
+				w.WriteHeader(http.StatusConflict)
+			}
+			fmt.Fprintln(w, "3 of", r.URL.Path[1:])
+		}), "shop.test", "pump.test")
+		n := newNode(t, u.hosts+`name: pi
+approvals: {hold: 1h}
+policy:
+  - {write: "https://shop.test/**", dry_run: {query: dry=1}}
+  - write: POST https://pump.test/run
+    auto: {schema: {type: object, properties: {seconds: {type: integer, maximum: 600}}}, limit: 10/d}`)
+		b := newBrowser(t)
+		b.open(n.ok("console"))
+		n.ok("run", "-d", n.file("task.yaml", restockTask))
+		b.press("Plan of the step order: 3 writes")
+		b.await("None has been sent", "shop.test/soil", "3 of pots")
+		b.look("plan")
+		b.press("Approve")
+		const states = `[...document.querySelectorAll(".plan li")].map((write) => write.querySelector(".badge")?.innerText).join("|")`
+		b.awaitValue(states, "done|awaiting the answer|")
+		b.await("Being sent: 1 of 3 writes done")
+		b.lacks("Deny")
+		close(answer)
+		b.awaitValue(states, "done|failed: 409|not sent")
+		b.await("Not all of it was done", "stopped at write 2 of 3")
+		b.lacks("None has been sent")
+		b.look("plan-stopped")
+
+		all := n.proposals()
+		b.openProposal(all[:1], "/run")
+		b.await("Sent. The answer was 200", "the bounds of the policy's line", "stopped")
+		b.look("auto")
+		b.openProposal(all[1:], "/run")
+		b.await("It is outside the policy's bounds", "600")
+		b.look("missed")
+	})
+}
