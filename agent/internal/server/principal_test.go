@@ -54,10 +54,14 @@ func TestRoles(t *testing.T) {
 	submission := api.Submission{Spec: task.Spec{Steps: []task.Step{{Run: task.Command{Script: "true"}}}}}
 	var mine api.Task
 	must(t, call(agent, "POST /tasks", submission, &mine))
-	write := &approval.Entry{Proposal: api.Proposal{Task: mine.ID, Method: http.MethodPost, Approvers: 1}}
+	write := &approval.Entry{Proposal: api.Proposal{Task: mine.ID, Owner: mine.Owner, Method: http.MethodPost, Approvers: 1}}
 	p, err := n.Proposals.Add(write, nil, time.Hour, approval.Limits{Task: 1, Node: 1000})
 	must(t, err)
-	approve := p.Decide(api.Approve, "")
+	approve, deny := p.Decide(api.Approve, ""), p.Decide(api.Deny, "")
+	deny.For = api.MaxStandingTime
+	endless := deny
+	endless.For++
+	denial := "/standing/" + p.Identical().StandingID(api.Deny, httpapi.UserName(uint32(os.Getuid())))
 
 	for _, row := range []struct {
 		uid   uint32
@@ -80,6 +84,12 @@ func TestRoles(t *testing.T) {
 		{approver, "POST /tasks/" + mine.ID + "/cancel", nil, "not allowed"},
 		{agent, "GET /proposals/" + p.ID, nil, ""},
 		{approver, "POST /decisions?wait=0", approve, ""},
+		{owner, "POST /decisions", endless, "1s to 7d"},
+		{owner, "POST /decisions", deny, ""},
+		{agent, "GET /standing", nil, "lacks the role approve"},
+		{agent, "DELETE " + denial, nil, "lacks the role approve"},
+		{approver, "DELETE " + denial, nil, "another person's denial"},
+		{owner, "DELETE " + denial, nil, ""},
 		{agent, "POST /tasks/" + mine.ID + "/cancel", nil, ""},
 		{owner, "GET /audit", nil, ""},
 	} {
