@@ -1284,6 +1284,7 @@ components:
         state: {type: string}
         status: {type: integer}
         sending: {type: boolean}
+        stopped: {type: boolean}
         reason: {type: string}
     Error:
       type: object

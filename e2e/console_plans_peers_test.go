@@ -57,7 +57,7 @@ policy:
 
 		all := n.proposals()
 		b.openProposal(all[:1], "/run")
-		b.await("Sent. The answer was 200", "the bounds of the policy's line", "stopped")
+		b.await("Sent. The answer was 200", "the bounds of the policy's line", "stopped Plan of the step order")
 		b.look("auto")
 		b.openProposal(all[1:], "/run")
 		b.await("It is outside the policy's bounds", "600")

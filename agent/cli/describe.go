@@ -90,7 +90,9 @@ func describeEarlier(writes []api.EarlierWrite, heading string) string {
 	var left, others string
 	for _, w := range writes {
 		state := stateInBrief(w.State, w.Sending)
-		if w.Status != 0 {
+		if w.Stopped {
+			state = "stopped"
+		} else if w.Status != 0 {
 			state += fmt.Sprint(" ", w.Status)
 		}
 		row := fmt.Sprintf("  %s  %s  %s %s", w.ID, state, w.Method, w.URL)

@@ -1,6 +1,10 @@
 package api
 
-import "github.com/hutch/hutch/internal/text"
+import (
+	"slices"
+
+	"github.com/hutch/hutch/internal/text"
+)
 
 // EarlierWrite is a write that was approved: it went out, may have, or has yet to.
 type EarlierWrite struct {
@@ -10,14 +14,17 @@ type EarlierWrite struct {
 	State   ProposalState `json:"state"`
 	Status  int           `json:"status,omitempty"`
 	Sending bool          `json:"sending,omitempty"`
+	Stopped bool          `json:"stopped,omitempty"` // it is a plan, and not all its writes were done
 	Reason  string        `json:"reason,omitempty"`
 }
 
 // EarlierWrite is the proposal as a later one shows it.
 func (p *Proposal) EarlierWrite() EarlierWrite {
 	const maxReason = 200
-	sending := p.Sending || p.State == Approved && len(p.Plan) > 0 && p.Plan[0].State != "" // also between two writes of a plan
-	return EarlierWrite{ID: p.ID, Method: p.Method, URL: p.URL, State: p.State, Status: p.Status, Sending: sending, Reason: text.Clip(p.Reason, maxReason)}
+	w := EarlierWrite{ID: p.ID, Method: p.Method, URL: p.URL, State: p.State, Status: p.Status, Reason: text.Clip(p.Reason, maxReason)}
+	w.Sending = p.Sending || p.State == Approved && len(p.Plan) > 0 && p.Plan[0].State != "" // also between two writes of a plan
+	w.Stopped = p.State == Sent && slices.ContainsFunc(p.Plan, func(planned PlannedWrite) bool { return !planned.Done() && !planned.Opaque })
+	return w
 }
 
 // Left reports whether the upstream has the write, or may have it.

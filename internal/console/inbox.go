@@ -48,9 +48,7 @@ type Row struct {
 	Decisions []api.RelayedDecision `json:"decisions,omitempty"`
 	Gist      string                `json:"gist,omitempty"`     // the start of its preview, on one line
 	Obstacle  string                `json:"obstacle,omitempty"` // see SignedProposal; lists leave it out
-	// These are a plan's.
-	Writes  int  `json:"writes,omitempty"`
-	Stopped bool `json:"stopped,omitempty"`
+	Writes    int                   `json:"writes,omitempty"`   // of a plan
 }
 
 func rowOf(p api.Proposal) Row {
@@ -59,7 +57,6 @@ func rowOf(p api.Proposal) Row {
 		Approvers: p.Approvers, Votes: p.Votes, Created: p.Created, Expires: p.Expires, MayRepeat: p.MayRepeat, Decisions: p.Decisions, Writes: len(p.Plan),
 	}
 	row.URL, row.Gist = text.Clip(p.URL, 300), gist(p)
-	row.Stopped = p.State == api.Sent && slices.ContainsFunc(p.Plan, func(w api.PlannedWrite) bool { return !w.Done() && !w.Opaque })
 	return row
 }
 
@@ -77,7 +74,7 @@ func gist(p api.Proposal) string {
 
 // inbox filters by the task's name or id, by node, and by digest. The open proposals come many at once, so that they can be grouped.
 func (c *call) inbox() (any, error) {
-	which := Filter{Node: c.param("on"), All: c.param("all") != "", After: c.param("after")}
+	which := c.filter()
 	task, digest := c.Query("task"), c.param("digest")
 	inbox := Inbox{Page: Page[Row]{Items: []Row{}}, Tasks: []string{}, Nodes: []string{}}
 	for range inboxPages {

@@ -14,7 +14,6 @@ import (
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/httpapi"
-	"github.com/hutch/hutch/internal/text"
 )
 
 // changes answers once something has changed since a version. Unlike a stream, that passes every proxy.
@@ -47,15 +46,6 @@ func (c *call) act() (any, error) {
 		return nil, httpapi.Errorf(http.StatusBadRequest, "the reason is longer than %d bytes", maxReason)
 	}
 	return c.Backend.Act(c.Context(), c.person, action)
-}
-
-func (c *call) proposals() (any, error) {
-	page, err := c.Backend.Proposals(c.filter())
-	for i := range page.Items {
-		p := &page.Items[i]
-		p.URL, p.Preview, p.Header, p.AlreadySent = text.Clip(p.URL, 300), "", nil, nil
-	}
-	return page, err
 }
 
 // Evidence is all that a person needs to decide.
@@ -96,7 +86,10 @@ func (c *call) readsBefore(p api.Proposal) (Page[Record], error) {
 		return Page[Record]{Items: []Record{}, Next: "unknown"}, err
 	}
 	page, err := c.Backend.Audit(p.Node, audit.Query{Task: p.Task, Before: made.Items[0].Seq, Limit: PageSize})
-	page.Items = slices.DeleteFunc(page.Items, func(r Record) bool { return r.Kind != audit.Request || r.Proposal != "" })
+	page.Items = slices.DeleteFunc(page.Items, func(r Record) bool {
+		rehearsed := p.Plan != nil && r.Verdict == "write" // the plan lists those itself
+		return r.Kind != audit.Request || r.Proposal != "" || rehearsed
+	})
 	return page, err
 }
 

@@ -30,9 +30,8 @@ var routes = []struct {
 	{"GET /api/changes", roleApprove, (*call).changes},
 	{"POST /api/act", roleApprove, (*call).act},
 
-	{"GET /api/inbox", roleApprove, (*call).inbox},
-	{"GET /api/inbox/rows", roleApprove, (*call).rows},
-	{"GET /api/proposals", roleApprove, (*call).proposals},
+	{"GET /api/proposals", roleApprove, (*call).inbox},
+	{"GET /api/proposals/rows", roleApprove, (*call).rows},
 	{"GET /api/proposal", roleApprove, (*call).proposal},
 	{"GET /api/proposal/body", roleApprove, (*call).body},
 	{"GET /api/proposal/sha256", roleApprove, (*call).bodySum},

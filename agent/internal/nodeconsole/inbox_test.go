@@ -37,12 +37,12 @@ func TestTheInboxFiltersBeyondOnePage(t *testing.T) {
 		r.add(api.Proposal{Task: "t3", TaskName: "valves", Digest: fmt.Sprint(i)})
 	}
 	ids := func(query string) (ids []string) {
-		for _, row := range consoletest.Decode[console.Inbox](ann, "api/inbox?"+query, nil).Items {
+		for _, row := range consoletest.Decode[console.Inbox](ann, "api/proposals?"+query, nil).Items {
 			ids = append(ids, row.ID)
 		}
 		return ids
 	}
-	whole := consoletest.Decode[console.Inbox](ann, "api/inbox", nil)
+	whole := consoletest.Decode[console.Inbox](ann, "api/proposals", nil)
 	if len(whole.Items) != console.PageSize+3 || whole.Next != "" || !slices.Equal(whole.Tasks, []string{"pump", "t2", "valves"}) {
 		t.Errorf("it has %d rows, of %q, and goes on at %q", len(whole.Items), whole.Tasks, whole.Next)
 	}
@@ -59,18 +59,18 @@ func TestTheInboxFiltersBeyondOnePage(t *testing.T) {
 		t.Errorf("a page of all has %d rows", len(got))
 	}
 
-	rows := consoletest.Decode[console.Page[*console.Row]](ann, "api/inbox/rows?of="+unnamed.ID+"/,gone/,"+oldest.ID+"/", nil).Items
+	rows := consoletest.Decode[console.Page[*console.Row]](ann, "api/proposals/rows?of="+unnamed.ID+"/,gone/,"+oldest.ID+"/", nil).Items
 	if len(rows) != 3 || rows[0].State != api.Denied || rows[1] != nil || rows[2].State != api.Pending {
 		t.Errorf("the rows are %+v", rows)
 	}
-	ann.Ask("api/inbox/rows?of="+strings.Repeat("a/,", 100)+"a/", nil).Is(t, 400, "at most 100")
+	ann.Ask("api/proposals/rows?of="+strings.Repeat("a/,", 100)+"a/", nil).Is(t, 400, "at most 100")
 }
 
 func TestARowHasTheStartOfWhatWouldBeSent(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.propose("https://a.test/", "{\n  \"open\": true\n}"+strings.Repeat("x", 200), time.Hour)
-	rows := consoletest.Decode[console.Inbox](r.pair(), "api/inbox", nil).Items
+	rows := consoletest.Decode[console.Inbox](r.pair(), "api/proposals", nil).Items
 	if want := `{ "OPEN": TRUE }` + strings.Repeat("X", 64) + "…"; rows[0].Gist != want {
 		t.Errorf("got %q, want %q", rows[0].Gist, want)
 	}

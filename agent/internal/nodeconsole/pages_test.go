@@ -97,9 +97,9 @@ func TestListsArePagedAndLive(t *testing.T) {
 	if now := consoletest.Decode[news](ann, "api/changes?after="+last.Version, nil); now.Version == last.Version || now.Waiting != console.PageSize {
 		t.Errorf("after %+v came %+v", last, now)
 	}
-	first := consoletest.Decode[console.Page[api.Proposal]](ann, "api/proposals", nil)
+	first := consoletest.Decode[console.Page[api.Proposal]](ann, "api/proposals?all=1", nil)
 	r.propose("https://a.test/newcomer", "", time.Hour)
-	second := consoletest.Decode[console.Page[api.Proposal]](ann, "api/proposals?after="+first.Next, nil)
+	second := consoletest.Decode[console.Page[api.Proposal]](ann, "api/proposals?all=1&after="+first.Next, nil)
 	if len(first.Items) != console.PageSize || len(second.Items) != 1 || second.Items[0].URL != "https://a.test/0" || second.Next != "" {
 		t.Errorf("after %d came %+v", len(first.Items), second)
 	}

@@ -64,7 +64,7 @@ function outcome(p) {
 function relayed(p) {
   if (waiting(p).length > 0) return waiting(p).map((d) => banner("wait", h("bdi", whose(d)), ` waits for ${p.node}.`));
   const last = p.decisions?.at(-1);
-  const lost = (asks(p) || p.state === "unknown") && { refused: "was refused", expired: "has expired", cancelled: "was cancelled" }[last?.state];
+  const lost = (asks(p) || p.state === "unknown") && { refused: "was refused", expired: "no longer waits", cancelled: "no longer waits" }[last?.state];
   return lost && banner("bad", h("bdi", whose(last)), ` ${lost}`, last.reason ? [": ", h("bdi", last.reason.replace(/[^.]$/, "$&."))] : ".");
 }
 

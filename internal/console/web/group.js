@@ -30,13 +30,14 @@ function groupBy(items, key) {
 
 // The members are loaded once, so that one which arrives later cannot slip under the button.
 async function loadMembers(query, signal) {
-  const { items, next } = await get("inbox", query, signal);
+  const { items, next } = await get("proposals", query, signal);
   const asking = items.filter(asks).reverse();
   const members = asking.slice(0, maxMembers).map((row) => ({ ref: where(row.node, row.id) }));
   await inLanes(members, async (member) => (member.page = await loadProposal({ ...member.ref, bare: 1 }, signal)));
   return { members, more: Boolean(next) || asking.length > maxMembers, hindrance: await obstacle("approve"), key: await keyName() };
 }
 
+// query picks the members, as it would a list.
 export function group(query, back, signal) {
   const card = h("article.card.stack.proposal", h("p.empty", "Loading…"));
   loadMembers(query, signal).then((loaded) => signal.aborted || fill(card, review(loaded, back, signal)), (error) => fill(card, failure(error), h("p")));
@@ -112,7 +113,7 @@ function review({ members, more, hindrance, key }, back, signal) {
   }
 
   async function follow() {
-    const { items } = await get("inbox/rows", { of: members.map(({ ref }) => `${ref.id}/${ref.node || ""}`).join(",") }, signal);
+    const { items } = await get("proposals/rows", { of: members.map(({ ref }) => `${ref.id}/${ref.node || ""}`).join(",") }, signal);
     members.forEach((m, i) => (m.now = items[i] ?? { ...m.now, state: "", gone: true }));
     return items;
   }
@@ -130,10 +131,11 @@ function review({ members, more, hindrance, key }, back, signal) {
   // Members share a section only if all that it shows is true of each.
   const look = ({ page: { proposal: p } }) => JSON.stringify([p.digest, p.preview_hash, p.plan, p.state, p.may_repeat, p.missed]);
   const alike = groupBy(members, look);
+  const commonFacts = groupBy(members, ({ page: { proposal: p } }) => JSON.stringify([p.headers, p.secret])).length === 1;
   const sections = alike.map((same) => {
     const { page, ref } = same[0];
     return h("section.stack.tight.member", h("h2.request", headline(page.proposal)), warnings(page.proposal), page.proposal.plan && plan(page.proposal),
-      preview(page, ref, signal, maxBody), facts(...requestFacts(page.proposal)), h("ul.events", same.map(memberRow)));
+      preview(page, ref, signal, maxBody), !commonFacts && facts(...requestFacts(page.proposal)), h("ul.events", same.map(memberRow)));
   });
   const follower = live(h("div"), signal, follow, () => {
     drawRows();
@@ -145,6 +147,7 @@ function review({ members, more, hindrance, key }, back, signal) {
         "A decision covers the ticked ones, and none that comes later."),
       more && banner("wait", "There may be more than these. Review the group again afterwards.")),
     sections,
+    commonFacts && h("div.member", facts(...requestFacts(members[0].page.proposal).map(([name, value]) => [`${name} of each`, value]))),
     h("div.decide.stack.tight", follower, foot),
   ];
 }
