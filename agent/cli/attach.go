@@ -178,6 +178,9 @@ func (q *questions) handle(ctx context.Context, p *api.Proposal) {
 	verdict := q.ask(ctx, p)
 	if verdict == "" {
 		q.console.say("proposal %s waits: %s %s (hutch proposals %[1]s; hutch approve %[1]s; hutch deny %[1]s)", p.ID, p.Method, text.Clip(p.URL, 200))
+		if p.Missed != "" {
+			q.console.say("auto does not approve it: %s", p.Missed)
+		}
 		return
 	}
 	// Its outcome comes as an event.
