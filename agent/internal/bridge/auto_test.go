@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/hutch/hutch/agent/internal/deployfile"
 )
 
 func TestADeploymentBringsBoundsAsTheyWereWritten(t *testing.T) {
@@ -33,7 +35,8 @@ config:
 	if want := schema + " 4/d [ON 1 true 1.10] " + schema; got != want {
 		t.Errorf("the board has %s, want %s", got, want)
 	}
-	if _, err := s.tryDeploy(strings.Replace(file, "maximum", "maximun", 1)); !strings.Contains(fmt.Sprint(err), `:7: unknown keyword "maximun"`) {
+	_, err = deployfile.Read("deployment.yaml", []byte(strings.Replace(file, "maximum", "maximun", 1)), nil)
+	if !strings.Contains(fmt.Sprint(err), `:7: unknown keyword "maximun"`) {
 		t.Errorf("a bad schema got %v", err)
 	}
 
