@@ -47,6 +47,12 @@ func describe(p *api.Proposal) string {
 	if p.Reason != "" {
 		line("Note: %s", p.Reason)
 	}
+	if p.Missed != "" {
+		line("Outside the bounds of auto: %s", p.Missed)
+	}
+	if p.ApprovedBy != nil && p.ApprovedBy.Kind == api.AdvanceAuto {
+		line("Approved by %s", p.ApprovedBy)
+	}
 	for _, v := range p.Standing {
 		if v.For == 0 {
 			line("Voted on by standing decision %s of %s", v.ID, v.By)
