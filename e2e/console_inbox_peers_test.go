@@ -70,6 +70,15 @@ func TestPeerThirtyProposalsAreFilteredGroupedAndDecidedTogether(t *testing.T) {
 		}
 		b.look("inbox")
 
+		// On a wide screen the list scrolls by itself, beside the proposal.
+		b.do("resize", 1200, 740)
+		b.press("leeks/4")
+		b.await("That is the whole body", "chard/3")
+		b.eval(`document.querySelector(".side").scrollBy(0, %s - 300)`, top)
+		b.press("chard/3")
+		b.awaitValue(`document.querySelector("h1.request")?.innerText + `+inPlace, "POST https://a.test/chard/3300")
+		b.do("resize", 375, 740)
+
 		b.eval(`location.hash = "#/inbox"`)
 		b.choose("task", "kale")
 		b.awaitValue(groupTitles+"+"+listedRows, "kale6")
@@ -183,7 +192,7 @@ func TestPeerAProposalsPageSaysOnlyWhatIsTrueNow(t *testing.T) {
 		admin.awaitNode("pi", "offline")
 		b.openProposal(all, "/away")
 		b.press("Approve")
-		b.await("'s approval waits for pi")
+		b.await("'s approval waits for pi", "pi is offline. This is as of its last contact")
 		b.look("waits")
 		admin.ok("fleet", "commands", "cancel", decode[[]order](admin.node, "fleet", "commands")[0].ID)
 		b.await("'s approval no longer waits: cancelled by")

@@ -55,6 +55,18 @@ policy:
 		b.lacks("None has been sent")
 		b.look("plan-stopped")
 
+		// Only Kubernetes tells that a write changes nothing, and only git and Kubernetes give diffs.
+		b.eval(`Promise.all(["plan", "preview"].map((name) => import("./" + name + ".js"))).then(([{ plan }, { preview }]) => {
+			const write = (name, more) => ({ method: "PUT", url: "https://k8s.test/" + name, ...more });
+			const p = { method: "PLAN", url: "plan:x", state: "pending", preview: "@@ -1 +1 @@\n-replicas: 1\n+replicas: 1\r\n",
+				plan: [write("same", { unchanged: true }), write("new"), write("hook", { no_dry_run: "it has no dry run" })] };
+			document.querySelector("article").prepend(plan(p), preview({ proposal: p }));
+		})`)
+		b.await("1 write that changes nothing", "k8s.test/new", "Not rehearsed: it has no dry run")
+		b.lacks("k8s.test/same", `\u{d}`)
+		equal(t, "the lines marked as CRLF", b.eval(`[...document.querySelectorAll(".diff .crlf")].map((line) => line.textContent)`), "+replicas: 1")
+		b.look("plan-folded")
+
 		all := n.proposals()
 		b.openProposal(all[:1], "/run")
 		b.await("Sent. The answer was 200", "the bounds of the policy's line", "stopped Plan of the step order")

@@ -85,6 +85,8 @@ type SignedProposal struct {
 	Signed    string       `json:"signed,omitempty"`
 	Enrolment string       `json:"enrolment,omitempty"`
 	Obstacle  string       `json:"obstacle,omitempty"` // why no browser can command its node
+	// AsOf is the last contact with its node, if that is offline.
+	AsOf time.Time `json:"as_of,omitzero"`
 }
 
 // Task is a task with the states that it can be taken back to.

@@ -1,7 +1,7 @@
 // The foot of a proposal's page: what has come of it, and the buttons that this person may use.
 import { sentence, session } from "./api.js";
 import { ask, banner, h, tone } from "./dom.js";
-import { count, left } from "./format.js";
+import { ago, count, left } from "./format.js";
 import { hindered } from "./roles.js";
 import { command } from "./signer.js";
 import { asks, denialWaits, done, hasApproved, isPlan, stopped, underWay, unsent, waiting, whose } from "./states.js";
@@ -74,7 +74,8 @@ export function foot(page, decide, back) {
   const open = unsent(p) || p.state === "unknown";
   const leave = h("a.button.apart", { href: back }, "Back to the inbox");
   const hindrance = (open || (p.sending && page.obstacle)) && hindered(page.hindrance); // a node that has left will never tell of the answer
-  if (!open || hindrance) return [outcome(p), relayed(p), hindrance, h("div.line", leave)];
+  const age = (open || p.sending) && page.as_of && h("p.soft", `${p.node} is offline. This is as of its last contact, `, ago(page.as_of), ".");
+  if (!open || hindrance) return [outcome(p), relayed(p), age, hindrance, h("div.line", leave)];
 
   const what = isPlan(p) ? "plan" : "write";
   const deny = !denialWaits(p) && button("danger.apart", "Deny", async () => {
@@ -91,7 +92,7 @@ export function foot(page, decide, back) {
   });
   const votes = p.approvers > 1 && ` · ${p.votes?.length ?? 0} of ${count(p.approvers, "approval")}`;
   const ownVote = approved && (!session.fleet || waiting(p).length === 0) && ", yours among them";
-  return [outcome(p), relayed(p), h("div.line",
+  return [outcome(p), relayed(p), age, h("div.line",
     asks(p) && h("small", left(p.expires), votes, votes && ownVote, lasting && [" · ", lasting]),
     p.state === "unknown" ? [settle("apart", "It was not sent", "was-not-sent"), settle("", "It was sent", "was-sent")] : [deny, approve || leave])];
 }

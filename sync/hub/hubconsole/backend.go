@@ -112,7 +112,11 @@ func (b backend) Proposal(ref console.Ref) (console.SignedProposal, error) {
 		return console.SignedProposal{}, err
 	}
 	n, err := b.hub.Nodes.Find(p.Address)
-	return console.SignedProposal{Proposal: p.Proposal, Signed: p.Signed, Enrolment: p.Enrolment, Obstacle: obstacle(n)}, err
+	shown := console.SignedProposal{Proposal: p.Proposal, Signed: p.Signed, Enrolment: p.Enrolment, Obstacle: obstacle(n)}
+	if !n.Online && !retired(n) {
+		shown.AsOf = n.LastContact
+	}
+	return shown, err
 }
 
 func (b backend) Body(ref console.Ref, attachment string) (io.ReadCloser, error) {
