@@ -156,6 +156,7 @@ steps:
 	buttons := func() string { return b.eval(`document.querySelectorAll("main button").length`) }
 	visit()
 	b.await("second-line", "is not enrolled")
+	b.lacks("discarded-line")
 	equal(t, "buttons without a key", buttons(), "0")
 	admin.enrolBrowser(b, "approve")
 	visit()
@@ -281,9 +282,10 @@ steps: [{name: order, plan: true, run: "curl -fsS -X PUT https://shop.test/flour
 	n.ok("deny", n.awaitProposal(id, "pending").ID)
 	b.await("Retry", "Rehearsal. What the step order")
 	b.lacks("Skip") // the node would refuse that
-	b.press("Retry")
-	b.press("Rewind")
-	b.await("Rewound")
+
+	id = n.ok("run", "-d", "task.yaml")
+	b.eval(`location.hash = "#/task?id=%s"`, id)
+	b.await(id, "Rehearsal.")
 	n.ok("approve", n.awaitProposal(id, "pending").ID)
 	b.await("succeeded", "PUT /flour")
 	b.awaitGone("Rehearsal.")

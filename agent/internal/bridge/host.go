@@ -150,6 +150,9 @@ func (h *host) taskSource(kind report.Kind, id string) (source *link.Source, err
 		source, err = document(task)
 	case t.Log == nil:
 		return nil, nil
+	case kind == report.KindLog && t.State == api.Queued && t.Attempt > 0:
+		// The log may not be cut yet, and the hub would keep the discarded lines as this attempt's.
+		source = &link.Source{Version: task.Version}
 	case kind == report.KindLog:
 		source = &link.Source{Version: task.Version, Size: t.Log.End(), Read: func(offset int64, room int) ([]byte, int64, error) {
 			return readLog(t.Log, offset, room)

@@ -57,6 +57,10 @@ func (r *Run) start() (err error) {
 	for _, why := range unusable {
 		entry.Detail += "; " + why.Error()
 	}
+	// The log is cut first, since the hub copies that of a new attempt as soon as it runs.
+	if err := r.task.Log.Cut(r.position.Log); err != nil {
+		return err
+	}
 	// Stored before the guest can reach anything, so that a crash from here on counts as a new attempt.
 	if err := r.task.UpdateWith(entry, func(stored *taskstore.Record) {
 		stored.State, stored.Reason, stored.WaitingFor, stored.Accel = api.Running, "", nil, entry.Accel
@@ -70,7 +74,7 @@ func (r *Run) start() (err error) {
 	}, r.auditSources); err != nil {
 		return err
 	}
-	if err := errors.Join(r.runner.Tasks.Chain(r.task.ID).DropAfter(r.saver.last), r.task.Log.Cut(r.position.Log)); err != nil {
+	if err := r.runner.Tasks.Chain(r.task.ID).DropAfter(r.saver.last); err != nil {
 		return err
 	}
 	_ = os.Remove(r.runner.Tasks.Dir(r.task.ID, taskstore.OutputsFile)) // a crash can come between collecting it and the task's end

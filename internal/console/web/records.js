@@ -25,6 +25,3 @@ export function describe(record, node) {
 }
 
 export const event = (time, what, action) => h("li", clock(time), h("div", what), action);
-
-export const earlier = (writes, node) => h("ul.events", writes.map((write) => h("li", h("div",
-  describe({ ...write, proposal: write.id }, node)))));

@@ -1,9 +1,10 @@
 import { download, every, failure, get, live, refresh, sentence } from "./api.js";
 import { ask, badge, banner, card, facts, fill, h, link, pager, section } from "./dom.js";
+import { earlierWrites } from "./earlier.js";
 import { ago, bytes, joules } from "./format.js";
 import { log } from "./log.js";
 import { retired, stateBadge } from "./nodes.js";
-import { describe, earlier, event, where } from "./records.js";
+import { describe, event, where } from "./records.js";
 import { hindered, obstacle } from "./roles.js";
 import { command } from "./signer.js";
 
@@ -51,7 +52,7 @@ export function task(params, signal) {
       watched = shown;
       watching?.abort();
       watching = new AbortController();
-      fill(output, page.withheld ? card("Log and outputs", h("p.soft", sentence(page.withheld))) :
+      fill(output, page.withheld ? card("Log and outputs", h("p.soft.withheld", sentence(page.withheld))) :
         products(page, ref, AbortSignal.any([signal, watching.signal]), rehearsal, arriving));
     }
     fill(rehearsal, rehearsed(t));
@@ -62,7 +63,7 @@ export function task(params, signal) {
   return h("div.stack", head, outcome, h("div.halves", timeline, output));
 }
 
-const rewound = (sent, node) => [banner("good", "Rewound.", sent?.length > 0 && " These writes came later, and stay done:"), sent && earlier(sent, node)];
+const rewound = (sent, node) => [banner("good", "Rewound."), earlierWrites(sent ?? [], node, "These writes came later, and stay done:")];
 
 function products(page, ref, signal, rehearsal, arriving) {
   const nothing = page.log_due ? "Nothing has arrived yet." : "There is no output to show.";
