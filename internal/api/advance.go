@@ -21,7 +21,7 @@ type Advance struct {
 // String completes "approved by".
 func (a *Advance) String() string {
 	if a.Kind == AdvanceAuto {
-		return "the bounds on the line " + a.By
+		return "the bounds of the policy's line " + a.By
 	}
 	return "a standing approval of " + a.By
 }

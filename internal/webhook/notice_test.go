@@ -145,7 +145,8 @@ func TestADigestIsShortAndHasNoPath(t *testing.T) {
 	}
 	header, _ := encode(together(all), "ntfy")
 	_, body := encode(together(all), "json")
-	if header.Get("Click") != "https://pi.test/#/inbox" || strings.Contains(string(body), "private") || strings.Count(string(body), `"proposal"`) != maxListed+1 {
+	if header.Get("Click") != "https://pi.test/#/inbox" || strings.Contains(string(body), "private") ||
+		strings.Count(string(body), `"proposal"`) != maxListed+1 {
 		t.Errorf("it links to %s, and sends %.500s", header.Get("Click"), body)
 	}
 }

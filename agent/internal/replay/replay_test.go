@@ -101,7 +101,8 @@ func TestBoundsAreTriedAndReplayed(t *testing.T) {
 		t.Fatal(err)
 	}
 	checker := Checker{Preapproved: preapproved, Policy: compile(t,
-		grant.Rule{Write: "https://a.test/valve", Auto: open, Approvers: new(2)}, grant.Rule{Write: "https://a.test/plain"}, grant.Rule{Write: "https://a.test/free"})}
+		grant.Rule{Write: "https://a.test/valve", Auto: open, Approvers: new(2)},
+		grant.Rule{Write: "https://a.test/plain"}, grant.Rule{Write: "https://a.test/free"})}
 	for request, want := range map[[2]string]string{
 		{"valve", "OPEN"}:  `"approvers":2,"auto":"write: https://a.test/valve","limits":["the limit of 4/d on`,
 		{"valve", "FLOOD"}: `"approvers":2,"missed":"the body is not one of`,
@@ -115,7 +116,8 @@ func TestBoundsAreTriedAndReplayed(t *testing.T) {
 
 	var export strings.Builder
 	for i, path := range []string{"valve", "valve?for=9", "plain", "free"} {
-		_ = json.NewEncoder(&export).Encode(audit.Record{Seq: uint64(i + 1), Kind: audit.Decision, Method: "POST", URL: "https://a.test/" + path, Rule: "a line"})
+		record := audit.Record{Seq: uint64(i + 1), Kind: audit.Decision, Method: "POST", URL: "https://a.test/" + path, Rule: "a line"}
+		_ = json.NewEncoder(&export).Encode(record)
 	}
 	report, err := checker.Replay(strings.NewReader(export.String()))
 	got := fmt.Sprint(report.Bounded)

@@ -85,7 +85,8 @@ func (b *board) publish(payload string) *approval.Entry {
 	defer must(channel.Connect(b.ctx, ends[0], 8, session.Serve)).Close()
 	stream := must((<-guests).Open(b.ctx, channel.KindHTTP, channel.Request{ID: 1}))
 	defer stream.Close()
-	must(fmt.Fprintf(stream, "POST http://mqtt.hutch/farm/valves/bed/set HTTP/1.1\r\nPrefer: respond-async\r\nContent-Length: %d\r\n\r\n%s", len(payload), payload))
+	const request = "POST http://mqtt.hutch/farm/valves/bed/set HTTP/1.1\r\nPrefer: respond-async\r\nContent-Length: %d\r\n\r\n%s"
+	must(fmt.Fprintf(stream, request, len(payload), payload))
 	reply := must(http.ReadResponse(bufio.NewReader(stream), nil))
 	defer reply.Body.Close()
 	if reply.StatusCode/100 != 2 {
