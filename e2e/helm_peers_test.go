@@ -55,18 +55,14 @@ func (c twins) awaitPlan(id string) (found proposal) {
 // both runs a script on each cluster, and returns the previews of the plans that it took.
 func (c twins) both(script string) (previews []string) {
 	c.t.Helper()
+	before := c.state(c.Kubernetes)
 	id := c.rehearse(script)
-	for before := c.state(c.Kubernetes); ; before = c.state(c.Kubernetes) {
-		p := c.awaitPlan(id)
-		if p.ID == "" {
-			break
-		}
+	for p := c.awaitPlan(id); p.ID != ""; p = c.awaitPlan(id) {
 		if previews == nil {
 			equal(c.t, "the cluster before approval", c.state(c.Kubernetes), before)
 		}
 		previews = append(previews, p.Preview)
 		contains(c.t, c.ok("approve", p.ID), "are done")
-		c.t.Log(p.Preview)
 	}
 	if ended := c.task(id); ended.State != "succeeded" {
 		c.t.Fatalf("%s: %s\n%+v", script, ended.Reason, c.run("logs", id))
@@ -127,6 +123,23 @@ func TestPeerHelmAndKubectlNeedOneApprovalEach(t *testing.T) {
 	// The second label builds on the first, so it closes the plan.
 	equal(t, "approvals", len(c.both(`kubectl label -n depot deployment web a=1; kubectl label -n depot deployment web b=2
 		kubectl delete -n depot configmap settings`)), 2)
+}
+
+func TestPeerAWaitClosesThePlan(t *testing.T) {
+	t.Parallel()
+	c := twins{cluster: newCluster(t, "approvals: {hold: 1s}", shopObjects)}
+	must(t, os.CopyFS(c.dir+"/charts", os.DirFS("testdata/plans")))
+	id := c.rehearse("kubectl apply -f charts/kind.yaml; kubectl wait --for=condition=Established -f charts/kind.yaml --timeout=1h\n" +
+		`echo '{"apiVersion": "shop.test/v1", "kind": "Shelf", "metadata": {"name": "top"}}' | kubectl apply -f-`)
+	p := c.awaitPlan(id)
+	contains(t, p.Preview, "Create customresourcedefinitions")
+	c.awaitState(id, "parked")
+	c.ok("approve", p.ID)
+	p = c.awaitPlan(id)
+	contains(t, p.Preview, "Create shelves.shop.test/top in namespace default (server-side dry run)")
+	c.ok("approve", p.ID)
+	c.output(id)
+	contains(t, c.kubectl("get shelves"), "top")
 }
 
 func TestPeerAPlanGoesStaleWithTheCluster(t *testing.T) {
