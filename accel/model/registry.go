@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -42,7 +43,13 @@ type Registry struct {
 	changing sync.Mutex // one Add or Remove at a time
 
 	mu    sync.Mutex
-	files map[string]cacheEntry // by path
+	files map[cacheKey]cacheEntry
+}
+
+// cacheKey has the type too, since a GGUF file is both measured and parsed.
+type cacheKey struct {
+	path string
+	as   reflect.Type
 }
 
 // cacheEntry is the result of parsing one version of a file.
@@ -59,7 +66,7 @@ type fileVersion struct {
 
 // NewRegistry keeps added models in dir. It reads nothing yet.
 func NewRegistry(dir string) *Registry {
-	return &Registry{dir: dir, checker: integrity.NewChecker(), files: map[string]cacheEntry{}}
+	return &Registry{dir: dir, checker: integrity.NewChecker(), files: map[cacheKey]cacheEntry{}}
 }
 
 // Names lists the models, in order.
@@ -147,7 +154,7 @@ func lookUp[T any](r *Registry, path string) (T, bool) {
 	now, err := statVersion(path)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	known := r.files[path]
+	known := r.files[cacheKey{path, reflect.TypeFor[T]()}]
 	value, ok := known.value.(T)
 	return value, ok && err == nil && known.version == now
 }
@@ -171,7 +178,7 @@ func cached[T any](r *Registry, path string, parse func(io.Reader) (T, error)) (
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.files[path] = cacheEntry{now, value}
+	r.files[cacheKey{path, reflect.TypeFor[T]()}] = cacheEntry{now, value}
 	return value, nil
 }
 

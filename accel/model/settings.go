@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -32,11 +33,14 @@ type Settings struct {
 	Order    string   `json:"order,omitempty"`
 	Mean     []Number `json:"mean,omitempty"` // of values from 0 to 1: one for all channels, or one each
 	Std      []Number `json:"std,omitempty"`
+
+	Context int `json:"context,omitempty"` // of a language model, in tokens
 }
 
-// The formats. All but ONNX are run by libvaccel's plugins.
+// The formats. GGUF is run by llama-server, and all others but ONNX by libvaccel's plugins.
 const (
 	ONNX   = "onnx"
+	GGUF   = "gguf"
 	Torch  = "torch"
 	TFLite = "tflite"
 	TVM    = "tvm"
@@ -58,7 +62,7 @@ const (
 
 // FormatOf goes by a file's name.
 func FormatOf(path string) string {
-	formats := map[string]string{".pt": Torch, ".pth": Torch, ".torchscript": Torch, ".tflite": TFLite, ".so": TVM}
+	formats := map[string]string{".gguf": GGUF, ".pt": Torch, ".pth": Torch, ".torchscript": Torch, ".tflite": TFLite, ".so": TVM}
 	return cmp.Or(formats[strings.ToLower(filepath.Ext(path))], ONNX)
 }
 
@@ -81,11 +85,24 @@ func (s *Settings) Validate() error {
 		}
 	}
 	return cmp.Or(
-		choose(&s.Format, "format", ONNX, Torch, TFLite, TVM),
+		choose(&s.Format, "format", ONNX, GGUF, Torch, TFLite, TVM),
 		choose(&s.Result, "result", Classes, Text, Regions),
 		choose(&s.Fit, "fit", Stretch, Crop, Pad),
 		choose(&s.Order, "order", "rgb", "bgr"),
+		s.checkLanguage(),
 	)
+}
+
+func (s *Settings) checkLanguage() error {
+	switch {
+	case s.Format != GGUF && s.Context != 0:
+		return errors.New("context is for language models, whose format is gguf (leave it out)")
+	case s.Format == GGUF && !reflect.DeepEqual(*s, Settings{File: s.File, Format: GGUF, Context: s.Context}):
+		return errors.New("a language model takes no labels and no settings for pictures (give it at most a context)")
+	case s.Context < 0 || s.Context > MaxContext:
+		return fmt.Errorf("context takes 1 to %d tokens", MaxContext)
+	}
+	return nil
 }
 
 func choose(value *string, what string, known ...string) error {

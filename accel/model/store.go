@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -91,7 +92,7 @@ func (r *Registry) Remove(name string) error {
 func (r *Registry) forget(name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.files, r.recordPath(name))
+	maps.DeleteFunc(r.files, func(key cacheKey, _ cacheEntry) bool { return key.path == r.recordPath(name) })
 }
 
 // dropUnused removes the weights that no record names. A spare file does no harm, so it does not fail.

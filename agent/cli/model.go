@@ -39,7 +39,7 @@ type modelFlags struct {
 
 func (f *modelFlags) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&f.labels, "labels", "", "a `FILE` with one label a line")
-	flags.StringVar(&f.settings.Format, "format", "", "onnx, or for libvaccel torch, tflite or tvm (default: by the file's name)")
+	flags.StringVar(&f.settings.Format, "format", "", "onnx, gguf, or for libvaccel torch, tflite or tvm (default: by the file's name)")
 	flags.StringVar(&f.settings.Result, "result", "", "what the output means: classes, text or regions (default: by its shape)")
 	flags.StringVar(&f.settings.Detector, "detector", "", "the `MODEL` that finds the lines which this one reads")
 	flags.StringVar(&f.settings.Size, "size", "", "the `WIDTHxHEIGHT` that pictures are brought to, where the model does not say")
@@ -47,6 +47,7 @@ func (f *modelFlags) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&f.settings.Order, "order", "", "of the channels: rgb or bgr")
 	flags.StringSliceVar(&f.mean, "mean", nil, "one or three `NUMBERS` to subtract from pixels that run from 0 to 1")
 	flags.StringSliceVar(&f.std, "std", nil, "one or three `NUMBERS` to divide them by")
+	flags.IntVar(&f.settings.Context, "context", 0, "the `TOKENS` that a language model's prompt and answer may have together (default: at most 4096)")
 }
 
 // read returns the settings for the model in the file at path.
