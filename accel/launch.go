@@ -63,8 +63,20 @@ func (l libraries) missing(format string) error {
 	return nil
 }
 
-// accelerators are the devices of NVIDIA's GPUs and of a Coral on PCIe.
-var accelerators = []string{"/dev/nvidia*", "/dev/nvhost-*", "/dev/nvgpu", "/dev/nvmap", "/dev/dri/renderD*", "/dev/apex_*"}
+// nvidiaDevices are those of a GPU on PCIe, and of a Jetson's.
+var nvidiaDevices = []string{"/dev/nvidia*", "/dev/nvhost-*", "/dev/nvgpu", "/dev/nvmap", "/dev/host1x-fence"}
+
+// otherDevices are the render nodes of any GPU, and a Coral on PCIe.
+var otherDevices = []string{"/dev/dri/renderD*", "/dev/apex_*"}
+
+// hardwareCell lets a program use the accelerators, and the libraries that the owner has installed for them.
+func (l Launch) hardwareCell(method jail.Method, args ...string) jail.Cell {
+	return jail.Cell{
+		Method: method, Args: args, Hardware: true, NameThreads: len(existingPaths(nvidiaDevices...)) > 0,
+		Readable:  existingPaths("/usr/local/lib/*.so*", "/usr/local/lib/*-linux-gnu", "/usr/local/cuda*"),
+		Writeable: existingPaths(slices.Concat(nvidiaDevices, otherDevices, l.Devices)...),
+	}
+}
 
 // cell lets the worker see its libraries and the accelerators, and none of the node's files.
 func (l Launch) cell(method jail.Method, found libraries) (jail.Cell, error) {
@@ -73,9 +85,8 @@ func (l Launch) cell(method jail.Method, found libraries) (jail.Cell, error) {
 		return jail.Cell{}, errno.New(syscall.ELIBACC, "the inference worker is missing: %w (run make build, or install hutch again)", err)
 	}
 	setup, _ := json.Marshal(ipc.Setup{Runtime: found.runtime, Provider: l.Provider, Threads: l.Threads, Vaccel: found.vaccel})
-	cell := jail.Cell{Method: method, Args: []string{program, string(setup)}, Hardware: true}
-	cell.Writeable = existingPaths(slices.Concat(accelerators, l.Devices)...)
-	patterns, folders := []string{"/usr/local/lib/*.so*", "/usr/local/lib/*-linux-gnu", "/usr/local/cuda*", "/etc/alternatives/cuda*"}, []string{}
+	cell := l.hardwareCell(method, program, string(setup))
+	var patterns, folders []string
 	for _, library := range append([]string{found.runtime, found.vaccel}, l.Plugins...) {
 		if folder := filepath.Dir(library); filepath.IsAbs(library) && !slices.Contains(folders, folder) {
 			folders = append(folders, folder)
@@ -85,7 +96,7 @@ func (l Launch) cell(method jail.Method, found libraries) (jail.Cell, error) {
 		}
 		patterns = append(patterns, escapeGlob(library))
 	}
-	cell.Readable = existingPaths(patterns...)
+	cell.Readable = append(cell.Readable, existingPaths(patterns...)...)
 	cell.Env = []string{"LD_LIBRARY_PATH=" + strings.Join(folders, ":"), "VACCEL_BOOTSTRAP_ENABLED=0"}
 	if len(l.Plugins) > 0 {
 		cell.Env = append(cell.Env, "VACCEL_PLUGINS="+strings.Join(l.Plugins, ":"))

@@ -26,7 +26,8 @@ func main() {
 	files, _ := filepath.Glob("/data/*")
 	a, _ := os.Stat("/data/a")
 	b, _ := os.Stat("/data/b")
-	fmt.Println(os.Args[1:], os.Getuid(), dir, os.Getenv("MODE"), files, a.Mode(), os.SameFile(a, b), os.WriteFile("/out/x", nil, 0o644))
+	fmt.Println(os.Args[1:], os.Getuid(), dir, os.Getenv("MODE"), files, a.Mode(), os.SameFile(a, b), os.WriteFile("/out/x", nil, 0o644),
+		os.MkdirAll("/run/user/1234/vaccel", 0o700)) // as libvaccel does
 }`
 
 func tarLayer(t *testing.T, content []byte, headers ...*tar.Header) v1.Layer {
@@ -67,7 +68,7 @@ func TestAnImageWithNoShellRunsAsItsConfigSays(t *testing.T) {
 	must(t, err)
 
 	contains(t, n.run("image", "import", "layout", "tiny").stderr, "layer 2 of 2")
-	equal(t, "its own command", n.ok("run", "--image", "tiny"), "[first default] 1234 /data image [/data/a /data/b] -rw-r----- true <nil>")
+	equal(t, "its own command", n.ok("run", "--image", "tiny"), "[first default] 1234 /data image [/data/a /data/b] -rw-r----- true <nil> <nil>")
 	contains(t, n.ok("run", "--image", "tiny", "-e", "MODE=task", "-u", "root", "--", "mine"), "[first mine] 0 /data task")
 	n.fails(127, []string{"run", n.file("shell.yaml", "image: tiny\nsteps: [{run: echo}]")}, "has no shell")
 	contains(t, n.ok("audit"), "image tiny from "+digest.String())

@@ -35,6 +35,7 @@ func (b *board) install(t *testing.T) {
 		"ActiveState=active", "UnitFileState=enabled", "User=hutch", "Delegate=yes")
 	contains(t, b.Run(t, "cat /etc/hutch/hutch.yaml /usr/share/bash-completion/completions/hutch; ls /usr/share/man/man1"),
 		"\nvm: {accel: kvm}\n", "__start_hutch", "hutch.1.gz")
+	contains(t, b.Run(t, "id hutch"), "(kvm)", "(video)", "(render)", "(apex)")
 	b.fails(t, "hutch serve", "/var/lib/hutch is the service's")
 	b.fails(t, "setpriv --reuid pi --regid users --clear-groups hutch ps", "pi lacks the role run")
 

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -30,12 +31,15 @@ const (
 type Cell struct {
 	Method    Method
 	Args      []string // Args[0] is an absolute path
-	Readable  []string // absolute paths, free of links
-	Writeable []string
+	Readable  []string // absolute paths; a link stands for what it leads to
+	Writeable []string // in a folder, files can also be made and removed
 	Env       []string
 	// Hardware shows what /proc and /sys say of the processors and devices, which numeric libraries look for.
 	// Under Namespaces it also allows Unix sockets, which CUDA wants, and which have nothing to reach there.
 	Hardware bool
+	// NameThreads, with Hardware, lets the program write in /proc/self/task. NVIDIA's driver names its threads there, and from
+	// version 570 on does not start if that fails.
+	NameThreads bool
 	// Scratch is a folder in memory, for the program alone. Only Namespaces can give it.
 	Scratch string
 	// ForceReadOnly is a file that the program insists on opening for writing. Every open with O_RDWR and without
@@ -45,8 +49,11 @@ type Cell struct {
 
 // system is what a program needs in order to start. /usr is not given whole: a home may be in /usr/local.
 var system = []string{
-	"/usr/lib", "/usr/lib64", "/usr/share", "/lib", "/lib64", "/etc/ld.so.cache", "/dev/urandom",
+	"/usr/lib", "/usr/lib64", "/usr/share", "/lib", "/lib64", "/etc/ld.so.cache", alternatives, "/dev/urandom",
 }
+
+// alternatives holds only links. Debian's links to BLAS, cuDNN and CUDA lead through it.
+const alternatives = "/etc/alternatives"
 
 // hardware is the parts of /sys that have nothing mounted under them.
 var hardware = []string{"/sys/devices", "/sys/bus", "/sys/class", "/sys/dev", "/sys/module"}
@@ -153,10 +160,12 @@ func dropCapabilities() error {
 func (c Cell) eachPath(allow func(path string, writeable bool) error) error {
 	present := slices.Clone(system)
 	if c.Hardware {
-		present = append(present, hardware...)
+		chosen, _ := filepath.Glob(alternatives + "/*.so*") // a chosen library may be anywhere, such as in /opt
+		present = slices.Concat(present, hardware, chosen)
 	}
 	if c.Hardware && c.Method == Landlock {
-		present = append(present, "/proc/cpuinfo", "/proc/meminfo", "/proc/devices", "/proc/modules", "/proc/driver", "/proc/self")
+		present = append(present, "/proc/cpuinfo", "/proc/meminfo", "/proc/devices", "/proc/modules", "/proc/driver", "/proc/self",
+			"/proc/sys/vm/mmap_min_addr")
 	}
 	present = slices.DeleteFunc(present, func(path string) bool {
 		_, err := os.Stat(path)

@@ -20,6 +20,12 @@ func TestMain(m *testing.M) {
 	switch role := append(os.Args, "")[1]; role {
 	case "as-prisoner":
 		reportAllowed(os.Args[2])
+	case "as-driver":
+		reportThreadNames()
+	case "as-loader":
+		reportReadable(os.Args[2:])
+	case "as-builder":
+		reportChanges(os.Args[2])
 	case "as-sleeper":
 		_ = unix.Prctl(unix.PR_SET_PDEATHSIG, 0, 0, 0, 0)
 		fmt.Println("asleep")

@@ -79,6 +79,10 @@ func createSystemFiles() error {
 		errs = append(errs, os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o777))
 	}
 	errs = append(errs, os.Chmod("/tmp", 0o777|os.ModeSticky))
+	// libvaccel makes /run/user/UID, and no login manager has done that. An image with something else there must still boot.
+	if os.MkdirAll("/run/user", 0o755) == nil {
+		errs = append(errs, os.Chmod("/run/user", 0o777|os.ModeSticky))
+	}
 	for link, target := range map[string]string{
 		"/dev/fd": "/proc/self/fd", "/dev/stdin": "fd/0", "/dev/stdout": "fd/1", "/dev/stderr": "fd/2",
 		selfCommand: self,
