@@ -38,22 +38,22 @@ type Approver struct {
 	Admin bool `json:"-"`
 }
 
-// MayApprove reports whether someone has the role now. It is called within transactions.
-type MayApprove func(Approver) bool
+// Heeds reports whether an operator's standing decision counts now. It is called within transactions.
+type Heeds func(Approver, api.Verdict) bool
 
 // Standing keeps the decisions that cover identical writes for a time. A standing approval is
 // one person's vote on each of them. A standing denial keeps them from becoming proposals.
 type Standing struct {
-	// Users judges the node's own users. Set it before the first use.
-	Users MayApprove
+	// Users reports, within transactions, whether one of the node's own users may approve now. Set it before the first use.
+	Users func(Approver) bool
 
 	store     *Store
-	operators atomic.Pointer[MayApprove]
+	operators atomic.Pointer[Heeds]
 	added     notify.Signal
 }
 
 // SetOperators is for the node's link to its fleet. With nil, no operator's decision counts.
-func (st *Standing) SetOperators(may MayApprove) { st.operators.Store(&may) }
+func (st *Standing) SetOperators(heeds Heeds) { st.operators.Store(&heeds) }
 
 // standingRow is a standing decision as it is stored.
 type standingRow struct {
@@ -108,21 +108,22 @@ func (st *Standing) assess(r *standingRow) {
 	clock := &st.store.clock
 	age, known := clock.since(r.Created, r.Running, r.At)
 	r.Left = max(0, r.For-units.Duration(max(age, clock.running()-r.Running, 0)))
-	may := st.Users
-	if r.Approver.Signer != "" {
-		may = nil
-		if operators := st.operators.Load(); operators != nil {
-			may = *operators
-		}
-	}
 	switch {
-	case may == nil || !may(r.Approver):
+	case !st.heedsMaker(r):
 		r.Suspended = r.By + " no longer has the role approve, or the key that signed it"
 	case !known && r.Verdict == api.Approve:
 		r.Suspended = "its age is not known, since the board has restarted and no time service vouches for the date"
 	default:
 		r.Suspended = ""
 	}
+}
+
+func (st *Standing) heedsMaker(r *standingRow) bool {
+	if r.Approver.Signer == "" {
+		return st.Users != nil && st.Users(r.Approver)
+	}
+	heeds := st.operators.Load()
+	return heeds != nil && *heeds != nil && (*heeds)(r.Approver, r.Verdict)
 }
 
 func (r *standingRow) counts() bool { return r.Left > 0 && r.Suspended == "" }

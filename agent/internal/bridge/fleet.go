@@ -54,6 +54,7 @@ func Start(ctx context.Context, n node.Parts, version string) *Fleet {
 	f.problem = err
 	if err != nil {
 		slog.Error("the node is cut off from its fleet", "error", err)
+		n.Proposals.Standing.SetOperators(heedsDenials)
 	}
 	return f
 }
@@ -69,7 +70,7 @@ func (f *Fleet) start(member *link.Membership) (err error) {
 		return err
 	}
 	f.parts.Schedules.SetDispatchers(h.link.MayDispatch)
-	f.parts.Proposals.Standing.SetOperators(h.mayApprove)
+	f.parts.Proposals.Standing.SetOperators(h.heeds)
 	ctx, cancel := context.WithCancel(f.ctx)
 	var running sync.WaitGroup
 	running.Go(func() { h.link.Run(ctx) })

@@ -20,7 +20,7 @@ import (
 // maxReason bounds the reason of a decision, in bytes.
 const maxReason = 2048
 
-// approver is a command's signer, with the key that has to stay in the fleet's list for a standing decision to count.
+// approver is a command's signer, with the key that has to stay in the fleet's list for a standing approval to count.
 func (h *host) approver(c link.Command) (approval.Approver, error) {
 	operator := h.link.Keys.Roster().Operator(c.Signer)
 	if operator.Browser { // the hub serves the page that signs, and must not gain a lasting approval by that
@@ -30,11 +30,16 @@ func (h *host) approver(c link.Command) (approval.Approver, error) {
 	return approval.Approver{Name: c.Principal(), UID: taskstore.FleetUID, Signer: c.Signer, Key: operator.Key, Admin: admin}, nil
 }
 
-// mayApprove goes by the node's present list of keys. A node that is revoked heeds none.
-func (h *host) mayApprove(by approval.Approver) bool {
+// heeds goes by the node's present list of keys. A denial outlasts its maker's new key and the
+// node's revocation, since neither says that the write may now go unasked.
+func (h *host) heeds(by approval.Approver, verdict api.Verdict) bool {
 	operator := h.link.Keys.Roster().Operator(by.Signer)
-	return !h.link.Keys.Revoked() && operator.Key.Equal(by.Key) && operator.May(message.KindStandingAdd) == nil
+	vouched := operator.Key.Equal(by.Key) && !h.link.Keys.Revoked()
+	return operator.May(message.KindStandingAdd) == nil && (vouched || verdict == api.Deny)
 }
+
+// heedsDenials is for a node that cannot read its list of keys.
+func heedsDenials(_ approval.Approver, verdict api.Verdict) bool { return verdict == api.Deny }
 
 // termOf is what is left of a signed time. arrived is the later of the board's date and the hub's, so the hub can only shorten it.
 func termOf(length units.Duration, until, arrived, boardDate time.Time) (approval.Term, error) {

@@ -2,6 +2,8 @@ package bridge_test
 
 import (
 	"encoding/json"
+	"errors"
+	"os"
 	"testing"
 	"time"
 
@@ -25,11 +27,15 @@ func boardThatWaters(t *testing.T) *board {
 	return newFleet(t, at(testpeer.Mosquitto(t).URL())).join("pi", broker.Options{}, "labels: {site: north}")
 }
 
-func (b *board) water() *approval.Entry {
-	b.T.Helper()
-	e, err := b.Proposals.Add(&approval.Entry{Proposal: api.Proposal{
+func (b *board) tryWatering() (*approval.Entry, error) {
+	return b.Proposals.Add(&approval.Entry{Proposal: api.Proposal{
 		Task: store.NewID(), TaskName: "water", Owner: "fleet:admin", Node: "pi", Method: "POST", URL: "https://pump.test/", Digest: "d", Approvers: 1,
 	}}, nil, time.Hour, approval.Limits{Task: 100, Node: 100})
+}
+
+func (b *board) water() *approval.Entry {
+	b.T.Helper()
+	e, err := b.tryWatering()
 	b.Must(err)
 	return e
 }
@@ -132,6 +138,46 @@ func TestAStandingApprovalCountsOnlyWhileItsKeyMayApprove(t *testing.T) {
 	if e := b.water(); e.State != api.Pending {
 		t.Errorf("after the node has left its fleet, a write is %s", e.State)
 	}
+}
+
+func TestAStandingDenialHoldsUntilItsMakerHasLostTheRole(t *testing.T) {
+	b := boardThatWaters(t)
+	asAda := *b.f.admin
+	asAda.Identity = operator.New("", operator.Profile{Name: "ada", Admin: b.f.admin.Admin})
+	listAda := func(key message.Key, role message.Role) {
+		b.Must(b.f.admin.ChangeRoster(t.Context(), func([]message.Operator) ([]message.Operator, error) {
+			return []message.Operator{{Name: "ada", Key: key, Roles: []message.Role{role}}}, nil
+		}))
+		b.ask()
+	}
+	wantDenied := func(when string) {
+		t.Helper()
+		if _, err := b.tryWatering(); !errors.As(err, new(*approval.DeniedError)) {
+			t.Errorf("%s, a write got %v", when, err)
+		}
+	}
+	listAda(asAda.Signer.Public(), message.RoleApprove)
+	denial := approvalSigned(b.water(), 0)
+	denial.Verdict = api.Deny
+	sent, err := asAda.Send(t.Context(), b.view().Address, message.KindDecide, denial, operator.Data{})
+	b.Must(err)
+	b.await(sent, report.Done, "")
+
+	newKey := operator.New("", operator.Profile{Name: "ada"}).Signer.Public()
+	listAda(newKey, message.RoleApprove)
+	wantDenied("once she has a new key")
+	listAda(newKey, message.RoleDispatch)
+	b.wantWatering(api.Pending)
+	listAda(newKey, message.RoleApprove)
+
+	b.fleet.Stop()
+	b.Proposals.Standing.SetOperators(nil) // as in a new process
+	b.Must(os.WriteFile(b.Home.Path("fleet.json"), []byte(`{"format": 99}`), 0o600))
+	b.fleet = bridge.Start(t.Context(), b.Parts, "test")
+	if b.fleet.Status().Problem == "" {
+		t.Fatal("the link has started")
+	}
+	wantDenied("while the link cannot start")
 }
 
 func TestABrowsersKeyMakesNoStandingDecision(t *testing.T) {
