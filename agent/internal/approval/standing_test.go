@@ -169,6 +169,15 @@ func TestAStandingApprovalIsOnePersonsVote(t *testing.T) {
 	equal(t, "votes once ada's has lapsed", fmt.Sprint(f.want(halfway, api.Pending).Votes), "[cy]")
 }
 
+func TestAStandingVoteDoesNotMakeEachRepeatNews(t *testing.T) {
+	f := newStandingFixture(t)
+	valve := func(e *Entry) { e.Approvers, e.ScopedKeys = 2, []string{"valve"} }
+	first := f.write(valve)
+	f.stand(first, api.Approve, "ada")
+	f.write(valve)
+	equal(t, "the third was first asked as", f.want(f.write(valve), api.Pending).FirstAsked, first.ID)
+}
+
 func TestAnUnsentWriteAsksAgainWhenItsStandingApprovalEnds(t *testing.T) {
 	for name, end := range map[string]func(*standingFixture, string){
 		"removed": func(f *standingFixture, id string) {

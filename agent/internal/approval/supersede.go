@@ -3,6 +3,7 @@ package approval
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	bolt "go.etcd.io/bbolt"
 
@@ -36,7 +37,9 @@ func superseded(tx *bolt.Tx, e *Entry) (map[string]*Entry, error) {
 func (s *Store) supersede(tx *audit.Tx, e *Entry) error {
 	older, err := superseded(tx.Tx, e)
 	for _, old := range older {
-		unanswered := old.State == api.Pending && old.Revision == 1 && len(old.Votes) == 0
+		// A standing approval that is short of a second person votes on each of them, and answers none.
+		losesVote := slices.ContainsFunc(old.Votes, func(by string) bool { return !slices.Contains(e.Votes, by) })
+		unanswered := old.State == api.Pending && old.Revision == 1 && !losesVote
 		if unanswered && old.Digest == e.Digest && e.State == api.Pending {
 			e.FirstAsked = cmp.Or(old.FirstAsked, old.ID)
 		}
