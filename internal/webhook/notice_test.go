@@ -97,6 +97,17 @@ func TestAProposalThatSupersedesAnIdenticalOneSendsNoNoticeOnceOneHasArrived(t *
 	}
 }
 
+func TestAProposalThatAsksAgainAfterARestartIsNews(t *testing.T) {
+	r := newReceiver(t, http.StatusOK)
+	d := newTimeline(t, r.taking())
+	a := d.proposal("a", "", time.Hour)
+	d.pass(time.Minute, a)
+	d.pass(time.Minute) // it is approved, and cannot be sent yet
+	d.Notifier = NewNotifier(d.path)
+	d.pass(time.Minute, a) // the reboot has suspended the standing approval
+	r.wantNotices(t, "once it asks again", "a a")
+}
+
 func TestABurstMakesOneDigest(t *testing.T) {
 	r := newReceiver(t, http.StatusOK)
 	d := newTimeline(t, r.taking())

@@ -20,19 +20,20 @@ const (
 type told struct {
 	file   durable.JSONFile
 	marks  map[string]*mark // nil until the file is read
-	stored map[string]bool
+	stored map[string]any
 	newer  error // the file is a later release's, and is left as it is
 }
 
 type mark struct {
-	proposal string    // the latest that it stood for; empty if it was read from the file
+	proposal string    // the latest that it stood for, if that is known
 	single   bool      // no other proposal can have its key
 	gone     time.Time // since when no open proposal has had its key
 	seen     bool      // since the last sweep
 }
 
 // load reads the file, which has a key for each delivered notice beside "format". The first release wrote no "format".
-func (t *told) load() {
+// The value is true, or the latest proposal of a notice that is gone, so that it is news if that one asks again.
+func (t *told) load(now time.Time) {
 	if t.marks != nil {
 		return
 	}
@@ -40,10 +41,12 @@ func (t *told) load() {
 	if err := t.file.Load(&stored); errors.Is(err, durable.ErrNewerFormat) { // after any error, people hear again
 		t.newer = err
 	}
-	t.marks, t.stored = map[string]*mark{}, map[string]bool{}
+	t.marks, t.stored = map[string]*mark{}, map[string]any{}
 	for key, value := range stored {
-		if value == true {
-			t.marks[key], t.stored[key] = &mark{}, true
+		if proposal, gone := value.(string); gone {
+			t.marks[key], t.stored[key] = &mark{proposal: proposal, gone: now}, value
+		} else if value == true {
+			t.marks[key], t.stored[key] = &mark{}, value
 		}
 	}
 }
@@ -82,9 +85,12 @@ func (t *told) sweep(now time.Time) error {
 	for _, key := range gone[min(len(gone), maxGone):] {
 		delete(t.marks, key)
 	}
-	keys := map[string]bool{}
-	for key := range t.marks {
+	keys := map[string]any{}
+	for key, m := range t.marks {
 		keys[key] = true
+		if !m.gone.IsZero() {
+			keys[key] = m.proposal
+		}
 	}
 	if t.newer != nil || maps.Equal(keys, t.stored) {
 		return t.newer

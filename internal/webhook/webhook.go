@@ -91,7 +91,7 @@ func (o *Outcome) retryBy(due time.Time) {
 // Notify notes the posts that have ended, and starts those that are due, of the open notices that a hook has not had.
 // It waits for none. A hook that fails is left alone for a growing while.
 func (n *Notifier) Notify(ctx context.Context, hooks []config.Webhook, open []Notice, now time.Time) (outcome Outcome) {
-	n.told.load()
+	n.told.load(now)
 	ended := n.collect()
 	for _, l := range n.lanesOf(hooks) {
 		if result, has := ended[l.name]; has {
