@@ -85,6 +85,9 @@ func compileBounds(r Rule) (b *bounds, err error) {
 		if err != nil || rate.Count > maxAutoCount {
 			return nil, yamlfile.At(fmt.Errorf("%q is not a limit (write a count of 1 to %d and a period, such as 4/d)", clip(b.Limit), maxAutoCount), "limit")
 		}
+		if strings.HasSuffix(strings.TrimSpace(b.Limit), "M") {
+			return nil, yamlfile.At(fmt.Errorf("the M of %q could be minutes or months (write m, or days as in 4/30d)", clip(b.Limit)), "limit")
+		}
 		b.limit = Limit{Count: rate.Count, Per: rate.Per, Words: fmt.Sprintf("the limit of %s on %q", strings.TrimSpace(b.Limit), clip(r.String()))}
 	}
 	return b, nil

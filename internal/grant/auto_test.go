@@ -173,6 +173,7 @@ func TestBadBoundsAreRefusedWithTheirLine(t *testing.T) {
 		"auto:\n    limit: 1/d\n    body:":    "grants:4: body lists",
 		"auto:\n    body: [a]\n    limit: 4":  `grants:4: "4" is not a limit`,
 		"auto: {limit: 0/d}":                  "not a limit",
+		"auto: {limit: 4/M}":                  "minutes or months",
 		"auto: {limit: 1001/d}":               "1 to 1000",
 		"auto: {body: [a, null]}":             "put it in quotes",
 		"auto: {body: [{a: 1}]}":              "in quotes",

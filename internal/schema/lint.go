@@ -93,15 +93,31 @@ func keywordTable() map[string]keyword {
 type linter struct {
 	defs  map[string]any
 	names map[string]string // the properties that it has met, by foldKey
+	used  map[string]bool   // the defs that a $ref names
 	table map[string]keyword
 	parts int
 }
 
+// root checks a whole schema.
+func (l *linter) root(keywords map[string]any) error {
+	if err := l.schema(keywords, nil, 0); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(l.defs)) {
+		if !l.used[name] {
+			return yamlfile.At(fmt.Errorf("%.64q has no effect, since no $ref names it (add one, or remove it)", name), "$defs", name)
+		}
+	}
+	for name := range keywords {
+		if takes := l.table[name].takes; takes != aText && takes != definitions {
+			return nil
+		}
+	}
+	return errors.New("a schema takes keywords that restrict the body, as in {type: object, required: [seconds]}")
+}
+
 // schema checks one subschema. The value that it is for is known to have one of the types, if any are given.
 func (l *linter) schema(value any, types []string, depth int) error {
-	if l.table == nil {
-		l.table = keywordTable()
-	}
 	l.parts++
 	keywords, isObject := value.(map[string]any)
 	_, isFlag := value.(bool)
@@ -211,6 +227,7 @@ func (l *linter) checkValue(name string, value any, types []string, depth int) e
 		if !local || l.defs[target] == nil || strings.ContainsAny(target, "/~%") {
 			return wants(false, `"#/$defs/NAME", in quotes, for a NAME under $defs; nothing is fetched`)
 		}
+		l.used[target] = true
 		return l.schema(l.defs[target], types, depth)
 	case aChild:
 		if name == "propertyNames" {

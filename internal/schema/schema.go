@@ -29,11 +29,8 @@ func Compile(source []byte) (*Schema, error) {
 	}
 	keywords, _ := root.(map[string]any)
 	defs, _ := keywords["$defs"].(map[string]any)
-	l := &linter{defs: defs, names: map[string]string{}}
-	if len(keywords) == 0 {
-		return nil, errors.New("a schema takes keywords, as in {type: object, required: [seconds]}")
-	}
-	if err := l.schema(root, nil, 0); err != nil {
+	l := &linter{defs: defs, names: map[string]string{}, used: map[string]bool{}, table: keywordTable()}
+	if err := l.root(keywords); err != nil {
 		return nil, err
 	}
 	var parsed jsonschema.Schema
