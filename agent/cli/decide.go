@@ -214,6 +214,9 @@ func (r *decider) decide(ctx context.Context, box inbox, p *api.Proposal, verdic
 	if err == nil {
 		err = spread(ctx, r.spreadTo, r.only.labels, seen, decision)
 	}
+	if err == nil && r.fleet && r.length > 0 && verdict == api.Deny {
+		err = checkDenialStands(p, fleetPrincipal(fleetOf(ctx)))
+	}
 	if err == nil && p.State == api.Stale {
 		say("nothing was sent: look again with %s", r.howToShow(p.ID))
 	}

@@ -37,6 +37,15 @@ func sendDecision(ctx context.Context, c *operator.Client, address string, d api
 	return sendOne(ctx, c, address, message.KindDecide, signed)
 }
 
+// checkDenialStands fails if a node has taken a denial with --for as one whose time was over, and so has only denied the proposal.
+func checkDenialStands(p *api.Proposal, by string) error {
+	stands := slices.ContainsFunc(p.Standing, func(v api.StandingVote) bool { return v.By == by && v.For > 0 })
+	if p.State != api.Denied || stands || slices.ContainsFunc(p.Decisions, api.RelayedDecision.Waits) {
+		return nil
+	}
+	return fmt.Errorf("%s refuses no further writes, since by its date or the hub's the time was over (compare their clocks with yours)", p.Node)
+}
+
 // labelled returns the nodes that have all of some labels.
 func labelled(ctx context.Context, labels []string) ([]operator.Node, error) {
 	return fleetOf(ctx).Choose(ctx, operator.Choice{Labels: labels, All: true})
