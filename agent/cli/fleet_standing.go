@@ -154,7 +154,8 @@ func (s standingSurvey) holders(prefix string) (id string, nodes []operator.Node
 		id, names = held.ID, append(names, held.Node)
 	}
 	if id == "" && (len(names) == 0 || !message.IsTaskID(prefix)) { // its ids have the form of a task's
-		return "", nil, fmt.Errorf("no node that has answered holds standing decision %.40s (it may have ended; for nodes that are away, give the whole id)", prefix)
+		return "", nil, fmt.Errorf("no node that has answered holds standing decision %.40s "+
+			"(it may have ended; for nodes that are away, give the whole id)", prefix)
 	}
 	if id == "" {
 		id = prefix

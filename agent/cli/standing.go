@@ -39,7 +39,8 @@ func listStanding(all []api.Standing, fleet bool) {
 			verdict += " (suspended)"
 			defer say("%s does not count on %s: %s", s.ID, s.Node, s.Suspended)
 		}
-		rows = append(rows, []string{s.ID, s.Node, verdict, s.By, s.Left.String(), used, s.Owner, standingTask(s.IdenticalWrites), s.Method, text.Clip(s.URL, 120)})
+		task := standingTask(s.IdenticalWrites)
+		rows = append(rows, []string{s.ID, s.Node, verdict, s.By, s.Left.String(), used, s.Owner, task, s.Method, text.Clip(s.URL, 120)})
 	}
 	for i := 0; i < len(rows) && !fleet; i++ {
 		rows[i] = slices.Delete(rows[i], 1, 2)

@@ -355,7 +355,8 @@ func TestWithoutADateAnApprovalCountsFromItsProposal(t *testing.T) {
 	f.runFor(40 * time.Minute)
 	_, err := f.tryStanding(old, api.Approve, "ada", undated)
 	failsWith(t, err, "set the node's clock")
-	failsWith(t, f.Standing.Add(api.NewStanding{IdenticalWrites: old.Identical(), Verdict: api.Approve}, Approver{Name: "ada"}, undated, nothing), "set its clock")
+	byLabel := api.NewStanding{IdenticalWrites: old.Identical(), Verdict: api.Approve}
+	failsWith(t, f.Standing.Add(byLabel, Approver{Name: "ada"}, undated, nothing), "set its clock")
 	_, err = f.tryStanding(newer, api.Approve, "ada", undated)
 	must(t, err)
 	f.want(f.write(), api.Approved)
