@@ -60,7 +60,7 @@ func (k *kubeRehearsal) whyImpossible(ctx context.Context) (string, error) {
 	case namespace != nil && namespace.Removed:
 		return "the plan deletes its namespace", nil
 	case k.earlier != nil && !k.canBuildOnEarlier():
-		return "it builds on a change that the server does not have yet", nil
+		return buildsOnPlan, nil
 	}
 	resource := k.key.Origin + k.apiRoot() + "/" + k.qualified()
 	var known bool
@@ -145,10 +145,7 @@ func (k *kubeRehearsal) missingButPlanned(result kubeReply) (first string) {
 	message := textAt(result.object, "message")
 	for key, o := range k.plan.Objects {
 		nearby := key.Origin == k.key.Origin && (key.Namespace == "" || key.Namespace == k.key.Namespace)
-		// A binding's role is reported under the binding's own resource.
-		kind := strings.TrimSuffix(key.Resource, "s")
-		named := strings.Contains(message, kind) || strings.HasSuffix(kind, "role")
-		if !o.Created || !nearby || !named || !strings.Contains(message, strconv.Quote(key.Name)+" not found") {
+		if !o.Created || !nearby || !k.saysIsMissing(message, key) {
 			continue
 		}
 		if name := brief(key.Resource + "/" + key.Name); first == "" || name < first {
@@ -156,6 +153,19 @@ func (k *kubeRehearsal) missingButPlanned(result kubeReply) (first string) {
 		}
 	}
 	return first
+}
+
+// saysIsMissing reports whether the server's message says that this very object is not found, and not one of another kind with its name.
+func (k *kubeRehearsal) saysIsMissing(message string, key ObjectKey) bool {
+	says := func(kind string) bool {
+		return strings.Contains(message, kind+" "+strconv.Quote(key.Name)+" not found")
+	}
+	const rbac = "rbac.authorization.k8s.io"
+	// A binding's role is reported under the binding's own resource.
+	if k.path.Group == rbac && strings.HasSuffix(k.path.Resource, "bindings") && key.Group == rbac && strings.HasSuffix(key.Resource, "roles") {
+		return says("")
+	}
+	return says(key.Resource) || says(key.Resource+"."+key.Group) || says(strings.TrimSuffix(key.Resource, "s"))
 }
 
 // stored is the object after the write, given the server's answer to it.

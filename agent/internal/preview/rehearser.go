@@ -76,6 +76,8 @@ type DryRun struct {
 	Minor bool `json:"minor,omitempty"`
 }
 
+const buildsOnPlan = "it builds on a change that the server does not have yet"
+
 func impossible(why string) (DryRun, error) { return DryRun{Impossible: why}, nil }
 
 // JSONAnswer is a reply with a JSON body.
