@@ -48,10 +48,15 @@ func (e *Entry) markLatest(state api.ProposalState, status int) {
 	}
 }
 
-// settleLatest is markLatest for a write whose outcome a person has found out.
+// settleLatest is markLatest for a write whose outcome a person has found out. A restored
+// database may not know that a plan's writes went out, and then the answer is for all that remain.
 func (e *Entry) settleLatest(state api.ProposalState) {
 	if e.started() && e.Plan[e.NextWrite()-1].State == api.Unknown {
 		e.markLatest(state, 0)
+		return
+	}
+	for i := e.NextWrite(); i < len(e.Plan) && !e.Plan[i].Opaque; i++ {
+		e.Plan[i].State = state
 	}
 }
 
@@ -82,7 +87,7 @@ func (e *Entry) withProgress(reason string) string {
 	if e.Plan == nil {
 		return reason
 	}
-	switch stop := slices.IndexFunc(e.Plan, func(w api.PlannedWrite) bool { return !w.Done() }); stop {
+	switch stop := slices.IndexFunc(e.Plan, func(w api.PlannedWrite) bool { return !w.Done() && !w.Opaque }); stop {
 	case -1:
 		return reason
 	case 0:

@@ -106,3 +106,26 @@ func TestAPlanThatHasStartedNeverLooksUnsent(t *testing.T) {
 		equal(t, name+": it is done", e.PlanDone(), false)
 	}
 }
+
+func TestAPlanFromABackupIsSettledAsAWhole(t *testing.T) {
+	for _, c := range []struct {
+		done    int32
+		verdict api.Verdict
+		state   api.ProposalState
+		want    string
+	}{
+		{0, api.WasSent, api.Sent, "sent sent sent"},
+		{1, api.WasSent, api.Sent, "sent sent sent"},
+		{0, api.WasNotSent, api.Withdrawn, "- - -"},
+		{1, api.WasNotSent, api.Sent, "sent - -"},
+	} {
+		f := newFixture(t, today)
+		e, _ := f.stallAfter(c.done)
+		_, err := f.MarkAllUnknown("in the backup")
+		must(t, err)
+		f.decide(f.want(e, api.Unknown), c.verdict, "ada")
+		e = f.want(e, c.state)
+		equal(t, "writes", states(e), c.want)
+		equal(t, e.Reason+": it is done", e.PlanDone(), c.verdict == api.WasSent)
+	}
+}
