@@ -81,7 +81,7 @@ func (r *Run) start() (err error) {
 	for _, why := range unusable {
 		r.task.Say("%v; going back further", why)
 	}
-	if before.Chosen == r.saver.last {
+	if before.Chosen == r.saver.last && r.position.Rehearsal == nil { // no step may follow a failed rehearsal
 		r.position.Exit = channel.Exit{HasOut: r.position.Exit.HasOut}
 	}
 	return r.connect()
