@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"io"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/approval"
@@ -33,7 +34,8 @@ func (t *turn) closePlan(last *closer) *approval.Entry {
 	case err != nil:
 		draft = draft.Failed("its plan could not be proposed: " + err.Error())
 	case last != nil:
-		draft.Proposal, draft.Closer = e.ID, plan.Closer{Digest: last.entry.Digest, Proposal: e.ID}
+		draft.Proposal = e.ID
+		draft = draft.WithCloser(plan.Closer{Digest: last.entry.Digest, Proposal: e.ID})
 	default:
 		draft.Proposal = e.ID
 	}
@@ -72,13 +74,13 @@ func (c *call) proposePlan(draft plan.Draft, last *closer) (*approval.Entry, err
 		return nil, err
 	}
 	limits, lifetime := c.applyVerdicts(cfg, e, writes)
-	if err := cmp.Or(c.gate.Proposals.CheckLimits(e, limits), c.flagRepeats(c.task, c.id, e)); err != nil {
+	if err := cmp.Or(c.gate.Proposals.CheckLimits(e, limits), c.flagRepeats(c.task, c.id, e), c.flagMissedPlans(e)); err != nil {
 		return nil, err
 	}
-	if e.Approvers > 0 || draft.Inherited {
+	e.MayRepeat = e.MayRepeat || draft.Inherited
+	if e.Approvers > 0 || e.MayRepeat {
 		e.RequirePerson()
 	}
-	e.MayRepeat = e.MayRepeat || draft.Inherited
 	if last != nil {
 		unrehearsed, err := c.gate.previewCloser(c.ctx, writes[len(writes)-1], last.why)
 		if err != nil {
@@ -94,6 +96,20 @@ func (c *call) proposePlan(draft plan.Draft, last *closer) (*approval.Entry, err
 		return nil, err
 	}
 	return stored, nil
+}
+
+// flagMissedPlans marks a plan that may repeat one which went out without the draft's knowledge. That needs no
+// rewind: a plan can be proposed while its VM is being parked, and the restored draft then still holds its writes.
+func (c *call) flagMissedPlans(e *approval.Entry) error {
+	entries, err := c.gate.Proposals.OfTask(c.task.ID)
+	plans := slices.DeleteFunc(entries, func(old *approval.Entry) bool { return old.Plan == nil })
+	if missed := c.Ledger().Since(plans); len(missed) > 0 {
+		e.MayRepeat = true
+		if e.AlreadySent == nil {
+			e.AlreadySent = missed[len(missed)-1:]
+		}
+	}
+	return err
 }
 
 // draftPlan writes the requests to body, and returns their entry.

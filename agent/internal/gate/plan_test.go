@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -41,7 +42,7 @@ func newShop(t *testing.T, terms string) *shop {
 // realWrites leaves out reads and dry runs.
 func (s *shop) realWrites() string {
 	all := strings.Split(s.api.log(), ", ")
-	return strings.Join(slices.DeleteFunc(all, func(r string) bool { return strings.HasPrefix(r, "GET") || strings.Contains(r, "dry=1") }), ", ")
+	return strings.Join(slices.DeleteFunc(all, regexp.MustCompile(`^GET|^HEAD|dry=1`).MatchString), ", ")
 }
 
 // finish ends the step, and gives the reason why it fails.
@@ -69,6 +70,7 @@ func TestAPlanIsOneProposalAndIsSentInOrder(t *testing.T) {
 	s.do("DELETE https://a.test/a", "").is(200)
 	s.do("GET https://a.test/b", "").is(200, "new")
 	s.do("GET https://a.test/a", "").is(404)
+	equal(t, "a HEAD of it", s.start("HEAD https://a.test/a", "").head().StatusCode, 404)
 	s.do("GET https://a.test/c", "").is(200, "GET /c")
 	s.refuse.Store(new("PUT /bad"))
 	s.do("PUT https://a.test/bad", "").is(422)
@@ -207,6 +209,58 @@ func TestARestoredRehearsalMakesTheSamePlan(t *testing.T) {
 	equal(t, "failure", receive(t, s.finish(true)), "")
 	equal(t, "proposals", s.proposals(), 1)
 	equal(t, "writes", s.realWrites(), "PUT /a, PUT /b, PUT /c")
+}
+
+func TestARetryInARehearsalIsNotSentAgain(t *testing.T) {
+	const async = "Prefer: respond-async"
+	s := newShop(t, "")
+	s.guest = s.boot(s.guest.task, Ledger{})
+	leaveUnanswered := func(path string) {
+		s.do("POST https://a.test/"+path, unsearchable, asText, async).is(202)
+		e := s.asking()
+		s.decide(e, api.Approve)
+		s.until(e.ID, (*approval.Entry).Ready)
+	}
+	leaveUnanswered("before")
+	s.session.Rehearse(plan.Draft{Step: "order"})
+	leaveUnanswered("first")
+	leaveUnanswered("second")
+	for _, path := range []string{"before", "first", "second"} {
+		s.do("POST https://a.test/"+path, unsearchable, asText, async).is(200, "POST /"+path)
+	}
+	equal(t, "writes", s.realWrites(), "POST /before, POST /first, POST /second")
+	s.do("POST https://a.test/first", unsearchable, asText, async).is(202) // it has had its answer, so this one is new
+	contains(t, receive(t, s.finish(false)), "its step failed", "earlier plans have done for real: 2")
+}
+
+func TestWritesThatAnotherPlanHoldsNeedAPerson(t *testing.T) {
+	for _, name := range []string{"a fork", "parked as its plan went out"} {
+		t.Run(name, func(t *testing.T) {
+			s := newShop(t, " + approvers: 0")
+			s.rehearseThree()
+			task := s.guest.task
+			ledger, draft := s.session.Snapshot()
+			if name == "a fork" {
+				task, ledger, draft = s.node.task(mayWrite), ledger.Forked(), draft.Forked()
+			} else {
+				equal(t, "failure", receive(t, s.finish(true)), "")
+			}
+			s.guest = s.boot(task, ledger)
+			s.session.Rehearse(draft)
+			s.do("PUT https://a.test/d", "").is(200)
+			s.finish(true)
+			equal(t, "it may repeat", s.asking().MayRepeat, true)
+		})
+	}
+}
+
+func TestARehearsalShowsNothingThatTheTaskMayNotRead(t *testing.T) {
+	s := newShop(t, "")
+	s.guest = s.run("write: PATCH https://a.test/**")
+	s.session.Rehearse(plan.Draft{Step: "order"})
+	s.do("GET https://a.test/customer", "").is(403)
+	s.do("PATCH https://a.test/customer", "", "Prefer: respond-async").is(202)
+	contains(t, s.asking().Preview, "may not read")
 }
 
 func TestAPlanPastItsSizeIsRefusedUnasked(t *testing.T) {

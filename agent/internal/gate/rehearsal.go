@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"strings"
@@ -21,12 +22,12 @@ type rehearsal struct {
 	// turn is held to rehearse one request or to propose the plan, and never while a person is waited for.
 	turn      chan struct{}
 	rehearser *preview.Rehearser
-	polls     map[string]int // by URL, since the latest write
+	polls     map[[sha256.Size]byte]int // by the hash of their URL, since the latest write
 }
 
 // Rehearse makes the session's writes a plan, from a new draft or from a checkpoint's.
 func (s *Session) Rehearse(draft plan.Draft) {
-	r := &rehearsal{draft: draft, turn: make(chan struct{}, 1), rehearser: draft.Rehearser(), polls: map[string]int{}}
+	r := &rehearsal{draft: draft, turn: make(chan struct{}, 1), rehearser: draft.Rehearser(), polls: map[[sha256.Size]byte]int{}}
 	s.update(func() { s.rehearsal = r })
 }
 
@@ -110,6 +111,7 @@ func (t *turn) conclude(e *approval.Entry) {
 	}
 	if e.PlanDone() {
 		draft.Writes, draft.Proposal, draft.Inherited = nil, "", false
+		draft.Done += e.NextWrite()
 	} else {
 		draft = draft.Failed(t.whyNotDone(e))
 	}

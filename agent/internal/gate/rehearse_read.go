@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"crypto/sha256"
 	"maps"
 	"net/http"
 	"net/url"
@@ -33,11 +34,15 @@ func (c *call) readRehearsed() *http.Response {
 
 func (c *call) bearingWrites() *plan.Read {
 	_, draft := c.currentRehearsal()
-	if len(draft.Writes) == 0 || c.method != http.MethodGet {
+	if len(draft.Writes) == 0 || c.method != http.MethodGet && c.method != http.MethodHead {
 		return nil
 	}
 	target, _ := url.Parse(c.url) // it is canonical
-	return draft.ReadOf(target)
+	read := draft.ReadOf(target)
+	if read != nil && read.IsList() && c.method == http.MethodHead { // it says nothing of the items
+		return nil
+	}
+	return read
 }
 
 // show returns nil if the plan no longer bears on the read, or has been closed for it.
@@ -50,8 +55,9 @@ func (t *turn) show() *http.Response {
 	if len(t.polls) == maxPolled {
 		clear(t.polls)
 	}
-	t.polls[t.url]++
-	if read.CanShow() && t.polls[t.url] <= maxPolls {
+	polled := sha256.Sum256([]byte(t.url))
+	t.polls[polled]++
+	if read.CanShow() && t.polls[polled] <= maxPolls {
 		if reply := t.readThrough(read); reply != nil {
 			return reply
 		}

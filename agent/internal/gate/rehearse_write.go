@@ -17,18 +17,25 @@ import (
 
 // rehearse answers a write with its dry run, or closes the plan with it. It returns nil outside a rehearsal.
 func (c *call) rehearse(e *approval.Entry, body *io.SectionReader, async bool) *http.Response {
-	// A client that retries the write which closed a plan waits for that plan.
-	if _, draft := c.currentRehearsal(); draft.Closer.Digest == e.Digest {
-		return c.awaitCloser(draft.Closer.Proposal, async)
+	r, draft := c.currentRehearsal()
+	if r == nil {
+		return nil
+	}
+	retried, err := c.retriedProposal(draft, e)
+	if err != nil {
+		return c.notProposed(err)
+	}
+	if retried != "" {
+		return c.awaitProposed(retried, async)
 	}
 	t, refusal := c.takeTurnToWrite()
 	if t == nil {
 		return refusal
 	}
 	defer t.release()
-	if closer := t.currentDraft().Closer; closer.Digest == e.Digest {
+	if closed := t.currentDraft().ClosedBy(e.Digest); closed != "" { // by an identical write, while this one waited for its turn
 		t.release()
-		return c.awaitCloser(closer.Proposal, async)
+		return c.awaitProposed(closed, async)
 	}
 	a, err := c.gate.authorize(c.ctx, c.cfg, c.task, c.request, e.Secret)
 	if err != nil {
@@ -53,7 +60,7 @@ func (c *call) rehearse(e *approval.Entry, body *io.SectionReader, async bool) *
 			return t.refuseAfterFailure()
 		}
 		t.release()
-		return c.awaitCloser(proposed.ID, async)
+		return c.awaitProposed(proposed.ID, async)
 	}
 	if d.Planned {
 		if refusal := t.add(e, body, d); refusal != nil {
@@ -61,6 +68,19 @@ func (c *call) rehearse(e *approval.Entry, body *io.SectionReader, async bool) *
 		}
 	}
 	return c.rehearsed(d.Answer)
+}
+
+// retriedProposal returns the proposal that holds this write already, if no client has had its outcome, or "".
+// That is a plan which the write has closed, or the write's own proposal from before the step.
+func (c *call) retriedProposal(draft plan.Draft, e *approval.Entry) (string, error) {
+	if closed := draft.ClosedBy(e.Digest); closed != "" {
+		return closed, nil
+	}
+	old, err := c.earlierProposal(e)
+	if old == nil || old.Attempt != c.task.Attempt { // before a rewind, a later step may have made it
+		return "", err
+	}
+	return old.ID, nil
 }
 
 func (c *call) takeTurnToWrite() (*turn, *http.Response) {
@@ -102,15 +122,18 @@ func headOf(e *approval.Entry) plan.Head {
 // dryRun rehearses one write.
 func (g *Gate) dryRun(ctx context.Context, rehearser *preview.Rehearser, t *Task, j judged) (preview.DryRun, error) {
 	w, do := writeOf(j.entry, j.body), g.previewer(j.access, j.entry)
+	isKubernetes := j.verdict.API == "kubernetes"
+	// The client gets the answer with nobody asked. That to a POST or a declared PUT is about what the client has sent itself.
+	showsLiveObject := w.Method != http.MethodPost && (isKubernetes || w.Method != http.MethodPut)
 	switch {
-	case j.verdict.API == "kubernetes" && w.Method != http.MethodPost && !t.mayRead(j.access):
+	case !isKubernetes && j.verdict.DryRun == nil:
+		return preview.DryRun{Impossible: "this API has no dry run"}, nil
+	case showsLiveObject && !t.mayRead(j.access):
 		return preview.DryRun{Impossible: "its answer would show an object that the task may not read"}, nil
-	case j.verdict.API == "kubernetes":
+	case isKubernetes:
 		return rehearser.Kubernetes(ctx, do, w)
-	case j.verdict.DryRun != nil:
-		return rehearser.Declared(ctx, do, w, j.verdict.DryRun.Query, j.verdict.DryRun.Header)
 	}
-	return preview.DryRun{Impossible: "this API has no dry run"}, nil
+	return rehearser.Declared(ctx, do, w, j.verdict.DryRun.Query, j.verdict.DryRun.Header)
 }
 
 // mayRead reports whether the task may GET what a write is sent to, with the same secret.
@@ -146,8 +169,8 @@ func (c *call) rehearsedBefore() *http.Response {
 	return nil
 }
 
-// awaitCloser answers the write that closed a plan.
-func (c *call) awaitCloser(proposal string, async bool) *http.Response {
+// awaitProposed answers a write with the outcome of the proposal that holds it.
+func (c *call) awaitProposed(proposal string, async bool) *http.Response {
 	if e := c.ownProposal(proposal); async && e != nil && !e.Ready() {
 		return c.accepted(e)
 	}
@@ -159,10 +182,7 @@ func (c *call) awaitCloser(proposal string, async bool) *http.Response {
 func (c *call) settleCloser(proposal string) {
 	if t, _ := c.takeTurn(); t != nil {
 		defer t.release()
-		if draft := t.currentDraft(); draft.Closer.Proposal == proposal {
-			draft.Closer = plan.Closer{}
-			t.setDraft(draft)
-		}
+		t.setDraft(t.currentDraft().WithoutCloser(proposal))
 	}
 }
 
@@ -174,18 +194,18 @@ func (c *call) closePlanBefore(connection *approval.Entry) (votes []string, _ *h
 			return nil, refusal
 		}
 		draft := t.currentDraft()
-		if len(draft.Writes) > 0 && draft.Closer.Digest != connection.Digest {
+		closed := draft.ClosedBy(connection.Digest)
+		if len(draft.Writes) > 0 && closed == "" {
 			t.closePlan(&closer{connection, io.NewSectionReader(nil, 0, 0), "it is a connection"})
 			t.release()
 			continue
 		}
-		// Votes from before a rewind may have opened a connection already.
-		if e := c.ownProposal(draft.Closer.Proposal); e != nil && draft.Closer.Digest == connection.Digest {
-			if e.Attempt == c.task.Attempt {
+		if closed != "" {
+			// Votes from before a rewind may have opened a connection already.
+			if e := c.ownProposal(closed); e != nil && e.Attempt == c.task.Attempt {
 				votes = e.Votes
 			}
-			draft.Closer = plan.Closer{}
-			t.setDraft(draft)
+			t.setDraft(draft.WithoutCloser(closed))
 		}
 		t.release()
 		return votes, nil

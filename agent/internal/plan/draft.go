@@ -28,13 +28,15 @@ type Draft struct {
 	Writes []Write `json:"writes,omitempty"`
 	// Proposal is set once Writes have been proposed, and until the outcome has been noted here.
 	Proposal string `json:"proposal,omitempty"`
-	// Closer is the write that closed the latest plan, until its client has had the outcome.
-	Closer Closer `json:"closer,omitzero"`
+	// Closers are the writes that have closed a plan, each until its client has had the outcome.
+	Closers []Closer `json:"closers,omitempty"`
+	// Done counts the writes of the step's earlier plans.
+	Done int `json:"done,omitempty"`
 	// Final is set once the step has ended.
 	Final bool `json:"final,omitempty"`
 	// Failure is why the step fails. Nothing more is then rehearsed or sent.
 	Failure string `json:"failure,omitempty"`
-	// Inherited is set in a fork, if its parent has proposed these writes.
+	// Inherited is set in a fork, if its parent holds these writes too.
 	Inherited bool `json:"inherited,omitempty"`
 }
 
@@ -91,16 +93,43 @@ func (d Draft) With(w Write) (Draft, error) {
 	return d, nil
 }
 
+// ClosedBy returns the proposal of the plan that a write has closed, or "".
+func (d Draft) ClosedBy(digest string) string {
+	for _, c := range d.Closers {
+		if c.Digest == digest {
+			return c.Proposal
+		}
+	}
+	return ""
+}
+
+// WithCloser returns the draft with one more closer. Only the latest are kept.
+func (d Draft) WithCloser(c Closer) Draft {
+	const maxClosers = 1024
+	d.Closers = append(slices.Clip(d.Closers), c)
+	d.Closers = d.Closers[max(0, len(d.Closers)-maxClosers):]
+	return d
+}
+
+// WithoutCloser returns the draft in which the write that closed a plan counts as a new one if it comes again.
+func (d Draft) WithoutCloser(proposal string) Draft {
+	d.Closers = slices.DeleteFunc(slices.Clone(d.Closers), func(c Closer) bool { return c.Proposal == proposal })
+	return d
+}
+
 // Failed returns the draft of a step that fails for a reason.
 func (d Draft) Failed(why string) Draft {
+	if d.Done > 0 {
+		why += fmt.Sprintf(" (writes that the step's earlier plans have done for real: %d)", d.Done)
+	}
 	d.Writes, d.Proposal, d.Failure = nil, "", cmp.Or(d.Failure, why)
 	return d
 }
 
 // Forked returns the draft that a fork starts with. It has its parent's writes, and none of its proposals.
 func (d Draft) Forked() Draft {
-	d.Inherited = d.Inherited || d.Proposal != "" || d.Final
-	d.Proposal, d.Closer = "", Closer{}
+	d.Inherited = len(d.Writes) > 0 || d.Proposal != ""
+	d.Proposal, d.Closers = "", nil
 	return d
 }
 
