@@ -43,7 +43,7 @@ func states(e *Entry) (all string) {
 }
 
 // stallAfter runs a plan of three until it cannot connect for a write.
-func (f *fixture) stallAfter(done int32) (*Entry, *fakeSender) {
+func (f *fixture) stallAfter(done int32) *Entry {
 	c := &fakeSender{}
 	c.prepare = func() error {
 		if c.sent.Load() == done {
@@ -53,13 +53,13 @@ func (f *fixture) stallAfter(done int32) (*Entry, *fakeSender) {
 	}
 	stop := f.run(c)
 	defer stop()
-	return f.await(f.proposePlan(3), func(e *Entry) bool { return e.Reason != "" }), c
+	return f.await(f.proposePlan(3), func(e *Entry) bool { return e.Reason != "" })
 }
 
 func TestAPlanGoesOnAfterARestartBetweenTwoWrites(t *testing.T) {
 	for done := range int32(3) {
 		f := newFixture(t, today)
-		e, _ := f.stallAfter(done)
+		e := f.stallAfter(done)
 		f.restart(today)
 		c := &fakeSender{}
 		f.run(c)
@@ -71,7 +71,7 @@ func TestAPlanGoesOnAfterARestartBetweenTwoWrites(t *testing.T) {
 func TestAPlanStopsAtAWriteThatACrashLeavesUnknown(t *testing.T) {
 	for verdict, want := range map[api.Verdict]string{api.WasSent: "sent sent -", api.WasNotSent: "sent - -"} {
 		f := newFixture(t, today)
-		e, _ := f.stallAfter(1)
+		e := f.stallAfter(1)
 		must(t, f.Claim(e))
 		equal(t, "a second claim fails", Overtaken(f.Claim(e)), true)
 		f.restart(today)
@@ -99,7 +99,7 @@ func TestAPlanThatHasStartedNeverLooksUnsent(t *testing.T) {
 		"refused":   func(f *fixture, e *Entry) error { return f.Reconsider(e.ID, &Reconsider{State: api.Denied}) },
 	} {
 		f := newFixture(t, today)
-		e, _ := f.stallAfter(2)
+		e := f.stallAfter(2)
 		must(t, end(f, e))
 		e = f.want(e, api.Sent)
 		equal(t, name+": "+e.Reason, strings.HasPrefix(e.Reason, "it stopped at write 3 of 3, with writes 1 to 2 done"), true)
@@ -120,7 +120,7 @@ func TestAPlanFromABackupIsSettledAsAWhole(t *testing.T) {
 		{1, api.WasNotSent, api.Sent, "sent - -"},
 	} {
 		f := newFixture(t, today)
-		e, _ := f.stallAfter(c.done)
+		e := f.stallAfter(c.done)
 		_, err := f.MarkAllUnknown("in the backup")
 		must(t, err)
 		f.decide(f.want(e, api.Unknown), c.verdict, "ada")

@@ -284,7 +284,7 @@ func TestEachWriteOfAPlanCountsAgainstARate(t *testing.T) {
 	s := newShop(t, " + approvers: 0 + rate: 4/d")
 	s.rehearseThree()
 	equal(t, "failure", receive(t, s.finish(true)), "")
-	s.Gate.rates.fullAt = nil // as after a restart
+	s.rates.fullAt = nil // as after a restart
 	s.session.Rehearse(plan.Draft{Step: "again"})
 	s.rehearseThree()
 	contains(t, receive(t, s.finish(true)), "the rate of 4")

@@ -60,7 +60,8 @@ func TestRequestsComeBackFromTheirEncoding(t *testing.T) {
 func TestAListShowsThePlansChanges(t *testing.T) {
 	var d Draft
 	change := func(namespace, name, labels string) {
-		o := &preview.Object{Key: preview.ObjectKey{Origin: "https://k", Resource: "pods", Namespace: namespace, Name: name}, Version: "v1", Removed: labels == ""}
+		key := preview.ObjectKey{Origin: "https://k", Resource: "pods", Namespace: namespace, Name: name}
+		o := &preview.Object{Key: key, Version: "v1", Removed: labels == ""}
 		if !o.Removed {
 			o.Content = fmt.Appendf(nil, `{"metadata":{"namespace":%q,"name":%q,"labels":%s}}`, namespace, name, labels)
 		}
@@ -73,7 +74,8 @@ func TestAListShowsThePlansChanges(t *testing.T) {
 	readOf := func(path string) *Read {
 		return d.ReadOf(&url.URL{Scheme: "https", Host: "k", Path: strings.Split(path, "?")[0], RawQuery: strings.Split(path+"?", "?")[1]})
 	}
-	const items = `"items":[{"metadata":{"namespace":"a","name":"gone"}},{"metadata":{"namespace":"a","name":"left"}},{"metadata":{"namespace":"a","name":"old"}}]}`
+	const items = `"items":[{"metadata":{"namespace":"a","name":"gone"}},{"metadata":{"namespace":"a","name":"left"}},
+		{"metadata":{"namespace":"a","name":"old"}}]}`
 	for _, c := range []struct{ path, page, want string }{
 		{"/api/v1/namespaces/a/pods?labelSelector=app%3Dweb", "{", "new old"},
 		{"/api/v1/pods?labelSelector=app%3Dweb", "{", "new old far"},

@@ -132,7 +132,8 @@ func (k *kubeRehearsal) sendDryRun(ctx context.Context) (live, result kubeReply,
 	request.Method, request.URL.Path, request.URL.RawPath = http.MethodPost, k.objectPath(k.path.Namespace, ""), ""
 	result, err = k.send(request)
 	if result.ok() && textAt(result.object, "metadata", "name") != k.key.Name {
-		result = kubeReply{status: http.StatusBadRequest, object: kubeStatus(http.StatusBadRequest, "BadRequest", "the object's name is not the one in the URL")}
+		refusal := kubeStatus(http.StatusBadRequest, "BadRequest", "the object's name is not the one in the URL")
+		result = kubeReply{status: http.StatusBadRequest, object: refusal}
 	}
 	return kubeReply{status: http.StatusNotFound}, result, err
 }
