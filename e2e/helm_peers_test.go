@@ -129,7 +129,7 @@ func TestPeerAWaitClosesThePlan(t *testing.T) {
 	t.Parallel()
 	c := twins{cluster: newCluster(t, "approvals: {hold: 1s}", shopObjects)}
 	must(t, os.CopyFS(c.dir+"/charts", os.DirFS("testdata/plans")))
-	id := c.rehearse("kubectl apply -f charts/kind.yaml; kubectl wait --for=condition=Established -f charts/kind.yaml --timeout=1h\n" +
+	id := c.rehearse("kubectl apply -f charts/kind.yaml; kubectl wait --for=jsonpath={.status.conditions[1].type}=Established -f charts/kind.yaml --timeout=1h\n" +
 		`echo '{"apiVersion": "shop.test/v1", "kind": "Shelf", "metadata": {"name": "top"}}' | kubectl apply -f-`)
 	p := c.awaitPlan(id)
 	contains(t, p.Preview, "Create customresourcedefinitions")

@@ -67,4 +67,8 @@ func TestAPlanKeepsItsRehearsalToItself(t *testing.T) {
 	equal(t, "writes", fmt.Sprint(realWrites()), "[/a /b]")
 	contains(t, outputs(id), "2 PUT /b")
 	equal(t, "the denied run left state", strings.Contains(n.run("logs", id).stdout, "rehearsed"), false)
+
+	equal(t, "there are drafts", len(existing(t, n.home+"/tasks/*/plan-*")) > 0, true)
+	n.ok("prune")
+	equal(t, "drafts after their checkpoints were pruned", len(existing(t, n.home+"/tasks/*/plan-*")), 0)
 }

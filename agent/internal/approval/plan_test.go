@@ -129,3 +129,14 @@ func TestAPlanFromABackupIsSettledAsAWhole(t *testing.T) {
 		equal(t, e.Reason+": it is done", e.PlanDone(), c.verdict == api.WasSent)
 	}
 }
+
+func TestAHalfSentPlanThatAsksAgainWentOut(t *testing.T) {
+	e := Entry{Proposal: api.Proposal{State: api.Pending, Plan: make([]api.PlannedWrite, 2)}}
+	if e.WentOut() {
+		t.Error("a plan of which nothing was sent went out")
+	}
+	e.Plan[0].State = api.Sent
+	if !e.WentOut() {
+		t.Error("a plan whose first write was sent did not go out")
+	}
+}

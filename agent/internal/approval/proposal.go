@@ -50,7 +50,7 @@ func (e *Entry) Ready() bool { return !e.State.Unsent() || e.Opaque && e.State =
 
 // WentOut reports whether the upstream has, or may have, or is about to have the write.
 func (e *Entry) WentOut() bool {
-	return e.State == api.Sent || e.State == api.Unknown || e.State == api.Approved
+	return e.State == api.Sent || e.State == api.Unknown || e.State == api.Approved || e.started()
 }
 
 // SetPreview sets what the approver sees, and the effect that must still hold when it is sent.

@@ -21,6 +21,11 @@ func whyDenied(s api.Standing) string {
 	return strings.TrimSuffix(fmt.Sprintf("denied by %s, with standing denial %s: %s", s.By, s.ID, s.Reason), ": ")
 }
 
+// CheckDenied is checkDenied for a write that makes no proposal of its own.
+func (st *Standing) CheckDenied(e *Entry) error {
+	return st.store.db.View(func(tx *bolt.Tx) error { return st.checkDenied(tx, e) })
+}
+
 // checkDenied returns a *DeniedError if a standing denial covers a new write, whatever its effect.
 func (st *Standing) checkDenied(tx *bolt.Tx, e *Entry) error {
 	denials, err := st.inForce(tx, e.Identical(), api.Deny)

@@ -71,8 +71,10 @@ func newNode(t *testing.T) *node {
 			return nil, errors.New("broken")
 		},
 		LookupTask: func(id string) (*Task, error) {
-			task, _ := n.tasks.Load(id)
-			return task.(*Task), nil
+			if task, ok := n.tasks.Load(id); ok {
+				return task.(*Task), nil
+			}
+			return nil, store.ErrNotFound
 		},
 	}
 	n.upstreams.network = &network{resolve: n.resolve, connect: n.connect, proxy: func(*http.Request) (*url.URL, error) { return n.proxy, nil }}

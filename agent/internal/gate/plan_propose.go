@@ -73,6 +73,11 @@ func (c *call) proposePlan(draft plan.Draft, last *closer) (*approval.Entry, err
 	if err != nil {
 		return nil, err
 	}
+	for _, w := range writes {
+		if err := c.checkDenied(w.entry); err != nil {
+			return nil, err
+		}
+	}
 	limits, lifetime := c.applyVerdicts(cfg, e, writes)
 	if err := cmp.Or(c.gate.Proposals.CheckLimits(e, limits), c.flagRepeats(c.task, c.id, e), c.flagMissedPlans(e)); err != nil {
 		return nil, err

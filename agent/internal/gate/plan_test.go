@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -267,13 +268,13 @@ func TestAPlanPastItsSizeIsRefusedUnasked(t *testing.T) {
 	for name, c := range map[string]struct {
 		fit  int
 		body string
-	}{"writes": {plan.MaxWrites, ""}, "bytes": {7, strings.Repeat("x", 1<<20)}} {
+	}{"writes": {plan.MaxWrites, ""}, "bytes": {7, strconv.Quote(strings.Repeat("x", 1<<20-2))}} {
 		t.Run(name, func(t *testing.T) {
 			s := newShop(t, "")
 			for i := range c.fit {
-				s.do(fmt.Sprint("PUT https://a.test/", i), c.body, asText).is(200)
+				s.do(fmt.Sprint("PUT https://a.test/", i), c.body, "Content-Type: application/json").is(200)
 			}
-			s.do("PUT https://a.test/last", c.body, asText).is(413, "250 writes", "split the step")
+			s.do("PUT https://a.test/last", c.body, "Content-Type: application/json").is(413, "250 writes", "split the step")
 			contains(t, receive(t, s.finish(true)), "too large")
 			equal(t, "proposals", s.proposals(), 0)
 		})

@@ -41,6 +41,9 @@ func (c *call) rehearse(e *approval.Entry, body *io.SectionReader, async bool) *
 	if err != nil {
 		return c.fail(err)
 	}
+	if err := c.checkDenied(e); err != nil {
+		return c.notProposed(err)
+	}
 	if refusal := c.checkRate(); refusal != nil {
 		return refusal
 	}

@@ -22,6 +22,12 @@ func (c *call) setProposer(e *approval.Entry) {
 	}
 }
 
+// checkDenied returns a *approval.DeniedError for a write of a plan that a standing denial covers.
+func (c *call) checkDenied(write *approval.Entry) error {
+	c.setProposer(write)
+	return c.gate.Proposals.Standing.CheckDenied(write)
+}
+
 // refuseDenied answers as a person's denial does.
 func (c *call) refuseDenied(denial *approval.DeniedError) *http.Response {
 	record := c.refusalRecord(http.StatusForbidden, denial)

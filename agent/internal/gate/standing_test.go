@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/plan"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 )
@@ -63,4 +64,8 @@ func TestAStandingDenialAnswersAtOnceAndIsAudited(t *testing.T) {
 	last := n.records(audit.Request)[3]
 	equal(t, "the record", last.Verdict+" "+last.Standing+" "+last.Principal, "deny "+id+" ada")
 	g.do(post, "y").is(200)
+
+	g.session.Rehearse(plan.Draft{Step: "order"})
+	g.do(post, "x").is(403, "standing denial "+id)
+	equal(t, "proposals after a plan", n.proposals(), 2)
 }

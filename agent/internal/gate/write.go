@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/hutch/hutch/agent/internal/approval"
 	"github.com/hutch/hutch/agent/internal/space"
@@ -27,6 +28,11 @@ func (c *call) write() *http.Response {
 	publish := c.request.Scheme == grant.MQTT
 	if publish {
 		clear(c.request.Header) // MQTT carries no headers
+	}
+	for name, values := range c.request.Header {
+		if !utf8.ValidString(strings.Join(values, " ")) { // a proposal is stored as JSON, which would change it
+			return c.refuse(http.StatusBadRequest, fmt.Errorf("the header %.80s of a write is not UTF-8 (percent-encode its value)", name))
+		}
 	}
 	body, err := c.gate.Proposals.Spool()
 	if err != nil {

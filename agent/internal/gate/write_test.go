@@ -199,3 +199,10 @@ func TestOnlyADeclaredDryRunGoesBeforeApproval(t *testing.T) {
 	n.configure(policy(mayWrite + " + dry_run: {query: dry_run=true}"))
 	g.do(post, "{}", asJSON).is(502, "not proposed")
 }
+
+func TestAWriteWithAHeaderThatCannotBeStoredIsRefusedUnasked(t *testing.T) {
+	n := newNode(t)
+	n.https("a.test", echo)
+	n.run(mayWrite).do(post, "x", "X-Name: caf\xe9").is(400, "X-Name", "not UTF-8")
+	equal(t, "proposals", n.proposals(), 0)
+}

@@ -31,7 +31,7 @@ func (p *Pruner) evictCheckpoints(bytes int64) (freed int64, err error) {
 			break
 		}
 		freed += space.Own(string(p.Tasks.Chain(r.ID)))
-		emptied, err = append(emptied, r), errors.Join(err, p.Tasks.Chain(r.ID).DropAfter(0))
+		emptied, err = append(emptied, r), errors.Join(err, p.Tasks.DropCheckpoints(r.ID))
 	}
 	if err == nil {
 		p.unlistCheckpoints(emptied)

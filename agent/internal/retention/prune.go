@@ -39,7 +39,7 @@ func (p *Pruner) Prune(principal string, request api.Prune) (pruned api.Pruned, 
 			continue
 		}
 		pruned.Tasks, pruned.Bytes = pruned.Tasks+1, pruned.Bytes+space.Own(dir)
-		err = errors.Join(err, p.Tasks.Chain(r.ID).DropAfter(0))
+		err = errors.Join(err, p.Tasks.DropCheckpoints(r.ID))
 		if whole {
 			err = errors.Join(err, p.forget(principal, &r))
 		}

@@ -88,7 +88,7 @@ func TestOnlyAStoredParentPassesOnApproversZero(t *testing.T) {
 	}
 	asked.Spec.Grants = parent.Grants
 	_, err = childSpec("id", &parent, asked, api.Allowance{})
-	if err == nil || !strings.Contains(err.Error(), "under policy in hutch.yaml") {
+	if err == nil || !strings.Contains(err.Error(), "under policy or preapproved in hutch.yaml") {
 		t.Errorf("a child that says it: %v", err)
 	}
 }

@@ -21,9 +21,25 @@ type Rehearsal struct {
 // RehearsalFile is the name of a file that a Rehearsal refers to.
 func RehearsalFile(name string) string { return "plan-" + name }
 
+// DropCheckpoints removes those of a task that has ended, with the rehearsal files that they refer to.
+func (s *Store) DropCheckpoints(id string) error {
+	if err := s.Chain(id).DropAfter(0); err != nil {
+		return err
+	}
+	names, err := s.rehearsalFiles(id)
+	for _, name := range names {
+		err = errors.Join(err, os.Remove(s.Dir(id, name)))
+	}
+	return err
+}
+
+func (s *Store) rehearsalFiles(id string) ([]string, error) {
+	return fs.Glob(os.DirFS(s.Dir(id)), RehearsalFile("*"))
+}
+
 // ShareRehearsals links a task's rehearsal files into the folder of its fork.
 func (s *Store) ShareRehearsals(id, dir string) error {
-	names, err := fs.Glob(os.DirFS(s.Dir(id)), RehearsalFile("*"))
+	names, err := s.rehearsalFiles(id)
 	for _, name := range names {
 		err = errors.Join(err, os.Link(s.Dir(id, name), filepath.Join(dir, name)))
 	}
