@@ -18,7 +18,7 @@ import (
 
 // Query picks the records that fit every field that is set.
 type Query struct {
-	// Task is an id, the start of one, or a name, which stands for every task that has it.
+	// Task is an id, at least four digits of its start, or a name, which stands for every task that has it.
 	Task          string
 	Kind, Verdict string
 	// Text has words that must each be in the record as people see it, or in its task's name. Case does not matter.

@@ -42,7 +42,7 @@ const (
 
 var (
 	wholeID    = regexp.MustCompile(`^[0-9a-f]{12}$`)
-	startOfID  = regexp.MustCompile(`^[0-9a-f]+$`)
+	startOfID  = regexp.MustCompile(`^[0-9a-f]{4,}$`) // or a name such as db would stand for other tasks too
 	taskKey    = []byte(`"task":"`)
 	timeKey    = []byte(`"time":"`)
 	taskKind   = []byte(`"kind":"task"`)

@@ -24,7 +24,8 @@ func searchedLog(t *testing.T) *DB {
 	}))
 	check(l.Append(
 		Record{Kind: Task, Task: prunedRun, State: "queued", Digest: "abc403abc403", Detail: "greenhouse at 06:00"},
-		Record{Kind: Request, Task: prunedRun, Method: "GET", URL: "https://a.test/Ärger?a&b=<c>", Verdict: "read", Status: 200, Secret: "TOKEN", Blanked: true},
+		Record{Kind: Request, Task: prunedRun, Method: "GET", URL: "https://a.test/Ärger?a&b=<c>", Verdict: "read",
+			Status: 200, Secret: "TOKEN", Blanked: true},
 		Record{Kind: Request, Task: keptRun, Method: "POST", URL: "https://pump.test/run", Verdict: "write", Proposal: "9e0c11dddddd"},
 		Record{Kind: Decision, Task: keptRun, Method: "POST", Verdict: "deny", State: "denied", Proposal: "9e0c11dddddd", Principal: "ada", Detail: `say "no"`},
 		Record{Kind: Request, Task: impostor, Method: "DELETE", URL: "https://a.test/", Verdict: "deny", Status: 403},
@@ -45,6 +46,7 @@ func TestASearchFindsWhatPeopleSee(t *testing.T) {
 		{Query{Task: "greenhouse"}, "1234"},
 		{Query{Task: "green"}, ""},
 		{Query{Task: "1cf1"}, "12"},
+		{Query{Task: "3d"}, ""}, // a name, though an id starts so
 		{Query{Task: prunedRun}, "12"},
 		{Query{Text: "GREENhouse"}, "1234"},
 		{Query{Text: "greenhouse post"}, "34"},
