@@ -9,5 +9,5 @@ test-peers: packages-browser
 packages-browser:
 	@scripts/packages.sh need chromium:chromium firefox-esr:firefox-esr npm:npm zbarimg:zbar-tools
 	@[ -f .cache/browser/$(PUPPETEER) ] || { echo "==> Installing $(PUPPETEER) from npm" && \
-		npm install --silent --no-audit --no-fund --no-package-lock --ignore-scripts --prefix .cache/browser $(PUPPETEER) && \
+		npm install --loglevel=error --no-audit --no-fund --no-package-lock --ignore-scripts --prefix .cache/browser $(PUPPETEER) && \
 		touch .cache/browser/$(PUPPETEER); }

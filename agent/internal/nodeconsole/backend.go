@@ -27,7 +27,8 @@ import (
 )
 
 // Start serves a node's console until ctx ends. For roles and hold, see console.Host. fleet returns nil while the node is in none.
-func Start(ctx context.Context, n node.Parts, version string, roles func(uint32, string) []string, hold func() func(), fleet func() *api.Link) *console.Service {
+func Start(ctx context.Context, n node.Parts, version string, roles func(uint32, string) []string,
+	hold func() func(), fleet func() *api.Link) *console.Service {
 	queue := nodeevents.Queue{Config: n.Config, DB: n.DB}
 	return console.Start(ctx, console.Host{
 		Backend: &backend{parts: n, version: version, fleet: fleet, verifier: verifier{log: n.DB}},

@@ -79,8 +79,8 @@ func TestARowHasTheStartOfWhatWouldBeSent(t *testing.T) {
 func TestAProposalShowsWhatCameOfEachApprovedWrite(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	stuck, recalled, refused := r.add(api.Proposal{Task: "t1", Digest: "1"}), r.add(api.Proposal{Task: "t1", Digest: "2"}), r.add(api.Proposal{Task: "t1", Digest: "3"})
-	parents := r.add(api.Proposal{Task: "t0", Digest: "4"})
+	stuck, recalled := r.add(api.Proposal{Task: "t1", Digest: "1"}), r.add(api.Proposal{Task: "t1", Digest: "2"})
+	refused, parents := r.add(api.Proposal{Task: "t1", Digest: "3"}), r.add(api.Proposal{Task: "t0", Digest: "4"})
 	r.decide(stuck, api.Approve)
 	r.decide(recalled, api.Approve)
 	r.decide(parents, api.Approve)
