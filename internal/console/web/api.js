@@ -26,7 +26,8 @@ export const post = async (path, body = {}) => (await open(path, {}, { method: "
 export const download = (path, params, ...children) =>
   h("a", { href: `api/${path}${query({ ...params, proof: proof() })}`, download: " " }, children);
 
-export const sentence = (words) => words.charAt(0).toUpperCase() + words.slice(1).replace(/[^.]$/, "$&.");
+export const withStop = (words) => words.replace(/[^.]$/, "$&.");
+export const sentence = (words) => words.charAt(0).toUpperCase() + withStop(words.slice(1));
 export const failure = (error) => banner("bad", sentence(error.message));
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 

@@ -6,7 +6,7 @@ import { jsonView, readJSON } from "./json.js";
 import { hex, sha256 } from "./jws.js";
 
 export const maxFetched = 16 << 20; // in bytes; a hub holds no larger body
-export const maxText = 1 << 20;
+const maxText = 1 << 20;
 
 const mismatch = () => Object.assign(new Error("what came does not have the digest that the proposal names"), { refused: true });
 

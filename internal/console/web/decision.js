@@ -1,5 +1,5 @@
 // The foot of a proposal's page: what has come of it, and the buttons that this person may use.
-import { sentence, session } from "./api.js";
+import { sentence, session, withStop } from "./api.js";
 import { ask, banner, h, tone } from "./dom.js";
 import { ago, count, left } from "./format.js";
 import { hindered } from "./roles.js";
@@ -15,10 +15,9 @@ export const send = ({ proposal: p, enrolment }, verdict, more) =>
 export const button = (kind, label, onclick) => h(`button.${kind}`, { onclick, "data-key": label }, label);
 
 export function armedButton(label, onclick) {
-  const shown = performance.now();
-  const approve = button("primary", label, () => performance.now() - shown > armingTime && onclick());
+  const approve = button("primary", label, () => approve.ariaDisabled || onclick());
   approve.ariaDisabled = "true";
-  setTimeout(() => (approve.ariaDisabled = null), armingTime + 20);
+  setTimeout(() => (approve.ariaDisabled = null), armingTime);
   return approve;
 }
 
@@ -65,7 +64,7 @@ function relayed(p) {
   if (waiting(p).length > 0) return waiting(p).map((d) => banner("wait", h("bdi", whose(d)), ` waits for ${p.node}.`));
   const last = p.decisions?.at(-1);
   const lost = (asks(p) || p.state === "unknown") && { refused: "was refused", expired: "no longer waits", cancelled: "no longer waits" }[last?.state];
-  return lost && banner("bad", h("bdi", whose(last)), ` ${lost}`, last.reason ? [": ", h("bdi", last.reason.replace(/[^.]$/, "$&."))] : ".");
+  return lost && banner("bad", h("bdi", whose(last)), ` ${lost}`, last.reason ? [": ", h("bdi", withStop(last.reason))] : ".");
 }
 
 // foot takes a page with its hindrance, which is why this browser cannot decide, and the name of its key.

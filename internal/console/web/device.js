@@ -10,8 +10,8 @@ export function device(_, signal) {
   async function signOut() {
     if (!(await ask("Sign this browser out?", "Sign out", h("p", "It will need a new link from hutch console.")))) return;
     try {
+      if (session.fleet) await forgetKey(); // first, since the page reloads as soon as any request finds it signed out
       await post("sign-out");
-      if (session.fleet) await forgetKey();
       location.reload();
     } catch (error) {
       fill(outcome, failure(error));

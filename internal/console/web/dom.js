@@ -13,19 +13,20 @@ function emojiOrUnseen() {
 }
 const special = emojiOrUnseen();
 
+const maxMarked = 1000; // escapes in one text. The rest are spelled out with no colour, since each mark is an element.
+
 function append(parent, child) {
   if (child instanceof Node) return parent.append(child);
   const text = String(child);
-  let from = 0;
+  let from = 0, marked = 0, plain = "";
   for (const { 1: character, index } of unseen.test(text) ? text.matchAll(special) : []) {
     if (!character) continue;
-    const escape = document.createElement("span");
-    escape.className = "escape";
-    escape.textContent = `\\u{${character.codePointAt(0).toString(16)}}`;
-    parent.append(text.slice(from, index), escape);
+    const [before, escape] = [text.slice(from, index), `\\u{${character.codePointAt(0).toString(16)}}`];
+    if (marked++ < maxMarked) parent.append(before, h("span.escape", escape));
+    else plain += before + escape;
     from = index + character.length;
   }
-  parent.append(text.slice(from));
+  parent.append(plain + text.slice(from));
 }
 
 // fill replaces an element's children. Lists are flattened; null, false and "" are left out.
@@ -49,10 +50,10 @@ export function h(name, ...children) {
 }
 
 const tones = {
-  good: ["sent", "succeeded", "read", "approve", "online", "verified"],
-  bad: ["denied", "failed", "deny", "unknown", "offline", "refused"],
-  wait: ["pending", "stale", "parked", "write"],
-  busy: ["approved", "running"],
+  good: ["sent", "succeeded", "read", "approve", "online", "verified", "converged"],
+  bad: ["denied", "failed", "deny", "unknown", "offline", "refused", "revoked", "replaced", "stopped"],
+  wait: ["pending", "stale", "parked", "write", "waiting"],
+  busy: ["approved", "running", "rolling-out"],
 };
 
 export const tone = (word) => Object.keys(tones).find((name) => tones[name].includes(word)) ?? "";

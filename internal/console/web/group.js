@@ -1,5 +1,5 @@
 // One decision for many proposals. It covers only those on the screen, each at the revision that is shown.
-import { failure, get, live, refresh, sentence, session } from "./api.js";
+import { get, live, refresh, sentence, session } from "./api.js";
 import { armedButton, askWhy, button, send } from "./decision.js";
 import { banner, facts, fill, h, link } from "./dom.js";
 import { count } from "./format.js";
@@ -12,6 +12,7 @@ import { keyName } from "./signer.js";
 import { asks, denialWaits, hasApproved, headline, stateBadge, waiting, whose } from "./states.js";
 
 const maxMembers = 100;
+const maxLines = 5000; // of all the previews together
 const maxBody = 128 << 10; // of each that is fetched to be shown
 const lanes = 4; // requests at once, which leaves the browser a connection for the page's news
 
@@ -22,26 +23,38 @@ async function inLanes(jobs, work) {
   }));
 }
 
-function groupBy(items, key) {
-  const groups = new Map();
-  for (const item of items) groups.set(key(item), [...(groups.get(key(item)) ?? []), item]);
-  return [...groups.values()];
+const groupBy = (items, key) => [...Map.groupBy(items, key).values()];
+
+// Members share a section only if all that it shows is true of each.
+const look = ({ page: { proposal: p } }) => JSON.stringify([p.digest, p.preview_hash, p.plan, p.state, p.may_repeat, p.missed]);
+
+// thatFit leaves the later members out once the previews would be too long to draw. A body that is shown verbatim is folded.
+export function thatFit(members) {
+  const linesOf = ({ proposal: p, verbatim }) => (verbatim ? 50 : p.preview.split("\n").length + p.preview.length / 100 + (p.plan?.length ?? 0));
+  const drawn = new Set();
+  let lines = 0;
+  for (const [i, member] of members.entries()) {
+    if (!drawn.has(look(member))) lines += linesOf(member.page);
+    if (lines > maxLines) return members.slice(0, Math.max(i, 1));
+    drawn.add(look(member));
+  }
+  return members;
 }
 
-// The members are loaded once, so that one which arrives later cannot slip under the button.
 async function loadMembers(query, signal) {
   const { items, next } = await get("proposals", query, signal);
   const asking = items.filter(asks).reverse();
-  const members = asking.slice(0, maxMembers).map((row) => ({ ref: where(row.node, row.id) }));
-  await inLanes(members, async (member) => (member.page = await loadProposal({ ...member.ref, bare: 1 }, signal)));
-  return { members, more: Boolean(next) || asking.length > maxMembers, hindrance: await obstacle("approve"), key: await keyName() };
+  const oldest = asking.slice(0, maxMembers).map((row) => ({ ref: where(row.node, row.id) }));
+  await inLanes(oldest, async (member) => (member.page = await loadProposal({ ...member.ref, bare: 1 }, signal)));
+  const members = thatFit(oldest);
+  return { members, more: Boolean(next) || asking.length > members.length, hindrance: await obstacle("approve"), key: await keyName() };
 }
 
 // query picks the members, as it would a list.
 export function group(query, back, signal) {
-  const card = h("article.card.stack.proposal", h("p.empty", "Loading…"));
-  loadMembers(query, signal).then((loaded) => signal.aborted || fill(card, review(loaded, back, signal)), (error) => fill(card, failure(error), h("p")));
-  return card;
+  let loaded; // only once, so that a proposal which arrives later cannot slip under the button
+  const load = async () => Boolean((loaded ??= await loadMembers(query, signal)));
+  return live(h("article.card.stack.proposal", h("p.empty", "Loading…")), signal, load, () => review(loaded, back, signal));
 }
 
 function review({ members, more, hindrance, key }, back, signal) {
@@ -52,7 +65,8 @@ function review({ members, more, hindrance, key }, back, signal) {
 
   // These need a look at their own pages, which tell what changed or what they may repeat.
   const alone = ({ page: { proposal: p } }) => p.revision > 1 || p.may_repeat;
-  const open = (m) => asks(m.now) && m.now.revision === m.page.proposal.revision && !m.now.obstacle && !denialWaits(m.now);
+  const asShown = (m) => asks(m.now) && m.now.revision === m.page.proposal.revision;
+  const open = (m) => asShown(m) && !m.now.obstacle && !denialWaits(m.now);
   const deniable = () => members.filter((m) => open(m) && m.box.checked);
   const approvable = () => deniable().filter((m) => !alone(m) && !hasApproved(m.now, key));
 
@@ -67,7 +81,7 @@ function review({ members, more, hindrance, key }, back, signal) {
         if (m.error && !m.error.refused) return; // the rest would each wait in vain
       }
     });
-    await follow().then(drawRows, () => {});
+    await follow().catch(() => {});
     busy = false;
     drawFoot();
     refresh();
@@ -110,12 +124,15 @@ function review({ members, more, hindrance, key }, back, signal) {
       m.box.disabled = Boolean(hindrance) || !open(m);
       m.box.style.visibility = open(m) ? "" : "hidden";
     }
+    for (const { same, notes } of alike) notes.hidden = !same.some(asShown);
   }
 
+  // follow draws every answer, since a decision asks too, and its older answer may have come last.
   async function follow() {
     const { items } = await get("proposals/rows", { of: members.map(({ ref }) => `${ref.id}/${ref.node || ""}`).join(",") }, signal);
     members.forEach((m, i) => (m.now = items[i] ?? { ...m.now, state: "", gone: true }));
-    return items;
+    drawRows();
+    drawFoot();
   }
 
   function memberRow(m) {
@@ -125,22 +142,17 @@ function review({ members, more, hindrance, key }, back, signal) {
     const files = p.attachments?.length > 0 && ` · ${count(p.attachments.length, "attachment")}`;
     return h("li", h("label.tick", m.box), h("div",
       link("inbox", { ...Object.fromEntries(new URLSearchParams(back.split("?")[1])), ...m.ref }, h("bdi", p.task_name || p.task), session.fleet && ` on ${p.node}`),
-      h("small", " ", h("code", p.id.slice(0, 6)), files), m.status));
+      h("small", p.owner && [" (", h("bdi", p.owner), ")"], " ", h("code", p.id.slice(0, 6)), files), m.status));
   }
 
-  // Members share a section only if all that it shows is true of each.
-  const look = ({ page: { proposal: p } }) => JSON.stringify([p.digest, p.preview_hash, p.plan, p.state, p.may_repeat, p.missed]);
-  const alike = groupBy(members, look);
+  const alike = groupBy(members, look).map((same) => ({ same, notes: h("div.stack.tight", warnings(same[0].page.proposal)) }));
   const commonFacts = groupBy(members, ({ page: { proposal: p } }) => JSON.stringify([p.headers, p.secret])).length === 1;
-  const sections = alike.map((same) => {
+  const sections = alike.map(({ same, notes }) => {
     const { page, ref } = same[0];
-    return h("section.stack.tight.member", h("h2.request", headline(page.proposal)), warnings(page.proposal), page.proposal.plan && plan(page.proposal),
+    return h("section.stack.tight.member", h("h2.request", headline(page.proposal)), notes, page.proposal.plan && plan(page.proposal),
       preview(page, ref, signal, maxBody), !commonFacts && facts(...requestFacts(page.proposal)), h("ul.events", same.map(memberRow)));
   });
-  const follower = live(h("div"), signal, follow, () => {
-    drawRows();
-    drawFoot();
-  });
+  const follower = live(h("div"), signal, () => follow().then(() => true), () => null);
   return [
     h("div.stack.tight", h("h1", count(members.length, "proposal")),
       h("p.soft", alike.length === 1 ? "All are the same request. " : `They are ${alike.length} different requests, oldest first. `,

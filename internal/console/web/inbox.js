@@ -70,8 +70,7 @@ function groups(items, view, chosen) {
   const rows = (some, grouped) => h("ul.asks", some.map((p) => row(p, view, chosen, grouped)));
   if (view.all || !Object.hasOwn(groupings, by)) return h("div.card.flush", rows(items));
   const { filter, key, title } = groupings[by];
-  const found = new Map();
-  for (const p of items) found.set(key(p), [...(found.get(key(p)) ?? []), p]);
+  const found = Map.groupBy(items, key);
   const unique = by === "request" ? items.filter((p) => found.get(key(p)).length === 1) : [];
   const cards = [...found].filter(([, [first]]) => !unique.includes(first)).map(([value, members]) => {
     const whole = found.size === 1 || members.length <= rowsOfAGroup + 1;

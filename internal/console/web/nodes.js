@@ -21,14 +21,13 @@ export function nodes(params, signal) {
 }
 
 export const retired = (state) => ["revoked", "replaced"].includes(state);
-export const stateBadge = (state) => (retired(state) ? h("span.badge.bad", state) : badge(state));
 const labels = (n) => Object.entries(n.labels ?? {}).map(([key, value]) => `${key}=${value}`).join(" ");
 const contact = (n) => (n.last_contact ? ago(n.last_contact) : "never");
 const draw = ({ power: p }) => p.watts > 0 && `${p.estimated ? "about " : ""}${watts(p.watts)}${p.budget ? ` of ${watts(p.budget)}` : ""}`;
 const load = (n) => ["running", "queued", "parked"].filter((state) => n.tasks?.[state]).map((state) => `${n.tasks[state]} ${state}`).join(", ");
 const reading = (n) => draw(n) && [draw(n), n.watts_at && [" ", h("small", ago(n.watts_at))]];
 const presence = (n) => n.no_broker ? h("span.badge.wait", "the hub has no broker") :
-  [stateBadge(n.state), n.offline_since && [" ", h("small", "since ", clock(n.offline_since))]];
+  [badge(n.state), n.offline_since && [" ", h("small", "since ", clock(n.offline_since))]];
 const state = (n) => [presence(n), n.problems?.length > 0 && [" ", h("span.badge.wait", count(n.problems.length, "problem"))]];
 
 const columns = [

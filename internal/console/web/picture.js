@@ -3,6 +3,7 @@ import { fill, h } from "./dom.js";
 
 const maxPixels = 32e6; // a small file can claim a size that would use up a phone's memory
 const maxDrawn = 1280; // pixels along the longer side
+const maxUnasked = 24e6; // pixels that one view draws by itself. Each further picture is a tap away.
 
 // Each reader returns the width and height that a header claims. It throws if the header is cut off.
 const formats = [
@@ -69,12 +70,18 @@ async function paint({ bytes, format }) {
   return canvas;
 }
 
+const drawnPixels = new WeakMap(); // by the signal of a view
+
 export function pictureView(picture, signal) {
   const what = `${picture.format}, ${picture.width.toLocaleString()} × ${picture.height.toLocaleString()}`;
   if (picture.width * picture.height > maxPixels) return h("p.soft", `${what}: that is too large to show.`);
   const figure = h("figure.picture");
-  decoding = decoding.then(() => signal.aborted || paint(picture).then(
-    (canvas) => fill(figure, canvas, h("figcaption.soft", `The task's own picture: ${what}.`)),
-    () => fill(figure, h("p.soft", `It starts as a ${picture.format}, but cannot be drawn.`))));
-  return figure;
+  const draw = () => {
+    decoding = decoding.then(() => signal.aborted || paint(picture).then(
+      (canvas) => fill(figure, canvas, h("figcaption.soft", `The task's own picture: ${what}.`)),
+      () => fill(figure, h("p.soft", `It starts as a ${picture.format}, but cannot be drawn.`))));
+    return fill(figure);
+  };
+  drawnPixels.set(signal, (drawnPixels.get(signal) ?? 0) + Math.min(picture.width * picture.height, maxDrawn ** 2));
+  return drawnPixels.get(signal) <= maxUnasked ? draw() : fill(figure, h("button", { onclick: draw }, `Show the ${picture.format}`));
 }

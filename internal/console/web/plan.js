@@ -9,7 +9,6 @@ export function plan(p) {
   const list = (some) => some.length > 0 && h("ol.events.plan", some.map((write) => row(write, p)));
   const folded = writes.filter(quiet);
   return section("The writes, in order",
-    asks(p) && h("p.soft", "None has been sent. One approval sends them all, and the node stops at the first that fails."),
     list(writes.filter((write) => !quiet(write))),
     folded.length > 0 && h("details", h("summary", `${count(folded.length, "write")} that ${folded.length > 1 ? "change" : "changes"} nothing`), list(folded)));
 }

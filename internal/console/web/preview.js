@@ -6,7 +6,7 @@ import { pictureView, readPicture } from "./picture.js";
 import { abandoned, isPlan } from "./states.js";
 
 // The node's own notes on what it left out. A task that forges one only earns a warning.
-const omission = /^\s*\[(cut:|binary,|not shown)/m;
+const omission = /^ *\[(cut:|binary,|[^\]\n]*not shown)/m;
 const cutBody = /\n\[cut: only the first \d+ bytes are shown; the whole is \d+ bytes\]\n$/;
 const publishHead = /^One publish on the broker .*\nTopic: .*\n(?=Payload:\n)/;
 
@@ -20,13 +20,12 @@ export function preview({ proposal: p, verbatim }, ref, signal, most = maxFetche
   if (verbatim) return whole(textView(p.preview));
 
   const partial = omission.test(p.preview);
-  const warning = (words) => [banner("wait", h("b", "This is not all of it. "), words), kept && checksum(ref, signal)];
   const head = p.url.startsWith("mqtt://") && p.preview.match(publishHead)?.[0];
   const onlyBytes = head || p.preview.startsWith("[binary,"); // and nothing that the node has found out
   const type = p.headers?.["Content-Type"]?.[0] ?? "";
   const problem = h("p.soft");
   const holder = h("div.stack", section("Preview",
-    partial && warning("It is too large or not text, and an approval covers what is not shown too."),
+    partial && [banner("wait", h("b", "This is not all of it. "), "An approval covers what is not shown too."), kept && checksum(ref, signal)],
     !head && cutBody.test(p.preview) && !/^@@ -\d/m.test(p.preview) ? plainText(p.preview) : diff(p.preview), problem,
     size(isPlan(p) ? "The node made this from the dry runs. The requests are " : "The node made this from the request. Its body is ")));
 

@@ -1,4 +1,4 @@
-import { get, live, refresh, sentence, session } from "./api.js";
+import { get, live, refresh, sentence, session, withStop } from "./api.js";
 import { attachments } from "./attachments.js";
 import { foot, send } from "./decision.js";
 import { badge, banner, facts, fill, h, link, section } from "./dom.js";
@@ -20,34 +20,36 @@ export async function loadProposal(params, signal) {
 // markOf differs once anything has happened to a proposal.
 const markOf = (p) => JSON.stringify([p.state, p.revision, p.sending, p.votes, p.decisions?.map((d) => d.state)]);
 
+const noAnswer = () => banner("bad", "No answer came, so this decision may or may not have been counted. Deciding again is safe.");
+
 // proposal shows one. back is the address of the list.
 export function proposal(params, back, signal) {
   const ref = { id: params.id, node: params.node };
   const notice = h("div");
   let shown; // the mark of the proposal on the screen
   let said; // {mark, content}: what is said about a decision holds only while the proposal stands as it did then
-  let busy = false;
+  const unanswered = new Set(); // verdicts: a double tap sends one, but a denial need not wait for an approval's answer
   const tell = () => fill(notice, said?.mark === shown && said.content);
 
   async function decide(page, verdict, more) {
-    if (busy) return;
-    busy = true;
-    const mark = markOf(page.proposal);
-    said = { mark, content: banner("busy", "Telling the node…") };
+    if (unanswered.has(verdict)) return;
+    unanswered.add(verdict);
+    const telling = { mark: shown, content: banner("busy", "Telling the node…") };
+    said = telling;
     tell();
     try {
       await send(page, verdict, more);
-      said = undefined;
+      if (said === telling) said = undefined;
     } catch (error) {
-      said = await explain(error, verdict, mark);
+      said = error.refused ? await refusal(error, verdict, markOf(page.proposal)) : { mark: telling.mark, content: noAnswer() };
     }
-    busy = false;
+    unanswered.delete(verdict);
     tell();
     refresh();
   }
 
-  async function explain(error, verdict, mark) {
-    if (!error.refused) return { mark, content: banner("bad", "No answer came, so this decision may or may not have been counted. Deciding again is safe.") };
+  // mark is that of the proposal as it was when the person pressed the button.
+  async function refusal(error, verdict, mark) {
     const now = await loadProposal(ref, signal).then((page) => markOf(page.proposal), () => mark);
     // If the proposal has moved on, the error may tell of a state that is past as well.
     return { mark: now, content: banner("bad", now !== mark && `Your ${verdictName(verdict)} came too late, or was refused. `,
@@ -98,9 +100,10 @@ function keeper(signal) {
 
 export const warnings = (p) => unsent(p) && [
   p.state === "stale" && banner("wait", h("b", "Its effect has changed "), "since it was approved, so nothing was sent. This is what it would do now."),
-  asks(p) && p.missed && banner("wait", h("b", "It is outside the policy's bounds: "), h("bdi", p.missed.replace(/[^.]$/, "$&."))),
+  asks(p) && p.missed && banner("wait", h("b", "It is outside the policy's bounds: "), h("bdi", withStop(p.missed))),
   p.may_repeat && banner("bad", h("b", "This may repeat an earlier write. "), "The task was taken back, and does not know of all that it has sent."),
   p.opaque && banner("wait", h("b", "This is a connection. "), "Approving lets one through, and nobody sees what it carries."),
+  asks(p) && p.plan && h("p.soft", "None has been sent. One approval sends them all, and the node stops at the first that fails."),
 ];
 
 function sent({ proposal: p, sent }) {

@@ -30,7 +30,11 @@ async function ownKey() {
   return stored();
 }
 
-export const forgetKey = async () => result((await keyStore("readwrite")).delete(session.fleet));
+// forgetKey waits for the commit, which a reload would abort.
+export async function forgetKey() {
+  const { transaction } = (await keyStore("readwrite")).delete(session.fleet);
+  await new Promise((resolve, reject) => Object.assign(transaction, { oncomplete: resolve, onabort: () => reject(transaction.error) }));
+}
 
 // identity is the key, with the operator that an admin has enrolled it as, if any.
 export async function identity() {

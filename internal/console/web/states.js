@@ -16,7 +16,7 @@ export const whose = (d) => `${d.by}'s ${verdictName(d.verdict)}`;
 
 export function stateBadge(p) {
   if (underWay(p)) return h("span.badge.busy", isPlan(p) ? "being sent" : "awaiting the answer");
-  if (isPlan(p) && p.state === "sent" && (p.stopped ?? stopped(p))) return h("span.badge.bad", "stopped");
+  if (isPlan(p) && p.state === "sent" && (p.stopped ?? stopped(p))) return badge("stopped");
   return badge(p.state);
 }
 

@@ -3,7 +3,7 @@ import { ask, badge, banner, card, facts, fill, h, link, pager, section } from "
 import { earlierWrites } from "./earlier.js";
 import { ago, bytes, joules } from "./format.js";
 import { log } from "./log.js";
-import { retired, stateBadge } from "./nodes.js";
+import { retired } from "./nodes.js";
 import { describe, event, where } from "./records.js";
 import { hindered, obstacle } from "./roles.js";
 import { command } from "./signer.js";
@@ -30,7 +30,8 @@ export function task(params, signal) {
 
   // hear replaces the notice of a command that waits, once its node has answered or the hub has given up.
   async function hear(asked, node) {
-    const { waits, refusal, sent } = await get("command", { key: asked.key }, signal).catch((error) => (error.refused ? { refusal: error.message } : Promise.reject(error)));
+    const forgotten = (error) => (error.refused && error.status < 500 ? { refusal: error.message } : Promise.reject(error));
+    const { waits, refusal, sent } = await get("command", { key: asked.key }, signal).catch(forgotten);
     if (waits || asked !== queued) return;
     queued = null;
     fill(outcome, refusal ? banner("bad", refusal) : asked.kind === "rewind" && rewound(sent, node));
@@ -94,7 +95,7 @@ function summary(page, act) {
       page.may_act && !t.ended && h("button.danger.apart", { onclick: cancel, "data-key": "cancel" }, "Cancel")),
     t.reason && banner(t.state === "failed" ? "bad" : "", t.reason),
     h("div.halves",
-      facts(["Id", h("code", t.id)], ["Node", [link("node", { node: page.node_address ?? t.node }, t.node), retired(page.node_state) && [" ", stateBadge(page.node_state)]]], ["Owner", t.owner], ["Created", ago(t.created)],
+      facts(["Id", h("code", t.id)], ["Node", [link("node", { node: page.node_address ?? t.node }, t.node), retired(page.node_state) && [" ", badge(page.node_state)]]], ["Owner", t.owner], ["Created", ago(t.created)],
         ["Forked from", relative(t.parent)], ["Started by", relative(t.started_by)], ["Image", t.image && `${t.image}, ${t.memory}`],
         ["Trigger", t.trigger], ["Energy", joules(t.joules)], ["Exit code", t.exit_code?.toString()]),
       h("ol.events", { "aria-label": "Steps" }, t.steps?.map((step, i) =>
