@@ -3,30 +3,23 @@
 package e2e
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 )
 
 const narrowWidth, phoneWidth, deskWidth, screenHeight = 320, 375, 1200, 740
 
-// browserPrograms has the names that each browser goes by.
-var browserPrograms = map[string][]string{"chromium": {"chromium"}, "firefox": {"firefox-esr", "firefox"}}
-
 // eachBrowser runs a test as the parallel subtests chromium and firefox.
 func eachBrowser(t *testing.T, test func(*testing.T)) {
+	drivers.keepFor(t)
 	t.Parallel()
 	for kind := range browserPrograms {
 		t.Run(kind, func(t *testing.T) {
@@ -36,79 +29,42 @@ func eachBrowser(t *testing.T, test func(*testing.T)) {
 	}
 }
 
-// browser is headless, has a profile of its own, and can resolve no name. Puppeteer drives it, in testdata/browser.cjs.
+// browser is a page with cookies and storage of its own.
 type browser struct {
-	t        *testing.T
-	kind     string
-	driver   *exec.Cmd
-	commands io.Writer
-	replies  *json.Decoder
+	*driver
+	t *testing.T
 }
 
-// newBrowser starts the browser that the subtest of eachBrowser is named after. It fails the test if a script throws or the content policy is broken.
+// newBrowser opens a page in the browser that the subtest of eachBrowser is named after.
 func newBrowser(t *testing.T) *browser {
 	t.Helper()
-	b := &browser{t: t, kind: path.Base(t.Name())}
-	home, err := os.MkdirTemp("", b.kind) // not t.TempDir: its helpers may still be writing when it has ended
+	d, err := drivers.take(path.Base(t.Name()))
 	must(t, err)
-	modules, err := filepath.Abs("../.cache/browser/node_modules")
-	must(t, err)
-	var complaints bytes.Buffer
-	b.driver = exec.Command("node", "testdata/browser.cjs", b.kind, b.program(), filepath.Join(home, "profile"))
-	b.driver.Stderr, b.driver.Env = &complaints, []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + home, "NODE_PATH=" + modules, "MOZ_CRASHREPORTER_DISABLE=1",
-		"DBUS_SESSION_BUS_ADDRESS=disabled:", "DBUS_SYSTEM_BUS_ADDRESS=disabled:",
-	}
-	commands, err := b.driver.StdinPipe()
-	must(t, err)
-	replies, err := b.driver.StdoutPipe()
-	must(t, err)
-	b.commands, b.replies = commands, json.NewDecoder(replies)
-	must(t, b.driver.Start())
+	b := &browser{driver: d, t: t}
 	t.Cleanup(func() {
-		if faults, err := b.try("faults"); faults != "" || err != nil {
-			t.Errorf("the browser reports: %s (%v)", faults, err)
+		b.closePage()
+		if !t.Failed() {
+			drivers.giveBack(d)
+		} else if err := d.stop(); err != nil {
+			t.Error(err)
 		}
-		commands.Close()
-		defer b.deadline().Stop()
-		if err := b.driver.Wait(); err != nil {
-			t.Errorf("the browser's driver (make packages-browser installs it): %v\n%s", err, &complaints)
-		}
-		os.RemoveAll(home)
 	})
-	b.do("resize", phoneWidth, screenHeight)
+	b.do("begin", phoneWidth, screenHeight)
 	return b
 }
 
-func (b *browser) program() string {
-	b.t.Helper()
-	for _, name := range browserPrograms[b.kind] {
-		if found, err := exec.LookPath(name); err == nil {
-			return found
-		}
+// closePage fails the test if a script has thrown or the content policy was broken.
+func (b *browser) closePage() {
+	if faults, err := b.try("end"); faults != "" || err != nil {
+		b.t.Errorf("the browser reports: %s (%v)", faults, err)
 	}
-	b.t.Fatalf("there is no browser %s (use eachBrowser, and run make packages-browser)", b.kind)
-	return ""
 }
 
-// deadline ends a driver that hangs. At SIGINT, Puppeteer takes the browser with it.
-func (b *browser) deadline() *time.Timer {
-	return time.AfterFunc(patience, func() { _ = b.driver.Process.Signal(syscall.SIGINT) })
-}
-
-var errDriverEnded = errors.New("the browser's driver has ended")
-
-// try runs one of the driver's commands.
-func (b *browser) try(command ...any) (string, error) {
-	defer b.deadline().Stop()
-	var reply struct{ Value, Error string }
-	if json.NewEncoder(b.commands).Encode(command) != nil || b.replies.Decode(&reply) != nil {
-		return "", errDriverEnded
-	}
-	if reply.Error != "" {
-		return "", errors.New(reply.Error)
-	}
-	return reply.Value, nil
+// asAnother does something in a page that shares nothing with the present one.
+func (b *browser) asAnother(do func()) {
+	b.do("begin", phoneWidth, screenHeight)
+	do()
+	b.closePage()
 }
 
 func (b *browser) do(command ...any) {
@@ -189,16 +145,40 @@ func (b *browser) lacks(texts ...string) {
 	})
 }
 
-// press waits for the first usable link or button with a text, and works it from the keyboard.
+// press waits for the first link or button with a text that a keyboard can reach, and clicks it.
+// That is one step, since the page may be drawn anew between two, with a button that is not yet armed.
 func (b *browser) press(text string) {
 	b.t.Helper()
 	b.awaitPage("a link or button "+text, func(string) bool {
 		return b.eval(`[...(document.querySelector("dialog") ?? document).querySelectorAll("a, button, summary")]
 			.filter((e) => e.checkVisibility() && !e.ariaDisabled && e.innerText.includes(%q)).slice(0, 1)
-			.some((e) => (e.focus(), e === document.activeElement))`, text) == "true"
+			.some((e) => (e.focus(), e === document.activeElement) && (e.click(), true))`, text) == "true"
 	})
-	b.keys("\n")
 }
+
+// awaitValue returns once an expression comes to a text.
+func (b *browser) awaitValue(expression, want string) {
+	b.t.Helper()
+	got := want
+	defer func() { equal(b.t, expression, got, want) }() // to say what it came to, if the wait gives up
+	b.awaitPage("a value", func(string) bool {
+		got = b.eval("%s", expression)
+		return got == want
+	})
+}
+
+// intercept has a function of the script answer the page's next request for an address that starts so. It gets a function that makes the request.
+func (b *browser) intercept(address, answer string) {
+	b.t.Helper()
+	equal(b.t, "intercepting "+address, b.eval(`((real) => ((window.fetch = (url, options) => {
+		if (!url.startsWith(%q)) return real(url, options);
+		window.fetch = real;
+		return (%s)(() => real(url, options));
+	}), "set"))(fetch)`, address, answer), "set")
+}
+
+// lostAnswer is for intercept: the request takes effect, and the page never hears.
+const lostAnswer = `(request) => request().then(() => new Promise(() => {}))`
 
 // fetch returns what the link with a text would download.
 func (b *browser) fetch(text string) string {

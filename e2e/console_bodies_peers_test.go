@@ -87,17 +87,6 @@ func (b *browser) openProposal(all []proposal, part string) {
 	b.t.Fatalf("no proposal is for %s: %+v", part, all)
 }
 
-// awaitValue returns once an expression comes to a text.
-func (b *browser) awaitValue(expression, want string) {
-	b.t.Helper()
-	got := want
-	defer func() { equal(b.t, expression, got, want) }() // to say what it came to, if the wait gives up
-	b.awaitPage("a value", func(string) bool {
-		got = b.eval("%s", expression)
-		return got == want
-	})
-}
-
 // leaves counts the pictures, among those marked as the task's own, that are green in the middle.
 const leaves = `[...document.querySelectorAll(".own canvas")].filter((c) => c.checkVisibility())
 	.map((c) => c.getContext("2d").getImageData(320, 240, 1, 1).data).filter(([red, green]) => red < 70 && green > 130).length`
@@ -134,21 +123,24 @@ func TestPeerTheConsoleShowsPicturesAndJSON(t *testing.T) {
 		equal(t, "pictures of an SVG", b.eval(`document.querySelectorAll("main :is(canvas, img, svg)").length`), "0")
 
 		// Only the browser can make a WebP. Its three kinds have headers of their own.
-		equal(t, "sizes of WebP", b.eval(`import("./picture.js").then(({ readPicture }) => Promise.all([[1, "red"], [0.5, "red"], [0.5, "#f008"]].map(async ([quality, fill]) => {
+		equal(t, "sizes of WebP", b.eval(`import("./picture.js").then(({ readPicture }) =>
+			Promise.all([[1, "red"], [0.5, "red"], [0.5, "#f008"]].map(async ([quality, fill]) => {
 			const canvas = new OffscreenCanvas(300, 200);
 			Object.assign(canvas.getContext("2d"), { fillStyle: fill }).fillRect(0, 0, 300, 200);
 			const { format, width, height } = readPicture(new Uint8Array(await (await canvas.convertToBlob({ type: "image/webp", quality })).arrayBuffer()));
 			return format + width + "x" + height;
 		})))`), "WebP300x200,WebP300x200,WebP300x200")
 		contains(t, b.eval(`Promise.all([import("./content.js"), import("./api.js")]).then(async ([{ fetchBody }, { get }]) =>
-			fetchBody({ id: %q }, (await get("proposal", { id: %q })).proposal).catch((error) => error.message))`, all[0].ID, all[1].ID), "does not have the digest")
+			fetchBody({ id: %q }, (await get("proposal", { id: %q })).proposal).catch((error) => error.message))`,
+			all[0].ID, all[1].ID), "does not have the digest")
 
 		const lines = `[...document.querySelectorAll(".json .row")].map((row) => row.textContent).join("|")`
 		for _, url := range []string{"/odd", "mqtt://"} {
 			b.openProposal(all, url)
 			b.await("It repeats 1 key")
 			equal(t, "the lines", b.eval(lines),
-				`{|"z": 12345678901234567890123,|"10": 1.10,|"9": 1e2,|"valve": "3",|"v\u0061lve": "4",|"note": "<b>a\"}</b>",|"none": {},|"list": [|[],|null|]|}`)
+				`{|"z": 12345678901234567890123,|"10": 1.10,|"9": 1e2,|"valve": "3",|"v\u0061lve": "4",|`+
+					`"note": "<b>a\"}</b>",|"none": {},|"list": [|[],|null|]|}`)
 			b.lacks(oddJSON, "Parts are folded")
 			b.look("json-" + strings.Trim(url, "/:"))
 			b.press("Exact bytes")
@@ -175,5 +167,17 @@ func TestPeerTheConsoleShowsPicturesAndJSON(t *testing.T) {
 		equal(t, "the text", b.eval(`document.querySelector("pre.preview").textContent`),
 			"Dear "+farmer+heart+saltire+",\r\n"+`ad\u{200d}min 🏴\u{e0061}\u{e007f} x\u{fe0f} \u{202e}txt.exe over\u{d}write`+"\r\n")
 		b.look("text")
+
+		// Whatever a task writes, a page has only so many elements and pixels.
+		equal(t, "marks and characters", b.eval(`import("./dom.js").then(({ h }) => h("pre", "a\x01".repeat(5000)))
+			.then((text) => [text.childElementCount, text.textContent === "a\\u{1}".repeat(5000)])`), "1000,true")
+		equal(t, "pictures that wait for a tap", b.eval(`import("./picture.js").then(({ pictureView }) => ((signal) => Array.from({ length: 20 },
+			() => pictureView({ format: "PNG", width: 2000, height: 2000 }, signal)))(AbortSignal.abort())
+			.filter((figure) => figure.querySelector("button")).length)`), "6")
+		equal(t, "members of a review", b.eval(`import("./group.js").then(({ thatFit }) => [[1, 9000], [1, 2000], [9, 2000], [9, 9]].map(([kinds, lines]) =>
+			thatFit(Array.from({ length: 9 }, (_, i) => ({ page: { proposal: { digest: i %% kinds, preview: "\n".repeat(lines) } } }))).length))`), "1,9,2,9")
+		equal(t, "previews with a warning", b.eval(`import("./preview.js").then(({ preview }) =>
+			["[a part of the pack is not shown: x]", "    [cut: x]", "[1] not shown"]
+			.map((text) => preview({ proposal: { url: "", preview: "git\n" + text } }).innerText.includes("This is not all of it")))`), "true,true,false")
 	})
 }

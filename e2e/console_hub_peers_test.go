@@ -8,6 +8,14 @@ import (
 	"testing"
 )
 
+// enrolling returns a function that runs the command on the page You, with more flags.
+func (f *fleet) enrolling(b *browser) func(flags ...string) {
+	b.press("You")
+	b.await("Not enrolled")
+	shown := strings.Fields(strings.Replace(b.eval(`document.querySelector("pre").innerText`), "NAME", "ann", 1))
+	return func(flags ...string) { f.ok(slices.Concat(shown[1:4], flags, shown[4:])...) }
+}
+
 func TestPeerABrowserSignsItsDecisionsForAHub(t *testing.T) {
 	eachBrowser(t, aBrowserSignsItsDecisions)
 }
@@ -49,23 +57,19 @@ steps:
 	b.press("You")
 	b.await("Not enrolled")
 	b.look("hub-key")
-	exported := b.eval(`import("./signer.js").then((m) => m.identity()).then((key) => crypto.subtle.exportKey("pkcs8", key.privateKey)).catch(String)`)
-	contains(t, exported, "not extractable")
-	enrol := func(b *browser, flags ...string) {
-		shown := strings.Fields(strings.Replace(b.eval(`document.querySelector("pre").innerText`), "NAME", "ann", 1))
-		admin.ok(slices.Concat(shown[1:4], flags, shown[4:])...)
-	}
-	enrol(b, "--role", "approve,dispatch")
+	exported := b.eval(`import("./signer.js").then((m) => m.identity())
+		.then(({ privateKey }) => crypto.subtle.exportKey("pkcs8", privateKey).catch((error) => [error.name, privateKey.extractable]))`)
+	equal(t, "exporting the key", exported, "InvalidAccessError,false")
+	admin.enrolling(b)("--role", "approve,dispatch")
 
 	// A second browser gets a key and roles of its own, and the first keeps working.
-	second := newBrowser(t)
-	second.open(admin.ok("console"))
-	second.press("You")
-	second.await("Not enrolled")
-	enrol(second)
-	second.press("Nodes")
-	second.press("You")
-	second.await("Enrolled as ann@browser-", "with the roles: approve.")
+	b.asAnother(func() {
+		b.open(admin.ok("console"))
+		admin.enrolling(b)()
+		b.press("Nodes")
+		b.press("You")
+		b.await("Enrolled as ann@browser-", "with the roles: approve.")
+	})
 
 	b.press("Nodes")
 	b.await("pi-3", "site=athens", "online")

@@ -68,7 +68,7 @@ func TestPeerThirtyProposalsAreFilteredGroupedAndDecidedTogether(t *testing.T) {
 			b.awaitValue(inPlace, "300")
 			contains(t, b.eval("document.activeElement.innerText"), "chard/3")
 		}
-		b.look("inbox")
+		b.look("inbox-by-task")
 
 		// On a wide screen the list scrolls by itself, beside the proposal.
 		b.do("resize", 1200, 740)
@@ -91,6 +91,7 @@ func TestPeerThirtyProposalsAreFilteredGroupedAndDecidedTogether(t *testing.T) {
 		b.awaitValue(groupTitles+"+"+listedRows, "kale5")
 
 		// The decision covers what was shown and ticked: not a newcomer, nor one that was decided meanwhile.
+		b.intercept("api/proposal?", `() => Promise.reject(new TypeError())`) // the review tries again
 		b.press("Review 5")
 		b.await("5 different requests", "kale/4", "OPEN", "Approve 5")
 		n.propose("kale", "a.test/kale/late OPEN")
@@ -150,10 +151,8 @@ func TestPeerAProposalsPageSaysOnlyWhatIsTrueNow(t *testing.T) {
 		n.propose("water", "down.test/x 1", "a.test/slow 1", "a.test/two/votes 1", "a.test/away 1", "a.test/left 1")
 		all := n.proposals()
 		b.open(admin.ok("console"))
-		b.press("You")
-		b.await("Not enrolled")
-		enrol := strings.Fields(strings.Replace(b.eval(`document.querySelector("pre").innerText`), "NAME", "ann", 1)) // to run twice, with other roles
-		admin.ok(slices.Concat(enrol[1:4], []string{"--role", "dispatch"}, enrol[4:])...)
+		enrol := admin.enrolling(b)
+		enrol("--role", "dispatch")
 		b.press("Inbox")
 		b.choose("by", "node")
 		b.awaitValue(groupTitles, "pi")
@@ -166,7 +165,7 @@ func TestPeerAProposalsPageSaysOnlyWhatIsTrueNow(t *testing.T) {
 		b.openProposal(all, "/slow")
 		b.await("lacks the role approve")
 		equal(t, "buttons", b.eval(`document.querySelectorAll(".decide button").length`), "0")
-		admin.ok(slices.Concat(enrol[1:4], []string{"--role", "approve"}, enrol[4:])...)
+		enrol("--role", "approve")
 
 		n.ok("approve", all[0].ID)
 		b.press("Approve")
@@ -176,7 +175,9 @@ func TestPeerAProposalsPageSaysOnlyWhatIsTrueNow(t *testing.T) {
 		release()
 		b.await("Sent. The answer was 200")
 
+		// The approval counts, but its answer never comes. That must not hold up a denial.
 		b.openProposal(all, "/two/votes")
+		b.intercept("api/act", lostAnswer)
 		b.press("Approve")
 		b.await("1 of 2 approvals, yours among them")
 		equal(t, "buttons", b.eval(`[...document.querySelectorAll(".decide button")].map((button) => button.innerText)`), "Deny")
@@ -206,9 +207,10 @@ func TestPeerAProposalsPageSaysOnlyWhatIsTrueNow(t *testing.T) {
 		admin.broker.Stop()
 		n.start()
 		n.ok("approve", all[3].ID)
-		admin.broker.Start()
+		must(t, admin.broker.Start())
 		b.await("Sent. The answer was 200", "'s denial refused")
-		equal(t, "the banners", b.eval(`[...document.querySelectorAll("article .banner")].map((banner) => banner.innerText.trim())`), "Sent. The answer was 200.")
+		banners := b.eval(`[...document.querySelectorAll("article .banner")].map((banner) => banner.innerText.trim())`)
+		equal(t, "the banners", banners, "Sent. The answer was 200.")
 
 		// A picture reaches the hub after its proposal, and one decision is signed for each of a group.
 		n.ok(sh(`echo R0lGODlhAQABAIAAAAD/AAAAACwAAAAAAQABAAACAkQBADs= | base64 -d >dot.gif; hutch-guest attach dot.gif

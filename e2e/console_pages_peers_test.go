@@ -8,7 +8,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -42,12 +41,19 @@ func newFlakyProxy(t *testing.T, link string) *flakyProxy {
 	return p
 }
 
+// refresh spares a test the wait for a page's next look at what changes without a signal.
+func (b *browser) refresh() { b.eval(`import("./api.js").then((api) => api.refresh())`) }
+
 func TestPeerAPageOutlastsARequestThatFails(t *testing.T) { eachBrowser(t, aPageOutlastsAFailure) }
 
 func aPageOutlastsAFailure(t *testing.T) {
 	n := idleNode(t)
 	proxy := newFlakyProxy(t, n.ok("console"))
 	b := newBrowser(t)
+	// The page tries again by itself after three seconds. That is left to it once for each of its three ways to do so.
+	retry := func() {
+		b.eval(`[...document.querySelectorAll("button")].find((e) => e.innerText === "Try again" && e.checkVisibility())?.click()`)
+	}
 	recovers := func(path string, load func()) {
 		t.Helper()
 		proxy.failing.Store(path)
@@ -58,6 +64,9 @@ func aPageOutlastsAFailure(t *testing.T) {
 			b.look("no-connection")
 		}
 		proxy.failing.Store("")
+		if path == "/api/pair" || path == "/nodes.js" {
+			retry()
+		}
 		b.await("Nothing waits for you")
 		b.awaitGone("No connection")
 	}
@@ -90,8 +99,10 @@ func aPageOutlastsAFailure(t *testing.T) {
 	b.press("Nodes")
 	b.await("Last contact")
 	proxy.failing.Store("/api/node")
+	b.refresh()
 	b.await("may be out of date", "Last contact")
 	proxy.failing.Store("")
+	b.refresh()
 	b.awaitGone("may be out of date")
 
 	// Every tab is in sight, with the widest count.
@@ -101,25 +112,21 @@ func aPageOutlastsAFailure(t *testing.T) {
 	b.look("top-bar")
 }
 
-// enrolBrowser runs the command on the page You.
-func (f *fleet) enrolBrowser(b *browser, roles string) {
-	b.press("You")
-	b.await("Not enrolled")
-	shown := strings.Fields(strings.Replace(b.eval(`document.querySelector("pre").innerText`), "NAME", "ann", 1))
-	f.ok(slices.Concat(shown[1:4], []string{"--role", roles}, shown[4:])...)
-}
-
 func TestPeerATasksPageFollowsIt(t *testing.T) { eachBrowser(t, aTasksPageFollowsIt) }
 
 func aTasksPageFollowsIt(t *testing.T) {
 	var word atomic.Value
-	var mayEnd atomic.Bool
+	mayEnd := make(chan struct{})
 	word.Store("discarded-line")
 	u := newUpstream(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/word" {
 			_, _ = io.WriteString(w, word.Load().(string)+"\n")
-		} else if !mayEnd.Load() {
-			w.WriteHeader(http.StatusNotFound)
+			return
+		}
+		select {
+		case <-mayEnd:
+		case <-r.Context().Done():
+		case <-t.Context().Done():
 		}
 	}), "a.test")
 	admin, n := newFleet(t), newNode(t, "policy: [{read: 'https://a.test/**'}]\n"+u.hosts)
@@ -132,7 +139,7 @@ steps:
   - name: work
     run: |
       curl -sS https://a.test/word
-      until curl -sf https://a.test/end; do sleep 2; done
+      until curl -sf https://a.test/end; do sleep 1; done
       head -c 3000000 /dev/urandom >/out/scan.bin; echo last-line
 `))
 	b := newBrowser(t)
@@ -158,19 +165,20 @@ steps:
 	b.await("second-line", "is not enrolled")
 	b.lacks("discarded-line")
 	equal(t, "buttons without a key", buttons(), "0")
-	admin.enrolBrowser(b, "approve")
+	admin.enrolling(b)("--role", "approve")
 	visit()
 	b.await("lacks the role dispatch")
 	equal(t, "buttons without the role", buttons(), "0")
 	b.look("task-without-role")
 
-	// Signing out forgets the key, so the next one can get other roles.
+	// Signing out forgets the key, so the next one can get other roles. Here the page learns of it before the answer comes.
 	b.press("You")
+	b.intercept("api/sign-out", lostAnswer)
 	b.press("Sign out")
 	b.press("Sign out")
 	b.await("Pair this browser")
 	b.open(admin.ok("console"))
-	admin.enrolBrowser(b, "approve,dispatch")
+	admin.enrolling(b)("--role", "approve,dispatch")
 	visit()
 
 	// A rewind waits for the node, and the page says when it is done.
@@ -187,7 +195,7 @@ steps:
 
 	// The link breaks in the middle of the outputs.
 	uplink.CutAfterUp(1_500_000)
-	mayEnd.Store(true)
+	close(mayEnd)
 	b.await("succeeded", "Still on pi-3, which is offline", "of outputs", "third-line")
 	b.lacks("scan.bin", "have arrived")
 	b.look("task-outputs-arriving")
@@ -231,8 +239,11 @@ func theConsoleShowsDeployments(t *testing.T) {
 	b.await("No deployments here")
 
 	admin.run("fleet", "deploy", admin.file("site.yaml", "{name: site, select: {}, config: {labels: {site: athens}}}"))
-	admin.run("fleet", "deploy", admin.file("power.yaml", "{name: power, select: {}, config: {power: {budget: 500W}}, rollout: {first: {ring: canary}, soak: 1h}}"))
-	b.await("1 converged, 1 waiting, 1 failed", "away: it is offline", "--allow apply", "rolling-out", "its first nodes run it until", "held back by the rollout")
+	admin.run("fleet", "deploy", admin.file("power.yaml",
+		"{name: power, select: {}, config: {power: {budget: 500W}}, rollout: {first: {ring: canary}, soak: 1h}}"))
+	b.refresh()
+	b.await("1 converged, 1 waiting, 1 failed", "away: it is offline", "--allow apply",
+		"rolling-out", "its first nodes run it until", "held back by the rollout")
 	b.look("deployments")
 	b.press("site")
 	b.await("every node", "at version 1")

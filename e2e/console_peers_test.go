@@ -91,7 +91,8 @@ func aPersonDecidesInTheConsole(t *testing.T) {
 	b.await("Your denial came too late", "This decision was not counted", "Sent. The answer was 200")
 	n.awaitState(id, "succeeded")
 
-	b.press("Tasks")
+	b.eval(`document.querySelector('nav [href="#/tasks"]').focus()`)
+	b.keys("\n")
 	b.await("3 of 3")
 	b.look("tasks")
 	b.press("fix-checkout")

@@ -44,7 +44,18 @@ policy:
 		b.press("Plan of the step order: 3 writes")
 		b.await("None has been sent", "shop.test/soil", "3 of pots")
 		b.look("plan")
-		b.press("Approve")
+
+		// A review drops its notes on a proposal once they no longer hold, and keeps those on the others.
+		b.press("‹ Inbox")
+		b.press("Review 2")
+		b.await("None has been sent", "It is outside the policy's bounds")
+		b.look("review-plan")
+		b.eval(`document.querySelector("input[type=checkbox]").click()`) // the pump's
+		b.press("Approve 1")
+		b.await("being sent", "It is outside the policy's bounds")
+		b.lacks("None has been sent")
+
+		b.openProposal(n.proposals(), "plan:")
 		const states = `[...document.querySelectorAll(".plan li")].map((write) => write.querySelector(".badge")?.innerText).join("|")`
 		b.awaitValue(states, "done|awaiting the answer|")
 		b.await("Being sent: 1 of 3 writes done")

@@ -1,4 +1,4 @@
-// Runs one headless browser for browser_peers_test.go: node browser.cjs chromium|firefox PROGRAM PROFILE
+// Runs one headless browser for browser_driver_peers_test.go: node browser.cjs chromium|firefox PROGRAM PROFILE
 // Each line of input is [command, ...arguments], and gets a line of output. The browser ends with the input.
 const readline = require("node:readline");
 const puppeteer = require("puppeteer-core");
@@ -30,16 +30,37 @@ const settings = {
   },
 };
 
-async function serve(page) {
+async function serve(browser) {
   const faults = [];
-  page.on("pageerror", (error) => faults.push(error.stack || String(error)));
-  page.on("console", (message) => message.type() === "error" && !message.text().startsWith("Failed to load resource") && faults.push(message.text()));
-  await page.evaluateOnNewDocument(() => {
-    addEventListener("securitypolicyviolation", (event) => console.error(`${event.blockedURI} breaks ${event.violatedDirective}`));
-  });
-  page.setDefaultTimeout(0); // the test has the deadline
+  const covered = []; // the pages behind the present one
+  let page;
+
+  // begin opens a page that shares no cookie, storage or cache with another.
+  async function begin(width, height) {
+    covered.push(page);
+    page = await (await browser.createBrowserContext()).newPage();
+    page.on("pageerror", (error) => faults.push(error.stack || String(error)));
+    page.on("console", (message) => message.type() === "error" && !message.text().startsWith("Failed to load resource") && faults.push(message.text()));
+    await page.evaluateOnNewDocument(() => {
+      addEventListener("securitypolicyviolation", (event) => console.error(`${event.blockedURI} breaks ${event.violatedDirective}`));
+    });
+    page.setDefaultTimeout(0); // the test has the deadline
+    await page.setViewport({ width, height });
+  }
+
+  // end goes back to the page before, and returns the faults.
+  async function end() {
+    const found = await commands.faults();
+    await page.browserContext().close();
+    faults.length = 0; // of the requests that closing has cut off
+    page = covered.pop();
+    await page?.bringToFront();
+    return found;
+  }
 
   const commands = {
+    begin,
+    end,
     open: (url) => page.goto("about:blank").then(() => page.goto(url)).then(() => ""),
     eval: (expression) => page.evaluate(`(async () => String(await (${expression})))()`),
     keys: (text) => page.keyboard.type(text),
@@ -56,7 +77,7 @@ async function serve(page) {
 
 puppeteer.launch({ executablePath, userDataDir, timeout: 0, protocolTimeout: 300e3, ...settings[kind] }).then(async (browser) => {
   try {
-    await serve(await browser.newPage());
+    await serve(browser);
   } finally {
     await browser.close();
   }
