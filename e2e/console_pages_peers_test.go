@@ -50,10 +50,11 @@ func aPageOutlastsAFailure(t *testing.T) {
 	n := idleNode(t)
 	proxy := newFlakyProxy(t, n.ok("console"))
 	b := newBrowser(t)
-	// The page tries again by itself after three seconds. That is left to it once for each of its three ways to do so.
-	retry := func() {
-		b.eval(`[...document.querySelectorAll("button")].find((e) => e.innerText === "Try again" && e.checkVisibility())?.click()`)
-	}
+	// The page tries again by itself after three seconds, which the test need not sit through.
+	b.do("preload", `for (const name of ["setTimeout", "setInterval"]) {
+		const real = window[name];
+		window[name] = (action, ms) => real(action, ms === 3000 ? 300 : ms);
+	}`)
 	recovers := func(path string, load func()) {
 		t.Helper()
 		proxy.failing.Store(path)
@@ -64,9 +65,6 @@ func aPageOutlastsAFailure(t *testing.T) {
 			b.look("no-connection")
 		}
 		proxy.failing.Store("")
-		if path == "/api/pair" || path == "/nodes.js" {
-			retry()
-		}
 		b.await("Nothing waits for you")
 		b.awaitGone("No connection")
 	}
@@ -102,7 +100,6 @@ func aPageOutlastsAFailure(t *testing.T) {
 	b.refresh()
 	b.await("may be out of date", "Last contact")
 	proxy.failing.Store("")
-	b.refresh()
 	b.awaitGone("may be out of date")
 
 	// Every tab is in sight, with the widest count.

@@ -62,6 +62,7 @@ async function serve(browser) {
     begin,
     end,
     open: (url) => page.goto("about:blank").then(() => page.goto(url)).then(() => ""),
+    preload: (script) => page.evaluateOnNewDocument(script).then(() => ""),
     eval: (expression) => page.evaluate(`(async () => String(await (${expression})))()`),
     keys: (text) => page.keyboard.type(text),
     resize: (width, height) => page.setViewport({ width, height }),

@@ -16,10 +16,14 @@
     missing ??= [...document.querySelectorAll("link[rel=stylesheet]")].find(isEmpty)?.href;
     if (!missing) return;
     // A reload with no server would end on the browser's own error page, which does not try again.
-    const retry = () => fetch(missing, { cache: "no-store" }).then((reply) => reply.ok && location.reload(), () => {});
+    const retry = () => fetch(missing, { cache: "no-store" }).then((reply) => {
+      if (!reply.ok) return;
+      clearInterval(timer); // on a slow link, the next try would cut this reload short
+      location.reload();
+    }, () => {});
     document.querySelector("main").hidden = true;
     document.querySelector("#incomplete").hidden = false;
     document.querySelector("#incomplete button").addEventListener("click", retry);
-    setInterval(retry, 3e3);
+    const timer = setInterval(retry, 3e3);
   });
 }
