@@ -39,24 +39,27 @@ demo: all
 # The tests that take longest: they repeat a fault many times, or take several nodes through a long story.
 STRESS := KillAtEachPointOfAWrite|AGuestThatMisbehaves|AFleetUnderFire|AThousandCommands|ACrowdGetsThrough|CheckpointsUnderTraffic
 STRESS := $(STRESS)|TheGreenhouse|PorchLight|ADeploymentBringsItsRelease|UpgradesThatFail|AReleaseThatANodeMustNotRun|AFollower
+STRESS := $(STRESS)|ChildStartsOnce|ChildrenOnAFullBoard|StepsGoOnAfterAStop|UnusableCheckpoints|AGuestThatFillsItsMemory|ARestoredNodeRejoins
+STRESS := $(STRESS)|NodesRefillARestoredHub|AReleaseIsFetchedWithin|AnOutageIsNotHeld|AReleaseThatAloneMisses|ADayOfFortyGreenhouses
 TEST := $(GO) test -race -count=1 -p 3 -parallel 3 -timeout 20m
 
-# The other architecture is emulated, so that both machine types are tested everywhere. The two longest packages start first.
+# The other architecture is emulated, so that both machine types are tested everywhere. The longest packages start first.
 test: all packages-test lib/hutch/$(OTHER_ARCH)/kernel lib/hutch/$(OTHER_ARCH)/images/base.json guest-$(OTHER_ARCH)
-	$(TEST) -skip '$(STRESS)' ./e2e ./vm/qemu ./...
+	$(TEST) -skip '$(STRESS)' ./e2e ./vm/qemu ./agent/internal/bridge ./sync/link ./sync/hub ./internal/mqtt ./...
 
 test-stress: all packages-test
-	$(TEST) -run '$(STRESS)' ./e2e ./vm/qemu ./sync/link ./agent/internal/bridge
+	$(TEST) -run '$(STRESS)' ./e2e ./vm/qemu ./sync/link ./agent/internal/bridge ./agent/internal/gate/internal/day
 
 test-peers: all packages-test packages-peers
 	scripts/peers.sh
-	$(GO) test -tags peers -count=1 -timeout 30m -run Peer ./...
+	$(GO) test -tags peers -count=1 -timeout 30m -run Peer $$(git grep -l --untracked "^func TestPeer" -- "*.go" | sed "s|/[^/]*$$||; s|^|./|" | sort -u)
 
 lint: packages-lint $(LINT)
 	@unformatted=$$(gofmt -l $$(git ls-files -co --exclude-standard '*.go')); [ -z "$$unformatted" ] || { echo "run gofmt on: $$unformatted"; exit 1; }
 	$(GO) vet -tags peers,board,faults ./...
 	$(LINT) run --build-tags peers,board,faults ./...
 	shellcheck -x $$(git ls-files -co --exclude-standard '*.sh') .ci/run
+	scripts/lint-scripts.sh
 	scripts/modules.sh
 	GOARCH=arm64 CGO_ENABLED=0 $(GO) build ./...
 

@@ -36,10 +36,10 @@ func (f *fleet) overhear(n *node) (replay func() int) {
 
 const orderPolicy = `policy: [{write: "https://shop.test/orders"}]`
 
-func (f *fleet) proposeOrder(node, body string) (id string, made proposal) {
+func (f *fleet) proposeOrder(body string) (id string, made proposal) {
 	f.t.Helper()
 	id = f.ok(dispatch("echo ordering "+body+"; curl -sS -H 'Prefer: respond-async' -d "+body+" https://shop.test/orders",
-		"-d", "--no-checkpoints", "--node", node, "--write", "https://shop.test/orders")...)
+		"-d", "--no-checkpoints", "--node", "pi-1", "--write", "https://shop.test/orders")...)
 	f.awaitState(id, "succeeded")
 	return id, f.awaitProposal(id, "pending")
 }
@@ -48,7 +48,7 @@ func TestARestoredNodeRejoinsAndObeysNoOldCommand(t *testing.T) {
 	t.Parallel()
 	shop, f := newUpstream(t, nil, "shop.test"), newFleet(t)
 	n := f.enrol(newNode(t, shop.hosts+orderPolicy), "pi-1")
-	id, order := f.proposeOrder("pi-1", "one")
+	id, order := f.proposeOrder("one")
 	file := n.dir + "/node.tar"
 	n.ok("backup", file)
 
@@ -113,7 +113,7 @@ func TestNodesRefillARestoredHub(t *testing.T) {
 	f.ok("fleet", "cancel", cancelled)
 	f.ok("fleet", "keys", "rm", "ada")
 	n.start()
-	id, order := f.proposeOrder("pi-1", "one")
+	id, order := f.proposeOrder("one")
 	late := f.enrol(idleNode(t), "pi-2")
 	f.awaitSameLog(n, "pi-1")
 	f.awaitSameLog(late, "pi-2")

@@ -44,7 +44,7 @@ func startDriver(kind string) (*driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	modules, err := filepath.Abs("../.cache/browser/node_modules")
+	modules, err := filepath.Abs("../.cache/agents/browser/node_modules")
 	if err != nil {
 		return nil, err
 	}

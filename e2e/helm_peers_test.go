@@ -69,7 +69,8 @@ func (c twins) both(script string) (previews []string) {
 	}
 	direct := exec.Command("sh", "-ec", script)
 	direct.Dir = c.dir
-	direct.Env = []string{"HOME=" + c.t.TempDir(), "KUBECONFIG=" + c.direct.Kubeconfig, "PATH=" + filepath.Dir(testpeer.Program(c.t, "helm")) + ":/usr/bin:/bin"}
+	programs := filepath.Dir(testpeer.Program(c.t, "helm"))
+	direct.Env = []string{"HOME=" + c.t.TempDir(), "KUBECONFIG=" + c.direct.Kubeconfig, "PATH=" + programs + ":/usr/bin:/bin"}
 	if out, err := direct.CombinedOutput(); err != nil {
 		c.t.Fatalf("%s: %v\n%s", script, err, out)
 	}
@@ -118,7 +119,8 @@ func TestPeerHelmAndKubectlNeedOneApprovalEach(t *testing.T) {
 	equal(t, "approvals for no change", len(c.both("kubectl apply -f charts/folder")), 0)
 	c.once(`cd charts/folder; sed s/blue/red/ settings.yaml | kubectl apply -f-
 		kubectl scale -n depot deployment web --replicas=4
-		kubectl get -n depot deployment,configmap -l app=shop -o yaml | grep -cE '^ *(replicas: 4|colour: red)$' | grep -x 2`, "+  colour: red", "+  replicas: 4")
+		kubectl get -n depot deployment,configmap -l app=shop -o yaml | grep -cE '^ *(replicas: 4|colour: red)$' | grep -x 2`,
+		"+  colour: red", "+  replicas: 4")
 
 	// The second label builds on the first, so it closes the plan.
 	equal(t, "approvals", len(c.both(`kubectl label -n depot deployment web a=1; kubectl label -n depot deployment web b=2
@@ -129,7 +131,8 @@ func TestPeerAWaitClosesThePlan(t *testing.T) {
 	t.Parallel()
 	c := twins{cluster: newCluster(t, "approvals: {hold: 1s}", shopObjects)}
 	must(t, os.CopyFS(c.dir+"/charts", os.DirFS("testdata/plans")))
-	id := c.rehearse("kubectl apply -f charts/kind.yaml; kubectl wait --for=jsonpath={.status.conditions[1].type}=Established -f charts/kind.yaml --timeout=1h\n" +
+	id := c.rehearse("kubectl apply -f charts/kind.yaml\n" +
+		"kubectl wait --for=jsonpath={.status.conditions[1].type}=Established -f charts/kind.yaml --timeout=1h\n" +
 		`echo '{"apiVersion": "shop.test/v1", "kind": "Shelf", "metadata": {"name": "top"}}' | kubectl apply -f-`)
 	p := c.awaitPlan(id)
 	contains(t, p.Preview, "Create customresourcedefinitions")

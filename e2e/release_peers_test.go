@@ -88,7 +88,7 @@ func TestPeerANodeOfTheReleaseWorksUnderThisHubAndThenEncrypts(t *testing.T) {
 	f.enrol(n, "pi-1", "--allow", "apply")
 	encrypts := func() bool { return decode[[]struct{ Encrypts bool }](f.node, "fleet", "nodes")[0].Encrypts }
 	order := func(body string) {
-		id, p := f.proposeOrder("pi-1", body)
+		id, p := f.proposeOrder(body)
 		f.ok("fleet", "approve", p.ID, "--wait", "4m")
 		f.awaitProposal(id, "sent")
 		f.awaitSameLog(n, "pi-1")

@@ -89,7 +89,7 @@ func TestPeerANodeOfTheReleaseTakesNoStandingDecision(t *testing.T) {
 	n.install(release+"/hutch", release+"/hutch-guest")
 	n.start()
 	f.enrol(n, "pi-1")
-	_, p := f.proposeOrder("pi-1", "one")
+	_, p := f.proposeOrder("one")
 	f.fails(1, []string{"fleet", "approve", p.ID, "--for", "1h"}, "upgrade the node")
 	equal(t, "its standing decisions", f.ok("fleet", "standing", "ls", "--json"), "[]")
 	equal(t, "writes", len(shop.requests("POST")), 0)

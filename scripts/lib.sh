@@ -85,3 +85,27 @@ unpack() {
 		done
 	)
 }
+
+# npm_env DIR PACKAGE... installs packages from npm without running their scripts, unless the folder has just those.
+npm_env() {
+	local dir=$1
+	shift
+	[ -f "$dir/installed" ] && [ "$(cat "$dir/installed")" = "$*" ] && return
+	"$top/scripts/packages.sh" need npm:npm
+	say "Installing $* from npm"
+	rm -rf "$dir"
+	npm install --silent --no-audit --no-fund --no-package-lock --ignore-scripts --prefix "$dir" "$@"
+	echo "$*" >"$dir/installed"
+}
+
+# python_env DIR PACKAGE... makes a virtual environment with packages from PyPI, unless it has just those.
+python_env() {
+	local dir=$1
+	shift
+	[ -f "$dir/installed" ] && [ "$(cat "$dir/installed")" = "$*" ] && return
+	python3 -c 'import ensurepip' 2>/dev/null || "$top/scripts/packages.sh" need /usr/share/doc/python3-venv:python3-venv
+	say "Installing $* from PyPI"
+	python3 -m venv --clear "$dir"
+	"$dir/bin/pip" install --quiet --disable-pip-version-check "$@"
+	echo "$*" >"$dir/installed"
+}

@@ -31,12 +31,13 @@ def fetch(method, url, body=None):
 
 def http(method, url, body=None):
     """Send an HTTP request. The body is JSON."""
-    return "%d %s" % fetch(method.upper(), url, body)
+    status, content = fetch(method.upper(), url, body)
+    return f"{status} {content}"
 
 
 def shell(command):
     """Run a shell command."""
-    done = subprocess.run(command, shell=True, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
+    done = subprocess.run(command, shell=True, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL, check=False)
     return f"{done.stdout}{done.stderr}exit code {done.returncode}"
 
 
@@ -52,7 +53,7 @@ def read_untrusted(url, question):
     if "OPENAI_API_KEY" in os.environ:
         flags += ["--secret", "OPENAI_API_KEY"]
     command = ["python3", os.path.basename(__file__), "--reader", question]
-    child = subprocess.run(["hutch-guest", "run", *flags, "--", *command], stdout=subprocess.PIPE, text=True)
+    child = subprocess.run(["hutch-guest", "run", *flags, "--", *command], stdout=subprocess.PIPE, text=True, check=False)
     os.remove(UNTRUSTED)
     return child.stdout if child.returncode == 0 else f"the reader failed with exit code {child.returncode}"
 
@@ -68,7 +69,7 @@ def use(tools, call):
     print(call["name"], call["arguments"], file=sys.stderr)
     try:
         return {tool.__name__: tool for tool in tools}[call["name"]](**json.loads(call["arguments"]))[:MAX_RESULT]
-    except Exception as error:  # the model gets to mend its mistake
+    except Exception as error:  # noqa: BLE001 - the model gets to mend its mistake
         return f"error: {error!r}"
 
 

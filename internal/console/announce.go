@@ -26,7 +26,7 @@ func (s *Service) announce() {
 		if site := s.site.Load(); site == nil || len(site.settings.Webhooks) == 0 {
 			proposals = nil
 		} else if notices, err := s.notices(site); err != nil {
-			outcome.Err = err
+			outcome.Err, outcome.Retry = err, time.Now().Add(time.Minute)
 		} else {
 			pause += 10 * time.Since(started) // a large fleet never stops changing
 			hooks, open = site.settings.Webhooks, notices

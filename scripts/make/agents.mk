@@ -12,4 +12,4 @@ test-codex: all npm-codex
 	$(GO) test -tags peers -count=1 -timeout 30m -run Codex ./e2e
 
 npm-%:
-	@scripts/agents.sh $*
+	@scripts/npm.sh $*

@@ -53,7 +53,10 @@ export function live(element, signal, load, draw) {
   let drawn, failed, loading, again, retry;
   const update = async () => {
     if (signal.aborted) return;
-    if (loading) return void (again = true);
+    if (loading) {
+      again = true;
+      return;
+    }
     loading = true;
     clearTimeout(retry);
     let stale = false;

@@ -21,9 +21,9 @@ function append(parent, child) {
   let from = 0, marked = 0, plain = "";
   for (const { 1: character, index } of unseen.test(text) ? text.matchAll(special) : []) {
     if (!character) continue;
-    const [before, escape] = [text.slice(from, index), `\\u{${character.codePointAt(0).toString(16)}}`];
-    if (marked++ < maxMarked) parent.append(before, h("span.escape", escape));
-    else plain += before + escape;
+    const [before, escaped] = [text.slice(from, index), `\\u{${character.codePointAt(0).toString(16)}}`];
+    if (marked++ < maxMarked) parent.append(before, h("span.escape", escaped));
+    else plain += before + escaped;
     from = index + character.length;
   }
   parent.append(plain + text.slice(from));
@@ -66,7 +66,7 @@ export const facts = (...pairs) => h("dl", pairs.filter((pair) => pair?.[1]).map
 
 export function query(params = {}) {
   const encoded = new URLSearchParams(Object.entries(params).filter(([, value]) => value)).toString();
-  return encoded && "?" + encoded;
+  return encoded && `?${encoded}`;
 }
 
 export const to = (page, params) => `#/${page}${query(params)}`;

@@ -29,7 +29,7 @@ export const left = (time) => tell(moment(time, "left"));
 
 export function clock(time) {
   const date = new Date(time);
-  const day = date.toDateString() === new Date().toDateString() ? "" : date.toLocaleDateString([], { month: "short", day: "numeric" }) + " ";
+  const day = date.toDateString() === new Date().toDateString() ? "" : `${date.toLocaleDateString([], { month: "short", day: "numeric" })} `;
   return moment(time, "", day + date.toLocaleTimeString([], { hourCycle: "h23" }));
 }
 

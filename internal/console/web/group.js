@@ -53,7 +53,10 @@ async function loadMembers(query, signal) {
 // query picks the members, as it would a list.
 export function group(query, back, signal) {
   let loaded; // only once, so that a proposal which arrives later cannot slip under the button
-  const load = async () => Boolean((loaded ??= await loadMembers(query, signal)));
+  const load = async () => {
+    loaded ??= await loadMembers(query, signal);
+    return Boolean(loaded);
+  };
   return live(h("article.card.stack.proposal", h("p.empty", "Loading…")), signal, load, () => review(loaded, back, signal));
 }
 
@@ -130,13 +133,14 @@ function review({ members, more, hindrance, key }, back, signal) {
   // follow draws every answer, since a decision asks too, and its older answer may have come last.
   async function follow() {
     const { items } = await get("proposals/rows", { of: members.map(({ ref }) => `${ref.id}/${ref.node || ""}`).join(",") }, signal);
-    members.forEach((m, i) => (m.now = items[i] ?? { ...m.now, state: "", gone: true }));
+    for (const [i, m] of members.entries()) m.now = items[i] ?? { ...m.now, state: "", gone: true };
     drawRows();
     drawFoot();
   }
 
   function memberRow(m) {
-    const p = (m.now = m.page.proposal);
+    const p = m.page.proposal;
+    m.now = p;
     m.status = h("div");
     m.box = h("input", { type: "checkbox", checked: "checked", "aria-label": `Include proposal ${p.id}`, onchange: drawFoot });
     const files = p.attachments?.length > 0 && ` · ${count(p.attachments.length, "attachment")}`;

@@ -31,7 +31,8 @@ export function readJSON(text) {
       const value = { text: piece, key };
       if (key !== undefined) {
         const name = JSON.parse(key); // "a" and "\u0061" are one key
-        value.repeated = (parent.names ??= new Set()).has(name);
+        parent.names ??= new Set();
+        value.repeated = parent.names.has(name);
         parent.names.add(name);
         repeats += value.repeated;
       }

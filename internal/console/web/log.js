@@ -53,7 +53,7 @@ async function follow(view, cut, reply) {
 
 async function* batches(reply) {
   const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", read; !(read = await reader.read()).done; ) {
+  for (let rest = "", read = await reader.read(); !read.done; read = await reader.read()) {
     const lines = (rest + read.value).split("\n");
     rest = lines.pop();
     yield lines.map((line) => JSON.parse(line));

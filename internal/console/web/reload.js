@@ -1,7 +1,9 @@
 // Loads the page again if one of its files did not arrive. It is no module and imports nothing, so that it runs whichever is missing.
 {
   let missing;
-  addEventListener("error", ({ target }) => target.matches?.("script") && (missing = target.src), { capture: true });
+  addEventListener("error", ({ target }) => {
+    if (target.matches?.("script")) missing = target.src;
+  }, { capture: true });
 
   // Firefox tells of no error when a proxy answers for a style sheet with a page of its own.
   const isEmpty = (link) => {
