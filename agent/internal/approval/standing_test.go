@@ -169,6 +169,15 @@ func TestAStandingApprovalIsOnePersonsVote(t *testing.T) {
 	equal(t, "votes once ada's has lapsed", fmt.Sprint(f.want(halfway, api.Pending).Votes), "[cy]")
 }
 
+func TestAStandingVoteDoesNotMakeEachRepeatNews(t *testing.T) {
+	f := newStandingFixture(t)
+	valve := func(e *Entry) { e.Approvers, e.ScopedKeys = 2, []string{"valve"} }
+	first := f.write(valve)
+	f.stand(first, api.Approve, "ada")
+	f.write(valve)
+	equal(t, "the third was first asked as", f.want(f.write(valve), api.Pending).FirstAsked, first.ID)
+}
+
 func TestAnUnsentWriteAsksAgainWhenItsStandingApprovalEnds(t *testing.T) {
 	for name, end := range map[string]func(*standingFixture, string){
 		"removed": func(f *standingFixture, id string) {
@@ -346,7 +355,8 @@ func TestWithoutADateAnApprovalCountsFromItsProposal(t *testing.T) {
 	f.runFor(40 * time.Minute)
 	_, err := f.tryStanding(old, api.Approve, "ada", undated)
 	failsWith(t, err, "set the node's clock")
-	failsWith(t, f.Standing.Add(api.NewStanding{IdenticalWrites: old.Identical(), Verdict: api.Approve}, Approver{Name: "ada"}, undated, nothing), "set its clock")
+	byLabel := api.NewStanding{IdenticalWrites: old.Identical(), Verdict: api.Approve}
+	failsWith(t, f.Standing.Add(byLabel, Approver{Name: "ada"}, undated, nothing), "set its clock")
 	_, err = f.tryStanding(newer, api.Approve, "ada", undated)
 	must(t, err)
 	f.want(f.write(), api.Approved)
