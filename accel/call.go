@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"syscall"
-	"time"
 
 	"github.com/hutch/hutch/accel/internal/ipc"
 	"github.com/hutch/hutch/accel/model"
@@ -17,13 +16,58 @@ import (
 	"github.com/hutch/hutch/internal/text"
 )
 
+// callWorker has the owner's hutch-infer answer a call.
+func (e *Engine) callWorker(ctx context.Context, options Options, m, detector *model.Model, call Call, answer *Answer) error {
+	for {
+		own, fresh, err := e.takeWorker(options.Launch, m.Format)
+		if err != nil {
+			return err
+		}
+		w := own.program.(*worker)
+		cpu, err := e.pool.guard(ctx, own, options, func(ctx context.Context) error {
+			makeRoom := func(bytes int64) error { return e.pool.makeRoom(ctx, own, options.Memory-bytes) }
+			return workerCall{w, options, makeRoom, answer}.serve(m, detector, call)
+		})
+		answer.CPU += cpu
+		died, idle := w.hasExited(), options.Idle
+		if errno.Of(err) == syscall.ELIBACC || len(w.models) == 0 {
+			idle = 0
+		}
+		e.pool.release(own, idle)
+		// If a worker that had served other calls has died, they may be the cause, so the call is tried again on a fresh one.
+		if err == nil || fresh || !died || errors.Is(err, syscall.ETIMEDOUT) || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+// takeWorker returns a worker that can run a format, and reports whether it had to start one.
+func (e *Engine) takeWorker(launch Launch, format string) (own *member, fresh bool, err error) {
+	own = e.pool.take(launch, "")
+	if own != nil && own.program.(*worker).missing(format) == nil {
+		return own, false, nil
+	}
+	if own != nil {
+		e.pool.release(own, 0)
+	}
+	found := launch.libraries()
+	if err := found.missing(format); err != nil {
+		return nil, false, err
+	}
+	w, err := startWorker(launch, found)
+	if err != nil {
+		return nil, false, err
+	}
+	own = &member{process: w.process, program: w, launch: launch}
+	return own, true, e.pool.add(own)
+}
+
 // workerCall is one Call while it has the worker to itself.
 type workerCall struct {
 	*worker
-	ctx     context.Context
-	options Options
-	clock   *callClock
-	answer  *Answer
+	options  Options
+	makeRoom func(bytes int64) error // by ending other processes
+	answer   *Answer
 }
 
 func useOf(m *model.Model) ipc.Use {
@@ -72,11 +116,14 @@ func (c workerCall) load(m *model.Model, keep int) (ipc.Signature, error) {
 		c.setModels(append(slices.Concat(c.models[:at], c.models[at+1:]), entry))
 		return entry.Signature, nil
 	}
-	for len(c.models) > keep && privateMemory(c.process.Pid)+footprint*m.Bytes > c.options.Memory {
+	for len(c.models) > keep && privateMemory(c.Pid)+footprint*m.Bytes > c.options.Memory {
 		if _, err := c.exchange(ipc.Request{Op: ipc.Unload, Model: ipc.Use{Key: c.models[0].key}}, nil, new([]byte)); err != nil {
 			return ipc.Signature{}, err
 		}
 		c.setModels(c.models[1:])
+	}
+	if err := c.makeRoom(footprint * m.Bytes); err != nil {
+		return ipc.Signature{}, err
 	}
 	file, err := m.Open()
 	if err != nil {
@@ -92,15 +139,7 @@ func (c workerCall) load(m *model.Model, keep int) (ipc.Signature, error) {
 	return entry.Signature, nil
 }
 
-func (w *worker) setModels(models []loadedModel) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.models = models
-}
-
 func (c workerCall) exchange(request ipc.Request, file *os.File, spare *[]byte) (reply ipc.Reply, err error) {
-	began, done, watched := time.Now(), make(chan struct{}), make(chan error, 1)
-	go func() { watched <- c.watch(done) }()
 	if err = c.conn.Send(request, request.Inputs, file); err == nil {
 		var stray *os.File
 		stray, err = c.conn.ReceiveHead(&reply)
@@ -109,48 +148,11 @@ func (c workerCall) exchange(request ipc.Request, file *os.File, spare *[]byte) 
 	if err == nil {
 		*spare, err = c.conn.ReceiveData(reply.Outputs, c.options.MaxCall, *spare)
 	}
-	close(done)
-	killed := <-watched
-	c.broken = killed != nil || err != nil
-	if c.broken {
-		c.answer.CPU += time.Since(began) // a dead worker cannot report its processor time
-		return ipc.Reply{}, cmp.Or(killed, c.crash())
+	if err != nil {
+		return ipc.Reply{}, c.crash()
 	}
-	c.answer.CPU += reply.CPU
 	if reply.Error != "" {
 		return reply, errno.New(cmp.Or(reply.Errno, syscall.EIO), "%s", text.Line(text.Clip(reply.Error, 1024)))
 	}
 	return reply, nil
-}
-
-// watch kills a worker that takes too much memory or time, and returns the reason. A call whose caller has left gets a few
-// seconds to finish, since a new worker would have to load every model again.
-func (c workerCall) watch(done <-chan struct{}) (err error) {
-	const every, grace = 25 * time.Millisecond, 3 * time.Second
-	tick := time.NewTicker(every)
-	defer tick.Stop()
-	for abandoned, finished := time.Duration(0), false; !finished && err == nil; {
-		select {
-		case <-done:
-			finished = true
-		case <-tick.C:
-		}
-		if c.ctx.Err() != nil {
-			abandoned += every
-		}
-		switch {
-		case privateMemory(c.process.Pid) > c.options.Memory:
-			err = errno.New(syscall.ENOMEM, "it needs more than the %d MiB of memory that all models have "+
-				"(send a smaller input, or raise infer.memory in hutch.yaml)", c.options.Memory>>20)
-		case finished:
-		case c.clock.read() > c.options.Timeout:
-			err = errno.New(syscall.ETIMEDOUT, "the call took more than %v (raise infer.timeout in hutch.yaml)", c.options.Timeout)
-		case abandoned > grace:
-			err = errors.Join(errors.New("the caller left"), context.Cause(c.ctx))
-		}
-	}
-	if err != nil {
-		_ = c.process.Kill()
-	}
-	return err
 }

@@ -53,7 +53,7 @@ func TestOutputsEqualThoseOfTheRuntimeCalledDirectly(t *testing.T) {
 	equal(t, "provider", answer.Signature.Provider, "cpu")
 
 	equal(t, "a page", must(b.call("page", Call{Op: Classify, Picture: pagePicture})).Result.Text, firstLine+"\n"+secondLine)
-	equal(t, "copies, for two names of one file and a detector", len(b.running.Load().models), 2)
+	equal(t, "copies, for two names of one file and a detector", len(b.pool.alive()[0].program.(*worker).models), 2)
 }
 
 func TestTheWorkerIsStartedOnDemandAndAgainAfterACrash(t *testing.T) {
@@ -124,6 +124,46 @@ func TestModelsStayWithinTheirMemory(t *testing.T) {
 	equal(t, "worker", b.PID(), worker)
 }
 
+func TestOwnersShareNoWorkerAndOneLimit(t *testing.T) {
+	b := newBoard(t)
+	as := func(owner string) []int {
+		b.options.Owner = owner
+		b.wantSums()
+		return b.PIDs()
+	}
+	ann := as("ann")[0]
+	both := as("bob")
+	equal(t, "workers", len(both), 2)
+	equal(t, "ann has hers again", fmt.Sprint(as("ann")), fmt.Sprint([]int{both[1], ann}))
+
+	// A model that may need all the memory ends the other owner's idle worker.
+	large := *must(b.models.Get(b.declared, "fill"))
+	large.Bytes = b.options.Memory / 2
+	must(b.Do(t.Context(), new(Account), b.options, &large, nil, Call{Op: Describe}))
+	equal(t, "workers", fmt.Sprint(b.PIDs()), fmt.Sprint([]int{ann}))
+}
+
+func TestACallWaitsForTheMemoryOfABusyProcess(t *testing.T) {
+	b := newBoard(t)
+	b.wantSums()
+	busy := b.pool.take(b.options.Launch, "")
+	busy.reserved = b.options.Memory
+	b.options.Owner = "bob"
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		b.wantSums()
+	}()
+	eventually(t, "the call waits", func() bool {
+		b.pool.mu.Lock()
+		defer b.pool.mu.Unlock()
+		return b.pool.waiting == 1
+	})
+	b.pool.release(busy, time.Hour)
+	<-done
+	equal(t, "the other process has made room", busy.hasExited(), true)
+}
+
 func TestWhatIsMissingIsNamed(t *testing.T) {
 	b := newBoard(t)
 	good := b.options
@@ -153,7 +193,7 @@ func TestWhatIsMissingIsNamed(t *testing.T) {
 
 func TestTurnsGoToWhoeverHasHadLeast(t *testing.T) {
 	var q fairLock
-	var greedy, modest, gone Account
+	var greedy, modest, gone turnTime
 	check(q.acquire(t.Context(), &greedy))
 	waiting := func(count int) {
 		eventually(t, "calls wait", func() bool {

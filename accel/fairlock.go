@@ -11,8 +11,11 @@ import (
 	"github.com/hutch/hutch/internal/errno"
 )
 
-// Account is the worker's time that one task has had. Its zero value is ready.
-type Account struct{ used time.Duration } // guarded by fairLock.mu
+// Account stands for one task, and holds the time that it has had. Its zero value is ready.
+type Account struct{ worker, language turnTime }
+
+// turnTime is the time for which an account has held one fairLock, which also guards it.
+type turnTime struct{ used time.Duration }
 
 // fairLock admits one call at a time: that of the waiting account which has used the least time. So a task with many calls, or
 // long ones, gets no more than its share.
@@ -24,13 +27,13 @@ type fairLock struct {
 }
 
 type waiter struct {
-	account *Account
+	account *turnTime
 	ready   chan struct{}
 }
 
 const maxWaiting = 1024
 
-func (l *fairLock) acquire(ctx context.Context, account *Account) error {
+func (l *fairLock) acquire(ctx context.Context, account *turnTime) error {
 	l.mu.Lock()
 	if len(l.waiting) >= maxWaiting && ctx.Done() != nil {
 		l.mu.Unlock()
@@ -58,7 +61,7 @@ func (l *fairLock) acquire(ctx context.Context, account *Account) error {
 	return context.Cause(ctx)
 }
 
-func (l *fairLock) release(account *Account, took time.Duration) {
+func (l *fairLock) release(account *turnTime, took time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	account.used += took

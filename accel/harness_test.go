@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -68,11 +69,18 @@ func (b *board) call(name string, call Call) (Answer, error) {
 	return (&task{board: b, granted: []string{name}}).Do(b.t.Context(), name, call)
 }
 
+// PID is that of the process that was used last, or 0.
+func (b *board) PID() int {
+	pids := append([]int{0}, b.PIDs()...)
+	return pids[len(pids)-1]
+}
+
 // task is a Host, and a guest with a relay.
 type task struct {
 	*board
-	granted []string
-	account Account
+	granted  []string
+	account  Account
+	answered atomic.Pointer[Answer] // the last
 
 	mu          sync.Mutex
 	refused     []string
@@ -106,7 +114,9 @@ func (k *task) Do(ctx context.Context, reference string, call Call) (Answer, err
 		return Answer{}, err
 	}
 	detector, _ := k.models.Get(k.declared, m.Detector)
-	return k.Engine.Do(ctx, &k.account, k.options, m, detector, call)
+	answer, err := k.Engine.Do(ctx, &k.account, k.options, m, detector, call)
+	k.answered.Store(&answer)
+	return answer, err
 }
 
 func (k *task) Granted() []string { return k.granted }

@@ -19,8 +19,8 @@ import (
 
 var modelRoute = regexp.MustCompile(`^/v2/models/([^/]{1,80})(?:/versions/1)?(/ready|/infer)?/?$`)
 
-// ServeHTTP answers a request of the Open Inference Protocol. The caller closes the reply's body.
-func (s *TaskSession) ServeHTTP(ctx context.Context, request *http.Request) *http.Response {
+// serveKServe answers a request of the Open Inference Protocol.
+func (s *TaskSession) serveKServe(ctx context.Context, request *http.Request) *http.Response {
 	route, selected := request.Method+" "+request.URL.Path, ""
 	if parts := modelRoute.FindStringSubmatch(request.URL.Path); parts != nil {
 		route, selected = request.Method+" model"+parts[2], parts[1]
@@ -37,7 +37,7 @@ func (s *TaskSession) ServeHTTP(ctx context.Context, request *http.Request) *htt
 	case "GET model", "GET model/ready":
 		answer, err := s.host.Do(ctx, selected, Call{Op: Describe})
 		if err != nil {
-			return ErrorReply(err)
+			return kserveError(err)
 		}
 		if route == "GET model/ready" {
 			return jsonReply(http.StatusOK, map[string]any{"name": selected, "ready": true})
@@ -46,11 +46,11 @@ func (s *TaskSession) ServeHTTP(ctx context.Context, request *http.Request) *htt
 	case "POST model/infer":
 		reply, err := s.infer(ctx, selected, request)
 		if err != nil {
-			return ErrorReply(err)
+			return kserveError(err)
 		}
 		return reply
 	}
-	return ErrorReply(errno.New(syscall.ENOENT, "there are only GET /v2, /v2/health/live, /v2/health/ready, /v2/models, "+
+	return kserveError(errno.New(syscall.ENOENT, "there are only GET /v2, /v2/health/live, /v2/health/ready, /v2/models, "+
 		"/v2/models/NAME and /v2/models/NAME/ready, and POST /v2/models/NAME/infer"))
 }
 
@@ -165,8 +165,8 @@ func HTTPStatus(err error) int {
 	}[errno.Of(err)], http.StatusInternalServerError)
 }
 
-// ErrorReply is a failure as the Open Inference Protocol has it.
-func ErrorReply(err error) *http.Response {
+// kserveError is a failure as the Open Inference Protocol has it.
+func kserveError(err error) *http.Response {
 	return jsonReply(HTTPStatus(err), map[string]string{"error": err.Error()})
 }
 

@@ -17,13 +17,15 @@ import (
 	"github.com/hutch/hutch/internal/jail"
 )
 
-// Launch is how the worker is started. A change to it replaces the worker.
+// Launch is how a process that runs models is started. A change to it replaces the process.
 type Launch struct {
+	Owner    string // whose calls it serves; empty while a model is tried
 	Assets   string // the folder of hutch-infer
 	Runtime  string // ONNX Runtime's library; empty to look for one
 	Provider string // empty for the best that works
 	Vaccel   string // libvaccel; empty to look for one
 	Plugins  []string
+	Llama    string   // llama-server; empty to look for one
 	Devices  []string // patterns, beside those of the usual accelerators
 	Threads  int
 }

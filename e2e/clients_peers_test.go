@@ -28,7 +28,7 @@ func TestPeerClients(t *testing.T) {
 	for _, part := range []struct {
 		name  string
 		check func(*testing.T, *node)
-	}{{"trust", checkTrust}, {"openai", checkOpenAI}, {"packages", checkPackages}} {
+	}{{"trust", checkTrust}, {"openai", checkOpenAI}, {"language", checkLanguageModels}, {"packages", checkPackages}} {
 		t.Run(part.name, func(t *testing.T) {
 			part.check(t, &node{t: t, home: n.home, dir: t.TempDir(), env: n.env, cmd: n.cmd})
 		})

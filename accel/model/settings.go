@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
-	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -94,10 +93,13 @@ func (s *Settings) Validate() error {
 }
 
 func (s *Settings) checkLanguage() error {
+	others := *s
+	others.File, others.Format, others.Context = "", "", 0
+	given, _ := json.Marshal(others)
 	switch {
 	case s.Format != GGUF && s.Context != 0:
 		return errors.New("context is for language models, whose format is gguf (leave it out)")
-	case s.Format == GGUF && !reflect.DeepEqual(*s, Settings{File: s.File, Format: GGUF, Context: s.Context}):
+	case s.Format == GGUF && string(given) != "{}":
 		return errors.New("a language model takes no labels and no settings for pictures (give it at most a context)")
 	case s.Context < 0 || s.Context > MaxContext:
 		return fmt.Errorf("context takes 1 to %d tokens", MaxContext)

@@ -10,12 +10,10 @@ import (
 	"math"
 	"os"
 	"runtime"
-	"time"
 
 	"github.com/hutch/hutch/accel/internal/backend"
 	"github.com/hutch/hutch/accel/internal/ipc"
 	"github.com/hutch/hutch/internal/errno"
-	"github.com/hutch/hutch/internal/osutil"
 )
 
 // Main serves the node on descriptor 3 until it hangs up, and returns the exit code.
@@ -40,7 +38,7 @@ func serve(setup ipc.Setup) error {
 	}
 	backends := backend.New(setup)
 	var buffer []byte
-	for charged := time.Duration(0); ; {
+	for {
 		var request ipc.Request
 		file, err := node.ReceiveHead(&request)
 		if err != nil {
@@ -54,8 +52,6 @@ func serve(setup ipc.Setup) error {
 		if err != nil {
 			reply = ipc.Reply{Errno: errno.Of(err), Error: err.Error()}
 		}
-		used := osutil.CPUTime(os.Getpid())
-		reply.CPU, charged = used-charged, used
 		if err := node.Send(reply, reply.Outputs, nil); err != nil {
 			return err
 		}

@@ -99,6 +99,9 @@ func showCommand() *cobra.Command {
 			}
 			rows = append(rows, []string{"Energy", energy})
 		}
+		if t.InferInputTokens > 0 {
+			rows = append(rows, []string{"Tokens", fmt.Sprintf("%d in, %d out", t.InferInputTokens, t.InferOutputTokens)})
+		}
 		if t.Dropped {
 			rows = append(rows, []string{"Gap", api.DroppedNote})
 		}

@@ -49,7 +49,8 @@ def read_untrusted(url, question):
     with open(UNTRUSTED, "w") as file:
         file.write(content)
     # The child can reach the model and nothing else, whatever the text talks it into.
-    flags = ["--name", "reader", "--read", "POST " + ENDPOINT, "--in", __file__, "--in", UNTRUSTED, "-e", "OPENAI_BASE_URL", "-e", "MODEL"]
+    grant = ["--infer", os.environ["MODEL"]] if ENDPOINT.startswith("http://infer.hutch/") else ["--read", "POST " + ENDPOINT]
+    flags = ["--name", "reader", *grant, "--in", __file__, "--in", UNTRUSTED, "-e", "OPENAI_BASE_URL", "-e", "MODEL"]
     if "OPENAI_API_KEY" in os.environ:
         flags += ["--secret", "OPENAI_API_KEY"]
     command = ["python3", os.path.basename(__file__), "--reader", question]

@@ -10,6 +10,9 @@ type Inference struct {
 	InferCalls      int     `json:"infer_calls,omitempty"`
 	InferSeconds    float64 `json:"infer_seconds,omitempty"`
 	InferCPUSeconds float64 `json:"infer_cpu_seconds,omitempty"`
+
+	InferInputTokens  int `json:"infer_input_tokens,omitempty"`
+	InferOutputTokens int `json:"infer_output_tokens,omitempty"`
 }
 
 // NewModel is a model to add. Its file follows it. The settings hold no paths.

@@ -17,12 +17,13 @@ import (
 // Model is an entry under models.
 type Model = model.Settings
 
-// Infer says how the inference worker runs.
+// Infer says how models are run.
 type Infer struct {
 	Runtime  string         `json:"runtime,omitempty"`  // ONNX Runtime's library
 	Provider string         `json:"provider,omitempty"` // empty for the best that works
 	Vaccel   string         `json:"vaccel,omitempty"`   // libvaccel
 	Plugins  []string       `json:"plugins,omitempty"`  // and what it is to load
+	Llama    string         `json:"llama,omitempty"`    // llama-server
 	Devices  []string       `json:"devices,omitempty"`
 	Threads  int            `json:"threads,omitempty"`
 	Memory   units.Size     `json:"memory,omitempty" yamlfile:"nonzero"`
@@ -56,7 +57,7 @@ func (c *Config) normalizeInference(dir string) error {
 		c.Models[name] = m
 	}
 	infer := &c.Infer
-	resolveAll(dir, &infer.Runtime, &infer.Vaccel)
+	resolveAll(dir, &infer.Runtime, &infer.Vaccel, &infer.Llama)
 	for i := range infer.Plugins {
 		resolveAll(dir, &infer.Plugins[i])
 	}

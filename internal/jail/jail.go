@@ -5,6 +5,7 @@
 package jail
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -40,6 +41,8 @@ type Cell struct {
 	// NameThreads, with Hardware, lets the program write in /proc/self/task. NVIDIA's driver names its threads there, and from
 	// version 570 on does not start if that fails.
 	NameThreads bool
+	// ListenIn is set by AllowSocket.
+	ListenIn string
 	// Scratch is a folder in memory, for the program alone. Only Namespaces can give it.
 	Scratch string
 	// ForceReadOnly is a file that the program insists on opening for writing. Every open with O_RDWR and without
@@ -131,6 +134,9 @@ func (c Cell) enter() error {
 	if c.ForceReadOnly != "" {
 		c.Readable = append(c.Readable, c.ForceReadOnly)
 	}
+	if c.ListenIn != "" {
+		c.Writeable = append(c.Writeable, c.ListenIn)
+	}
 	c.Writeable = append(c.Writeable, os.DevNull)
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return err
@@ -146,6 +152,9 @@ func (c Cell) enter() error {
 	}
 	if len(c.Args) == 0 {
 		return nil
+	}
+	if err := unix.Chdir(cmp.Or(c.ListenIn, "/")); err != nil {
+		return err
 	}
 	return unix.Exec(c.Args[0], c.Args, c.Env)
 }

@@ -26,6 +26,8 @@ func TestMain(m *testing.M) {
 		reportReadable(os.Args[2:])
 	case "as-builder":
 		reportChanges(os.Args[2])
+	case "as-server":
+		serveOnce(os.Args[2])
 	case "as-sleeper":
 		_ = unix.Prctl(unix.PR_SET_PDEATHSIG, 0, 0, 0, 0)
 		fmt.Println("asleep")

@@ -47,6 +47,13 @@ func (c Cell) filterSystemCalls() error {
 		}
 		filter = append(filter, test(unix.BPF_JEQ, unix.SYS_CONNECT, 0, 1), allow)
 	}
+	if c.ListenIn != "" { // a stream that cannot connect reaches nothing, but a datagram would
+		const socketType = 0xf
+		filter = append(filter,
+			test(unix.BPF_JEQ, unix.SYS_SOCKET, 0, 7), load(firstArgument), test(unix.BPF_JEQ, unix.AF_UNIX, 0, 3),
+			load(firstArgument+8), mask(socketType), test(unix.BPF_JEQ, unix.SOCK_STREAM, 1, 0), refuse, allow,
+		)
+	}
 	for _, call := range slices.Concat(refused, refusedHere) {
 		filter = append(filter, test(unix.BPF_JEQ, call, 0, 1), refuse)
 	}

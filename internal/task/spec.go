@@ -96,6 +96,17 @@ func (s *Spec) Rules() ([]grant.Rule, error) {
 	return rules, err
 }
 
+// Models returns the patterns of its infer grants.
+func (s *Spec) Models() (patterns []string) {
+	rules, _ := s.Rules() // an unknown preset is refused elsewhere
+	for _, rule := range rules {
+		if rule.Infer != "" {
+			patterns = append(patterns, rule.Infer)
+		}
+	}
+	return patterns
+}
+
 // Scheduled reports whether a node keeps the task under its name, and runs it again and again.
 func (s *Spec) Scheduled() bool { return s.Every != 0 || s.At != "" || len(s.On) > 0 }
 

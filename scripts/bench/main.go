@@ -31,6 +31,7 @@ var parts = []struct {
 	{"dispatch", inFleet((*bench).dispatch)}, {"backlog", inFleet((*bench).backlog)},
 	{"converge", inFleet((*bench).converge)}, {"links", inFleet((*bench).links)}, {"idle", inFleet((*bench).idleLink)},
 	{"history", (*bench).history}, {"infer", (*bench).infer}, {"mcp", (*bench).mcp}, {"metered", (*bench).metered},
+	{"language", (*bench).language}, {"language-power", (*bench).languagePower},
 	{"power", (*bench).power}, {"solar", (*bench).solar}, {"schedule", (*bench).scheduleDisk},
 	{"events", inFleet((*bench).events)}, {"upgrade", (*bench).upgrade}, {"plan", (*bench).plan}, {"greenhouses", (*bench).greenhouses},
 }
@@ -129,7 +130,7 @@ func medianOf(count int, measure func() time.Duration) time.Duration {
 	return median(times)
 }
 
-func median[T time.Duration | int64](values []T) T {
+func median[T time.Duration | int64 | float64](values []T) T {
 	return slices.Sorted(slices.Values(values))[len(values)/2]
 }
 

@@ -24,12 +24,12 @@ const (
 	inputRail                            = "sys/bus/i2c/drivers/ina3221/1-0040/hwmon/hwmon1/"
 )
 
-// board is a tree of sensor files whose watts follow the processor time of a node's VMs.
+// board is a tree of sensor files whose watts follow the processor time of a node's VMs and models.
 type board struct {
 	root string
 
 	mu   sync.Mutex
-	used map[int]time.Duration // by each QEMU, also those that have ended
+	used map[int]time.Duration // by each process, also those that have ended
 }
 
 func (d *board) set(name, value string) error {
@@ -93,18 +93,24 @@ func (b *bench) nodeOn(d *board, config string) process {
 	return b.freshNode(config)
 }
 
-func (b *bench) power() {
-	b.Run("run", "--", "true") // so that there is a template
+// simulateBoard restarts the node on a board whose sensor follows it, until stop.
+func (b *bench) simulateBoard(config string) (_ *board, stop func()) {
 	d := &board{root: b.Dir + "/board", used: map[int]time.Duration{}}
-	n := b.nodeOn(d, fmt.Sprintf("power: {budget: %vW}", budgetWatts))
-	defer b.freshNode("")
-	ctx, stop := context.WithCancel(context.Background())
+	n := b.nodeOn(d, config)
+	ctx, cancel := context.WithCancel(context.Background())
 	followed := make(chan error)
 	go func() { followed <- d.follow(ctx, n) }()
-	defer func() {
-		stop()
+	return d, func() {
+		cancel()
 		must.Do(<-followed)
-	}()
+		b.freshNode("")
+	}
+}
+
+func (b *bench) power() {
+	b.Run("run", "--", "true") // so that there is a template
+	d, stop := b.simulateBoard(fmt.Sprintf("power: {budget: %vW}", budgetWatts))
+	defer stop()
 
 	var ids []string
 	for range 4 {

@@ -13,7 +13,6 @@ import (
 	"net"
 	"os"
 	"syscall"
-	"time"
 
 	"github.com/hutch/hutch/accel/model"
 	"github.com/hutch/hutch/accel/tensor"
@@ -81,9 +80,8 @@ type Region struct {
 
 // Reply answers a Request.
 type Reply struct {
-	Errno     syscall.Errno `json:",omitempty"`
-	Error     string        `json:",omitempty"`
-	CPU       time.Duration
+	Errno     syscall.Errno   `json:",omitempty"`
+	Error     string          `json:",omitempty"`
 	Signature *Signature      `json:",omitempty"`
 	Outputs   []tensor.Tensor `json:",omitempty"`
 	Findings  *Findings       `json:",omitempty"`

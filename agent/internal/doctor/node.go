@@ -32,7 +32,7 @@ func Node(ctx context.Context, dir home.Dir, file *config.File, driver vm.Driver
 	if all, ok := driver.(*drivers.Switch); ok {
 		vms = examine(ctx, all, vm.Accel(cfg.VM.Accel))
 	}
-	return slices.Concat([]Finding{state, settings}, vms, disk, []Finding{checkCgroups(true)}, checkSensors(power), checkFleet(ctx, dir, cfg, link))
+	return slices.Concat([]Finding{state, settings}, vms, disk, []Finding{checkCgroups(true), checkLlama(cfg)}, checkSensors(power), checkFleet(ctx, dir, cfg, link))
 }
 
 // Without checks as much as the caller can, for a node that failed to with cause. It leaves the node's files as they are.
@@ -56,7 +56,7 @@ func Without(ctx context.Context, dir home.Dir, cause error) []Finding {
 		link = func() *api.Link { return nil } // a node runs, and does not tell
 	}
 	fleet := checkFleet(ctx, dir, cfg, link)
-	return slices.Concat([]Finding{state, settings}, vms, disk, []Finding{checkCgroups(false)}, checkSensors(readBoard(dir, cfg)), fleet)
+	return slices.Concat([]Finding{state, settings}, vms, disk, []Finding{checkCgroups(false), checkLlama(cfg)}, checkSensors(readBoard(dir, cfg)), fleet)
 }
 
 func examineApart(ctx context.Context, file *config.File, wish vm.Accel) []Finding {

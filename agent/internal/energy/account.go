@@ -133,14 +133,6 @@ func (a *Account) count() time.Duration {
 	return more
 }
 
-// ChargeInference charges the worker's processor time for one call.
-func (a *Account) ChargeInference(used time.Duration) {
-	defer a.lock()()
-	g := a.governor
-	g.charge(a.task, used.Seconds()*g.perCore)
-	g.worker.Priority = Priority(new(a.task.Snapshot()))
-}
-
 // Settle charges what the VM used after the last sample, in time for the task's own commit.
 func (a *Account) Settle() {
 	defer a.lock()()

@@ -30,7 +30,7 @@ func TestEnergyCountsAgainstEveryAncestor(t *testing.T) {
 		t.Error("99 J are past a cap of 100")
 	}
 	g.perCore = 2
-	(&Account{governor: g, task: child}).ChargeInference(time.Second)
+	(&Account{governor: g, task: child}).ChargeInference(1, time.Second)
 	for j, want := range map[*taskstore.Handle]string{top: "its energy cap of 100J", middle: "shares with task top", child: "shares with task top"} {
 		if got := fmt.Sprint(g.checkCaps(j)); !strings.Contains(got, want) {
 			t.Errorf("%s: got %s, want %s", j.ID, got, want)

@@ -29,8 +29,8 @@ type Governor struct {
 	Tasks  *taskstore.Store
 	// Subscribe follows a topic on one of the config's brokers.
 	Subscribe func(ctx context.Context, cfg *config.Config, broker, topic string, receive func(mqtt.Message)) (*mqtt.Conn, error)
-	// WorkerPID is the inference worker's process id, or 0 while there is none.
-	WorkerPID func() int
+	// WorkerPIDs lists the processes that run models.
+	WorkerPIDs func() []int
 
 	opened   notify.Signal // an account has been
 	throttle throttle.Throttle
@@ -52,9 +52,9 @@ type Governor struct {
 	accounts   []*Account
 	perCore    float64 // joules for a second of processor time
 	estimated  bool
-	ended      time.Duration // processor time of the runs that ended since the last sample
-	unsaved    float64       // joules charged since the ledger was stored
-	worker     worker
+	ended      time.Duration   // processor time of the runs that ended since the last sample
+	unsaved    float64         // joules charged since the ledger was stored
+	workers    map[int]*worker // by process id
 }
 
 // Sample is a reading, and what the governor made of it.
@@ -147,7 +147,7 @@ func (g *Governor) takeSample() {
 	if !g.latest.at.IsZero() {
 		in.Elapsed = now.Sub(g.latest.at)
 	}
-	accounts, tasks, cores := g.readAccounts(in.Elapsed)
+	users, tasks, cores := g.readAccounts(in.Elapsed)
 	reading := g.meter.Read(cores / float64(in.Board.Cores))
 	in.Watts, in.Source, in.Estimated, in.Lag, in.Used = reading.Watts, reading.Source, reading.Source == boards.Estimate, reading.Lag, cores
 	in.Celsius, in.UnderVoltage = reading.Celsius, reading.UnderVoltage && !g.cfg.Power.IgnoreUnderVoltage
@@ -155,14 +155,14 @@ func (g *Governor) takeSample() {
 		in.Battery = &reading.Battery.Percent
 	}
 
-	next := Sample{Reading: reading, at: now, limits: g.change.over(g.cfg.Power), running: len(accounts)}
+	next := Sample{Reading: reading, at: now, limits: g.change.over(g.cfg.Power), running: len(users)}
 	next.state, tasks = power.Step(g.latest.state, next.limits, in, tasks)
 	for _, t := range tasks {
 		next.throttled = next.throttled || t.Throttled()
 	}
 	g.latest = next
 	g.plot.add(api.PowerSample{Time: now.UTC(), Watts: in.Watts, Budget: float64(next.limits.Budget)}, in.Elapsed)
-	g.giveOrders(accounts, tasks, next.state.Model, in.Estimated)
+	g.giveOrders(users, tasks, next.state.Model, in.Estimated)
 	g.applyShares()
 	g.recordChanges()
 }

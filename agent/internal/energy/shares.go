@@ -1,7 +1,6 @@
 package energy
 
 import (
-	"cmp"
 	"fmt"
 	"runtime"
 	"slices"
@@ -9,16 +8,14 @@ import (
 
 	"github.com/hutch/hutch/agent/internal/power"
 	"github.com/hutch/hutch/agent/internal/taskstore"
-	"github.com/hutch/hutch/agent/internal/throttle"
 	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/vm"
 )
 
-// worker is the governor's side of the inference worker, which is throttled as one more task.
-type worker struct {
-	power.Task
-	pid     int
-	counted time.Duration
+// user is what stands behind one of the tasks that package power decides on: a run, or else a worker.
+type user struct {
+	account *Account
+	worker  *worker
 }
 
 // Load returns the live tasks that have a VM, and their memory.
@@ -31,16 +28,6 @@ func (g *Governor) Load() (running []power.Task, memory units.Size) {
 		}
 	}
 	return running, memory
-}
-
-// WorkerSpeed is how much of the processor time that the inference worker wants it may have, from 0 to 1.
-func (g *Governor) WorkerSpeed() float64 {
-	g.accountsMu.Lock()
-	defer g.accountsMu.Unlock()
-	if g.worker.Throttled() {
-		return g.worker.Share / g.worker.Demand
-	}
-	return 1
 }
 
 // charge adds joules to a task, and counts them for its live ancestors. It needs accountsMu.
@@ -75,18 +62,17 @@ func (g *Governor) checkCaps(h *taskstore.Handle) error {
 	return nil
 }
 
-// readAccounts returns the accounts by priority and age, what each has used, and the cores that all have used.
-// The inference worker is among them as a nil account.
-func (g *Governor) readAccounts(elapsed time.Duration) (accounts []*Account, tasks []power.Task, cores float64) {
+// readAccounts returns the runs and workers by priority and age, what each has used, and the cores that all have used.
+func (g *Governor) readAccounts(elapsed time.Duration) (users []user, tasks []power.Task, cores float64) {
 	rate := func(used time.Duration) float64 {
 		rate := min(used.Seconds()/max(elapsed, time.Millisecond).Seconds(), float64(runtime.NumCPU()))
 		cores += rate
 		return rate
 	}
-	pid, w := g.WorkerPID(), &g.worker
+	pids := g.WorkerPIDs()
 	g.accountsMu.Lock()
 	defer g.accountsMu.Unlock()
-	accounts = slices.DeleteFunc(slices.Clone(g.accounts), func(a *Account) bool { return a.settled })
+	accounts := slices.DeleteFunc(slices.Clone(g.accounts), func(a *Account) bool { return a.settled })
 	slices.SortFunc(accounts, func(a, b *Account) int { return ByPriority(a.task.Snapshot(), b.task.Snapshot()) })
 	for _, a := range accounts {
 		a.noteThrottling(elapsed)
@@ -95,35 +81,25 @@ func (g *Governor) readAccounts(elapsed time.Duration) (accounts []*Account, tas
 		if !a.up {
 			t.Starting = time.Since(a.opened)
 		}
-		tasks = append(tasks, t)
+		users, tasks = append(users, user{account: a}), append(tasks, t)
 	}
 	rate(g.ended)
 	g.ended = 0
 
-	if pid != w.pid {
-		*w = worker{pid: pid, Task: power.Task{Priority: w.Priority, CPUs: float64(runtime.NumCPU()), Pinned: true}}
-	}
-	total, alive := throttle.CPUTime(pid)
-	w.Used, w.counted = rate(max(total-w.counted, 0)), total
-	if !alive || len(accounts) == 0 {
-		w.Share = 0
-		return accounts, tasks, cores
-	}
-	// The worker has the priority of its last caller, and comes behind that, so that it cannot crowd its caller out.
-	w.Priority = min(max(w.Priority, tasks[0].Priority), tasks[len(tasks)-1].Priority)
-	at, _ := slices.BinarySearchFunc(tasks, w.Priority+1, func(t power.Task, p power.Priority) int { return cmp.Compare(t.Priority, p) })
-	return slices.Insert(accounts, at, nil), slices.Insert(tasks, at, w.Task), cores
+	users, tasks = g.readWorkers(pids, users, tasks, rate)
+	return users, tasks, cores
 }
 
 // giveOrders charges each account for what readAccounts found, and tells its run what the governor has decided.
-func (g *Governor) giveOrders(accounts []*Account, tasks []power.Task, model power.Model, estimated bool) {
+func (g *Governor) giveOrders(users []user, tasks []power.Task, model power.Model, estimated bool) {
 	g.accountsMu.Lock()
 	defer g.accountsMu.Unlock()
 	g.perCore, g.estimated = model.PerCore, estimated
-	for i, a := range accounts {
+	for i, u := range users {
+		a := u.account
 		if a == nil {
-			tasks[i].Priority = g.worker.Priority
-			g.worker.Task = tasks[i]
+			tasks[i].Priority = u.worker.Priority
+			u.worker.Task = tasks[i]
 			continue
 		}
 		g.charge(a.task, a.unpaid.Seconds()*model.Price)
@@ -145,7 +121,10 @@ func (g *Governor) applyShares() {
 	g.throttling.Lock()
 	defer g.throttling.Unlock()
 	g.accountsMu.Lock()
-	shares := map[int]float64{g.worker.pid: g.worker.Share}
+	shares := map[int]float64{}
+	for pid, w := range g.workers {
+		shares[pid] = w.Share
+	}
 	for _, a := range g.accounts {
 		for _, p := range a.processes {
 			if !a.free && p.Context().Err() == nil && p.PID() != 0 {

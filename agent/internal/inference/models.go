@@ -24,12 +24,12 @@ import (
 	"github.com/hutch/hutch/internal/units"
 )
 
-// Models are the node's models, and the worker that runs them. Set the exported fields, and call Open.
+// Models are the node's models, and the processes that run them. Set the exported fields, and call Open.
 type Models struct {
 	Config *config.File
 	DB     *audit.DB
-	// Speed is how much of the processor time that the worker wants it may have, from 0 to 1.
-	Speed func() float64
+	// Speed is how much of the processor time that a process wants it may have, from 0 to 1.
+	Speed func(pid int) float64
 
 	registry   *model.Registry
 	assets     string
@@ -46,17 +46,18 @@ func (s *Models) Open(dir string) (err error) {
 	return err
 }
 
-// Close ends the worker.
+// Close ends the processes.
 func (s *Models) Close() { s.engine.Close() }
 
-// WorkerPID is the worker's process id, or 0 while there is none.
-func (s *Models) WorkerPID() int { return s.engine.PID() }
+// PIDs lists the processes that run models now.
+func (s *Models) PIDs() []int { return s.engine.PIDs() }
 
 func (s *Models) options(cfg *config.Config) accel.Options {
 	c := cfg.Infer.WithDefaults(s.hostMemory)
 	return accel.Options{
 		Launch: accel.Launch{
 			Assets: s.assets, Runtime: c.Runtime, Provider: c.Provider, Vaccel: c.Vaccel, Plugins: c.Plugins, Devices: c.Devices, Threads: c.Threads,
+			Llama: c.Llama,
 		},
 		Memory: int64(c.Memory), MaxCall: int64(cfg.Limits.InferCall), Pixels: c.Pixels, Idle: time.Duration(c.Idle), Timeout: time.Duration(c.Timeout),
 		Speed: s.Speed,
@@ -173,7 +174,7 @@ func (s *Models) Classify(ctx context.Context, principal, name string, file io.R
 	if err != nil {
 		return api.ModelResult{}, errkind.Invalid(err)
 	}
-	answer, err := s.call(ctx, cfg, &s.people, audit.Record{Principal: principal}, m, accel.Call{Op: accel.Classify, Picture: picture})
+	answer, err := s.call(ctx, cfg, payer{owner: principal, account: &s.people}, audit.Record{Principal: principal}, m, accel.Call{Op: accel.Classify, Picture: picture})
 	if err != nil {
 		return api.ModelResult{}, markModelError(err)
 	}
@@ -191,20 +192,32 @@ func (s *Models) detectorOf(cfg *config.Config, m *model.Model) (*model.Model, e
 	return detector, nil
 }
 
+// payer is whom a call is made for.
+type payer struct {
+	owner   string // the calls of one owner share their processes
+	account *accel.Account
+	charge  func(pid int, used time.Duration) // nil for a person
+}
+
 // call makes a call that is allowed, and audits it as a read is audited. The record says whose it is.
 func (s *Models) call(
-	ctx context.Context, cfg *config.Config, account *accel.Account, record audit.Record, m *model.Model, call accel.Call,
+	ctx context.Context, cfg *config.Config, by payer, record audit.Record, m *model.Model, call accel.Call,
 ) (answer accel.Answer, err error) {
 	if err := s.DB.Admit(ctx); err != nil {
 		return answer, err
 	}
 	detector, err := s.detectorOf(cfg, m)
 	if err == nil {
-		answer, err = s.engine.Do(ctx, account, s.options(cfg), m, detector, call)
+		options := s.options(cfg)
+		options.Owner, options.Charge = by.owner, by.charge
+		answer, err = s.engine.Do(ctx, by.account, options, m, detector, call)
 	}
 	record.Kind, record.Verdict, record.Method, record.URL = audit.Infer, "read", string(call.Op), m.Name
 	record.Digest, record.Accel, record.Status = m.Digest, answer.Signature.Provider, accel.HTTPStatus(err)
 	record.Detail = fmt.Sprintf("%.1f ms, %.1f ms of processor time", answer.Took.Seconds()*1000, answer.CPU.Seconds()*1000)
+	if answer.Tokens != (accel.Tokens{}) {
+		record.Detail += fmt.Sprintf(", %d tokens in and %d out", answer.Tokens.Input, answer.Tokens.Output)
+	}
 	if detector != nil && (call.Op == accel.Classify || call.Op == accel.Detect) {
 		record.Detail += ", with detector " + detector.Digest
 	}

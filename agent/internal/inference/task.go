@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/hutch/hutch/accel"
 	"github.com/hutch/hutch/accel/model"
@@ -23,8 +24,10 @@ type Caller interface {
 	Task() *gate.Task
 	// Refused notes a call that some grant line would have allowed.
 	Refused(api.Refusal)
-	// Charge is told of each call that reached a model.
-	Charge(accel.Op, accel.Answer)
+	// Charge is told of the processor time that its calls take, as they go on.
+	Charge(pid int, used time.Duration)
+	// Count is told of each call that reached a model.
+	Count(accel.Op, accel.Answer)
 }
 
 // NewSession serves the calls of one run of a task.
@@ -62,8 +65,9 @@ func (u *modelUser) Do(ctx context.Context, reference string, call accel.Call) (
 	if err != nil {
 		return accel.Answer{}, err
 	}
-	answer, err := u.models.call(ctx, cfg, &u.account, audit.Record{Task: u.Task().ID}, m, call)
-	u.Charge(call.Op, answer)
+	task := u.Task()
+	answer, err := u.models.call(ctx, cfg, payer{task.Owner, &u.account, u.Charge}, audit.Record{Task: task.ID}, m, call)
+	u.Count(call.Op, answer)
 	return answer, err
 }
 

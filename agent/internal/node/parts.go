@@ -70,7 +70,7 @@ func connect(setup Setup, db *audit.DB, proposals *approval.Store, secrets *secr
 	p.states = &state.Store{DB: db, Dir: state.Dir(dir.Path("states"))}
 	p.Tasks = &taskstore.Store{Home: dir, Config: cfg, DB: db, Proposals: proposals}
 	p.Events = &events.Feed{Tasks: p.Tasks, Proposals: proposals}
-	p.Energy = &energy.Governor{Home: dir, Config: cfg, DB: db, Tasks: p.Tasks, Subscribe: p.gate.Subscribe, WorkerPID: p.Models.WorkerPID}
+	p.Energy = &energy.Governor{Home: dir, Config: cfg, DB: db, Tasks: p.Tasks, Subscribe: p.gate.Subscribe, WorkerPIDs: p.Models.PIDs}
 	p.Pruner = &retention.Pruner{
 		Home: dir, Config: cfg, DB: db, Tasks: p.Tasks, Proposals: proposals, States: p.states, Disk: disk, Driver: setup.Driver, Hub: setup.Hub,
 	}

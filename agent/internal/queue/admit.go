@@ -10,8 +10,10 @@ import (
 
 	"github.com/hutch/hutch/agent/internal/approval"
 	"github.com/hutch/hutch/agent/internal/energy"
+	"github.com/hutch/hutch/agent/internal/inference"
 	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/units"
 )
 
 // openProposals is what admission needs to know of the proposals. It is read once for each change, and never under q.mu.
@@ -108,12 +110,27 @@ func (q *Queue) admit(ctx context.Context, runs *sync.WaitGroup, open *openPropo
 
 // obstacle says why a task cannot start now, or is "".
 func (q *Queue) obstacle(r *taskstore.Record, cfg *config.Config, board energy.Sample) string {
-	switch running, used := q.Energy.Load(); {
+	running, used := q.Energy.Load()
+	models := q.modelMemory(r, cfg)
+	switch {
 	case len(running) >= cfg.Limits.Running:
 		return fmt.Sprintf("waits for one of %d running tasks (limits.running)", len(running))
 	case len(running) > 0 && used+r.Memory > cfg.MemoryBudget():
 		return fmt.Sprintf("waits for memory: %v of %v are in use (limits.memory)", used, cfg.MemoryBudget())
+	case len(running) > 0 && used+models+r.Memory > cfg.MemoryBudget():
+		return fmt.Sprintf("waits for memory: of %v, VMs use %v and language models need %v (limits.memory)", cfg.MemoryBudget(), used, models)
 	default:
 		return board.Obstacle(running, energy.Priority(r))
 	}
+}
+
+// modelMemory is what language models will take once a task runs beside those that do.
+func (q *Queue) modelMemory(next *taskstore.Record, cfg *config.Config) units.Size {
+	var uses []inference.Use
+	q.Tasks.EachLive(func(r *taskstore.Record) {
+		if r.HasVM || r.ID == next.ID {
+			uses = append(uses, inference.Use{Owner: r.OwnerKey(), Patterns: r.Models})
+		}
+	})
+	return q.Models.LanguageMemoryNow(cfg, uses...)
 }

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/hutch/hutch/agent/internal/errkind"
+	"github.com/hutch/hutch/agent/internal/inference"
 	"github.com/hutch/hutch/agent/internal/runner"
 	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/agent/internal/taskstore"
@@ -135,6 +136,10 @@ func (q *Queue) CheckRoom(cfg *config.Config, spec *task.Spec) error {
 	}
 	if budget := cfg.MemoryBudget(); spec.Memory > budget {
 		return errkind.Invalid(fmt.Errorf("memory: %v is more than this node's %v for all VMs (limits.memory in hutch.yaml)", spec.Memory, budget))
+	}
+	if models := q.Models.LanguageMemory(cfg, inference.Use{Patterns: spec.Models()}); spec.Memory+models > cfg.MemoryBudget() {
+		return errkind.Invalid(fmt.Errorf("the task needs %v and its language models %v, and this node has %v for all (limits.memory in hutch.yaml)",
+			spec.Memory, models, cfg.MemoryBudget()))
 	}
 	if queued := q.Tasks.Count(func(r *taskstore.Record) bool { return !r.HasVM }); queued >= cfg.Limits.Queued {
 		return errkind.Conflict("%d tasks are queued or parked already (limits.queued in hutch.yaml)", queued)

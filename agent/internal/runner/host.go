@@ -74,18 +74,22 @@ func (r *Run) serveVaccel(stream *channel.Stream) error {
 
 func (r *Run) serveInference(ctx context.Context, call gate.ServiceCall) *http.Response {
 	if call.BodyLost {
-		return accel.ErrorReply(errno.New(syscall.EAGAIN, "a restore of the VM cut this request off: send it again"))
+		return accel.ErrorReply(call.HTTP, errno.New(syscall.EAGAIN, "a restore of the VM cut this request off: send it again"))
 	}
 	return r.models().ServeHTTP(ctx, call.HTTP)
 }
 
 // Charge implements inference.Caller.
-func (r *Run) Charge(op accel.Op, answer accel.Answer) {
-	r.account.ChargeInference(answer.CPU)
+func (r *Run) Charge(pid int, used time.Duration) { r.account.ChargeInference(pid, used) }
+
+// Count implements inference.Caller.
+func (r *Run) Count(op accel.Op, answer accel.Answer) {
 	r.task.Adjust(func(stored *taskstore.Record) {
 		if op != accel.Describe {
 			stored.InferCalls++
 		}
+		stored.InferInputTokens += answer.Tokens.Input
+		stored.InferOutputTokens += answer.Tokens.Output
 		stored.InferSeconds += answer.Took.Seconds()
 		stored.InferCPUSeconds += answer.CPU.Seconds()
 	})

@@ -35,6 +35,7 @@ type Record struct {
 	ImageConfig image.Config `json:"image_config"`
 	Lent        []string     `json:"lent,omitempty"`
 	Added       []AddedGrant `json:"added,omitempty"`
+	Models      []string     `json:"model_grants,omitempty"` // the patterns of its infer grants, for admission
 
 	InputsSum  durable.Checksum `json:"inputs_sum,omitempty"`
 	OutputsSum durable.Checksum `json:"outputs_sum,omitempty"`
@@ -107,8 +108,12 @@ func NewRecord(cfg *config.Config, by Principal, spec *task.Spec) Record {
 	for _, step := range spec.Steps {
 		r.Steps = append(r.Steps, api.Step{Name: step.Name, State: api.Queued})
 	}
+	r.Models = spec.Models()
 	return r
 }
+
+// OwnerKey is the same for the tasks of one owner.
+func (r *Record) OwnerKey() string { return fmt.Sprint(r.OwnerUID, "/", r.Owner) }
 
 func (r Record) clone() Record {
 	r.Steps, r.Refusals = slices.Clone(r.Steps), slices.Clone(r.Refusals)
@@ -139,7 +144,7 @@ func (r *Record) GateTask(spec *task.Spec, added []AddedGrant) (*gate.Task, erro
 	}
 	grants, err := grant.Compile(rules)
 	return &gate.Task{
-		ID: r.ID, Name: r.Name, Owner: fmt.Sprint(r.OwnerUID, "/", r.Owner), Trusted: r.Trusted, Lent: r.Lent,
+		ID: r.ID, Name: r.Name, Owner: r.OwnerKey(), Trusted: r.Trusted, Lent: r.Lent,
 		Grants: grants, Ancestors: ancestors, AncestorIDs: ancestorIDs, Schedule: r.TopSchedule(),
 		Attempt: r.Attempt, Inherited: r.Inherited, InspectOnly: r.InspectOnly, Restored: r.Restored,
 	}, err
