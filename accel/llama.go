@@ -106,10 +106,11 @@ func startServer(launch Launch, m *model.Model, header model.Header) (*llamaServ
 	if err != nil {
 		return nil, err
 	}
-	socket, err := cell.AllowSocket(llamaSocket)
+	socket, err := cell.AllowSocket()
 	if err != nil {
 		return nil, err
 	}
+	cell.Args = append(cell.Args, "--host", socket.Path) // it takes a name that ends in .sock for a path
 	started, err := startProcess("llama-server", cell.Command())
 	if err != nil {
 		socket.Close()

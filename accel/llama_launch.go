@@ -30,8 +30,6 @@ func (l Launch) FindLlama() (string, error) {
 	return "", errno.New(syscall.ELIBACC, "%s, which runs language models, is not installed (%s)", cmp.Or(l.Llama, "llama-server"), LlamaRemedy)
 }
 
-const llamaSocket = "llama.sock"
-
 // llamaCell lets llama-server see its libraries, the accelerators and one model.
 func (l Launch) llamaCell(method jail.Method, m *model.Model, header model.Header) (jail.Cell, error) {
 	program, err := l.FindLlama()
@@ -39,7 +37,7 @@ func (l Launch) llamaCell(method jail.Method, m *model.Model, header model.Heade
 		return jail.Cell{}, err
 	}
 	context := strconv.Itoa(header.Context(m.Settings))
-	cell := l.hardwareCell(method, program, "--model", m.File, "--alias", m.Name, "--host", llamaSocket,
+	cell := l.hardwareCell(method, program, "--model", m.File, "--alias", m.Name,
 		"--ctx-size", context, "--threads", strconv.Itoa(l.Threads), "--jinja", "--metrics", "--embeddings",
 		// With one slot, the only prompt that the server remembers is the last.
 		"--parallel", "1",

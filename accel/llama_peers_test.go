@@ -88,6 +88,7 @@ func TestPeerNoTaskSeesAnothersPrompt(t *testing.T) {
 	tooLong := first.ask(http.StatusBadRequest, "chat/completions", question(strings.Repeat("word ", 1500), `, "stream": true`)).Error
 	wantWords(t, tooLong.Code+" "+tooLong.Message, "context_length_exceeded", "1510 tokens", "context 1024")
 	equal(t, "cached after a refusal", first.wantParis().Timings.Cached, 0)
+	first.ask(http.StatusOK, "chat/completions", question(strings.Repeat("word ", 40), "")) // only a longer prompt loads the BLAS library
 	equal(t, "servers", len(b.PIDs()), 1)
 
 	b.options.Owner = "bob"

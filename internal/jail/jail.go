@@ -5,7 +5,6 @@
 package jail
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -152,9 +151,6 @@ func (c Cell) enter() error {
 	}
 	if len(c.Args) == 0 {
 		return nil
-	}
-	if err := unix.Chdir(cmp.Or(c.ListenIn, "/")); err != nil {
-		return err
 	}
 	return unix.Exec(c.Args[0], c.Args, c.Env)
 }

@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 	case "as-builder":
 		reportChanges(os.Args[2])
 	case "as-server":
-		serveOnce(os.Args[2])
+		serveOnce(os.Args[2], os.Args[3])
 	case "as-sleeper":
 		_ = unix.Prctl(unix.PR_SET_PDEATHSIG, 0, 0, 0, 0)
 		fmt.Println("asleep")

@@ -13,24 +13,25 @@ import (
 )
 
 // serveOnce tells its one client what else it can do.
-func serveOnce(other string) {
-	client := must(must(net.Listen("unix", "own.sock")).Accept())
+func serveOnce(other, own string) {
+	client := must(must(net.Listen("unix", own)).Accept())
 	_, connectErr := net.Dial("unix", other)
 	_, datagramErr := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM, 0)
 	_, internetErr := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
-	fmt.Fprint(client, connectErr == nil, datagramErr == nil, internetErr == nil, os.WriteFile("file", nil, 0o600) == nil)
+	fmt.Fprint(client, connectErr == nil, datagramErr == nil, internetErr == nil, os.WriteFile(own+".file", nil, 0o600) == nil)
 }
 
 func TestAProgramCanServeOnItsSocketAndReachNoOther(t *testing.T) {
 	eachMethod(t, func(t *testing.T, method Method) {
 		outside := Cell{}
-		other := must(outside.AllowSocket("other.sock"))
+		other := must(outside.AllowSocket())
 		defer other.Close()
-		defer must(net.Listen("unix", other.path)).Close()
+		defer must(net.Listen("unix", other.Path)).Close()
 
-		cell := Cell{Method: method, Args: []string{self(), "as-server", other.path}}
-		socket := must(cell.AllowSocket("own.sock"))
+		cell := Cell{Method: method, Args: []string{self(), "as-server", other.Path}}
+		socket := must(cell.AllowSocket())
 		defer socket.Close()
+		cell.Args = append(cell.Args, socket.Path)
 		ended := make(chan error, 1)
 		check(Start(cell.Command(), func(err error) { ended <- err }))
 		conn, err := socket.Dial()
@@ -47,10 +48,10 @@ func TestAProgramCanServeOnItsSocketAndReachNoOther(t *testing.T) {
 
 func TestALinkIsNotTakenForAProgramsSocket(t *testing.T) {
 	var cell Cell
-	socket := must(cell.AllowSocket("own.sock"))
+	socket := must(cell.AllowSocket())
 	defer socket.Close()
 	defer must(net.Listen("unix", cell.ListenIn+"/other.sock")).Close()
-	check(os.Symlink("other.sock", socket.path))
+	check(os.Symlink("other.sock", socket.Path))
 	if _, err := socket.Dial(); err == nil || !strings.Contains(err.Error(), "not a socket") {
 		t.Errorf("got %v", err)
 	}
