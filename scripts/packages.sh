@@ -36,6 +36,7 @@ test)
 	;;
 peers)
 	need npm npm
+	need djpeg libjpeg-turbo-progs
 	# Unpacked into the cache: Debian's install script would start a registry on every interface.
 	if [ ! -x "$cache/registry/usr/bin/docker-registry" ]; then
 		say "Unpacking docker-registry in $cache/registry"
