@@ -128,6 +128,9 @@ func (r *Registry) declared(name string, settings Settings) (*Model, error) {
 	if err == nil && settings.Labels != "" {
 		m.Words, err = cached(r, settings.Labels, ReadLabels)
 	}
+	if err == nil {
+		m.Settings, m.Words, err = withConfigs(r, settings.File, settings, m.Words)
+	}
 	return m, err
 }
 

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/hutch/hutch/internal/text"
 )
@@ -32,6 +31,12 @@ type Settings struct {
 	Order    string   `json:"order,omitempty"`
 	Mean     []Number `json:"mean,omitempty"` // of values from 0 to 1: one for all channels, or one each
 	Std      []Number `json:"std,omitempty"`
+	Crop     Number   `json:"crop,omitempty" yamlfile:"nonzero"` // the share of the picture's sides that is kept
+	Resample string   `json:"resample,omitempty"`
+
+	Layout  string `json:"layout,omitempty"`                     // of a detector's outputs
+	Score   Number `json:"score,omitempty" yamlfile:"nonzero"`   // that a box must exceed
+	Overlap Number `json:"overlap,omitempty" yamlfile:"nonzero"` // with a better box, above which a box is dropped
 
 	Context int `json:"context,omitempty"` // of a language model, in tokens
 }
@@ -45,18 +50,21 @@ const (
 	TVM    = "tvm"
 )
 
-// What a model's first output means.
+// What a model's outputs mean.
 const (
 	Classes = "classes" // a score for each label
 	Text    = "text"    // a score for each label at each step, as CTC has them
 	Regions = "regions" // a probability for each pixel
+	Boxes   = "boxes"   // objects, in one of the layouts
 )
 
 // How a picture is brought to a model's size.
 const (
-	Stretch = "stretch"
-	Crop    = "crop"
-	Pad     = "pad"
+	Stretch   = "stretch"
+	Crop      = "crop"
+	Pad       = "pad"       // at the right and at the bottom
+	Letterbox = "letterbox" // padded with grey on both sides
+	Within    = "within"    // the input takes the picture's proportions, within the size either way round
 )
 
 // FormatOf goes by a file's name.
@@ -85,9 +93,10 @@ func (s *Settings) Validate() error {
 	}
 	return cmp.Or(
 		choose(&s.Format, "format", ONNX, GGUF, Torch, TFLite, TVM),
-		choose(&s.Result, "result", Classes, Text, Regions),
-		choose(&s.Fit, "fit", Stretch, Crop, Pad),
+		choose(&s.Result, "result", Classes, Text, Regions, Boxes),
+		choose(&s.Fit, "fit", Stretch, Crop, Pad, Letterbox, Within),
 		choose(&s.Order, "order", "rgb", "bgr"),
+		s.checkPictures(),
 		s.checkLanguage(),
 	)
 }
@@ -156,28 +165,6 @@ func CheckName(name string) error {
 		return fmt.Errorf("%q is not a name for a model (use up to 64 letters, digits, dots, dashes and underscores)", text.Clip(name, 80))
 	}
 	return nil
-}
-
-// MaxLabels is the size of the largest file of labels.
-const MaxLabels = 4 << 20
-
-// ParseLabels reads one label a line, or a JSON list. A space is a label too, so no line is trimmed.
-func ParseLabels(file []byte) (labels []string, err error) {
-	content := text.Decode(file)
-	switch {
-	case len(content) > MaxLabels:
-		return nil, fmt.Errorf("the labels are larger than %d MiB", MaxLabels>>20)
-	case !utf8.Valid(file) || bytes.IndexByte(file, 0) >= 0:
-		return nil, errors.New("the labels are not UTF-8 text (save them as UTF-8, one a line)")
-	}
-	if json.Unmarshal([]byte(content), &labels) != nil {
-		lines := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(content)
-		labels = strings.Split(strings.TrimRight(lines, "\n"), "\n")
-	}
-	if strings.Join(labels, "") == "" {
-		return nil, errors.New("there are no labels in it (write one a line)")
-	}
-	return labels, nil
 }
 
 var validDigest = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
