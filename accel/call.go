@@ -101,7 +101,7 @@ func (c workerCall) serve(m, detector *model.Model, call Call) (err error) {
 	reply, err := c.exchange(request, nil, cmp.Or(call.spare, new([]byte)))
 	c.answer.Outputs = reply.Outputs
 	if err == nil && call.Op != Tensors {
-		c.answer.Result = applyLabels(cmp.Or(reply.Findings, new(ipc.Findings)), m.Words)
+		err = c.answer.takeFindings(reply.Findings, m.Words)
 	}
 	return err
 }

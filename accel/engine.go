@@ -40,6 +40,7 @@ const (
 	Tensors  = ipc.Tensors
 	Classify = ipc.Classify
 	Detect   = ipc.Detect
+	Raw      = ipc.Raw
 
 	// Those of a language model.
 	Chat     Op = "chat"
@@ -50,7 +51,7 @@ const (
 // Call is one use of a model.
 type Call struct {
 	Op      Op
-	Picture []byte          // the file, for Classify and Detect
+	Picture []byte          // the file, for Classify, Detect and Raw
 	Inputs  []tensor.Tensor // for Tensors, by name or in order
 	Outputs []string        // by name; or else
 	Count   int             // the first few; or else all
@@ -70,6 +71,8 @@ type Answer struct {
 	Signature ipc.Signature
 	Outputs   []tensor.Tensor
 	Result    *tensor.Result
+	Placement *tensor.Placement // for Raw
+	Recipe    string            // from Try: how pictures are read, if the model takes them
 	Tokens    Tokens
 	Took, CPU time.Duration // in the process, without the wait for a turn
 }
@@ -118,12 +121,12 @@ func checkOp(op Op, m *model.Model) error {
 	return errno.New(syscall.ENOTSUP, "model %s is a language model (call it from a task, with an OpenAI client at http://infer.hutch/v1)", m.Name)
 }
 
-// Try loads a model, and has it classify a test picture if it has settings for pictures. It leaves no process running.
+// Try loads a model, and says how it reads pictures. If its settings call for a result, it gets a test picture. It leaves no process running.
 func (e *Engine) Try(ctx context.Context, options Options, m *model.Model) (Answer, error) {
 	const whitePixel = "GIF89a\x01\x00\x01\x00\x80\x00\x00\xff\xff\xff\x00\x00\x00,\x00\x00\x00\x00\x01\x00\x01\x00\x00\x02\x02D\x01\x00;"
 	call := Call{Op: Describe}
-	if m.Format == model.ONNX && (m.Words != nil || m.Size != "" || m.Result != "") {
-		call = Call{Op: Classify, Picture: []byte(whitePixel)}
+	if m.Format == model.ONNX {
+		call = Call{Op: ipc.Check, Picture: []byte(whitePixel)}
 	}
 	options.Owner, options.Idle = "", 0
 	return e.Do(ctx, new(Account), options, m, nil, call)

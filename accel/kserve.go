@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -86,26 +87,32 @@ func (s *TaskSession) infer(ctx context.Context, selected string, request *http.
 		return nil, err
 	}
 	headLength := request.Header.Get(kserve.HeadLength)
-	if kserve.IsPicture(body, headLength, request.Header.Get("Content-Type")) {
+	raw := request.URL.Query().Has("raw") && !slices.Contains([]string{"0", "false"}, request.URL.Query().Get("raw"))
+	parsed := &kserve.Request{Picture: body}
+	if !kserve.IsPicture(body, headLength, request.Header.Get("Content-Type")) {
+		if parsed, err = kserve.Parse(body, headLength, limit); err != nil {
+			return nil, err
+		}
+	} else if !raw {
 		answer, err := s.host.Do(ctx, selected, Call{Op: Classify, Picture: body})
 		return jsonReply(http.StatusOK, answer.Result), err
 	}
-	parsed, err := kserve.Parse(body, headLength, limit)
-	if err != nil {
-		return nil, err
-	}
 	call := Call{Op: Tensors, Inputs: parsed.Inputs, Outputs: parsed.Outputs, spare: &buffers.out}
-	if parsed.Picture != nil {
+	switch {
+	case parsed.Picture != nil && (raw || parsed.Raw):
+		parsed.Raw = true
+		call = Call{Op: Raw, Picture: parsed.Picture, Outputs: parsed.Outputs, spare: &buffers.out}
+	case parsed.Picture != nil:
 		call = Call{Op: Classify, Picture: parsed.Picture}
 	}
 	answer, err := s.host.Do(ctx, selected, call)
-	if err == nil && parsed.Picture != nil {
+	if err == nil && call.Op == Classify {
 		answer.Outputs, err = parsed.PictureOutputs(answer.Result)
 	}
 	if err != nil {
 		return nil, err
 	}
-	pieces, err := parsed.Reply(selected, answer.Outputs, limit)
+	pieces, err := parsed.Reply(selected, answer.Outputs, answer.Placement, limit)
 	if err != nil {
 		return nil, err
 	}

@@ -1,33 +1,42 @@
 package accel
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/hutch/hutch/accel/internal/ipc"
 	"github.com/hutch/hutch/accel/model"
 	"github.com/hutch/hutch/accel/tensor"
+	"github.com/hutch/hutch/internal/errno"
+	"github.com/hutch/hutch/internal/text"
 )
 
-// applyLabels turns the worker's indices into text. A class that has no label is named by its number.
-func applyLabels(found *ipc.Findings, labels []string) *tensor.Result {
-	label := func(index int, otherwise string) string {
-		if index < 0 || index >= len(labels) {
-			return otherwise
-		}
-		return labels[index]
+// takeFindings completes the answer to a call on a picture.
+func (a *Answer) takeFindings(found *ipc.Findings, labels []string) (err error) {
+	found = cmp.Or(found, new(ipc.Findings))
+	a.Placement, a.Recipe = found.Placement, text.Line(text.Clip(found.Recipe, 1024))
+	a.Result, err = applyLabels(found, labels)
+	return err
+}
+
+// applyLabels turns the worker's indices into text. A class that has no label, here or in the model's file, is named by its number.
+func applyLabels(found *ipc.Findings, labels []string) (*tensor.Result, error) {
+	if found.Kind == model.Boxes {
+		return labelBoxes(found, labels)
 	}
 	result := &tensor.Result{Text: found.Text, Classes: found.Classes}
 	for i, class := range result.Classes {
-		result.Classes[i].Label = label(class.Index, strconv.Itoa(class.Index))
+		result.Classes[i].Label = labelAt(labels, class.Index, cmp.Or(class.Label, strconv.Itoa(class.Index)))
 	}
 	var page strings.Builder
 	separator := " "
 	for _, region := range found.Regions {
 		var letters strings.Builder
 		for _, letter := range region.Letters {
-			letters.WriteString(label(letter, " "))
+			letters.WriteString(labelAt(labels, letter, " "))
 		}
 		line := strings.TrimSpace(letters.String())
 		region.Text = line
@@ -42,9 +51,39 @@ func applyLabels(found *ipc.Findings, labels []string) *tensor.Result {
 		}
 	}
 	if len(result.Classes) > 0 {
-		result.Text = result.Classes[0].Label
+		result.Text = cmp.Or(result.Classes[0].Label, strconv.Itoa(result.Classes[0].Index))
 	} else if page.Len() > 0 {
 		result.Text = page.String()[1:]
 	}
-	return result
+	return result, nil
+}
+
+func labelAt(labels []string, index int, otherwise string) string {
+	if index < 0 || index >= len(labels) {
+		return otherwise
+	}
+	return labels[index]
+}
+
+// backgroundLabels are what lists of labels call the class 0, where that stands for no object.
+var backgroundLabels = []string{"", "background", "bg", "none", "n/a", "???", "unlabeled", "unlabelled"}
+
+func labelBoxes(found *ipc.Findings, labels []string) (*tensor.Result, error) {
+	first := found.FirstClass
+	if slices.Contains(backgroundLabels, strings.ToLower(strings.Trim(labelAt(labels, 0, ""), "_ "))) {
+		first = 0
+	}
+	// COCO's 80 classes have numbers up to 90. A list without the gaps would misname all but the first 11.
+	if found.SparseCOCO && labelAt(labels, 1-first, "") == "person" && labelAt(labels, 12-first, "") == "stop sign" && len(labels)+first == 81 {
+		return nil, errno.Invalid("its layout numbers COCO's classes up to 90, and its labels are the list of 80 (give it the list of 90, or its label map)")
+	}
+	result := &tensor.Result{Boxes: append([]tensor.Box{}, found.Boxes...)}
+	lines := make([]string, len(result.Boxes))
+	for i := range result.Boxes {
+		box := &result.Boxes[i]
+		box.Label = cmp.Or(labelAt(labels, box.Index-first, box.Label), strconv.Itoa(box.Index))
+		lines[i] = fmt.Sprintf("%d %d %d %d %.2f %s", box.X, box.Y, box.Width, box.Height, box.Score, box.Label)
+	}
+	result.Text = strings.Join(lines, "\n")
+	return result, nil
 }

@@ -56,6 +56,8 @@ func (c *vaccelCall) dispatch(method string) (rpc.Message, error) {
 	case "TensorflowLiteModelRun":
 		reply, err := c.run(rpc.TFLite, 3, 4)
 		return reply.Inner(2, nil), err // with a status of 0
+	case rpc.RawMethod:
+		return c.runOnPicture()
 	}
 	return nil, errno.New(syscall.ENOTSUP, "hutch does not serve %q (it has image classify and detect, and the Torch and TFLite calls)", method)
 }

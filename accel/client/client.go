@@ -73,7 +73,7 @@ func (m *Model) Classify(picture []byte) (*tensor.Result, error) {
 	return m.callOnPicture(rpc.V08.Classify, picture, 2)
 }
 
-// Detect is Classify for a model that finds regions.
+// Detect is Classify for a model that finds boxes or regions.
 func (m *Model) Detect(picture []byte) (*tensor.Result, error) {
 	return m.callOnPicture(rpc.V08.Detect, picture, 1)
 }
@@ -96,6 +96,19 @@ func (m *Model) callOnPicture(op uint32, picture []byte, buffers int) (*tensor.R
 	}
 	result := new(tensor.Result)
 	return result, json.Unmarshal(bytes.TrimRight(written[rpc.V08.NameArg].Data, "\x00"), result)
+}
+
+// Raw has the node prepare a picture for the model, and returns the outputs undecoded: those that are named, or else all.
+func (m *Model) Raw(picture []byte, outputs ...string) (*tensor.Raw, error) {
+	request := rpc.Message{}.Int(1, m.session).Int(2, m.id).Bytes(3, picture)
+	for _, name := range outputs {
+		request = request.Text(4, name)
+	}
+	reply, err := m.call(rpc.RawMethod, request)
+	if err != nil {
+		return nil, err
+	}
+	return rpc.ParseRaw(reply)
 }
 
 // Run gives the model its inputs, in its own order, and returns that many of its outputs.

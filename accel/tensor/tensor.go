@@ -77,6 +77,26 @@ func (t Tensor) Floats() []float32 {
 	return values
 }
 
+// AsFloats converts the values of a tensor of any type.
+func (t Tensor) AsFloats() []float32 {
+	size := t.Type.Size()
+	if size == 0 {
+		return nil
+	}
+	values := make([]float32, len(t.Data)/size)
+	for i := range values {
+		switch bits := t.bits(i); {
+		case t.Type.isFloat():
+			values[i] = float32(t.Type.float(bits))
+		case t.Type.Signed():
+			values[i] = float32(t.Type.signed(bits))
+		default:
+			values[i] = float32(bits)
+		}
+	}
+	return values
+}
+
 func (t Tensor) String() string { return fmt.Sprint(t.Type, t.Shape) }
 
 // Size is the bytes that the type and shape call for.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -38,12 +39,17 @@ type modelFlags struct {
 }
 
 func (f *modelFlags) declare(flags *pflag.FlagSet) {
-	flags.StringVar(&f.labels, "labels", "", "a `FILE` with one label a line")
+	flags.StringVar(&f.labels, "labels", "", "a `FILE` with one label a line, or a Hugging Face config.json")
 	flags.StringVar(&f.settings.Format, "format", "", "onnx, gguf, or for libvaccel torch, tflite or tvm (default: by the file's name)")
-	flags.StringVar(&f.settings.Result, "result", "", "what the output means: classes, text or regions (default: by its shape)")
+	flags.StringVar(&f.settings.Result, "result", "", "what the output means: classes, boxes, text or regions (default: by its shape)")
+	flags.StringVar(&f.settings.Layout, "layout", "", "of a detector's outputs: "+strings.Join(model.Layouts, ", ")+" (default: by their shapes)")
+	flags.Var(shareFlag{&f.settings.Score}, "score", "that a box must exceed, such as 0.4")
+	flags.Var(shareFlag{&f.settings.Overlap}, "overlap", "the intersection over union with a better box, above which a box is dropped")
 	flags.StringVar(&f.settings.Detector, "detector", "", "the `MODEL` that finds the lines which this one reads")
 	flags.StringVar(&f.settings.Size, "size", "", "the `WIDTHxHEIGHT` that pictures are brought to, where the model does not say")
-	flags.StringVar(&f.settings.Fit, "fit", "", "how: stretch, crop or pad")
+	flags.StringVar(&f.settings.Fit, "fit", "", "how: stretch, crop, pad, letterbox or within")
+	flags.Var(shareFlag{&f.settings.Crop}, "crop", "how much of the picture's middle is kept, such as 0.875")
+	flags.StringVar(&f.settings.Resample, "resample", "", "the filter: bilinear, bicubic, lanczos, nearest or opencv")
 	flags.StringVar(&f.settings.Order, "order", "", "of the channels: rgb or bgr")
 	flags.StringSliceVar(&f.mean, "mean", nil, "one or three `NUMBERS` to subtract from pixels that run from 0 to 1")
 	flags.StringSliceVar(&f.std, "std", nil, "one or three `NUMBERS` to divide them by")
@@ -70,7 +76,11 @@ func (f *modelFlags) read(path string) (given api.NewModel, err error) {
 			return given, fmt.Errorf("%s: %w", f.labels, err)
 		}
 	}
-	return given, given.Settings.Validate()
+	if err := given.Settings.Validate(); err != nil {
+		return given, err
+	}
+	given.Settings, given.Labels, err = model.WithConfigs(path, given.Settings, given.Labels)
+	return given, err
 }
 
 func modelNumbers(flag string, written []string) ([]model.Number, error) {
@@ -106,6 +116,9 @@ func showModel(m api.Model) {
 			rows = append(rows, []string{[]string{"input", "output"}[i], t.Name + " " + t.String()})
 		}
 	}
+	if m.Pictures != "" {
+		rows = append(rows, []string{"pictures", m.Pictures})
+	}
 	table(rows...)
 }
 
@@ -113,7 +126,11 @@ func runModelCommand() *cobra.Command {
 	const short = "Give a model a picture, as a task would"
 	return printing("run NAME FILE", short, 2, func(ctx context.Context, node *api.Client, args []string) (api.ModelResult, error) {
 		return uploadFile[api.ModelResult](ctx, node, http.MethodPost, api.Path("/models/%s/run", args[0]), nil, args[1])
-	}, func(result api.ModelResult) { fmt.Println(text.Block(result.Text)) })
+	}, func(result api.ModelResult) {
+		if result.Boxes == nil || len(result.Boxes) > 0 { // a detector prints a line for each box, and so none without any
+			fmt.Println(text.Block(result.Text))
+		}
+	})
 }
 
 func uploadFile[Answer any](ctx context.Context, node *api.Client, method, route string, head any, path string) (answer Answer, err error) {

@@ -34,9 +34,10 @@ type Model struct {
 	Source   string         `json:"source"`             // added, or hutch.yaml
 	Provider string         `json:"provider,omitempty"` // what runs it, while it is loaded
 	Problem  string         `json:"problem,omitempty"`
-	// Inputs and Outputs are given when it is added.
-	Inputs  []tensor.Tensor `json:"inputs,omitempty"`
-	Outputs []tensor.Tensor `json:"outputs,omitempty"`
+	// These are given when it is added.
+	Pictures string          `json:"pictures,omitempty"` // how they are read, if it takes them
+	Inputs   []tensor.Tensor `json:"inputs,omitempty"`
+	Outputs  []tensor.Tensor `json:"outputs,omitempty"`
 }
 
 // ModelResult is what a model made of a picture.

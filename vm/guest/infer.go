@@ -18,11 +18,10 @@ import (
 
 // inferCommand prints what a model makes of each picture.
 func inferCommand(args []string) error {
-	given := len(args)
-	args = slices.DeleteFunc(args, func(arg string) bool { return arg == "--json" })
-	asJSON := len(args) < given
+	asJSON, raw := slices.Contains(args, "--json"), slices.Contains(args, "--raw")
+	args = slices.DeleteFunc(args, func(arg string) bool { return arg == "--json" || arg == "--raw" })
 	if len(args) < 2 || strings.HasPrefix(args[0], "-") {
-		return errors.New("usage, inside a task: hutch-guest infer [--json] MODEL FILE... (- is standard input)")
+		return errors.New("usage, inside a task: hutch-guest infer [--json | --raw] MODEL FILE... (- is standard input)")
 	}
 	model, err := client.Open(args[0])
 	if err != nil {
@@ -34,20 +33,40 @@ func inferCommand(args []string) error {
 		if err != nil {
 			return err
 		}
-		result, err := model.Classify(picture)
+		if raw {
+			err = printRaw(model, picture)
+		} else {
+			err = printResult(model, picture, asJSON)
+		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
-		if asJSON {
-			err = json.NewEncoder(os.Stdout).Encode(result)
-		} else {
-			_, err = fmt.Println(result.Text)
-		}
-		if err != nil {
-			return err
-		}
 	}
 	return nil
+}
+
+func printResult(model *client.Model, picture []byte, asJSON bool) error {
+	result, err := model.Classify(picture)
+	switch {
+	case err != nil:
+	case asJSON:
+		err = json.NewEncoder(os.Stdout).Encode(result)
+	case result.Boxes == nil || len(result.Boxes) > 0: // a detector prints a line for each box, and so none without any
+		_, err = fmt.Println(result.Text)
+	}
+	return err
+}
+
+func printRaw(model *client.Model, picture []byte) error {
+	raw, err := model.Raw(picture)
+	if err != nil {
+		return err
+	}
+	line, err := raw.MarshalJSON()
+	if err == nil {
+		_, err = os.Stdout.Write(append(line, '\n'))
+	}
+	return err
 }
 
 func readInput(path string) ([]byte, error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/hutch/hutch/accel/internal/ipc"
 	"github.com/hutch/hutch/accel/internal/libvaccel"
 	"github.com/hutch/hutch/accel/internal/onnx"
+	"github.com/hutch/hutch/accel/internal/vision"
 	"github.com/hutch/hutch/accel/model"
 	"github.com/hutch/hutch/accel/tensor"
 	"github.com/hutch/hutch/internal/errno"
@@ -28,7 +29,8 @@ type runner interface {
 
 type loaded struct {
 	runner
-	mapped []byte // the model's file, for a back end that keeps reading it
+	mapped   []byte // the model's file, for a back end that keeps reading it
+	metadata vision.Metadata
 }
 
 // Backends holds the loaded models. It is for one goroutine at a time.
@@ -65,7 +67,7 @@ func (b *Backends) Do(request *ipc.Request, file *os.File) (reply ipc.Reply, err
 	case request.Op == ipc.Tensors:
 		reply.Outputs, err = runTensors(m, request)
 	default:
-		reply.Findings, err = b.examinePicture(request)
+		reply, err = b.answerPicture(request)
 	}
 	return reply, err
 }
@@ -91,6 +93,7 @@ func (b *Backends) load(use ipc.Use, file *os.File) (*ipc.Signature, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.metadata = metadataOf(m.runner)
 	b.models[use.Key] = m
 	return new(m.Signature()), nil
 }

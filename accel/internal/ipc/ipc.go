@@ -36,6 +36,8 @@ const (
 	Tensors  Op = "tensors"
 	Classify Op = "classify"
 	Detect   Op = "detect"
+	Raw      Op = "raw"   // takes a picture, and gives tensors
+	Check    Op = "check" // says how pictures are read; it is also Classify, if the settings call for a result
 )
 
 // Use identifies loaded weights, and gives the settings with which one model uses them.
@@ -63,12 +65,19 @@ type Signature struct {
 	Provider        string
 }
 
-// Findings is a tensor.Result with indices in place of labels. The node adds those.
+// Findings is a tensor.Result with indices in place of labels, unless the model's file has some. The node adds the others.
 type Findings struct {
 	Kind    string
 	Classes []tensor.Class `json:",omitempty"`
 	Regions []Region       `json:",omitempty"`
 	Text    string         `json:",omitempty"` // a plugin's own words
+
+	Boxes      []tensor.Box `json:",omitempty"`
+	FirstClass int          `json:",omitempty"` // the class of the first label, unless that label is the background's
+	SparseCOCO bool         `json:",omitempty"` // the layout's models number COCO's classes with gaps
+
+	Placement *tensor.Placement `json:",omitempty"` // for Raw
+	Recipe    string            `json:",omitempty"` // for Check
 }
 
 // Region holds its text as the indices of labels.

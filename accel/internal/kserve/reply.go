@@ -9,8 +9,10 @@ import (
 
 	"github.com/hutch/hutch/accel/tensor"
 	"github.com/hutch/hutch/internal/errno"
-	"github.com/hutch/hutch/internal/text"
 )
+
+// The outputs of a picture that is put into words. A request for any other is one for the model's own.
+const textOutput, resultOutput = "text", "result"
 
 // PictureOutputs returns the outputs for a picture: its text, and the whole result as JSON.
 func (r *Request) PictureOutputs(result *tensor.Result) (outputs []tensor.Tensor, err error) {
@@ -20,12 +22,12 @@ func (r *Request) PictureOutputs(result *tensor.Result) (outputs []tensor.Tensor
 	}
 	names := r.Outputs
 	if len(names) == 0 {
-		names = []string{"text", "result"}
+		names = []string{textOutput, resultOutput}
 	}
 	for _, name := range names {
-		words, known := map[string][]byte{"text": []byte(result.Text), "result": details}[name]
-		if !known {
-			return nil, errno.Invalid("a picture has the outputs text and result, and no %q", text.Clip(name, 80))
+		words := details
+		if name == textOutput {
+			words = []byte(result.Text)
 		}
 		data := append(binary.LittleEndian.AppendUint32(nil, uint32(len(words))), words...)
 		outputs = append(outputs, tensor.Tensor{Name: name, Type: bytesType, Shape: []int64{1}, Data: data})
@@ -38,11 +40,15 @@ func marshal(value any) []byte {
 	return encoded
 }
 
-// Reply returns the JSON, of about limit bytes at most, and then each binary output.
-func (r *Request) Reply(model string, outputs []tensor.Tensor, limit int64) ([][]byte, error) {
+// Reply returns the JSON, of about limit bytes at most, and then each binary output. The placement may be nil.
+func (r *Request) Reply(model string, outputs []tensor.Tensor, placement *tensor.Placement, limit int64) ([][]byte, error) {
 	const typicalNumber = 12 // bytes of JSON
 	pieces := [][]byte{nil}
-	head := fmt.Appendf(nil, `{"model_name":%s,"model_version":"1","id":%s,"outputs":[`, marshal(model), marshal(r.id))
+	head := fmt.Appendf(nil, `{"model_name":%s,"model_version":"1","id":%s,`, marshal(model), marshal(r.id))
+	if placement != nil {
+		head = fmt.Appendf(head, `"parameters":%s,`, marshal(placement))
+	}
+	head = append(head, `"outputs":[`...)
 	for _, t := range outputs {
 		head = append(head, bytes.TrimSuffix(marshal(t), []byte("}"))...)
 		inBinary, chosen := r.binary[t.Name]
@@ -54,8 +60,10 @@ func (r *Request) Reply(model string, outputs []tensor.Tensor, limit int64) ([][
 			head = fmt.Appendf(head, `,"data":[%s]`, marshal(string(t.Data[4:])))
 		case int64(len(head)+len(t.Data)/t.Type.Size()*typicalNumber) > limit:
 			err = errno.New(syscall.E2BIG, "%v is too large for JSON (ask for binary_data, or raise limits.infer_call in hutch.yaml)", t)
+		case t.Type == tensor.Float16 && !r.Raw:
+			err = errHalf
 		default:
-			head, err = appendNumbers(append(head, `,"data":`...), t)
+			head, err = t.AppendValues(append(head, `,"data":`...))
 		}
 		if err != nil {
 			return nil, fmt.Errorf("output %s: %w", t.Name, err)

@@ -29,6 +29,7 @@ type Request struct {
 	Inputs  []tensor.Tensor
 	Picture []byte
 	Outputs []string
+	Raw     bool // it wants the model's own outputs for its picture
 
 	id        string
 	allBinary bool
@@ -41,6 +42,7 @@ type (
 		ID         string
 		Parameters struct {
 			Binary bool `json:"binary_data_output"`
+			Raw    bool
 		}
 		Inputs, Outputs [maxTensors + 1]*wireTensor
 	}
@@ -95,7 +97,7 @@ func Parse(body []byte, headLength string, limit int64) (*Request, error) {
 	if wire.Inputs[0] == nil || wire.Inputs[maxTensors] != nil || wire.Outputs[maxTensors] != nil {
 		return nil, errno.Invalid("a request has 1 to %d inputs, and at most as many outputs", maxTensors)
 	}
-	r := &Request{id: text.Clip(wire.ID, 1024), allBinary: wire.Parameters.Binary, binary: map[string]bool{}}
+	r := &Request{Raw: wire.Parameters.Raw, id: text.Clip(wire.ID, 1024), allBinary: wire.Parameters.Binary, binary: map[string]bool{}}
 	for _, in := range wire.Inputs {
 		if in == nil {
 			continue
@@ -125,10 +127,12 @@ func Parse(body []byte, headLength string, limit int64) (*Request, error) {
 		}
 		name := text.Clip(out.Name, 256)
 		r.Outputs = append(r.Outputs, name)
+		r.Raw = r.Raw || name != textOutput && name != resultOutput
 		if out.Parameters.Binary != nil {
 			r.binary[name] = *out.Parameters.Binary
 		}
 	}
+	r.Raw = r.Raw && r.Picture != nil
 	return r, nil
 }
 

@@ -6,27 +6,26 @@ import (
 	"math"
 	"slices"
 	"syscall"
-	"unsafe"
 
 	"github.com/hutch/hutch/accel/internal/ipc"
 	"github.com/hutch/hutch/accel/tensor"
 	"github.com/hutch/hutch/internal/errno"
 )
 
-// scores returns an output's values without copying them. A quantised output counts from 0 to 1.
+// scores returns an output's values. A quantised output counts from 0 to 1.
 func scores(output tensor.Tensor) (values []float32, err error) {
 	switch {
 	case len(output.Data) == 0 || len(output.Shape) == 0:
 		return nil, errno.Invalid("its output %v is empty", output)
-	case output.Type == tensor.Float32:
-		return unsafe.Slice((*float32)(unsafe.Pointer(&output.Data[0])), len(output.Data)/4), nil
 	case output.Type == tensor.Uint8:
 		for _, level := range output.Data {
 			values = append(values, float32(level)/255)
 		}
 		return values, nil
+	case output.Type == tensor.Float32 || output.Type == tensor.Float16:
+		return numbers(output)
 	}
-	return nil, errno.New(syscall.ENOTSUP, "it gives %v, and only FP32 and UINT8 are put into words (send it tensors)", output)
+	return nil, errno.New(syscall.ENOTSUP, "it gives %v, and only FP32, FP16 and UINT8 are put into words (ask for raw tensors)", output)
 }
 
 var errNotNumbers = errno.Invalid("its output is not all numbers (check its mean and std)")
@@ -34,13 +33,13 @@ var errNotNumbers = errno.Invalid("its output is not all numbers (check its mean
 func finite(value float32) bool { return value-value == 0 }
 
 // Classes returns the best five. Scores that are not probabilities go through softmax.
-func Classes(output tensor.Tensor, labels int) ([]tensor.Class, error) {
+func (r *Recipe) Classes(output tensor.Tensor) ([]tensor.Class, error) {
 	values, err := scores(output)
 	if err != nil {
 		return nil, err
 	}
-	if labels > 0 && labels != len(values) {
-		return nil, errno.Invalid("it has %d classes, and %d labels (give it one for each)", len(values), labels)
+	if r.labels > 0 && r.labels != len(values) {
+		return nil, errno.Invalid("it has %d classes, and %d labels (give it one for each)", len(values), r.labels)
 	}
 	least, most := slices.Min(values), slices.Max(values)
 	if !finite(least) || !finite(most) {
@@ -48,7 +47,7 @@ func Classes(output tensor.Tensor, labels int) ([]tensor.Class, error) {
 	}
 	classes, sum := make([]tensor.Class, len(values)), 0.0
 	for i, value := range values {
-		classes[i] = tensor.Class{Index: i, Score: value}
+		classes[i] = tensor.Class{Index: i, Label: r.word(i), Score: value}
 		sum += math.Exp(float64(value - most))
 	}
 	slices.SortStableFunc(classes, func(a, b tensor.Class) int { return cmp.Compare(b.Score, a.Score) })
@@ -73,19 +72,14 @@ func Letters(output tensor.Tensor, labels int) (letters []int, score float32, er
 	}
 	previous := 0
 	for step := range slices.Chunk(values, classes) {
-		best := 0
-		for class, value := range step {
-			if value > step[best] {
-				best = class
-			}
-		}
-		if !finite(step[best]) {
+		class := best(step)
+		if !finite(step[class]) {
 			return nil, 0, errNotNumbers
 		}
-		if best != 0 && best != previous {
-			letters, score = append(letters, best-1), score+step[best]
+		if class != 0 && class != previous {
+			letters, score = append(letters, class-1), score+step[class]
 		}
-		previous = best
+		previous = class
 	}
 	return letters, score / float32(max(len(letters), 1)), nil
 }
@@ -109,8 +103,7 @@ func Regions(output tensor.Tensor, p Placement) (regions []ipc.Region, err error
 	if len(output.Shape) < 2 || int(output.Shape[len(output.Shape)-2])*width != len(values) {
 		return nil, errno.Invalid("it gives %v, which is not one map of probabilities (check its result)", output)
 	}
-	across := float64(p.whole.Dx()) / float64(width) * float64(p.from.Dx()) / float64(p.to.Dx())
-	down := float64(p.whole.Dy()) / float64(len(values)/width) * float64(p.from.Dy()) / float64(p.to.Dy())
+	across, down := float64(p.input.Dx())/float64(width), float64(p.input.Dy())/float64(len(values)/width)
 	seen := make([]bool, len(values))
 	for start, value := range values {
 		if seen[start] || !(value > pixelThreshold) {
@@ -121,8 +114,9 @@ func Regions(output tensor.Tensor, p Placement) (regions []ipc.Region, err error
 			continue
 		}
 		margin := growth * float64(core.Dx()*core.Dy()) / float64(2*(core.Dx()+core.Dy()))
-		box := image.Rect(int((float64(core.Min.X)-margin)*across), int((float64(core.Min.Y)-margin)*down),
-			int((float64(core.Max.X)+margin)*across), int((float64(core.Max.Y)+margin)*down)).Add(p.from.Min).Intersect(p.from)
+		left, top := p.inPicture((float64(core.Min.X)-margin)*across, (float64(core.Min.Y)-margin)*down)
+		right, bottom := p.inPicture((float64(core.Max.X)+margin)*across, (float64(core.Max.Y)+margin)*down)
+		box := image.Rect(int(left), int(top), int(right), int(bottom))
 		if len(regions) == maxRegions {
 			return nil, errno.New(syscall.E2BIG, "the picture has more than %d regions (send it in parts)", maxRegions)
 		}

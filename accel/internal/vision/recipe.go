@@ -2,12 +2,10 @@ package vision
 
 import (
 	"cmp"
-	"encoding/binary"
-	"image"
-	"math"
+	"fmt"
+	"slices"
+	"strings"
 	"syscall"
-
-	"golang.org/x/image/draw"
 
 	"github.com/hutch/hutch/accel/internal/ipc"
 	"github.com/hutch/hutch/accel/model"
@@ -15,163 +13,186 @@ import (
 	"github.com/hutch/hutch/internal/errno"
 )
 
-// Recipe says how a picture becomes a model's input. What the settings leave out comes from the model's signature, or else from
-// the conventions of ImageNet for classes and of PaddleOCR for text and regions.
+// Recipe says how a picture becomes a model's input, and what its outputs mean. What the settings leave out comes from the model's
+// signature and metadata, or else from the conventions of its family: ImageNet's for classes, and PaddleOCR's for text and regions.
 type Recipe struct {
-	Result        string
+	model.Settings
+	// Unclear is why the outputs cannot be put into words, if they cannot. A task can still have them raw.
+	Unclear error
+	// Outputs names those that the result is made of.
+	Outputs []string
+	// Words are the labels in the model's own file, unless it was given others.
+	Words []string
+
+	labels        int  // how many it has, from either source
+	named         bool // the layout was given, and not recognised
+	metadata      Metadata
 	width, height int // 0 where it follows the picture
-	fit           string
 	input         tensor.Tensor
+	mask          *tensor.Tensor // DETR's second input
 	channels      int
 	channelsLast  bool
-	bgr           bool
-	mean, std     []model.Number
 }
 
-// NewRecipe fails for a model that takes no picture.
-func NewRecipe(s model.Settings, signature ipc.Signature) (*Recipe, error) {
-	if len(signature.Inputs) != 1 || len(signature.Inputs[0].Shape) != 4 || len(signature.Outputs) == 0 {
-		return nil, errno.New(syscall.ENOTSUP, "it takes %v, which is not one picture (send it tensors)", signature.Inputs)
+var (
+	imageNetMean, imageNetStd = []model.Number{0.485, 0.456, 0.406}, []model.Number{0.229, 0.224, 0.225}
+	zero, half, one           = []model.Number{0}, []model.Number{0.5}, []model.Number{1}
+
+	// conventions is by result.
+	conventions = map[string]model.Settings{
+		model.Classes: {Size: "224x224", Order: "rgb"},
+		model.Text:    {Fit: model.Pad, Order: "bgr", Mean: half, Std: half},
+		model.Regions: {Order: "bgr"},
 	}
-	r := &Recipe{input: signature.Inputs[0], Result: cmp.Or(s.Result, resultOf(signature.Outputs[0].Shape))}
+	lastResort = model.Settings{Fit: model.Stretch, Order: "rgb", Resample: model.Bilinear, Mean: imageNetMean, Std: imageNetStd}
+)
+
+// NewRecipe fails for a model that takes no picture.
+func NewRecipe(use ipc.Use, signature ipc.Signature, metadata Metadata) (*Recipe, error) {
+	r := &Recipe{Settings: use.Settings, labels: use.Labels, named: use.Layout != "", metadata: metadata}
+	if r.labels == 0 {
+		r.Words, r.labels = metadata.labels, len(metadata.labels)
+	}
+	if err := r.readInputs(signature); err != nil {
+		return nil, err
+	}
+	fixedWidth, fixedHeight := r.width, r.height
+	if width, height := r.Dimensions(); r.Size != "" && r.Fit != model.Within && (cmp.Or(r.width, width) != width || cmp.Or(r.height, height) != height) {
+		return nil, errno.Invalid("its size is set to %s, and it takes %v (leave size out, or set it to the model's)", r.Size, r.input)
+	}
+	r.Unclear = r.readOutputs(signature.Outputs)
+
+	defaults := r.defaults()
+	defaults.Size = cmp.Or(metadata.size, defaults.Size)
+	r.Settings = r.Or(defaults).Or(lastResort)
+	width, height := r.Dimensions()
+	r.width, r.height = cmp.Or(fixedWidth, width), cmp.Or(fixedHeight, height)
+	if r.Result == model.Text {
+		r.height = cmp.Or(r.height, 48)
+	}
+	if r.Fit == model.Within && (fixedWidth > 0 || fixedHeight > 0 || width == 0) {
+		r.Fit = model.Stretch
+	}
+	return r, nil
+}
+
+func (r *Recipe) defaults() model.Settings {
+	switch {
+	case r.Result == model.Boxes:
+		return layouts[r.Layout].conventions
+	case r.metadata.task == "classify":
+		return model.Settings{Size: "224x224", Fit: model.Crop, Mean: zero, Std: one}
+	case r.metadata.rtdetr:
+		return model.Settings{Size: "640x640", Resample: model.OpenCV, Mean: zero, Std: one}
+	case r.metadata.yolo:
+		return model.Settings{Size: "640x640", Fit: model.Letterbox, Resample: model.OpenCV, Mean: zero, Std: one}
+	}
+	return conventions[cmp.Or(r.Result, model.Classes)]
+}
+
+// readInputs finds the picture's input, and the size that the model fixes.
+func (r *Recipe) readInputs(signature ipc.Signature) error {
+	inputs := slices.Clone(signature.Inputs)
+	if at := slices.IndexFunc(inputs, isMask); at >= 0 {
+		r.mask = &signature.Inputs[at]
+		inputs = slices.Delete(inputs, at, at+1)
+	}
+	if len(inputs) != 1 || len(inputs[0].Shape) != 4 || len(signature.Outputs) == 0 {
+		return errno.New(syscall.ENOTSUP, "it takes %v, which is not one picture (send it tensors)", signature.Inputs)
+	}
+	r.input = inputs[0]
 	shape := r.input.Shape
 	channels, height, width := shape[1], shape[2], shape[3]
 	r.channelsLast = channels != 1 && channels != 3 && (width == 1 || width == 3)
 	if r.channelsLast {
 		height, width, channels = shape[1], shape[2], shape[3]
 	}
-	switch {
-	case channels > 3 || channels == 2 || shape[0] > 1 || max(width, height) > model.MaxSide || r.input.Type != tensor.Float32 && r.input.Type != tensor.Uint8:
-		return nil, errno.New(syscall.ENOTSUP, "it takes %v, which is not one picture of FP32 or UINT8 (send it tensors)", r.input)
-	case r.Result == "":
-		return nil, errno.New(syscall.ENOTSUP, "it gives %v, whose meaning is not plain (set its result to classes, text or regions, or send it tensors)",
-			signature.Outputs[0])
-	case channels == 1:
+	knownType := slices.Contains([]tensor.Type{tensor.Float32, tensor.Float16, tensor.Uint8}, r.input.Type)
+	if channels > 3 || channels == 2 || shape[0] > 1 || max(width, height) > model.MaxSide || !knownType {
+		return errno.New(syscall.ENOTSUP, "it takes %v, which is not one picture of FP32, FP16 or UINT8 (send it tensors)", r.input)
+	}
+	if r.channels = 3; channels == 1 {
 		r.channels = 1
-	default:
-		r.channels = 3
 	}
-	r.width, r.height = s.Dimensions()
-	if width > 0 && r.width > 0 && int(width) != r.width || height > 0 && r.height > 0 && int(height) != r.height {
-		return nil, errno.Invalid("its size is set to %s, and it takes %v (leave size out)", s.Size, r.input)
-	}
-	r.width, r.height = max(r.width, int(width)), max(r.height, int(height))
-
-	fit, order := model.Stretch, "bgr"
-	r.mean, r.std = []model.Number{0.485, 0.456, 0.406}, []model.Number{0.229, 0.224, 0.225}
-	switch r.Result {
-	case model.Classes:
-		r.width, r.height, order = cmp.Or(r.width, 224), cmp.Or(r.height, 224), "rgb"
-	case model.Text:
-		r.height, fit = cmp.Or(r.height, 48), model.Pad
-		r.mean, r.std = []model.Number{0.5}, []model.Number{0.5}
-	}
-	r.fit, r.bgr = cmp.Or(s.Fit, fit), cmp.Or(s.Order, order) == "bgr"
-	if len(s.Mean) > 0 {
-		r.mean = s.Mean
-	}
-	if len(s.Std) > 0 {
-		r.std = s.Std
-	}
-	return r, nil
+	r.width, r.height = int(max(width, 0)), int(max(height, 0))
+	return nil
 }
 
-// resultOf guesses the meaning of an output from its declared shape.
-func resultOf(shape []int64) string {
+func isMask(t tensor.Tensor) bool {
+	return t.Name == "pixel_mask" && len(t.Shape) == 3 && t.Shape[0] <= 1 && slices.Max(t.Shape) <= model.MaxSide && t.Type != "" && t.Type != tensor.Float64
+}
+
+// readOutputs settles the result and the layout. After an error there is neither.
+func (r *Recipe) readOutputs(outputs []tensor.Tensor) (err error) {
+	if r.Layout == "" && (r.Result == "" || r.Result == model.Boxes) {
+		r.Layout, err = r.recognise(outputs)
+	}
 	switch {
+	case err != nil:
+	case r.Layout != "":
+		r.Result = model.Boxes
+		r.Outputs, err = layouts[r.Layout].choose(outputs)
+	case r.IsDetector():
+		err = errno.New(syscall.ENOTSUP, "it gives %s, whose layout is not plain (set layout to one of %s)", describe(outputs), strings.Join(model.Layouts, ", "))
+	case r.Result == "":
+		r.Result, err = r.resultOf(outputs)
+	}
+	if err != nil {
+		r.Result, r.Layout = "", ""
+	} else if r.Outputs == nil {
+		r.Outputs = []string{outputs[0].Name}
+	}
+	return err
+}
+
+// resultOf guesses the meaning of the first output from its declared shape.
+func (r *Recipe) resultOf(outputs []tensor.Tensor) (string, error) {
+	switch shape := outputs[0].Shape; {
 	case len(shape) == 1, len(shape) == 2, len(shape) == 4 && shape[2] == 1 && shape[3] == 1:
-		return model.Classes
+		return model.Classes, nil
+	case len(shape) == 3 && shape[1] < 0 && r.labels == 0:
+		return "", errno.Invalid("it gives %v, and has 0 labels (if it reads text, give it its labels, one character a line; "+
+			"or else set its layout, or ask for raw tensors)", outputs[0])
 	case len(shape) == 3 && shape[1] < 0:
-		return model.Text
+		return model.Text, nil
 	case len(shape) == 4 && shape[1] == 1:
-		return model.Regions
+		return model.Regions, nil
 	}
-	return ""
+	return "", errno.New(syscall.ENOTSUP, "it gives %s, whose meaning is not plain (set its result or its layout, or ask for raw tensors)", describe(outputs))
 }
 
-// Placement says which part of a picture went to which part of a model's input.
-type Placement struct{ from, to, whole image.Rectangle }
-
-func (r *Recipe) place(part image.Rectangle) Placement {
-	const longestSide, step, narrowest = 960, 32, 16
-	w, h := float64(part.Dx()), float64(part.Dy())
-	width, height, fit := r.width, r.height, r.fit
-	switch {
-	case r.Result == model.Text && width == 0:
-		width, fit = min(max(int(math.Ceil(w*float64(height)/h)), narrowest), model.MaxSide), model.Stretch
-	case width == 0 || height == 0:
-		scale := min(1, longestSide/max(w, h))
-		round := func(side float64) int { return max(int(math.Round(side*scale/step)), 1) * step }
-		width, height, fit = cmp.Or(width, round(w)), cmp.Or(height, round(h)), model.Stretch
+func describe(outputs []tensor.Tensor) string {
+	const most = 6
+	var each []string
+	for _, t := range outputs[:min(len(outputs), most)] {
+		each = append(each, strings.TrimSpace(t.Name+" "+t.String()))
 	}
-	whole := image.Rect(0, 0, width, height)
-	p := Placement{part, whole, whole}
-	across, down := float64(width)/w, float64(height)/h
-	switch fit {
-	case model.Pad:
-		scale := min(across, down)
-		p.to = image.Rect(0, 0, max(int(math.Round(w*scale)), 1), max(int(math.Round(h*scale)), 1))
-	case model.Crop:
-		scale := max(across, down)
-		margin := image.Pt(int((w-float64(width)/scale)/2), int((h-float64(height)/scale)/2))
-		p.from = image.Rectangle{part.Min.Add(margin), part.Max.Sub(margin)}
-	}
-	return p
+	return strings.Join(each, ", ")
 }
 
-// Prepare resizes and normalises a part of a picture. What is transparent counts as white, and padding is 0.
-func (r *Recipe) Prepare(picture image.Image, part image.Rectangle) (tensor.Tensor, Placement) {
-	p := r.place(part)
-	resized := resize(picture, p.from, p.to)
-	width, height := p.whole.Dx(), p.whole.Dy()
-	t := tensor.Tensor{Name: r.input.Name, Type: r.input.Type, Shape: []int64{1, int64(r.channels), int64(height), int64(width)}}
-	pixelStride, channelStride := 1, width*height
-	if r.channelsLast {
-		t.Shape = []int64{1, int64(height), int64(width), int64(r.channels)}
-		pixelStride, channelStride = r.channels, 1
+// String tells a person what was settled, in the words of the settings.
+func (r *Recipe) String() string {
+	size := "follows the picture"
+	if r.width > 0 && r.height > 0 {
+		size = fmt.Sprintf("%dx%d", r.width, r.height)
 	}
-	t.Data = make([]byte, r.channels*width*height*t.Type.Size())
-	for channel := range r.channels {
-		var normal [256]uint32
-		for level := range normal {
-			normal[level] = math.Float32bits(float32((model.Number(level)/255 - r.mean[channel%len(r.mean)]) / r.std[channel%len(r.std)]))
-		}
-		for y := range p.to.Dy() {
-			for x := range p.to.Dx() {
-				level, at := r.level(resized.Pix[y*resized.Stride+4*x:], channel), (y*width+x)*pixelStride+channel*channelStride
-				if t.Type == tensor.Uint8 {
-					t.Data[at] = level
-				} else {
-					binary.LittleEndian.PutUint32(t.Data[4*at:], normal[level])
-				}
-			}
+	var parts []string
+	add := func(key string, value any, applies bool) {
+		if applies {
+			parts = append(parts, fmt.Sprint(key, " ", value))
 		}
 	}
-	return t, p
-}
-
-// resize filters against aliasing. That takes time and memory for every pixel
-// that it reads, so a photo is first sampled down to twice the size wanted.
-func resize(picture image.Image, from, to image.Rectangle) *image.RGBA {
-	scale := func(scaler draw.Scaler, to image.Rectangle) *image.RGBA {
-		scaled := image.NewRGBA(to)
-		draw.Draw(scaled, to, image.White, image.Point{}, draw.Src)
-		scaler.Scale(scaled, to, picture, from, draw.Over, nil)
-		return scaled
-	}
-	if twice := image.Rect(0, 0, min(2*to.Dx(), from.Dx()), min(2*to.Dy(), from.Dy())); twice.Size() != from.Size() {
-		picture = scale(draw.ApproxBiLinear, twice)
-		from = twice
-	}
-	return scale(draw.BiLinear, to)
-}
-
-func (r *Recipe) level(rgb []byte, channel int) byte {
-	switch {
-	case r.channels == 1:
-		return byte((299*int(rgb[0]) + 587*int(rgb[1]) + 114*int(rgb[2]) + 500) / 1000)
-	case r.bgr:
-		return rgb[2-channel]
-	}
-	return rgb[channel]
+	add("result", r.Result, r.Result != "")
+	add("layout", r.Layout, r.Layout != "")
+	add("score", r.Score, r.Score != 0)
+	add("overlap", r.Overlap, r.Overlap != 0)
+	add("size", size, true)
+	add("fit", r.Fit, r.width > 0 && r.height > 0)
+	add("crop", r.Crop, r.Crop != 0)
+	add("resample", r.Resample, true)
+	add("order", r.Order, r.channels == 3)
+	add("mean", r.Mean, r.input.Type != tensor.Uint8)
+	add("std", r.Std, r.input.Type != tensor.Uint8)
+	add(fmt.Sprint(len(r.Words)), "labels from its file", len(r.Words) > 0)
+	return strings.Join(parts, ", ")
 }

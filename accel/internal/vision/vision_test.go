@@ -19,7 +19,6 @@ func TestPicturesBecomeInputs(t *testing.T) {
 	picture := image.NewNRGBA(image.Rect(0, 0, 3, 1)) // red, blue, and transparent
 	picture.Set(0, 0, color.NRGBA{255, 0, 0, 255})
 	picture.Set(1, 0, color.NRGBA{0, 0, 255, 255})
-	zero, half, one := []model.Number{0}, []model.Number{0.5}, []model.Number{1}
 	for _, c := range []struct {
 		settings model.Settings
 		typ      tensor.Type
@@ -30,17 +29,21 @@ func TestPicturesBecomeInputs(t *testing.T) {
 		{model.Settings{Mean: half, Std: half, Order: "bgr", Size: "3x1"}, tensor.Float32, []int64{-1, 3, -1, -1}, "FP32[1 3 1 3] [-1 1 1 -1 -1 1 1 -1 1]"},
 		{model.Settings{Size: "3x1"}, tensor.Uint8, []int64{1, -1, -1, 3}, "UINT8[1 1 3 3] [255 0 0 0 0 255 255 255 255]"},
 		{model.Settings{Fit: "crop"}, tensor.Uint8, []int64{1, 3, 1, 1}, "UINT8[1 3 1 1] [0 0 255]"},
+		{model.Settings{Fit: "letterbox"}, tensor.Uint8, []int64{1, 1, 3, 3}, "UINT8[1 1 3 3] [114 114 114 76 29 255 114 114 114]"},
+		{model.Settings{Crop: 0.33}, tensor.Uint8, []int64{1, 3, 1, 1}, "UINT8[1 3 1 1] [0 0 255]"},
+		{model.Settings{Mean: half, Std: one}, tensor.Float16, []int64{1, 1, 1, 3}, "FP16[1 1 1 3] [-0.2019043 -0.38623047 0.5]"},
 		{model.Settings{Fit: "pad"}, tensor.Uint8, []int64{1, 1, 2, 3}, "UINT8[1 1 2 3] [76 29 255 0 0 0]"},
 	} {
 		signature := ipc.Signature{Inputs: []tensor.Tensor{{Type: c.typ, Shape: c.shape}}, Outputs: []tensor.Tensor{{Shape: []int64{1, 5}}}}
-		recipe, err := NewRecipe(c.settings, signature)
+		recipe, err := NewRecipe(ipc.Use{Settings: c.settings}, signature, Metadata{})
 		if err != nil {
 			t.Fatal(err)
 		}
-		input, _ := recipe.Prepare(picture, picture.Rect)
+		inputs, _ := recipe.Prepare(pictureOf(picture), picture.Rect)
+		input := inputs[0]
 		got := fmt.Sprintf("%v %v", input, input.Data)
-		if c.typ == tensor.Float32 {
-			got = fmt.Sprint(input, " ", input.Floats())
+		if c.typ != tensor.Uint8 {
+			got = fmt.Sprint(input, " ", input.AsFloats())
 		}
 		if got != c.want {
 			t.Errorf("%+v: got %s, want %s", c.settings, got, c.want)
@@ -66,7 +69,9 @@ func TestPhotosAreTurnedUpright(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if level, _, _, _ := picture.At(white.X, white.Y).RGBA(); level < 0xf000 || (picture.Bounds().Dx() == 16) != (orientation >= 5) {
+		whole := picture.Bounds()
+		pixels := picture.resample(Placement{whole, whole, whole}, model.Bicubic)
+		if level := pixels[3*(white.Y*whole.Dx()+white.X)]; level < 0xf0 || (whole.Dx() == 16) != (orientation >= 5) {
 			t.Errorf("orientation %d: %v has %#x at %v", orientation, picture.Bounds(), level, white)
 		}
 	}
@@ -82,7 +87,7 @@ func FuzzDecode(f *testing.F) {
 }
 
 func TestOutputsBecomeFindings(t *testing.T) {
-	classes, err := Classes(tensor.FromFloats([]float32{-2, 3, 3}, 1, 3), 3)
+	classes, err := (&Recipe{labels: 3}).Classes(tensor.FromFloats([]float32{-2, 3, 3}, 1, 3))
 	if got := fmt.Sprintf("%d %.3f %d %v", classes[0].Index, classes[0].Score, classes[2].Index, err); got != "1 0.498 0 <nil>" {
 		t.Errorf("classes from logits: %s", got)
 	}

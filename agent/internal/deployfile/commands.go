@@ -38,7 +38,11 @@ func DescribeModel(file, labels string, settings model.Settings) (given api.NewM
 			return given, yamlfile.At(fmt.Errorf("%s: %w", labels, err), "labels")
 		}
 	}
-	return given, given.Settings.Validate()
+	if err := given.Settings.Validate(); err != nil {
+		return given, err
+	}
+	given.Settings, given.Labels, err = model.WithConfigs(file, given.Settings, given.Labels)
+	return given, err
 }
 
 func push(what, name string, settings any) message.Push {

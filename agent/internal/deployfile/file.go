@@ -170,7 +170,7 @@ func (f *File) readModel(name string, settings model.Settings) error {
 	if err == nil && (!info.Mode().IsRegular() || info.Size() == 0) {
 		err = fmt.Errorf("%s is empty, or not a file", f.path(settings.File))
 	}
-	given, readErr := DescribeModel(settings.File, labels, settings)
+	given, readErr := DescribeModel(f.path(settings.File), labels, settings)
 	if f.models[name] = given; settings.Detector != "" && f.Models[settings.Detector].Detector != "" {
 		readErr = fmt.Errorf("its detector %s has a detector itself", settings.Detector)
 	}

@@ -137,6 +137,7 @@ func (s *Models) Add(ctx context.Context, principal, name string, given api.NewM
 	}
 	added := s.describeModel(m)
 	added.Provider, added.Inputs, added.Outputs = tried.Signature.Provider, tried.Signature.Inputs, tried.Signature.Outputs
+	added.Pictures = tried.Recipe
 	return added, nil
 }
 

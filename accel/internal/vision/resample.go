@@ -1,0 +1,199 @@
+package vision
+
+import (
+	"image"
+	"math"
+	"slices"
+
+	"github.com/hutch/hutch/accel/model"
+)
+
+// A model is sensitive to the way in which its training pictures were resampled. So this file has the arithmetic of Pillow and of
+// OpenCV, down to their rounding: first along the rows, and then along the columns, with weights in fixed point.
+const (
+	pillowBits = 22
+	openCVBits = 11
+)
+
+// tap is the stored pixels along one axis that make one new pixel.
+type tap struct {
+	first   int
+	weights []int32
+}
+
+// axis is one direction of a resampling. The pixels from..from+length become scaled pixels, of which skip..skip+count are wanted.
+type axis struct{ from, length, scaled, skip, count int }
+
+type kernel struct {
+	radius float64
+	at     func(distance float64) float64
+}
+
+var kernels = map[string]kernel{
+	model.Bilinear: {1, func(d float64) float64 { return 1 - d }},
+	model.Bicubic: {2, func(d float64) float64 {
+		if d < 1 {
+			return (1.5*d-2.5)*d*d + 1
+		}
+		return -0.5 * (((d-5)*d+8)*d - 4)
+	}},
+	model.Lanczos: {3, func(d float64) float64 {
+		if d == 0 {
+			return 1
+		}
+		return 3 * math.Sin(math.Pi*d) * math.Sin(math.Pi*d/3) / (math.Pi * math.Pi * d * d)
+	}},
+}
+
+// taps is for a stored axis of that many pixels, which may run the other way.
+func (a axis) taps(filter string, stored int, reversed bool) []tap {
+	taps, step := make([]tap, a.count), float64(a.length)/float64(a.scaled)
+	for i := range taps {
+		t, centre := &taps[i], (float64(a.skip+i)+0.5)*step
+		switch filter {
+		case model.OpenCV:
+			*t = openCVTap(centre, a.length)
+		case model.Nearest:
+			*t = tap{min(int(centre), a.length-1), []int32{1 << pillowBits}}
+		default:
+			*t = kernels[filter].tap(centre, max(step, 1), a.length)
+		}
+		t.first += a.from
+		if reversed {
+			t.first = stored - t.first - len(t.weights)
+			slices.Reverse(t.weights)
+		}
+	}
+	return taps
+}
+
+// tap widens the kernel as the picture shrinks, so that fine patterns do not alias.
+func (k kernel) tap(centre, widening float64, length int) tap {
+	first, end := max(int(centre-k.radius*widening+0.5), 0), min(int(centre+k.radius*widening+0.5), length)
+	exact, sum := make([]float64, end-first), 0.0
+	for i := range exact {
+		if distance := math.Abs(float64(first+i)-centre+0.5) / widening; distance < k.radius {
+			exact[i] = k.at(distance)
+			sum += exact[i]
+		}
+	}
+	t := tap{first, make([]int32, len(exact))}
+	for i, weight := range exact {
+		t.weights[i] = int32(math.Round(weight / sum * (1 << pillowBits)))
+	}
+	return t
+}
+
+func openCVTap(centre float64, length int) tap {
+	whole, fraction := math.Modf(float64(float32(centre - 0.5)))
+	if fraction < 0 || int(whole) >= length-1 {
+		return tap{min(int(whole), length-1), []int32{1 << openCVBits}}
+	}
+	weight := func(share float64) int32 { return int32(math.RoundToEven(share * (1 << openCVBits))) }
+	return tap{int(whole), []int32{weight(1 - fraction), weight(fraction)}}
+}
+
+// span is the stored pixels that the taps read.
+func span(taps []tap) (first, end int) {
+	first = math.MaxInt
+	for _, t := range taps {
+		first, end = min(first, t.first), max(end, t.first+len(t.weights))
+	}
+	return first, end
+}
+
+// resample returns the upright RGB pixels of the visible part of a placement, row by row.
+func (p *Picture) resample(place Placement, filter string) []byte {
+	visible := place.visible()
+	skip := visible.Min.Sub(place.to.Min)
+	columns := axis{place.from.Min.X, place.from.Dx(), place.to.Dx(), skip.X, visible.Dx()}.taps(filter, p.Bounds().Dx(), p.reverseX)
+	rows := axis{place.from.Min.Y, place.from.Dy(), place.to.Dy(), skip.Y, visible.Dy()}.taps(filter, p.Bounds().Dy(), p.reverseY)
+	stride := image.Pt(3, 3*visible.Dx()) // in the result, for a step along a stored row and down a stored column
+	if p.swap {
+		columns, rows, stride = rows, columns, image.Pt(stride.Y, stride.X)
+	}
+	narrow := newNarrower(p, columns, rows, filter == model.OpenCV)
+	result, sums := make([]byte, 3*len(columns)*len(rows)), make([]int32, 3*len(columns))
+	for y, t := range rows {
+		clear(sums)
+		for i, weight := range t.weights {
+			addRow(sums, narrow.row(t.first+i), weight, narrow.openCV)
+		}
+		bits := uint(pillowBits)
+		if narrow.openCV {
+			bits = 2
+		}
+		for x := range columns {
+			pixel, sum, half := (*[3]byte)(result[y*stride.Y+x*stride.X:]), (*[3]int32)(sums[3*x:]), int32(1)<<(bits-1)
+			pixel[0], pixel[1], pixel[2] = clamp(sum[0]+half, bits), clamp(sum[1]+half, bits), clamp(sum[2]+half, bits)
+		}
+	}
+	return result
+}
+
+func addRow(sums []int32, row []int16, weight int32, openCV bool) {
+	sums = sums[:len(row)]
+	if openCV {
+		for i, level := range row {
+			sums[i] += int32(level) * weight >> 16
+		}
+		return
+	}
+	for i, level := range row {
+		sums[i] += int32(level) * weight
+	}
+}
+
+// narrower resamples stored rows when they are asked for. It keeps only as many as one tap reads.
+type narrower struct {
+	picture *Picture
+	columns []tap
+	openCV  bool
+	left    int    // the first stored pixel that is read
+	stored  []byte // one row, from there
+	kept    []keptRow
+}
+
+type keptRow struct {
+	y      int
+	levels []int16
+}
+
+func newNarrower(picture *Picture, columns, rows []tap, openCV bool) *narrower {
+	left, right := span(columns)
+	widest := slices.MaxFunc(rows, func(a, b tap) int { return len(a.weights) - len(b.weights) })
+	return &narrower{picture, columns, openCV, left, make([]byte, 4*(right-left)), make([]keptRow, min(len(widest.weights), maxKeptRows))}
+}
+
+// maxKeptRows bounds the memory for a picture that is very tall. Its rows are then resampled more than once.
+const maxKeptRows = 1024
+
+func (n *narrower) row(y int) []int16 {
+	kept := &n.kept[y%len(n.kept)]
+	if kept.levels == nil {
+		kept.levels = make([]int16, 3*len(n.columns))
+	} else if kept.y == y {
+		return kept.levels
+	}
+	kept.y = y
+	n.picture.row(n.stored, n.left, y)
+	for x, t := range n.columns {
+		var red, green, blue int32
+		pixels := n.stored[4*(t.first-n.left):][:4*len(t.weights)]
+		for i, weight := range t.weights {
+			pixel := (*[4]byte)(pixels[4*i:])
+			red, green, blue = red+int32(pixel[0])*weight, green+int32(pixel[1])*weight, blue+int32(pixel[2])*weight
+		}
+		levels := (*[3]int16)(kept.levels[3*x:])
+		if n.openCV {
+			levels[0], levels[1], levels[2] = int16(red>>4), int16(green>>4), int16(blue>>4)
+		} else {
+			const half = 1 << (pillowBits - 1)
+			levels[0], levels[1], levels[2] = int16(clamp(red+half, pillowBits)), int16(clamp(green+half, pillowBits)), int16(clamp(blue+half, pillowBits))
+		}
+	}
+	return kept.levels
+}
+
+// clamp drops that many bits of a fraction, and keeps the rest within a byte.
+func clamp(level int32, bits uint) byte { return byte(min(max(level>>(bits&31), 0), 255)) }
