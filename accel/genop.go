@@ -2,7 +2,6 @@ package accel
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 	"syscall"
 
@@ -54,25 +53,21 @@ func (c *vaccelCall) genop(g genop) (rpc.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	details, err := json.Marshal(answer.Result)
+
+	// vAccel expects one buffer to get the name of an annotated picture. hutch draws none, and puts the findings there as JSON.
+	texts := make([][]byte, buffers)
+	if call == Detect {
+		texts[0], err = fitJSON(answer.Result, g.write[0].Size)
+	} else {
+		label, name := c.dialect.LabelArg, c.dialect.NameArg
+		texts[name], _ = fitJSON(answer.Result, g.write[name].Size) // left empty if nothing fits, since the caller asked for the label
+		texts[label], err = fitText(answer.Result.Text, g.write[label].Size)
+	}
 	if err != nil {
 		return nil, err
 	}
-
-	// vAccel expects one buffer to get the name of an annotated picture. hutch draws none, and puts the findings there as JSON.
-	texts := [][]byte{details}
-	if call == Classify {
-		if int64(len(details)) >= g.write[c.dialect.NameArg].Size {
-			details = nil // they do not fit, and the caller only asked for the label
-		}
-		texts = make([][]byte, 2)
-		texts[c.dialect.LabelArg], texts[c.dialect.NameArg] = []byte(answer.Result.Text), details
-	}
 	var reply rpc.Message
 	for i, buffer := range g.write {
-		if len(texts[i]) > 0 && int64(len(texts[i])) >= buffer.Size {
-			return nil, errno.New(syscall.ENOSPC, "the result takes %d bytes, and its buffer has %d", len(texts[i])+1, buffer.Size)
-		}
 		written := append(texts[i], 0)
 		reply = reply.Inner(1, c.dialect.Arg(rpc.NewArg(buffer.Type, written[:min(int64(len(written)), buffer.Size)])))
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"slices"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -84,23 +84,26 @@ func (c *vaccelCall) register() (_ rpc.Message, err error) {
 	return rpc.Message{}.Int(1, id), err
 }
 
+// howToSelect offers no bare name, because libvaccel takes that for a local path and refuses it.
+const howToSelect = "register http://infer.hutch/NAME"
+
 // selectedModel is the name or digest that a new resource stands for. No path is
 // opened, and no content is kept: the guest can only point at a model that the node has.
 func (c *vaccelCall) selectedModel() (string, error) {
 	paths, files := c.All(1), c.All(2)
 	switch {
 	case len(files)+len(paths) == 0:
-		return "", errno.Invalid("the resource has no content (give a model's name or digest)")
+		return "", errno.Invalid("the resource has no content (%s)", howToSelect)
 	case c.Int(3) == rpc.LibraryResource:
 		return "", c.refuse("register", errno.New(syscall.EPERM, "a task cannot make the node load a library (register a granted model)"))
 	case len(files) > 1 || len(files) == 0 && len(paths) > 1:
-		return "", c.refuse("register", errno.New(syscall.EACCES, "a resource of several files is no granted model (give one name or digest)"))
+		return "", c.refuse("register", errno.New(syscall.EACCES, "a resource of several files is no granted model (%s)", howToSelect))
 	case len(files) == 0:
 		if name := parseReference(paths[0]); name != "" {
 			return name, nil
 		}
 		return "", c.refuse("register", errno.New(syscall.EACCES,
-			"the node opens no path or URL for a task, and %q is not the name or digest of a granted model", text.Clip(string(paths[0]), 200)))
+			"the node opens no path or URL for a task, and %q is no granted model (%s)", text.Clip(string(paths[0]), 200), howToSelect))
 	}
 	file, err := rpc.Parse(files[0])
 	if err != nil {
@@ -122,8 +125,8 @@ func parseReference(written []byte) string {
 		return ""
 	}
 	name := strings.Trim(text.Decode(written), " \r\n\x00")
-	if at := slices.IndexFunc(modelURLs, func(prefix string) bool { return strings.HasPrefix(name, prefix) }); at >= 0 {
-		name = name[len(modelURLs[at]):]
+	if parts := modelURL.FindStringSubmatch(name); parts != nil {
+		name = parts[1]
 	}
 	if model.CheckName(name) != nil && !model.IsDigest(name) {
 		return ""
@@ -131,7 +134,7 @@ func parseReference(written []byte) string {
 	return name
 }
 
-var modelURLs = []string{"http://infer.hutch/v2/models/", "http://infer.hutch/", "https://infer.hutch/"}
+var modelURL = regexp.MustCompile(`^https?://(?i:infer\.hutch)/(?:v2/models/)?([^/]+)/?$`)
 
 // do calls the model of a request that starts with a session and a resource.
 func (c *vaccelCall) do(call Call) (Answer, error) {
@@ -180,13 +183,16 @@ func (c *vaccelCall) callOnPicture(session int64, op Op, picture []byte) (Answer
 	return c.host.Do(c.ctx, selected, Call{Op: op, Picture: picture})
 }
 
+// imageClassification is not told the size of the caller's buffer. The client copies that many bytes, and aborts if the reply has
+// fewer. So the text fits the buffers of vAccel's examples, and is padded for far larger ones.
 func (c *vaccelCall) imageClassification() (rpc.Message, error) {
-	const minReply = 1024 // The client copies as many bytes as its caller's buffer holds, and does not send that size, so the reply is padded.
+	const usualBuffer, largestBuffer = 512, 16 << 10
 	answer, err := c.callOnPicture(c.Int(1), Classify, c.Bytes(2))
 	if err != nil {
 		return nil, err
 	}
-	tags := make([]byte, max(len(answer.Result.Text)+1, minReply))
-	copy(tags, answer.Result.Text)
-	return rpc.Message{}.Bytes(1, tags), nil
+	words, err := fitText(answer.Result.Text, usualBuffer)
+	tags := make([]byte, largestBuffer)
+	copy(tags, words)
+	return rpc.Message{}.Bytes(1, tags), err
 }

@@ -126,7 +126,7 @@ func TestPicturesOverVaccel(t *testing.T) {
 		p.fails(syscall.ENOTSUP, "finds no regions", "Genop", p.genop(p.detect, linePicture, 512)...)
 		p.fails(syscall.ENOSPC, "takes 8 bytes", "Genop", p.genop(p.classify, linePicture, 7, 7)...)
 		tags := must(p.call("ImageClassification", 1, p.session, 2, linePicture))[1][0].([]byte)
-		equal(t, "tags", string(tags), "upright"+strings.Repeat("\x00", 1024-7))
+		equal(t, "tags", string(tags), "upright"+strings.Repeat("\x00", 16<<10-7))
 
 		p.register(1, "line")
 		equal(t, "text", p.label(linePicture), firstLine)
@@ -141,6 +141,9 @@ func TestPicturesOverVaccel(t *testing.T) {
 		if r := found.Regions; len(r) != 2 || r[0].Y+r[0].Height > 60 || r[1].Y < 52 || r[0].Width <= r[1].Width {
 			t.Errorf("the two lines were found at %+v", r)
 		}
+		var short shortResult
+		check(json.Unmarshal([]byte(p.written(must(p.call("Genop", p.genop(p.detect, pagePicture, 128)...)), 0, 128)), &short))
+		equal(t, "what a small buffer gets", fmt.Sprint(short.Regions, short.Omitted), fmt.Sprint(found.Regions[:1], 1))
 	})
 }
 
@@ -207,7 +210,10 @@ func TestAResourceOnlySelectsAGrantedModel(t *testing.T) {
 	digest := fmt.Sprintf("sha256:%x", sha256.Sum256(sumsModel))
 	eachDialect(t, k, func(t *testing.T, p *peer) {
 		file := func(content []byte) []byte { return pb(p.fileName, "sums", p.fileData, content) }
-		for _, content := range [][]any{{1, "sums"}, {1, digest}, {1, "http://infer.hutch/sums"}, {2, file(sumsModel)}, {2, file([]byte("sums\r\n"))}} {
+		for _, content := range [][]any{
+			{1, "sums"}, {1, digest}, {1, "http://infer.hutch/sums"}, {1, "https://infer.hutch/v2/models/sums/"}, {1, "http://infer.hutch/" + digest},
+			{2, file(sumsModel)}, {2, file([]byte("sums\r\n"))}, {2, file([]byte("\ufeffsums\x00"))},
+		} {
 			must(p.call("TensorflowLiteModelLoad", 1, p.session, 2, p.register(content...)))
 		}
 		for _, content := range [][]any{

@@ -79,7 +79,7 @@ func (m *Model) Detect(picture []byte) (*tensor.Result, error) {
 }
 
 func (m *Model) callOnPicture(op uint32, picture []byte, buffers int) (*tensor.Result, error) {
-	const bufferSize = 1 << 20 // only its size is sent
+	const bufferSize = 1 << 30 // so large that no result is shortened; only the size is sent
 	request := rpc.Message{}.Int(1, m.session).
 		Inner(2, rpc.V08.Arg(rpc.NewArg(rpc.ArgUint8, []byte{byte(op)}))).
 		Inner(2, rpc.V08.Arg(rpc.NewArg(rpc.ArgBuffer, picture)))

@@ -108,7 +108,7 @@ func (m *Model) Signature() ipc.Signature { return ipc.Signature{Provider: "vacc
 
 // RunOnPicture runs the plugin's own image operation, and returns its text.
 func (m *Model) RunOnPicture(op ipc.Op, picture []byte) (string, error) {
-	const bufferSize = 4096
+	const bufferSize = 256 << 10
 	text, name := make([]byte, bufferSize), make([]byte, bufferSize)
 	data, size := unsafe.SliceData(picture), uintptr(len(picture))
 	var result int32
@@ -117,7 +117,11 @@ func (m *Model) RunOnPicture(op ipc.Op, picture []byte) (string, error) {
 	} else {
 		result = m.classify(m.session, data, &text[0], &name[0], size, bufferSize, bufferSize)
 	}
-	return unix.ByteSliceToString(text), check(string(op)+" the picture", result)
+	words := unix.ByteSliceToString(text)
+	if len(words) >= bufferSize-1 { // a plugin cuts its text without a word
+		return "", errno.New(syscall.ENOSPC, "the plugin's result is longer than %d bytes", bufferSize)
+	}
+	return words, check(string(op)+" the picture", result)
 }
 
 // Close frees the model.
