@@ -3,14 +3,18 @@ package accel
 import (
 	"bytes"
 	"cmp"
+	"compress/gzip"
+	"compress/zlib"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net"
 	"net/http"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/hutch/hutch/accel/internal/kserve"
@@ -139,17 +143,17 @@ func (b releasingBody) Close() error {
 }
 
 func readBody(request *http.Request, buffers *callBuffers, limit int64) (body []byte, err error) {
-	if cmp.Or(request.Header.Get("Content-Encoding"), "identity") != "identity" {
-		return nil, errno.Invalid("the request is compressed (send it without Content-Encoding)")
-	}
+	content, length, err := decompress(request, limit)
 	switch {
-	case request.ContentLength > limit:
+	case err != nil:
+		return nil, err
+	case length > limit:
 		return nil, tooLarge(limit)
-	case request.ContentLength >= 0:
-		body = buffers.request(int(request.ContentLength))
-		_, err = io.ReadFull(request.Body, body)
+	case length >= 0:
+		body = buffers.request(int(length))
+		_, err = io.ReadFull(content, body)
 	default:
-		if body, err = io.ReadAll(io.LimitReader(request.Body, limit+1)); int64(len(body)) > limit {
+		if body, err = io.ReadAll(io.LimitReader(content, limit+1)); int64(len(body)) > limit {
 			return nil, tooLarge(limit)
 		}
 	}
@@ -157,6 +161,24 @@ func readBody(request *http.Request, buffers *callBuffers, limit int64) (body []
 		return nil, errno.Invalid("the request was cut off: %w", err)
 	}
 	return body, nil
+}
+
+// decompress returns a request's body as it was before any compression, and its length or -1.
+func decompress(request *http.Request, limit int64) (content io.Reader, length int64, err error) {
+	switch encoding := strings.ToLower(request.Header.Get("Content-Encoding")); encoding {
+	case "", "identity":
+		return request.Body, request.ContentLength, nil
+	case "gzip":
+		content, err = gzip.NewReader(io.LimitReader(request.Body, limit))
+	case "deflate":
+		content, err = zlib.NewReader(io.LimitReader(request.Body, limit))
+	default:
+		err = errors.New("hutch reads only gzip and deflate")
+	}
+	if err != nil {
+		return nil, 0, errno.Invalid("the request cannot be decompressed: %w (check its Content-Encoding)", err)
+	}
+	return content, -1, nil
 }
 
 // HTTPStatus is the status that stands for the outcome of a call.

@@ -1,6 +1,7 @@
 package accel
 
 import (
+	"compress/gzip"
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
@@ -96,4 +97,27 @@ func TestTheOpenInferenceProtocol(t *testing.T) {
 	request := append(binary.LittleEndian.AppendUint32([]byte(head), uint32(len(linePicture))), linePicture...)
 	_, body = k.http("POST", "/v2/models/turn/infer", string(request), headLength, fmt.Sprint(len(head)))
 	equal(t, "binary words", strings.HasSuffix(body, "\n\x07\x00\x00\x00upright"), true)
+}
+
+func TestACompressedRequestIsBoundedByItsContent(t *testing.T) {
+	compress := func(content string) string {
+		var packed strings.Builder
+		w := gzip.NewWriter(&packed)
+		must(io.WriteString(w, content))
+		check(w.Close())
+		return packed.String()
+	}
+	const head = `{"inputs":[{"name":"a","datatype":"INT8","shape":[1],"data":[7]}]}`
+	k := &task{board: &board{t: t}, taskSession: NewTaskSession(echo{t})}
+	for _, c := range []struct{ encoding, body, want string }{
+		{"gzip", compress(head), `"data":[7]`},
+		{"gzip", compress(head + strings.Repeat(" ", 4096)), "limits.infer_call"},
+		{"gzip", compress(head)[:40], "cut off"},
+		{"deflate", head, "cannot be decompressed"},
+		{"br", head, "only gzip and deflate"},
+	} {
+		if _, body := k.http("POST", "/v2/models/echo/infer", c.body, "Content-Encoding", c.encoding); !strings.Contains(body, c.want) {
+			t.Errorf("%s: got %s, want %s", c.encoding, body, c.want)
+		}
+	}
 }

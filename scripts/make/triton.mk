@@ -1,0 +1,6 @@
+.PHONY: tritonclient
+
+test-peers: tritonclient
+
+tritonclient:
+	@scripts/triton.sh
