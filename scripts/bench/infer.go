@@ -36,18 +36,19 @@ func (b *bench) infer() {
 	for _, c := range []struct {
 		what, call string
 		rounds     int
+		percent    time.Duration // of the direct call, which the target allows beside the channel; 0 for no target
 	}{
-		{fmt.Sprintf("Image call from a guest, %d KB", len(picture)/1000), "picture", 61},
-		{"Tensor call from a guest, 10 KB", "tensor 1 18", 61},
-		{"Tensor call from a guest, 1 MB", "tensor 9 192", 21},
-		{"Tensor call from a guest, 5 MB", "tensor 45 192", 11},
+		{fmt.Sprintf("Image call from a guest, %d KB", len(picture)/1000), "picture", 61, 103},
+		{"Tensor call from a guest, 10 KB", "tensor 1 18", 61, 0},
+		{"Tensor call from a guest, 1 MB", "tensor 9 192", 21, 0},
+		{"Tensor call from a guest, 5 MB", "tensor 45 192", 41, 110},
 	} {
 		ours, peer, channel := timeCalls(guest, direct, c.call, c.rounds)
 		exact := func(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
 		figure, peers := fmt.Sprintf("%s (%.2fx)", exact(ours), ours.Seconds()/peer.Seconds()), "direct: "+exact(peer)+", channel: "+exact(channel)
-		if c.call == "picture" {
-			most := peer*105/100 + channel
-			b.report(c.what, figure, peers, "<= 1.05x + channel: "+exact(most), ours <= most)
+		if c.percent > 0 {
+			most := peer*c.percent/100 + channel
+			b.report(c.what, figure, peers, fmt.Sprintf("<= %.2fx + channel: %s", float64(c.percent)/100, exact(most)), ours <= most)
 		} else {
 			b.inform(c.what, figure, peers)
 		}

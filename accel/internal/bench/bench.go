@@ -12,9 +12,9 @@ import (
 	"github.com/hutch/hutch/accel/tensor"
 )
 
-// Side makes the calls. Each returns its result in a form that both sides agree on.
+// Side makes the calls.
 type Side struct {
-	Picture func(file []byte) ([]byte, error)
+	Picture func(file []byte) ([]tensor.Region, error)
 	Tensor  func(tensor.Tensor) ([]byte, error)
 	Drop    func(payload []byte) error // sends it to the node, which discards it, to time the channel alone
 }
@@ -36,10 +36,11 @@ func Serve(side Side) error {
 			inputs[size] = stripes(size[0], size[1])
 		}
 		var result []byte
+		var regions []tensor.Region
 		began := time.Now()
 		switch verb {
 		case "picture":
-			result, err = side.Picture(picture)
+			regions, err = side.Picture(picture)
 		case "tensor":
 			result, err = side.Tensor(inputs[size])
 		case "drop-picture":
@@ -47,10 +48,11 @@ func Serve(side Side) error {
 		case "drop-tensor":
 			err = side.Drop(inputs[size].Data)
 		}
+		took := time.Since(began)
 		if err != nil {
 			return err
 		}
-		fmt.Println(time.Since(began).Nanoseconds(), crc32.ChecksumIEEE(result))
+		fmt.Println(took.Nanoseconds(), crc32.ChecksumIEEE(fmt.Append(result, regions)))
 	}
 	return lines.Err()
 }

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"fmt"
 	"log"
 	"os"
 	"runtime"
@@ -31,13 +30,13 @@ func main() {
 	}
 	detector, classifier := load(os.Args[2]), load(os.Args[3])
 	if err := bench.Serve(bench.Side{
-		Picture: func(file []byte) (result []byte, err error) {
+		Picture: func(file []byte) (result []tensor.Region, err error) {
 			reply, err := backends.Do(&ipc.Request{Op: ipc.Detect, Model: detector, Inputs: []tensor.Tensor{{Data: file}}, MaxPixels: 1 << 30}, nil)
 			if err != nil {
 				return nil, err
 			}
 			for _, found := range reply.Findings.Regions {
-				result = fmt.Append(result, found.Region)
+				result = append(result, found.Region)
 			}
 			return result, nil
 		},

@@ -3,7 +3,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"log"
 	"net"
@@ -24,15 +23,12 @@ func main() {
 		log.Fatal(err)
 	}
 	if err := bench.Serve(bench.Side{
-		Picture: func(file []byte) (result []byte, err error) {
+		Picture: func(file []byte) ([]tensor.Region, error) {
 			found, err := detector.Detect(file)
 			if err != nil {
 				return nil, err
 			}
-			for _, region := range found.Regions {
-				result = fmt.Append(result, region)
-			}
-			return result, nil
+			return found.Regions, nil
 		},
 		Tensor: func(input tensor.Tensor) ([]byte, error) {
 			outputs, err := classifier.Run(1, input)
