@@ -34,6 +34,9 @@ func (e *Engine) callWorker(ctx context.Context, options Options, m, detector *m
 			idle = 0
 		}
 		e.pool.release(own, idle)
+		if err == nil {
+			e.builder.offer(&e.pool, options, w.engines, m, answer.Signature)
+		}
 		// If a worker that had served other calls has died, they may be the cause, so the call is tried again on a fresh one.
 		if err == nil || fresh || !died || errors.Is(err, syscall.ETIMEDOUT) || ctx.Err() != nil {
 			return err
@@ -130,7 +133,12 @@ func (c workerCall) load(m *model.Model, keep int) (ipc.Signature, error) {
 		return ipc.Signature{}, err
 	}
 	defer file.Close()
-	reply, err := c.exchange(ipc.Request{Op: ipc.Load, Model: useOf(m)}, file, new([]byte))
+	use := useOf(m)
+	use.Engines = c.engines.folderFor(m)
+	if c.engines.inCall {
+		PruneEngines(c.options.Engines, anyDigest)
+	}
+	reply, err := c.exchange(ipc.Request{Op: ipc.Load, Model: use}, file, new([]byte))
 	if err != nil {
 		return ipc.Signature{}, err
 	}

@@ -79,7 +79,8 @@ type Answer struct {
 
 // Engine runs each owner's models in processes of that owner's own, while they are in use. Its zero value is ready.
 type Engine struct {
-	pool pool
+	pool    pool
+	builder engineBuilder
 	// A language model writes for minutes, so its calls do not hold up the others.
 	workerTurn, languageTurn fairLock
 }
@@ -129,12 +130,16 @@ func (e *Engine) Try(ctx context.Context, options Options, m *model.Model) (Answ
 		call = Call{Op: ipc.Check, Picture: []byte(whitePixel)}
 	}
 	options.Owner, options.Idle = "", 0
+	if options.Provider == "tensorrt" {
+		options.Provider = "cuda" // an engine takes minutes to build, and would not be kept
+	}
 	return e.Do(ctx, new(Account), options, m, nil, call)
 }
 
 // Close ends every process, and waits for the calls that were under way.
 func (e *Engine) Close() {
 	e.pool.close()
+	e.builder.close()
 	for _, turn := range []*fairLock{&e.workerTurn, &e.languageTurn} {
 		var own turnTime
 		_ = turn.acquire(context.Background(), &own)

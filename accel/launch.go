@@ -24,6 +24,7 @@ type Launch struct {
 	Runtime  string // ONNX Runtime's library; empty to look for one
 	Provider string // empty for the best that works
 	Vaccel   string // libvaccel; empty to look for one
+	Engines  string // the folder in which TensorRT's engines are kept
 	Plugins  []string
 	Llama    string   // llama-server; empty to look for one
 	Devices  []string // patterns, beside those of the usual accelerators
@@ -80,7 +81,7 @@ func (l Launch) hardwareCell(method jail.Method, args ...string) jail.Cell {
 	}
 }
 
-// cell lets the worker see its libraries and the accelerators, and none of the node's files.
+// cell lets the worker see its libraries and the accelerators, and of the node's files only its owner's engines.
 func (l Launch) cell(method jail.Method, found libraries) (jail.Cell, error) {
 	program, err := filepath.EvalSymlinks(filepath.Join(l.Assets, "hutch-infer"))
 	if err != nil {
@@ -99,6 +100,15 @@ func (l Launch) cell(method jail.Method, found libraries) (jail.Cell, error) {
 		patterns = append(patterns, escapeGlob(library))
 	}
 	cell.Readable = append(cell.Readable, existingPaths(patterns...)...)
+	if engines := l.engineCache(found); engines.dir != "" {
+		if err := os.MkdirAll(engines.dir, 0o700); err != nil {
+			return jail.Cell{}, err
+		}
+		cell.Readable = append(cell.Readable, engines.dir)
+		if engines.inCall {
+			cell.Writeable = append(cell.Writeable, engines.dir)
+		}
+	}
 	cell.Env = []string{"LD_LIBRARY_PATH=" + strings.Join(folders, ":"), "VACCEL_BOOTSTRAP_ENABLED=0"}
 	if len(l.Plugins) > 0 {
 		cell.Env = append(cell.Env, "VACCEL_PLUGINS="+strings.Join(l.Plugins, ":"))

@@ -28,8 +28,9 @@ type member struct {
 	reserved int64  // the memory that it is counted with at least, since it may not have taken it yet
 
 	// Guarded by pool.mu.
-	busy bool
-	idle *time.Timer
+	busy    bool
+	retired bool // it takes no more calls
+	idle    *time.Timer
 }
 
 func (m *member) memory() int64 { return max(privateMemory(m.Pid), m.reserved) }
@@ -55,7 +56,7 @@ func (p *pool) take(launch Launch, model string) *member {
 		return nil
 	}
 	m := p.members[at]
-	if m.hasExited() || !m.launch.equal(launch) {
+	if m.retired || m.hasExited() || !m.launch.equal(launch) {
 		p.remove(m)
 		return nil
 	}
@@ -75,6 +76,29 @@ func (p *pool) add(m *member) error {
 		return errStopping
 	}
 	return nil
+}
+
+// addExpendable takes in a process that serves no call. It is the first to be ended when memory runs short.
+func (p *pool) addExpendable(m *member) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.members = slices.Insert(p.members, 0, m)
+	if p.closed {
+		p.remove(m)
+		return errStopping
+	}
+	return nil
+}
+
+// retire gives the owner's next call a new hutch-infer.
+func (p *pool) retire(owner string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, m := range p.members {
+		if m.launch.Owner == owner && m.model == "" {
+			m.retired = true
+		}
+	}
 }
 
 // release ends a busy member after it has been idle for some time, or at once if another call waits for its memory.

@@ -16,7 +16,8 @@ type worker struct {
 	// Set by startWorker.
 	*process
 	libraries
-	conn ipc.Conn
+	engines engineCache
+	conn    ipc.Conn
 
 	mu     sync.Mutex    // held to change models, or to read them outside a call
 	models []loadedModel // the one used longest ago is first
@@ -39,18 +40,22 @@ func startWorker(launch Launch, found libraries) (*worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	ours, theirs, err := osutil.SocketPair()
+	shared, err := ipc.NewShared()
 	if err != nil {
 		return nil, err
 	}
+	ours, theirs, err := osutil.SocketPair()
+	if err != nil {
+		return nil, errors.Join(err, shared.Close())
+	}
 	defer theirs.Close()
 	cmd := cell.Command()
-	cmd.ExtraFiles = []*os.File{theirs}
+	cmd.ExtraFiles = []*os.File{theirs, shared.File}
 	started, err := startProcess("the inference worker", cmd)
 	if err != nil {
-		return nil, errors.Join(err, ours.Close())
+		return nil, errors.Join(err, ours.Close(), shared.Close())
 	}
-	return &worker{process: started, libraries: found, conn: ipc.Conn{UnixConn: ours}}, nil
+	return &worker{process: started, libraries: found, engines: launch.engineCache(found), conn: ipc.Conn{UnixConn: ours, Shared: shared}}, nil
 }
 
 func (w *worker) find(key string) int {
@@ -72,4 +77,7 @@ func (w *worker) provider(m *model.Model) string {
 	return ""
 }
 
-func (w *worker) close() { w.conn.Close() }
+func (w *worker) close() {
+	w.conn.Close()
+	w.conn.Shared.Close()
+}

@@ -16,7 +16,7 @@ import (
 	"github.com/hutch/hutch/internal/errno"
 )
 
-// Main serves the node on descriptor 3 until it hangs up, and returns the exit code.
+// Main serves the node until it hangs up, and returns the exit code.
 func Main(args []string) int {
 	var setup ipc.Setup
 	if len(args) != 1 || json.Unmarshal([]byte(args[0]), &setup) != nil {
@@ -32,7 +32,7 @@ func Main(args []string) int {
 
 func serve(setup ipc.Setup) error {
 	runtime.LockOSThread() // accelerators' libraries keep state for each thread
-	node, err := ipc.NewConn(os.NewFile(3, "node"))
+	node, err := ipc.Inherited()
 	if err != nil {
 		return err
 	}

@@ -85,7 +85,7 @@ func (b *Backends) load(use ipc.Use, file *os.File) (*ipc.Signature, error) {
 		return nil, err
 	}
 	m := loaded{mapped: mapped}
-	if m.runner, err = b.open(mapped, use.Format); err != nil || use.Format == model.ONNX {
+	if m.runner, err = b.open(mapped, use); err != nil || use.Format == model.ONNX {
 		_ = syscall.Munmap(mapped)
 		m.mapped = nil
 	}
@@ -98,19 +98,19 @@ func (b *Backends) load(use ipc.Use, file *os.File) (*ipc.Signature, error) {
 	return new(m.Signature()), nil
 }
 
-func (b *Backends) open(weights []byte, format string) (runner, error) {
-	if format == model.ONNX {
+func (b *Backends) open(weights []byte, use ipc.Use) (runner, error) {
+	if use.Format == model.ONNX {
 		library, err := b.onnx()
 		if err != nil {
 			return nil, err
 		}
-		return library.Load(weights)
+		return library.Load(weights, use.Engines)
 	}
 	library, err := b.vaccel()
 	if err != nil {
 		return nil, err
 	}
-	return library.Load(weights, format)
+	return library.Load(weights, use.Format)
 }
 
 // returnMemory gives the kernel what Go and the C library have freed, so that the node measures only what is in use.

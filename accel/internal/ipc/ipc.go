@@ -44,7 +44,9 @@ const (
 type Use struct {
 	Key string
 	model.Settings
-	Labels int // how many there are
+	// Engines, for Load, is the folder of the model's TensorRT engines. Without one, TensorRT is used only if Setup names it.
+	Engines string `json:",omitempty"`
+	Labels  int    // how many there are
 }
 
 // Request is one operation. A picture is its only tensor.
@@ -97,17 +99,26 @@ type Reply struct {
 }
 
 // Conn is one end.
-type Conn struct{ *net.UnixConn }
+type Conn struct {
+	*net.UnixConn
+	Shared *Shared // nil if all data goes through the socket
+}
 
-// NewConn takes over a socket.
-func NewConn(socket *os.File) (Conn, error) {
+// Inherited returns the worker's end: the socket on descriptor 3, and the shared memory on 4.
+func Inherited() (c Conn, err error) {
+	socket := os.NewFile(3, "node")
 	defer socket.Close()
 	conn, err := net.FileConn(socket)
-	unix, ok := conn.(*net.UnixConn)
-	if !ok {
-		return Conn{}, errors.Join(err, errors.New("that is no Unix socket"))
+	var ok bool
+	if c.UnixConn, ok = conn.(*net.UnixConn); !ok {
+		return c, errors.Join(err, errors.New("that is no Unix socket"))
 	}
-	return Conn{unix}, nil
+	// The worker keeps to one thread. If that waits in the kernel, a call wakes it directly, and not through Go's poller.
+	if err := syscall.SetNonblock(3, false); err != nil {
+		return c, err
+	}
+	c.Shared, err = openShared(os.NewFile(4, "tensors"))
+	return c, err
 }
 
 // Send writes a head, the data of the tensors that it lists, and a file unless that is nil.
@@ -115,6 +126,11 @@ func (c Conn) Send(head any, tensors []tensor.Tensor, file *os.File) error {
 	encoded, err := json.Marshal(head)
 	if err != nil {
 		return err
+	}
+	if taken, err := c.Shared.send(tensors); err != nil {
+		return err
+	} else if taken {
+		tensors = nil
 	}
 	pieces := net.Buffers{binary.LittleEndian.AppendUint32(nil, uint32(len(encoded))), encoded}
 	if file != nil {
@@ -157,10 +173,9 @@ func (c Conn) ReceiveHead(head any) (file *os.File, err error) {
 	return file, json.Unmarshal(encoded, head)
 }
 
-// ReceiveData fills the tensors that a head lists. They point into the buffer
-// that it returns, which is spare if that is large enough.
+// ReceiveData fills the tensors that a head lists. They point into the buffer that it returns, which is spare if that is large
+// enough. In the worker they may instead point into shared memory, until its reply is sent.
 func (c Conn) ReceiveData(tensors []tensor.Tensor, limit int64, spare []byte) ([]byte, error) {
-	const alignment = 64 // that of the widest vector instructions
 	starts, sizes, total := make([]int, len(tensors)), make([]int, len(tensors)), 0
 	for i, t := range tensors {
 		size, err := t.Size()
@@ -169,16 +184,29 @@ func (c Conn) ReceiveData(tensors []tensor.Tensor, limit int64, spare []byte) ([
 			return spare, errors.Join(err, fmt.Errorf("a message's tensor %v is past the limit", t))
 		}
 		starts[i], sizes[i] = total, size
-		total += (size + alignment - 1) / alignment * alignment
+		total += aligned(size)
 	}
-	if len(spare) < total {
+	shared := c.Shared.carries(total)
+	inPlace := shared && c.Shared.received != nil
+	if !inPlace && len(spare) < total {
 		spare = make([]byte, total)
 	}
+	buffer := spare
+	if inPlace {
+		buffer = c.Shared.received
+	}
 	for i := range tensors {
-		tensors[i].Data = spare[starts[i]:][:sizes[i]:sizes[i]]
-		if _, err := io.ReadFull(c, tensors[i].Data); err != nil {
+		data := buffer[starts[i]:][:sizes[i]:sizes[i]]
+		var err error
+		if !shared {
+			_, err = io.ReadFull(c, data)
+		} else if !inPlace {
+			_, err = c.Shared.ReadAt(data, c.Shared.receiveAt+int64(starts[i]))
+		}
+		if err != nil {
 			return spare, err
 		}
+		tensors[i].Data = data
 	}
 	return spare, nil
 }

@@ -61,6 +61,7 @@ const (
 	addSessionConfigEntry          function = 130
 	appendTensorRT                 function = 170
 	createTensorRTOptions          function = 171
+	updateTensorRTOptions          function = 172
 	releaseTensorRTOptions         function = 174
 	appendCUDA                     function = 204
 	createCUDAOptions              function = 205

@@ -20,7 +20,7 @@ func TestTheLibrarySaysWhereAModelWasPlaced(t *testing.T) {
 	must(err)
 	r, err := Open(library, "cpu", 1)
 	must(err)
-	session, err := r.createSession(weights, "cpu")
+	session, err := r.createSession(weights, "cpu", "")
 	must(err)
 	defer r.do(releaseSession, session)
 	if placed := r.takePlacement(); placed != "cpu" {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -110,10 +109,14 @@ func (r *Runtime) takePlacement() string {
 }
 
 // Load prepares a model on the first provider that takes it.
-func (r *Runtime) Load(model []byte) (_ *Session, err error) {
+// TensorRT keeps its engines in the folder engines. Without one, it is used only if it was asked for by name.
+func (r *Runtime) Load(model []byte, engines string) (_ *Session, err error) {
 	for _, provider := range r.providers {
+		if provider == "tensorrt" && engines == "" && len(r.providers) > 1 {
+			continue
+		}
 		var handle uintptr
-		handle, err = r.createSession(model, provider)
+		handle, err = r.createSession(model, provider, engines)
 		placed := r.takePlacement() // after a failure too, so that the next provider starts afresh
 		if err == nil {
 			return r.newSession(handle, cmp.Or(placed, provider))
@@ -122,7 +125,7 @@ func (r *Runtime) Load(model []byte) (_ *Session, err error) {
 	return nil, err
 }
 
-func (r *Runtime) createSession(model []byte, provider string) (uintptr, error) {
+func (r *Runtime) createSession(model []byte, provider, engines string) (uintptr, error) {
 	options, err := r.get(createSessionOptions)
 	if err != nil {
 		return 0, err
@@ -133,7 +136,7 @@ func (r *Runtime) createSession(model []byte, provider string) (uintptr, error) 
 		r.try(setSessionLogSeverityLevel, options, verbose),
 		// Threads that spin after a call would burn power, and hold up the VM that waits for the answer.
 		r.configure(options, "session.force_spinning_stop", "1"),
-		r.addProvider(options, provider),
+		r.addProvider(options, provider, engines),
 	); err != nil {
 		return 0, errno.New(syscall.ENODEV, "the provider %s does not start: %w", provider, err)
 	}
@@ -146,29 +149,4 @@ func (r *Runtime) createSession(model []byte, provider string) (uintptr, error) 
 
 func (r *Runtime) configure(options uintptr, key, value string) error {
 	return r.try(addSessionConfigEntry, options, uintptr(unsafe.Pointer(cString(key))), uintptr(unsafe.Pointer(cString(value))))
-}
-
-func (r *Runtime) addProvider(options uintptr, provider string) error {
-	withDefaults := func(create, add, release function) error {
-		defaults, err := r.get(create)
-		if err != nil {
-			return err
-		}
-		defer r.do(release, defaults)
-		return r.try(add, options, defaults)
-	}
-	switch provider {
-	case "tensorrt": // CUDA takes what it leaves
-		if err := withDefaults(createTensorRTOptions, appendTensorRT, releaseTensorRTOptions); err != nil {
-			return err
-		}
-		fallthrough
-	case "cuda":
-		return withDefaults(createCUDAOptions, appendCUDA, releaseCUDAOptions)
-	case "xnnpack": // it has threads of its own, which the runtime's must not compete with
-		key, value := cString("intra_op_num_threads"), cString(strconv.Itoa(r.threads))
-		return errors.Join(r.configure(options, "session.intra_op.allow_spinning", "0"), r.try(appendExecutionProvider,
-			options, uintptr(unsafe.Pointer(cString("XNNPACK"))), uintptr(unsafe.Pointer(&key)), uintptr(unsafe.Pointer(&value)), 1))
-	}
-	return nil
 }

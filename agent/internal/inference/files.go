@@ -48,6 +48,7 @@ func (s *Models) Problem(name string) error {
 
 // Recheck looks for damage in each model's file. Problem tells of what it finds.
 func (s *Models) Recheck(ctx context.Context) {
+	s.pruneEngines() // for models that have changed or gone in hutch.yaml
 	for _, name := range s.Names() {
 		if m, _ := s.registry.Peek(s.Config.OrDefault().Models, name); m != nil && ctx.Err() == nil {
 			_ = m.Recheck(ctx, integrity.Routine)

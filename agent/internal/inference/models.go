@@ -33,13 +33,15 @@ type Models struct {
 
 	registry   *model.Registry
 	assets     string
+	engines    string // the folder of TensorRT's engines
 	hostMemory units.Size
 	engine     accel.Engine
 	people     accel.Account // of the calls that come from no task
 }
 
-// Open takes up the models in dir.
-func (s *Models) Open(dir string) (err error) {
+// Open takes up the models in dir. What TensorRT builds for them is kept in engines.
+func (s *Models) Open(dir, engines string) (err error) {
+	s.engines = engines
 	durable.Sweep(dir)
 	s.registry, s.hostMemory = model.NewRegistry(dir), config.HostMemory()
 	s.assets, err = home.Assets()
@@ -57,7 +59,7 @@ func (s *Models) options(cfg *config.Config) accel.Options {
 	return accel.Options{
 		Launch: accel.Launch{
 			Assets: s.assets, Runtime: c.Runtime, Provider: c.Provider, Vaccel: c.Vaccel, Plugins: c.Plugins, Devices: c.Devices, Threads: c.Threads,
-			Llama: c.Llama,
+			Llama: c.Llama, Engines: s.engines,
 		},
 		Memory: int64(c.Memory), MaxCall: int64(cfg.Limits.InferCall), Pixels: c.Pixels, Idle: time.Duration(c.Idle), Timeout: time.Duration(c.Timeout),
 		Speed: s.Speed,
@@ -121,6 +123,7 @@ func (s *Models) Add(ctx context.Context, principal, name string, given api.NewM
 	if _, declared := cfg.Models[name]; declared {
 		return api.Model{}, errkind.Conflict("model %s comes from models: in hutch.yaml (remove it there, or take another name)", name)
 	}
+	defer s.pruneEngines() // those of a model that this replaces
 	options := s.options(cfg)
 	var tried accel.Answer
 	m, err := s.registry.Add(name, given.Settings, given.Labels, file, options.Memory, func(m *model.Model) error {
@@ -155,6 +158,7 @@ func (s *Models) Remove(name string) error {
 			return fmt.Errorf("model %s is the detector of %s (remove that first)", name, other)
 		}
 	}
+	defer s.pruneEngines()
 	return s.registry.Remove(name)
 }
 

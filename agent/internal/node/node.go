@@ -92,7 +92,7 @@ func open(setup Setup) (_ *Node, err error) {
 		n.Tasks.BuildIndexes,
 		func() error { return n.finishRepair(strays) },
 		func() error { return strays.SweepTasks(n.DB, n.Tasks, n.Proposals) },
-		func() error { return n.Models.Open(n.Home.Path("models")) },
+		func() error { return n.Models.Open(n.Home.Path("models"), n.Home.Path("engines")) },
 		n.Energy.Open,
 		func() error { return n.Tasks.Recover(n.Energy.RestoreJoules) },
 		func() error { return n.Schedules.Open(strays.Sweep) },
