@@ -134,8 +134,15 @@ func existingPaths(patterns ...string) (paths []string) {
 
 // privateMemory is a process's resident memory without its shared pages. Libraries do not count, since the kernel can drop them.
 func privateMemory(pid int) int64 {
+	// This runs at the end of every call, and os.ReadFile would make three times as many system calls.
+	fd, err := syscall.Open(fmt.Sprintf("/proc/%d/statm", pid), syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return 0
+	}
+	defer syscall.Close(fd)
+	var line [128]byte
+	length, _ := syscall.Read(fd, line[:])
 	var size, pages, shared int64
-	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
-	_, _ = fmt.Sscan(string(line), &size, &pages, &shared)
+	_, _ = fmt.Sscan(string(line[:max(length, 0)]), &size, &pages, &shared)
 	return (pages - shared) * int64(os.Getpagesize())
 }

@@ -1,8 +1,10 @@
 package accel
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"syscall"
 	"time"
 
@@ -29,34 +31,38 @@ func (p *pool) guard(ctx context.Context, m *member, options Options, work func(
 	w := &watchdog{member: m, pool: p, options: options, checked: time.Now(), clock: osutil.CPUTime(m.Pid)}
 	workCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	done, watched := make(chan struct{}), make(chan error, 1)
-	go func() {
-		tick := time.NewTicker(every)
-		defer tick.Stop()
-		var breach error
-		for finished := false; !finished && breach == nil; {
-			select {
-			case <-done:
-				finished = true
-			case <-tick.C:
-			}
-			if breach = w.checkMemory(); breach == nil && !finished {
-				breach = w.checkTime(ctx)
-			}
-			w.charge()
+	// The last check runs here and not on another goroutine, so that the answer waits for no thread to wake.
+	var (
+		mu       sync.Mutex // guards w and these
+		timer    *time.Timer
+		finished bool
+		breach   error
+	)
+	check := func(last bool) {
+		mu.Lock()
+		defer mu.Unlock()
+		if finished || breach != nil {
+			return
 		}
+		finished = last
+		if breach = w.checkMemory(); breach == nil && !last {
+			breach = w.checkTime(ctx)
+		}
+		w.charge()
 		if breach != nil {
 			m.stop()
 			cancel()
+		} else if !last {
+			timer.Reset(every)
 		}
-		watched <- breach
-	}()
-	err = work(workCtx)
-	close(done)
-	if breach := <-watched; breach != nil {
-		err = breach
 	}
-	return w.cpu, err
+	mu.Lock()
+	timer = time.AfterFunc(every, func() { check(false) })
+	mu.Unlock()
+	defer timer.Stop()
+	err = work(workCtx)
+	check(true)
+	return w.cpu, cmp.Or(breach, err)
 }
 
 func (w *watchdog) charge() {
