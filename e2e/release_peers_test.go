@@ -8,14 +8,19 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 )
 
 const releaseCommit = "02d1a851fcb50828fce9865a2754f705e9269a62"
 
+var buildingRelease sync.Mutex
+
 // buildRelease returns a folder with the release's hutch and hutch-guest. They are built once, from git's history.
 func buildRelease(t *testing.T) string {
 	t.Helper()
+	buildingRelease.Lock()
+	defer buildingRelease.Unlock()
 	built, err := filepath.Abs("../.cache/release/" + releaseCommit + "-" + runtime.GOARCH)
 	must(t, err)
 	if _, err := os.Stat(built); err == nil {
