@@ -6,7 +6,7 @@ set -euo pipefail
 . "$(dirname "$0")/lib.sh"
 
 kubernetes=(kubernetes-server=1.34 kubernetes-client=1.34 etcd kubernetes-helm=4.2)
-older_helm=kubernetes-helm=3.19
+older_helm='kubernetes-helm=3.19'
 clients=(python3 python3-requests python3-pip nodejs npm openssl apt dpkg tar diffutils libc-bin curl)
 sdk=openai@5.23.2 # Debian 12 has Node 18
 peers=$cache/peers
