@@ -41,6 +41,7 @@ STRESS := KillAtEachPointOfAWrite|AGuestThatMisbehaves|AFleetUnderFire|AThousand
 STRESS := $(STRESS)|TheGreenhouse|PorchLight|ADeploymentBringsItsRelease|UpgradesThatFail|AReleaseThatANodeMustNotRun|AFollower
 STRESS := $(STRESS)|ChildStartsOnce|ChildrenOnAFullBoard|StepsGoOnAfterAStop|UnusableCheckpoints|AGuestThatFillsItsMemory|ARestoredNodeRejoins
 STRESS := $(STRESS)|NodesRefillARestoredHub|AReleaseIsFetchedWithin|AnOutageIsNotHeld|AReleaseThatAloneMisses|ADayOfFortyGreenhouses
+STRESS := $(STRESS)|AProposalOvertakes|TheLargestPlan
 TEST := $(GO) test -race -count=1 -p 3 -parallel 3 -timeout 20m
 
 # The other architecture is emulated, so that both machine types are tested everywhere. The longest packages start first.

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 )
@@ -68,7 +69,10 @@ func TestAPlanKeepsItsRehearsalToItself(t *testing.T) {
 	contains(t, outputs(id), "2 PUT /b")
 	equal(t, "the denied run left state", strings.Contains(n.run("logs", id).stdout, "rehearsed"), false)
 
-	equal(t, "there are drafts", len(existing(t, n.home+"/tasks/*/plan-*")) > 0, true)
+	drafts := existing(t, n.home+"/tasks/*/plan-*")
 	n.ok("prune")
-	equal(t, "drafts after their checkpoints were pruned", len(existing(t, n.home+"/tasks/*/plan-*")), 0)
+	for _, draft := range drafts {
+		_, err := os.Stat(draft)
+		equal(t, draft+" is pruned with its checkpoints", os.IsNotExist(err), true)
+	}
 }

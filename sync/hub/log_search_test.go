@@ -27,7 +27,7 @@ func TestTheHubFindsRecordsByTheirTasksNames(t *testing.T) {
 		{"", audit.Query{Text: "Greenhouse"}, "ba"},
 		{"other", audit.Query{Task: "greenhouse"}, "b"},
 		{"pi", audit.Query{Text: "greenhouse post"}, "a"},
-		{"", audit.Query{Task: "2b7"}, "b"},
+		{"", audit.Query{Task: "2b77"}, "b"},
 		{"", audit.Query{Text: "other get"}, "b"},
 		{"", audit.Query{Writes: true, Denied: true}, "a"},
 		{"", audit.Query{Task: "orchard"}, ""},
