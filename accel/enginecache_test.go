@@ -52,9 +52,10 @@ func loadOnFakeGPU(orders, folder string) ipc.Reply {
 	default:
 		check(errors.Join(os.MkdirAll(folder, 0o700), os.WriteFile(folder+"/engine", []byte(orders), 0o600)))
 		signature.Provider = "tensorrt built"
-		if orders == "failing" {
+		switch orders {
+		case "failing":
 			return ipc.Reply{Error: "no tactic fits"}
-		} else if orders == "endless" {
+		case "endless":
 			time.Sleep(time.Hour)
 		}
 	}

@@ -19,7 +19,8 @@ func TestTensorsOfEverySizeReachTheWorkerAndComeBack(t *testing.T) {
 			first[i], second[i] = float32(i), float32(pairs)
 			sums[i], differences[i] = first[i]+second[i], first[i]-second[i]
 		}
-		outputs := must(b.call("sums", Call{Op: Tensors, Inputs: []tensor.Tensor{tensor.FromFloats(first, pairs, 2), tensor.FromFloats(second, pairs, 2)}})).Outputs
+		inputs := []tensor.Tensor{tensor.FromFloats(first, pairs, 2), tensor.FromFloats(second, pairs, 2)}
+		outputs := must(b.call("sums", Call{Op: Tensors, Inputs: inputs})).Outputs
 		equal(t, fmt.Sprint(pairs, " pairs are right"), slices.Equal(outputs[0].Floats(), sums) && slices.Equal(outputs[1].Floats(), differences), true)
 		if earlier != nil {
 			equal(t, "the call before keeps its outputs", slices.Equal(earlier[0].Floats(), earlierSums), true)

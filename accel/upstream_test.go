@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -60,7 +61,7 @@ func TestWhatUpstreamsClientSentGetsTheSameReplies(t *testing.T) {
 			defer conn.Close()
 			go func() { _ = server.ServeVaccel(t.Context(), far) }()
 			calls, method := 0, ""
-			for header, body, err := readFrame(recording); err != io.EOF; header, body, err = readFrame(recording) {
+			for header, body, err := readFrame(recording); !errors.Is(err, io.EOF); header, body, err = readFrame(recording) {
 				check(err)
 				if header.Type == rpc.Request {
 					method = string(must(rpc.Parse(body)).Bytes(2))

@@ -3,8 +3,8 @@
 import base64
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Callable
 
 import numpy as np
 import tritonclient.http as triton

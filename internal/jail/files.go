@@ -49,7 +49,8 @@ func (c Cell) mountProc(at string, processors []byte) error {
 	if err := errors.Join(os.MkdirAll(at, 0o755), os.WriteFile(at+"/cpuinfo", processors, 0o444)); err != nil {
 		return err
 	}
-	if refused := unix.Mount("proc", at, "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "") != nil; refused {
+	mounted := unix.Mount("proc", at, "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "") == nil
+	if !mounted {
 		return nil
 	}
 	if c.NameThreads {
