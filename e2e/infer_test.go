@@ -73,7 +73,8 @@ func TestATaskUsesOnlyTheModelsThatItIsGranted(t *testing.T) {
 
 	n.configure(declared + "infer: {idle: 1s, threads: 1}")
 	equal(t, "class", n.ok("model", "run", "turn", "reading.jpg"), "0")
-	eventually(t, "the idle worker has ended", func() bool { return n.inferenceWorkers() == 0 })
+	n.ok(sh("curl -fs infer.hutch/v2/models/turn", "--infer", "turn")...) // tasks have another worker than a person
+	eventually(t, "the idle workers have ended", func() bool { return n.inferenceWorkers() == 0 })
 	existing(t, n.home+"/models/*")
 	n.ok("model", "rm", "ocr")
 	left, err := os.ReadDir(n.home + "/models")

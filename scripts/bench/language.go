@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	storyTokens  = 1000
+	storyTokens  = 400
 	storyRequest = `{"model": "chat", "stream": true, "ignore_eos": true, "max_tokens": %d, "messages": [{"role": "user", "content": "Tell a story."}]}`
 	// tell prints the time from its first byte of a reply to its last, once for each line of its input.
 	tell = `while read -r _; do curl -fsS -o /dev/null -d @story.json -w '%{time_starttransfer} %{time_total}\n' "$@"; done`

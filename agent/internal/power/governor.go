@@ -87,7 +87,7 @@ type State struct {
 
 const (
 	// aim is the part of the headroom that is steered for. The rest is for noise.
-	aim = 0.94
+	aim = 0.97
 	// crowdedTimeout is how long a task is throttled to almost nothing before it is worth parking.
 	crowdedTimeout = 10 * time.Second
 )
