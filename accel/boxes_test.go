@@ -3,6 +3,7 @@ package accel
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/json"
 	"image"
 	"image/png"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/hutch/hutch/accel/model"
+	"github.com/hutch/hutch/accel/tensor"
 	"github.com/hutch/hutch/internal/testpeer"
 )
 
@@ -62,4 +64,15 @@ func TestBoxesAndRawTensorsOverHTTP(t *testing.T) {
 			t.Errorf("%s: got %d %.400s, want %d %s", c.path, reply.StatusCode, body, c.status, c.want)
 		}
 	}
+}
+
+func TestBoxesOverVaccel(t *testing.T) {
+	b := newBoard(t)
+	b.declareFile("yolo", testpeer.Detector(), model.Settings{})
+	eachDialect(t, b.task("yolo"), func(t *testing.T, p *peer) {
+		var found tensor.Result
+		check(json.Unmarshal([]byte(p.written(must(p.call("Genop", p.genop(p.detect, street, 512)...)), 0, 512)), &found))
+		equal(t, "text", found.Text, testpeer.DetectorText)
+		equal(t, "box", found.Boxes[1], tensor.Box{Label: "person", Score: 0.4, X: 400, Y: 100, Width: 100, Height: 100})
+	})
 }

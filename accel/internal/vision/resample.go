@@ -48,13 +48,18 @@ var kernels = map[string]kernel{
 // taps is for a stored axis of that many pixels, which may run the other way.
 func (a axis) taps(filter string, stored int, reversed bool) []tap {
 	taps, step := make([]tap, a.count), float64(a.length)/float64(a.scaled)
+	walked := step / 2 // Pillow finds the nearest pixel by adding up steps, and the error in that sum decides ties
+	for n := 0; n < a.skip && filter == model.Nearest; n++ {
+		walked += step
+	}
 	for i := range taps {
 		t, centre := &taps[i], (float64(a.skip+i)+0.5)*step
 		switch filter {
 		case model.OpenCV:
 			*t = openCVTap(centre, a.length)
 		case model.Nearest:
-			*t = tap{min(int(centre), a.length-1), []int32{1 << pillowBits}}
+			*t = tap{min(int(walked), a.length-1), []int32{1 << pillowBits}}
+			walked += step
 		default:
 			*t = kernels[filter].tap(centre, max(step, 1), a.length)
 		}
