@@ -37,7 +37,7 @@ func (d detector) run() (input, boxes string, err error) {
 	if r.Unclear != nil {
 		return "", "", r.Unclear
 	}
-	orange := &Picture{stored: image.Pt(1280, 640), row: func(rgba []byte, _, _ int) {
+	orange := &Picture{size: image.Pt(1280, 640), row: func(rgba []byte, _, _ int) {
 		for pixel := range slices.Chunk(rgba, 4) {
 			copy(pixel, "\xff\x7f\x00")
 		}

@@ -3,7 +3,6 @@ package vision
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"image"
 	"image/draw"
@@ -18,32 +17,17 @@ import (
 	"github.com/hutch/hutch/internal/errno"
 )
 
-// Picture is a decoded picture. Its pixels stay as the file has them, and are turned upright while they are resampled.
+// Picture is a decoded picture. It is read a row at a time, so that a large one is never held as RGB. It is for one goroutine at a time.
 type Picture struct {
-	stored image.Point // the size before it is turned
-	// row fills rgba with the stored pixels from (x, y) to the right. The fourth byte of each means nothing.
+	size image.Point
+	// row fills rgba with the pixels from (x, y) to the right. The fourth byte of each means nothing.
 	row func(rgba []byte, x, y int)
-	turn
 }
 
-// turn says how the upright picture is stored: its axes are reversed or not, and then swapped or not.
-type turn struct{ reverseX, reverseY, swap bool }
+// Bounds start at (0, 0).
+func (p *Picture) Bounds() image.Rectangle { return image.Rectangle{Max: p.size} }
 
-// turns is by Exif orientation.
-var turns = map[int]turn{
-	2: {true, false, false}, 3: {true, true, false}, 4: {false, true, false},
-	5: {false, false, true}, 6: {true, false, true}, 7: {true, true, true}, 8: {false, true, true},
-}
-
-// Bounds is those of the upright picture.
-func (p *Picture) Bounds() image.Rectangle {
-	if p.swap {
-		return image.Rect(0, 0, p.stored.Y, p.stored.X)
-	}
-	return image.Rectangle{Max: p.stored}
-}
-
-// Decode reads a picture's file. It checks the size before it allocates the pixels.
+// Decode reads a picture's file, and turns it upright. It checks the size before it allocates the pixels.
 func Decode(file []byte, maxPixels int) (*Picture, error) {
 	var refusal error
 	accept := func(width, height int) error {
@@ -79,7 +63,7 @@ func decodeJPEG(file []byte, accept func(width, height int) error) (*Picture, er
 	if err != nil {
 		return nil, err
 	}
-	return &Picture{image.Pt(decoded.Width, decoded.Height), decoded.Row, turns[orientation(decoded.Exif)]}, nil
+	return upright(&Picture{image.Pt(decoded.Width, decoded.Height), decoded.Row}, orientation(decoded.Exif)), nil
 }
 
 func decodeOther(file []byte, accept func(width, height int) error) (*Picture, error) {
@@ -101,12 +85,12 @@ func decodeOther(file []byte, accept func(width, height int) error) (*Picture, e
 		widenLevels(&webp.YCbCr)
 	}
 	picture := pictureOf(decoded)
-	return picture, accept(picture.stored.X, picture.stored.Y) // a GIF's frame can be smaller than its header says
+	return picture, accept(picture.size.X, picture.size.Y) // a GIF's frame can be smaller than its header says
 }
 
 // pictureOf shows what is transparent as white.
 func pictureOf(decoded image.Image) *Picture {
-	return &Picture{stored: decoded.Bounds().Size(), row: func(rgba []byte, x, y int) {
+	return &Picture{size: decoded.Bounds().Size(), row: func(rgba []byte, x, y int) {
 		line := &image.RGBA{Pix: rgba, Stride: len(rgba), Rect: image.Rect(0, 0, len(rgba)/4, 1)}
 		draw.Draw(line, line.Rect, image.White, image.Point{}, draw.Src)
 		draw.Draw(line, line.Rect, decoded, decoded.Bounds().Min.Add(image.Pt(x, y)), draw.Over)
@@ -123,23 +107,4 @@ func widenLevels(picture *image.YCbCr) {
 			plane[i] = clamp((int32(level)-16)*255*2/224+2, 1)
 		}
 	}
-}
-
-// orientation finds the Exif tag with which cameras say how they were held. It is 0 if there is none.
-func orientation(tiff []byte) int {
-	const tag, headerSize, entrySize = 0x0112, 8, 12
-	if len(tiff) < headerSize {
-		return 0
-	}
-	order := binary.ByteOrder(binary.BigEndian)
-	if tiff[0] == 'I' {
-		order = binary.LittleEndian
-	}
-	directory := tiff[min(int(order.Uint32(tiff[4:])), len(tiff)-2):]
-	for left, entries := order.Uint16(directory), directory[2:]; left > 0 && len(entries) >= entrySize; left, entries = left-1, entries[entrySize:] {
-		if order.Uint16(entries) == tag {
-			return int(order.Uint16(entries[8:]))
-		}
-	}
-	return 0
 }

@@ -1,7 +1,6 @@
 package vision
 
 import (
-	"image"
 	"math"
 	"slices"
 
@@ -15,14 +14,17 @@ const (
 	openCVBits = 11
 )
 
-// tap is the stored pixels along one axis that make one new pixel.
+// tap is the pixels along one axis that make one new pixel.
 type tap struct {
 	first   int
 	weights []int32
 }
 
 // axis is one direction of a resampling. The pixels from..from+length become scaled pixels, of which skip..skip+count are wanted.
-type axis struct{ from, length, scaled, skip, count int }
+type axis struct {
+	from, length, scaled, skip, count int
+	vertical                          bool
+}
 
 type kernel struct {
 	radius float64
@@ -45,8 +47,7 @@ var kernels = map[string]kernel{
 	}},
 }
 
-// taps is for a stored axis of that many pixels, which may run the other way.
-func (a axis) taps(filter string, stored int, reversed bool) []tap {
+func (a axis) taps(filter string) []tap {
 	taps, step := make([]tap, a.count), float64(a.length)/float64(a.scaled)
 	walked := step / 2 // Pillow finds the nearest pixel by adding up steps, and the error in that sum decides ties
 	for n := 0; n < a.skip && filter == model.Nearest; n++ {
@@ -56,7 +57,7 @@ func (a axis) taps(filter string, stored int, reversed bool) []tap {
 		t, centre := &taps[i], (float64(a.skip+i)+0.5)*step
 		switch filter {
 		case model.OpenCV:
-			*t = openCVTap(centre, a.length)
+			*t = a.openCVTap(centre)
 		case model.Nearest:
 			*t = tap{min(int(walked), a.length-1), []int32{1 << pillowBits}}
 			walked += step
@@ -64,10 +65,6 @@ func (a axis) taps(filter string, stored int, reversed bool) []tap {
 			*t = kernels[filter].tap(centre, max(step, 1), a.length)
 		}
 		t.first += a.from
-		if reversed {
-			t.first = stored - t.first - len(t.weights)
-			slices.Reverse(t.weights)
-		}
 	}
 	return taps
 }
@@ -89,16 +86,18 @@ func (k kernel) tap(centre, widening float64, length int) tap {
 	return t
 }
 
-func openCVTap(centre float64, length int) tap {
-	whole, fraction := math.Modf(float64(float32(centre - 0.5)))
-	if fraction < 0 || int(whole) >= length-1 {
-		return tap{min(int(whole), length-1), []int32{1 << openCVBits}}
+// openCVTap can reach one row past the edge, where the edge's row is repeated. OpenCV rounds the two shares of that row apart.
+func (a axis) openCVTap(centre float64) tap {
+	position := float64(float32(centre - 0.5))
+	first, fraction := int(math.Floor(position)), position-math.Floor(position)
+	if !a.vertical && (first < 0 || first >= a.length-1) {
+		return tap{min(max(first, 0), a.length-1), []int32{1 << openCVBits}}
 	}
 	weight := func(share float64) int32 { return int32(math.RoundToEven(share * (1 << openCVBits))) }
-	return tap{int(whole), []int32{weight(1 - fraction), weight(fraction)}}
+	return tap{first, []int32{weight(1 - fraction), weight(fraction)}}
 }
 
-// span is the stored pixels that the taps read.
+// span is the pixels that the taps read.
 func span(taps []tap) (first, end int) {
 	first = math.MaxInt
 	for _, t := range taps {
@@ -107,30 +106,26 @@ func span(taps []tap) (first, end int) {
 	return first, end
 }
 
-// resample returns the upright RGB pixels of the visible part of a placement, row by row.
+// resample returns the RGB pixels of the visible part of a placement, row by row.
 func (p *Picture) resample(place Placement, filter string) []byte {
-	visible := place.visible()
+	visible, openCV := place.visible(), filter == model.OpenCV
 	skip := visible.Min.Sub(place.to.Min)
-	columns := axis{place.from.Min.X, place.from.Dx(), place.to.Dx(), skip.X, visible.Dx()}.taps(filter, p.Bounds().Dx(), p.reverseX)
-	rows := axis{place.from.Min.Y, place.from.Dy(), place.to.Dy(), skip.Y, visible.Dy()}.taps(filter, p.Bounds().Dy(), p.reverseY)
-	stride := image.Pt(3, 3*visible.Dx()) // in the result, for a step along a stored row and down a stored column
-	if p.swap {
-		columns, rows, stride = rows, columns, image.Pt(stride.Y, stride.X)
+	columns := axis{place.from.Min.X, place.from.Dx(), place.to.Dx(), skip.X, visible.Dx(), false}.taps(filter)
+	rows := axis{place.from.Min.Y, place.from.Dy(), place.to.Dy(), skip.Y, visible.Dy(), true}.taps(filter)
+	bits := uint(pillowBits)
+	if openCV {
+		bits = 2
 	}
-	narrow := newNarrower(p, columns, rows, filter == model.OpenCV)
+	narrow, half := newNarrower(p, columns, rows, openCV), int32(1)<<(bits-1)
 	result, sums := make([]byte, 3*len(columns)*len(rows)), make([]int32, 3*len(columns))
 	for y, t := range rows {
 		clear(sums)
 		for i, weight := range t.weights {
-			addRow(sums, narrow.row(t.first+i), weight, narrow.openCV)
+			addRow(sums, narrow.row(min(max(t.first+i, place.from.Min.Y), place.from.Max.Y-1)), weight, openCV)
 		}
-		bits := uint(pillowBits)
-		if narrow.openCV {
-			bits = 2
-		}
-		for x := range columns {
-			pixel, sum, half := (*[3]byte)(result[y*stride.Y+x*stride.X:]), (*[3]int32)(sums[3*x:]), int32(1)<<(bits-1)
-			pixel[0], pixel[1], pixel[2] = clamp(sum[0]+half, bits), clamp(sum[1]+half, bits), clamp(sum[2]+half, bits)
+		line := result[y*len(sums):][:len(sums)]
+		for i, sum := range sums {
+			line[i] = clamp(sum+half, bits)
 		}
 	}
 	return result
@@ -149,12 +144,12 @@ func addRow(sums []int32, row []int16, weight int32, openCV bool) {
 	}
 }
 
-// narrower resamples stored rows when they are asked for. It keeps only as many as one tap reads.
+// narrower resamples rows when they are asked for. It keeps only as many as one tap reads.
 type narrower struct {
 	picture *Picture
 	columns []tap
 	openCV  bool
-	left    int    // the first stored pixel that is read
+	left    int    // the first pixel that is read
 	stored  []byte // one row, from there
 	kept    []keptRow
 }
