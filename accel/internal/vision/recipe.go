@@ -183,7 +183,8 @@ func (r *Recipe) String() string {
 		}
 	}
 	add("result", r.Result, r.Result != "")
-	add("layout", r.Layout, r.Layout != "")
+	add("layout", r.Layout, r.Layout != "" && r.Layout != anyYOLO)
+	add("layout", "of whichever YOLO its output shows", r.Layout == anyYOLO)
 	add("score", r.Score, r.Score != 0)
 	add("overlap", r.Overlap, r.Overlap != 0)
 	add("size", size, true)
