@@ -229,9 +229,9 @@ func (c preprocessorConfig) geometry() Settings {
 	case crops && square:
 		return sized(cropWidth, cropHeight, Stretch, min(Number(cropHeight)/Number(height), 1))
 	case crops:
-		return sized(cropWidth, cropHeight, Crop, min(Number(cropHeight)/Number(height), 1))
+		return sized(cropWidth, cropHeight, CropFloor, min(Number(cropHeight)/Number(height), 1))
 	case c.Crop > 0 && (short < convNextStretchesFrom || !strings.Contains(kind, "convnext")):
-		return sized(width, height, Crop, min(c.Crop, 1))
+		return sized(width, height, CropFloor, min(c.Crop, 1))
 	}
 	return sized(width, height, Stretch, 0)
 }

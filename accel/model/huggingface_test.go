@@ -39,14 +39,14 @@ func TestAHuggingFaceFolderGivesSettings(t *testing.T) {
 		want                       string
 	}{
 		{"model.onnx", classifier, `{"size": 224, "crop_pct": 0.875, "resample": 3, "image_mean": 0.5, "image_std": [0.25]}`, Settings{},
-			`{"result":"classes","size":"224x224","fit":"crop","order":"rgb","mean":[0.5],"std":[0.25],"crop":0.875,"resample":"bicubic"} [cat dog]`},
+			`{"result":"classes","size":"224x224","fit":"crop-floor","order":"rgb","mean":[0.5],"std":[0.25],"crop":0.875,"resample":"bicubic"} [cat dog]`},
 		{"model.onnx", classifier, `{"size": 224, "crop_pct": 0.875}`, Settings{Fit: Pad, Size: "64x64"},
 			`{"result":"classes","size":"64x64","fit":"pad",` + plain + `} [cat dog]`},
 		{"onnx/model_int8.onnx", detector, `{"size": {"height": 480, "width": 640}, "do_normalize": false, "image_mean": [1], "image_std": [2]}`,
 			Settings{Score: 0.3}, `{"result":"boxes","size":"640x480","fit":"stretch",` + plain + `,"layout":"rt-detr","score":0.3} [cat]`},
 		{"model.onnx", "", `{"size": 800, "max_size": 1333}`, Settings{}, `{"size":"1333x800","fit":"within",` + plain + `} []`},
 		{"model.onnx", "{}", `{"size": {"shortest_edge": 256}, "crop_size": {"height": 224, "width": 224}}`, Settings{},
-			`{"size":"224x224","fit":"crop",` + plain + `,"crop":0.875} []`},
+			`{"size":"224x224","fit":"crop-floor",` + plain + `,"crop":0.875} []`},
 		{"model.onnx", `{"pretrained_cfg": {"input_size": [3, 128, 256], "interpolation": "bicubic", "crop_pct": 0.95}}`, "", Settings{},
 			`{"size":"256x128","fit":"crop","order":"rgb","crop":0.95,"resample":"bicubic"} []`},
 		{"model.onnx", `{"architectures": ["BertForSequenceClassification"], "id2label": {"0": "bad"}}`, "", Settings{}, "{} []"},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // How a detector's outputs are laid out. Each layout also stands for the way in which its family prepares pictures.
@@ -43,7 +44,7 @@ func (s *Settings) checkPictures() error {
 		return errors.New("score and overlap are shares, above 0 and at most 1 (write 0.25 for 25%)")
 	case s.Crop != 0 && (s.Crop < leastCrop || s.Crop > 1):
 		return fmt.Errorf("crop is the share of the picture that is kept, from %v to 1 (write 0.875 to take 224 of 256 pixels)", leastCrop)
-	case s.Crop != 0 && s.Fit != "" && s.Fit != Crop && s.Fit != Stretch:
+	case s.Crop != 0 && !slices.Contains([]string{"", Crop, CropFloor, Stretch}, s.Fit):
 		return fmt.Errorf("crop does not go with the fit %s (leave one out)", s.Fit)
 	case s.IsDetector() && s.Result != "" && s.Result != Boxes:
 		return fmt.Errorf("layout, score and overlap are for the result boxes, not %s (leave them out)", s.Result)

@@ -62,9 +62,10 @@ const (
 const (
 	Stretch   = "stretch"
 	Crop      = "crop"
-	Pad       = "pad"       // at the right and at the bottom
-	Letterbox = "letterbox" // padded with grey on both sides
-	Within    = "within"    // the input takes the picture's proportions, within the size either way round
+	CropFloor = "crop-floor" // rounds an odd margin down as Transformers does, and not to even as torchvision does
+	Pad       = "pad"        // at the right and at the bottom
+	Letterbox = "letterbox"  // padded with grey on both sides
+	Within    = "within"     // the input takes the picture's proportions, within the size either way round
 )
 
 // FormatOf goes by a file's name.
@@ -94,7 +95,7 @@ func (s *Settings) Validate() error {
 	return cmp.Or(
 		choose(&s.Format, "format", ONNX, GGUF, Torch, TFLite, TVM),
 		choose(&s.Result, "result", Classes, Text, Regions, Boxes),
-		choose(&s.Fit, "fit", Stretch, Crop, Pad, Letterbox, Within),
+		choose(&s.Fit, "fit", Stretch, Crop, CropFloor, Pad, Letterbox, Within),
 		choose(&s.Order, "order", "rgb", "bgr"),
 		s.checkPictures(),
 		s.checkLanguage(),

@@ -47,7 +47,7 @@ func (f *modelFlags) declare(flags *pflag.FlagSet) {
 	flags.Var(shareFlag{&f.settings.Overlap}, "overlap", "the intersection over union with a better box, above which a box is dropped")
 	flags.StringVar(&f.settings.Detector, "detector", "", "the `MODEL` that finds the lines which this one reads")
 	flags.StringVar(&f.settings.Size, "size", "", "the `WIDTHxHEIGHT` that pictures are brought to, where the model does not say")
-	flags.StringVar(&f.settings.Fit, "fit", "", "how: stretch, crop, pad, letterbox or within")
+	flags.StringVar(&f.settings.Fit, "fit", "", "how: stretch, crop, crop-floor, pad, letterbox or within")
 	flags.Var(shareFlag{&f.settings.Crop}, "crop", "how much of the picture's middle is kept, such as 0.875")
 	flags.StringVar(&f.settings.Resample, "resample", "", "the filter: bilinear, bicubic, lanczos, nearest or opencv")
 	flags.StringVar(&f.settings.Order, "order", "", "of the channels: rgb or bgr")

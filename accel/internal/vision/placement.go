@@ -45,12 +45,15 @@ func (r *Recipe) place(part image.Rectangle) Placement {
 		const slack = 1e-3 // for a share such as 224/232, which a float does not hold exactly
 		share := float64(cmp.Or(r.Crop, 1))
 		p.to.Max = image.Pt(int(float64(size.X)/share+slack), int(float64(size.Y)/share+slack))
-		if fit == model.Crop {
+		if fit != model.Stretch {
 			p.to.Max = image.Pt(max(p.to.Dx(), p.to.Dy()*part.Dx()/part.Dy()), max(p.to.Dy(), p.to.Dx()*part.Dy()/part.Dx()))
 		}
 	}
-	if fit != model.Pad {
-		p.to = p.to.Add(size.Sub(p.to.Size()).Div(2))
+	switch spare := size.Sub(p.to.Size()); fit {
+	case model.Letterbox, model.CropFloor:
+		p.to = p.to.Add(spare.Div(2))
+	case model.Crop, model.Stretch:
+		p.to = p.to.Add(image.Pt(int(math.RoundToEven(float64(spare.X)/2)), int(math.RoundToEven(float64(spare.Y)/2))))
 	}
 	return p
 }

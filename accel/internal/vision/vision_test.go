@@ -51,6 +51,27 @@ func TestPicturesBecomeInputs(t *testing.T) {
 	}
 }
 
+// The rectangles are those of torchvision, timm, Transformers, Ultralytics and YOLOX.
+func TestAPictureLiesWhereItsModelsOwnCodePutsIt(t *testing.T) {
+	for want, s := range map[string]model.Settings{
+		"(-64,-6)-(289,229) in (224,224)":  {Size: "224x224", Crop: 0.95},
+		"(-64,-5)-(289,230) in (224,224)":  {Size: "224x224", Crop: 0.95, Fit: model.CropFloor},
+		"(-62,-4)-(286,228) in (224,224)":  {Size: "224x224", Crop: 224.0 / 232},
+		"(-16,-16)-(240,240) in (224,224)": {Size: "224x224", Crop: 0.875, Fit: model.Stretch},
+		"(0,107)-(640,533) in (640,640)":   {Layout: model.YOLOv8},
+		"(0,0)-(640,425) in (640,640)":     {Layout: model.YOLOX},
+		"(0,0)-(1202,800) in (1202,800)":   {Size: "1333x800", Fit: model.Within},
+	} {
+		r, err := NewRecipe(ipc.Use{Settings: s}, ipc.Signature{Inputs: takes(1, 3, -1, -1), Outputs: takes(1, 5)}, Metadata{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if p := r.place(image.Rect(0, 0, 451, 300)); fmt.Sprint(p.to, " in ", p.input.Max) != want {
+			t.Errorf("%+v: got %v in %v, want %s", s, p.to, p.input.Max, want)
+		}
+	}
+}
+
 // photo is a JPEG of 32x16 pixels that is white at its top left, with an Exif orientation.
 func photo(t testing.TB, orientation byte) []byte {
 	picture := image.NewGray(image.Rect(0, 0, 32, 16))
