@@ -133,6 +133,12 @@ func (c workerCall) load(m *model.Model, keep int) (ipc.Signature, error) {
 		return ipc.Signature{}, err
 	}
 	defer file.Close()
+	if err := m.EachWeights(func(name string, weights *os.File) error {
+		_, err := c.exchange(ipc.Attachment(keyOf(m), name), weights, new([]byte))
+		return err
+	}); err != nil {
+		return ipc.Signature{}, err
+	}
 	use := useOf(m)
 	use.Engines = c.engines.folderFor(m)
 	if c.engines.inCall {

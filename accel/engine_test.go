@@ -42,7 +42,7 @@ func TestOutputsEqualThoseOfTheRuntimeCalledDirectly(t *testing.T) {
 	}
 	input := tensor.FromFloats(values, 1, 3, 48, 96)
 	input.Name = "x"
-	session := must(must(onnx.Open(b.options.Runtime, "cpu", 1)).Load(must(os.ReadFile(b.declared["line"].File)), ""))
+	session := must(must(onnx.Open(b.options.Runtime, "cpu", 1)).Load(must(os.ReadFile(b.declared["line"].File)), nil, ""))
 	defer session.Close()
 	want := must(session.Run([]tensor.Tensor{input}, []string{session.Signature().Outputs[0].Name}))[0]
 

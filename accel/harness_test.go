@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,6 +19,7 @@ import (
 	"github.com/hutch/hutch/accel/model"
 	"github.com/hutch/hutch/accel/relay"
 	"github.com/hutch/hutch/internal/errno"
+	"github.com/hutch/hutch/internal/testonnx"
 	"github.com/hutch/hutch/internal/testpeer"
 )
 
@@ -174,21 +174,7 @@ func (k *task) listen() string {
 	return dir + "/socket"
 }
 
-// pb encodes pairs of a field's number and its value with Google's library, apart from the product's own code.
-func pb(pairs ...any) (message []byte) {
-	for pair := range slices.Chunk(pairs, 2) {
-		number := protowire.Number(pair[0].(int))
-		switch value := pair[1].(type) {
-		case int:
-			message = protowire.AppendVarint(protowire.AppendTag(message, number, protowire.VarintType), uint64(value))
-		case string:
-			message = protowire.AppendString(protowire.AppendTag(message, number, protowire.BytesType), value)
-		default:
-			message = protowire.AppendBytes(protowire.AppendTag(message, number, protowire.BytesType), value.([]byte))
-		}
-	}
-	return message
-}
+var pb, onnxValue = testonnx.Message, testonnx.Value
 
 // decoded holds each field's values: an int, or bytes.
 type decoded map[int][]any
@@ -213,15 +199,9 @@ func unpb(message any) decoded {
 	return fields
 }
 
-const onnxFloat, onnxInt64 = 1, 7
+const onnxFloat, onnxInt64 = testonnx.Float, testonnx.Int64
 
-func onnxValue(name string, element int, dimensions ...any) []byte {
-	return pb(1, name, 2, pb(1, pb(1, element, 2, pb(dimensions...))))
-}
-
-func onnxModel(graph ...any) []byte {
-	return pb(1, 8, 8, pb(2, 13), 7, pb(append(graph, 2, "test")...))
-}
+func onnxModel(graph ...any) []byte { return testonnx.Model(8, 13, graph...) }
 
 var (
 	pairs = []any{1, pb(2, "n"), 1, pb(1, 2)}

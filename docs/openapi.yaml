@@ -531,7 +531,11 @@ paths:
       parameters:
         - $ref: "#/components/parameters/name"
       requestBody:
-        description: A line feed and the model's file follow the JSON.
+        description: >-
+          A line feed and the model's file follow the JSON. `size` is that file's, in bytes. For an ONNX model with weights in other files,
+          give `size`, list those files in `weights` in the order of their names, and send them in that order after the model's.
+          `digest` is the one that the model must have. With `copy`, nothing follows, and the files are those of the node's model of that name;
+          with `copy_labels`, so are the labels.
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/NewModel"}}}
       responses:
@@ -543,6 +547,19 @@ paths:
       x-role: admin
       parameters:
         - $ref: "#/components/parameters/name"
+      responses:
+        "200": {$ref: "#/components/responses/done"}
+        default: {$ref: "#/components/responses/failed"}
+  /v1/models/{name}/check:
+    post:
+      operationId: checkModel
+      summary: Refuse a model by its name, settings and size, before its files are sent
+      x-role: admin
+      parameters:
+        - $ref: "#/components/parameters/name"
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/NewModel"}}}
       responses:
         "200": {$ref: "#/components/responses/done"}
         default: {$ref: "#/components/responses/failed"}
@@ -1435,6 +1452,7 @@ components:
         board: {type: string}
         labels: {type: object, additionalProperties: {type: string}}
         models: {type: array, items: {type: string}}
+        model_memory: {type: integer}
         secrets: {type: array, items: {type: string}}
         allows: {type: array, items: {type: string}}
         config_version: {type: integer}
@@ -1608,6 +1626,8 @@ components:
         infer_calls: {type: integer}
         infer_seconds: {type: number}
         infer_cpu_seconds: {type: number}
+        infer_input_tokens: {type: integer}
+        infer_output_tokens: {type: integer}
         image: {type: string}
         image_digest: {type: string}
         accel: {type: string}
@@ -1672,10 +1692,11 @@ components:
         digest: {type: string}
         size: {type: integer}
         labels: {type: integer}
-        settings: {type: object, properties: {file: {type: string}, labels: {type: string}, format: {type: string}, result: {type: string}, detector: {type: string}, size: {type: string}, fit: {type: string}, order: {type: string}, mean: {type: array, items: {type: number}}, std: {type: array, items: {type: number}}}}
+        settings: {type: object, properties: {file: {type: string}, labels: {type: string}, format: {type: string}, result: {type: string}, detector: {type: string}, size: {type: string}, fit: {type: string}, order: {type: string}, mean: {type: array, items: {type: number}}, std: {type: array, items: {type: number}}, crop: {type: number}, resample: {type: string}, layout: {type: string}, score: {type: number}, overlap: {type: number}, context: {type: integer}}}
         source: {type: string}
         provider: {type: string}
         problem: {type: string}
+        pictures: {type: string}
         inputs: {type: array, items: {type: object, properties: {name: {type: string}, datatype: {type: string}, shape: {oneOf: [{type: array, items: {type: integer}}, {type: "null"}]}}}}
         outputs: {type: array, items: {type: object, properties: {name: {type: string}, datatype: {type: string}, shape: {oneOf: [{type: array, items: {type: integer}}, {type: "null"}]}}}}
     ModelResult:
@@ -1684,14 +1705,20 @@ components:
         text: {type: string}
         classes: {type: array, items: {type: object, properties: {index: {type: integer}, label: {type: string}, score: {type: number}}}}
         regions: {type: array, items: {type: object, properties: {x: {type: integer}, y: {type: integer}, width: {type: integer}, height: {type: integer}, score: {type: number}, text: {type: string}}}}
+        boxes: {type: array, items: {type: object, properties: {index: {type: integer}, label: {type: string}, score: {type: number}, x: {type: integer}, y: {type: integer}, width: {type: integer}, height: {type: integer}}}}
         model: {type: string}
         provider: {type: string}
         ms: {type: number}
     NewModel:
       type: object
       properties:
-        settings: {type: object, properties: {file: {type: string}, labels: {type: string}, format: {type: string}, result: {type: string}, detector: {type: string}, size: {type: string}, fit: {type: string}, order: {type: string}, mean: {type: array, items: {type: number}}, std: {type: array, items: {type: number}}}}
+        settings: {type: object, properties: {file: {type: string}, labels: {type: string}, format: {type: string}, result: {type: string}, detector: {type: string}, size: {type: string}, fit: {type: string}, order: {type: string}, mean: {type: array, items: {type: number}}, std: {type: array, items: {type: number}}, crop: {type: number}, resample: {type: string}, layout: {type: string}, score: {type: number}, overlap: {type: number}, context: {type: integer}}}
         labels: {type: array, items: {type: string}}
+        size: {type: integer}
+        weights: {type: array, items: {type: object, properties: {name: {type: string}, size: {type: integer}}}}
+        digest: {type: string}
+        copy: {type: string}
+        copy_labels: {type: boolean}
     NodeEvent:
       type: object
       properties:
@@ -1926,6 +1953,8 @@ components:
         infer_calls: {type: integer}
         infer_seconds: {type: number}
         infer_cpu_seconds: {type: number}
+        infer_input_tokens: {type: integer}
+        infer_output_tokens: {type: integer}
         image: {type: string}
         image_digest: {type: string}
         accel: {type: string}

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"testing"
 
@@ -34,9 +35,12 @@ func TestPeerOutputsThroughAVMEqualThoseOfTheRuntime(t *testing.T) {
 		values[i] = rand.Float32()*2 - 1
 	}
 	input := string(tensor.FromFloats(values).Data)
-	binding, err := filepath.Abs("../.cache/onnx/" + runtime.GOARCH + "/onnxruntime_binding.node")
+	version := regexp.MustCompile(`(?m)^version=(.*)`).FindStringSubmatch(readFile(t, "../scripts/onnx.sh"))[1]
+	binding, err := filepath.Abs(filepath.Join("../.cache/onnx", version, runtime.GOARCH, "onnxruntime_binding.node"))
 	must(t, err)
-	want := capture(exec.Command("node", "-e", directCall, binding, ocr.Recogniser, filepath.Join(n.dir, n.file("input", input))))
+	direct := exec.Command("node", "-e", directCall, binding, ocr.Recogniser, filepath.Join(n.dir, n.file("input", input)))
+	direct.Env = append(direct.Environ(), "ORT_DISABLE_TELEMETRY=1")
+	want := capture(direct)
 	if want.code != 0 {
 		t.Fatalf("%+v", want)
 	}

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -10,39 +11,74 @@ import (
 	"github.com/hutch/hutch/internal/integrity"
 )
 
-func (m *Model) file() integrity.File { return integrity.File{Path: m.File, Digest: m.Digest} }
+// files lists the model's own file, and then any weights that are not in it.
+func (m *Model) files() []integrity.File {
+	files := []integrity.File{{Path: m.File, Digest: cmp.Or(m.ownDigest, m.Digest)}}
+	for _, w := range m.weights {
+		files = append(files, w.File)
+	}
+	return files
+}
 
 // explain adds the remedy to damage.
-func (m *Model) explain(err error) error {
+func (m *Model) explain(f integrity.File, err error) error {
 	switch {
 	case !errors.Is(err, integrity.ErrDamaged):
 		return err
 	case m.Stored:
 		return errno.New(syscall.ENOEXEC, "%w (add the model again)", err)
 	}
-	return errno.New(syscall.ENOEXEC, "%w (write %s again)", err, m.File)
+	return errno.New(syscall.ENOEXEC, "%w (write %s again)", err, f.Path)
 }
 
-// Open returns the model's file, after checking it against Digest.
-func (m *Model) Open() (*os.File, error) {
-	file, err := openRegular(m.File)
+// Open returns the model's file, after checking it against its digest.
+func (m *Model) Open() (*os.File, error) { return m.open(m.files()[0], 0) }
+
+// EachWeights gives use each file of weights that is not within the one from Open, after checking it against its digest.
+func (m *Model) EachWeights(use func(name string, file *os.File) error) error {
+	for _, w := range m.weights {
+		file, err := m.open(w.File, syscall.O_NOFOLLOW)
+		if err != nil {
+			return err
+		}
+		if err := cmp.Or(use(w.name, file), file.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *Model) open(f integrity.File, flags int) (*os.File, error) {
+	file, err := openRegular(f.Path, flags)
 	if err != nil {
-		_ = m.checker.Note(m.file(), integrity.Sums{}, err) // for Damage
+		_ = m.checker.Note(f, integrity.Sums{}, err) // for Damage
 		return nil, errno.New(syscall.ENODEV, "%w", err)
 	}
 	found, err := integrity.Measure(file)
-	if err := m.checker.Note(m.file(), found, err); err != nil {
-		return nil, errors.Join(m.explain(err), file.Close())
+	if err := m.checker.Note(f, found, err); err != nil {
+		return nil, errors.Join(m.explain(f, err), file.Close())
 	}
 	return file, nil
 }
 
 // Damage returns any damage that is already known. It reads nothing.
-func (m *Model) Damage() error { return m.explain(m.checker.Damage(m.file())) }
+func (m *Model) Damage() error {
+	for _, f := range m.files() {
+		if err := m.checker.Damage(f); err != nil {
+			return m.explain(f, err)
+		}
+	}
+	return nil
+}
 
-// Recheck reads the file, unless it has lately, and returns Damage when that or ctx ends.
+// Recheck reads the files, unless it has lately, and returns Damage when that or ctx ends.
 func (m *Model) Recheck(ctx context.Context, pace integrity.Pace) error {
-	return m.explain(m.checker.Recheck(ctx, m.file(), pace))
+	for i, f := range m.files() {
+		if i == 0 || ctx.Err() == nil { // else all would be read at once
+			_ = m.checker.Recheck(ctx, f, pace)
+		}
+	}
+	return m.Damage()
 }
 
 // DamageFound gets a value when a model's file has turned out to be damaged. It is for one receiver.

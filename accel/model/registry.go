@@ -24,12 +24,15 @@ import (
 type Model struct {
 	Settings
 	Name   string
-	Digest string // of File
+	Digest string // of File, or of all its files as a Manifest joins them
 	Bytes  int64
 	Words  []string // the labels themselves
 	Stored bool     // it was added, and is not from hutch.yaml
 
 	checker *integrity.Checker
+	// An added model has its weights in File, so only one from hutch.yaml has these.
+	ownDigest string
+	weights   []weightsFile
 }
 
 // Declared is the models in hutch.yaml. They hide stored ones of the same name.
@@ -38,6 +41,7 @@ type Declared = map[string]Settings
 // Registry is safe for concurrent use.
 type Registry struct {
 	dir     string
+	private []string
 	checker *integrity.Checker
 
 	changing sync.Mutex // one Add or Remove at a time
@@ -115,16 +119,16 @@ func (r *Registry) Peek(declared Declared, name string) (*Model, error) {
 	if !ok {
 		return r.Get(nil, name)
 	}
-	weights, ok := lookUp[integrity.Sums](r, settings.File)
+	files, ok := r.lookUpInPlace(settings.File)
 	if !ok {
 		return nil, nil
 	}
-	return &Model{Settings: settings, Name: name, Digest: weights.Digest, Bytes: weights.Size, checker: r.checker}, nil
+	return r.modelInPlace(name, settings, files), nil
 }
 
 func (r *Registry) declared(name string, settings Settings) (*Model, error) {
-	weights, err := cached(r, settings.File, integrity.Measure)
-	m := &Model{Settings: settings, Name: name, Digest: weights.Digest, Bytes: weights.Size, checker: r.checker}
+	files, err := r.readInPlace(settings)
+	m := r.modelInPlace(name, settings, files)
 	if err == nil && settings.Labels != "" {
 		m.Words, err = cached(r, settings.Labels, ReadLabels)
 	}
@@ -171,7 +175,7 @@ func cached[T any](r *Registry, path string, parse func(io.Reader) (T, error)) (
 	if err != nil {
 		return value, err
 	}
-	file, err := openRegular(path)
+	file, err := openRegular(path, 0)
 	if err != nil {
 		return value, err
 	}
@@ -185,8 +189,8 @@ func cached[T any](r *Registry, path string, parse func(io.Reader) (T, error)) (
 	return value, nil
 }
 
-func openRegular(path string) (*os.File, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+func openRegular(path string, flags int) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|flags, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -224,6 +228,14 @@ func (r *Registry) readRecord(name string, file io.Reader) (*Model, error) {
 	if stored.Version != recordVersion {
 		return nil, fmt.Errorf("it has version %d, and this hutch reads %d (upgrade hutch)", stored.Version, recordVersion)
 	}
-	stored.Settings.File = r.weightsPath(stored.Digest)
-	return &Model{stored.Settings, name, stored.Digest, stored.Bytes, stored.Labels, true, r.checker}, nil
+	return stored.model(name, r.weightsPath(stored.Digest), r.checker), nil
+}
+
+func (stored record) model(name, file string, checker *integrity.Checker) *Model {
+	m := &Model{Settings: stored.Settings, Name: name, Digest: stored.Digest, Bytes: stored.Bytes, Stored: true, checker: checker}
+	m.File = file
+	if len(stored.Labels) > 0 { // an empty list is no labels
+		m.Words = stored.Labels
+	}
+	return m
 }

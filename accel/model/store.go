@@ -1,6 +1,8 @@
 package model
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,15 +17,21 @@ import (
 	"github.com/hutch/hutch/internal/durable"
 	"github.com/hutch/hutch/internal/errno"
 	"github.com/hutch/hutch/internal/integrity"
+	"github.com/hutch/hutch/internal/units"
 )
+
+// CheckNew refuses a name and settings that no added model can have.
+func CheckNew(name string, settings *Settings) error {
+	if settings.File != "" || settings.Labels != "" {
+		return errors.New("an added model takes no paths: send its file, and its labels as a list")
+	}
+	return errors.Join(CheckName(name), settings.Validate())
+}
 
 // Add stores a model of at most limit bytes, in place of any of that name, unless accept returns an error for it. A crash
 // leaves the old model or the new one.
 func (r *Registry) Add(name string, settings Settings, labels []string, weights io.Reader, limit int64, accept func(*Model) error) (*Model, error) {
-	if settings.File != "" || settings.Labels != "" {
-		return nil, errors.New("an added model takes no paths: send its file, and its labels as a list")
-	}
-	if err := errors.Join(CheckName(name), settings.Validate()); err != nil {
+	if err := CheckNew(name, &settings); err != nil {
 		return nil, err
 	}
 	if err := durable.Mkdir(r.dir); err != nil {
@@ -41,31 +49,60 @@ func (r *Registry) Add(name string, settings Settings, labels []string, weights 
 	case received.Size == 0:
 		return nil, errors.New("the model's file is empty")
 	case received.Size > limit:
-		return nil, fmt.Errorf("the model's file is larger than the %d MiB that all models have (raise infer.memory in hutch.yaml)", limit>>20)
+		return nil, fmt.Errorf("the model is too large: it is over the %s that the node has for models (%s)", units.Size(limit).Rounded(), SizeRemedy)
 	}
-	candidate := &Model{settings, name, received.Digest, received.Size, labels, true, integrity.NewChecker()}
-	candidate.File = file.Name()
-	if err := accept(candidate); err != nil {
+	stored := record{recordVersion, received.Digest, received.Size, settings, labels}
+	if err := accept(stored.model(name, file.Name(), integrity.NewChecker())); err != nil {
 		return nil, err
 	}
-	stored, err := json.Marshal(record{recordVersion, received.Digest, received.Size, settings, labels})
+	return r.commit(name, stored, func(path string) error {
+		if err := file.Commit(path); err != nil {
+			return err
+		}
+		return r.checker.Note(integrity.File{Path: path, Digest: received.Digest}, received, nil)
+	})
+}
+
+// Copy is Add with the files of a model that the node has. Two added models share one file.
+func (r *Registry) Copy(ctx context.Context, name string, settings Settings, labels []string, of *Model, limit int64, accept func(*Model) error) (*Model, error) {
+	if err := cmp.Or(CheckNew(name, &settings), CheckSize(of.Bytes, limit)); err != nil {
+		return nil, err
+	}
+	if !of.Stored {
+		content, pipe := io.Pipe()
+		defer content.Close()
+		go func() { pipe.CloseWithError(of.writeStored(pipe)) }()
+		return r.Add(name, settings, labels, content, limit, accept)
+	}
+	if err := cmp.Or(of.Recheck(ctx, integrity.Now), context.Cause(ctx)); err != nil { // accept may find it loaded, and not read it
+		return nil, err
+	}
+	stored := record{recordVersion, of.Digest, of.Bytes, settings, labels}
+	if err := accept(stored.model(name, of.File, r.checker)); err != nil {
+		return nil, err
+	}
+	return r.commit(name, stored, func(path string) error {
+		_, err := os.Stat(path) // it may have been removed meanwhile
+		return err
+	})
+}
+
+// commit writes a record, once place has put the model's file at its path.
+func (r *Registry) commit(name string, stored record, place func(path string) error) (*Model, error) {
+	encoded, err := json.Marshal(stored)
 	if err != nil {
 		return nil, err
 	}
-
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	defer r.dropUnused()
-	if err := file.Commit(r.weightsPath(received.Digest)); err != nil {
+	if err := place(r.weightsPath(stored.Digest)); err != nil {
 		return nil, err
 	}
-	if err := r.checker.Note(integrity.File{Path: r.weightsPath(received.Digest), Digest: received.Digest}, received, nil); err != nil {
+	if err := durable.WriteFile(r.recordPath(name), encoded); err != nil {
 		return nil, err
 	}
-	if err := durable.WriteFile(r.recordPath(name), stored); err != nil {
-		return nil, err
-	}
-	r.forget(name)
+	r.forget(r.recordPath(name))
 	return r.Get(nil, name)
 }
 
@@ -81,7 +118,7 @@ func (r *Registry) Remove(name string) error {
 	} else if err != nil {
 		return err
 	}
-	r.forget(name)
+	r.forget(r.recordPath(name))
 	if err := durable.Sync(r.dir); err != nil {
 		return err
 	}
@@ -89,10 +126,10 @@ func (r *Registry) Remove(name string) error {
 	return nil
 }
 
-func (r *Registry) forget(name string) {
+func (r *Registry) forget(path string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	maps.DeleteFunc(r.files, func(key cacheKey, _ cacheEntry) bool { return key.path == r.recordPath(name) })
+	maps.DeleteFunc(r.files, func(key cacheKey, _ cacheEntry) bool { return key.path == path })
 }
 
 // dropUnused removes the weights that no record names. A spare file does no harm, so it does not fail.

@@ -14,7 +14,6 @@ import (
 	"github.com/hutch/hutch/accel/model"
 	"github.com/hutch/hutch/agent/internal/deployfile"
 	"github.com/hutch/hutch/agent/internal/oci"
-	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/units"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/operator"
@@ -97,26 +96,38 @@ func pushModelCommand() *cobra.Command {
 		if err := cmp.Or(c.NeedAdmin(), model.CheckName(args[0]), err); err != nil {
 			return err
 		}
+		files, err := gatherModel(args[1], given.Settings.Format)
+		if err != nil {
+			return err
+		}
+		defer files.Close()
 		nodes, err := sender.every(ctx, c)
 		if err != nil {
 			return err
 		}
-		p, err := stageModel(ctx, c, args[0], args[1], given)
-		if err != nil {
-			return err
+		var p stagedPush
+		if slices.ContainsFunc(nodes, func(n operator.Node) bool { return checkModelFits(n, files.Total()) == nil }) {
+			if p, err = announce(deployfile.PushModel(ctx, c.Stage, args[0], given, files)); err != nil {
+				return err
+			}
 		}
-		return sender.send(ctx, c, nodes, message.KindPush, same(p.body, p.data))
+		return sender.send(ctx, c, nodes, message.KindPush, func(n operator.Node) (any, operator.Data, error) {
+			return p.body, p.data, checkModelFits(n, files.Total())
+		})
 	})
 	cmd.Example = "  hutch fleet push model ocr rec.onnx --labels keys.txt --label site=north"
 	flags.declare(cmd.Flags())
 	return sender.add(cmd, pushTimeout)
 }
 
-func stageModel(ctx context.Context, c *operator.Client, name, path string, given api.NewModel) (stagedPush, error) {
-	file, err := openFile(path)
-	if err != nil {
-		return stagedPush{}, err
+// checkModelFits goes by a node's status only if that is current, and no config that raises the limit can be on its way.
+// Otherwise the node decides, before it fetches the model.
+func checkModelFits(n operator.Node, size int64) error {
+	if n.ModelMemory == 0 || !n.Online || n.Waiting > 0 {
+		return nil
 	}
-	defer file.Close()
-	return announce(deployfile.PushModel(ctx, c.Stage, name, given, file))
+	if err := model.CheckSize(size, n.ModelMemory); err != nil {
+		return fmt.Errorf("by the node's last status, %w", err)
+	}
+	return nil
 }

@@ -69,23 +69,31 @@ func sendImage(ctx context.Context, node *api.Client, source *oci.Source, name s
 	return made, err
 }
 
-// showProgress redraws one line on a terminal, and elsewhere prints a line now and then.
+// showProgress is showTransfer for an image's layers.
 func showProgress() (progress func(layer, layers int, done, total int64), end func()) {
+	show, end := showTransfer()
+	return func(layer, layers int, done, total int64) {
+		show(fmt.Sprintf("layer %d of %d", layer, layers), done, total)
+	}, end
+}
+
+// showTransfer redraws one line on a terminal, and elsewhere prints a line now and then.
+func showTransfer() (progress func(what string, done, total int64), end func()) {
 	every, ending, end := 5*time.Second, "\n", func() {}
 	if isTerminal(os.Stderr) {
 		every, ending, end = 100*time.Millisecond, "\x1b[K\r", func() { fmt.Fprint(os.Stderr, "\x1b[K") }
 	}
 	var shownAt time.Time
-	var shownLayer int
-	return func(layer, layers int, done, total int64) {
-		if layer == shownLayer && time.Since(shownAt) < every {
+	var shown string
+	return func(what string, done, total int64) {
+		if what == shown && time.Since(shownAt) < every {
 			return
 		}
-		shownAt, shownLayer = time.Now(), layer
+		shownAt, shown = time.Now(), what
 		amount := byteCount(done)
 		if total > 0 {
 			amount += " of " + byteCount(total)
 		}
-		fmt.Fprintf(os.Stderr, "hutch: layer %d of %d: %s%s", layer, layers, amount, ending)
+		fmt.Fprintf(os.Stderr, "hutch: %s: %s%s", text.Line(what), amount, ending)
 	}, end
 }

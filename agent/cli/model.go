@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -28,7 +29,8 @@ func modelCommand() *cobra.Command {
 		}
 		return []string{m.Name, m.Settings.Format, byteCount(m.Size), fmt.Sprintf("%.19s", m.Digest), fmt.Sprint(m.Labels), m.Source, state}
 	}))
-	return group("model", "Manage the models that tasks can be granted", addModelCommand(), list, removing("Remove models", "/models/%s"), runModelCommand())
+	return group("model", "Manage the models that tasks can be granted",
+		addModelCommand(), pullModelCommand(), list, removing("Remove models", "/models/%s"), runModelCommand())
 }
 
 // modelFlags are a model's settings on the command line.
@@ -57,9 +59,18 @@ func (f *modelFlags) declare(flags *pflag.FlagSet) {
 }
 
 // read returns the settings for the model in the file at path.
-func (f *modelFlags) read(path string) (given api.NewModel, err error) {
+func (f *modelFlags) read(path string) (api.NewModel, error) {
+	given, err := f.parse(path)
+	if err == nil {
+		given.Settings, given.Labels, err = model.WithConfigs(path, given.Settings, given.Labels)
+	}
+	return given, err
+}
+
+// parse returns what the flags themselves say, of a model whose file has that name.
+func (f *modelFlags) parse(name string) (given api.NewModel, err error) {
 	given.Settings = f.settings
-	given.Settings.Format = cmp.Or(f.settings.Format, model.FormatOf(path))
+	given.Settings.Format = cmp.Or(f.settings.Format, model.FormatOf(name))
 	if given.Settings.Mean, err = modelNumbers("mean", f.mean); err != nil {
 		return given, err
 	}
@@ -76,19 +87,18 @@ func (f *modelFlags) read(path string) (given api.NewModel, err error) {
 			return given, fmt.Errorf("%s: %w", f.labels, err)
 		}
 	}
-	if err := given.Settings.Validate(); err != nil {
-		return given, err
-	}
-	given.Settings, given.Labels, err = model.WithConfigs(path, given.Settings, given.Labels)
+	err = given.Settings.Validate()
 	return given, err
 }
 
 func modelNumbers(flag string, written []string) ([]model.Number, error) {
-	numbers := make([]model.Number, len(written))
-	for i, word := range written {
-		if numbers[i].UnmarshalText([]byte(word)) != nil {
+	var numbers []model.Number
+	for _, word := range written {
+		var number model.Number
+		if number.UnmarshalText([]byte(word)) != nil {
 			return nil, fmt.Errorf("--%s: %q is not a number (write 0.5, or 0.485,0.456,0.406)", flag, word)
 		}
+		numbers = append(numbers, number)
 	}
 	return numbers, nil
 }
@@ -101,14 +111,36 @@ func addModelCommand() *cobra.Command {
 		if err := cmp.Or(model.CheckName(args[0]), err); err != nil {
 			return api.Model{}, err
 		}
-		return uploadFile[api.Model](ctx, node, http.MethodPut, api.Path("/models/%s", args[0]), given, args[1])
-	}, showModel)
+		files, err := gatherModel(args[1], given.Settings.Format)
+		if err != nil {
+			return api.Model{}, err
+		}
+		defer files.Close()
+		given.Manifest = files.Manifest
+		return node.AddModel(ctx, args[0], given, files.Write)
+	}, func(m api.Model) { showModel(m) })
 	cmd.Example = "  hutch model add lines det.onnx\n  hutch model add ocr rec.onnx --labels keys.txt --detector lines"
 	flags.declare(cmd.Flags())
 	return cmd
 }
 
-func showModel(m api.Model) {
+// gatherModel finds a model's files, and names those that the command line does not.
+func gatherModel(path, format string) (*model.Files, error) {
+	file, err := openFile(path)
+	if err != nil {
+		return nil, err
+	}
+	files, err := model.Gather(file, format)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
+	}
+	for _, part := range files.Weights {
+		say("with the weights in %s, %s", part.Name, byteCount(part.Size))
+	}
+	return files, nil
+}
+
+func showModel(m api.Model, more ...[]string) {
 	fmt.Println(m.Name, byteCount(m.Size), m.Digest)
 	rows := [][]string{{"runs on", m.Provider}}
 	for i, tensors := range [][]tensor.Tensor{m.Inputs, m.Outputs} {
@@ -119,7 +151,7 @@ func showModel(m api.Model) {
 	if m.Pictures != "" {
 		rows = append(rows, []string{"pictures", m.Pictures})
 	}
-	table(rows...)
+	table(append(rows, more...)...)
 }
 
 func runModelCommand() *cobra.Command {

@@ -132,14 +132,7 @@ func roughly(d time.Duration) string {
 	return fmt.Sprint(int(max(d, 0).Seconds()), "s")
 }
 
-func byteCount(n int64) string {
-	for _, unit := range []units.Size{units.GiB, units.MiB, units.KiB} {
-		if n >= int64(unit) {
-			return fmt.Sprintf("%.1f%s", float64(n)/float64(unit), unit.String()[1:])
-		}
-	}
-	return fmt.Sprint(n, "B")
-}
+func byteCount(n int64) string { return units.Size(n).Rounded() }
 
 func exitCode(code *int) string {
 	if code == nil {

@@ -62,7 +62,7 @@ type PushedImage struct {
 	Digest string `json:"digest,omitempty"` // of its OCI manifest, if it has one
 }
 
-// PushedModel is the settings of a model's push. Its data is a line with the labels as JSON, and then the file.
+// PushedModel is the settings of a model's push. Its data is a line with the labels as JSON, and then the model as it is stored.
 type PushedModel struct {
 	Settings model.Settings `json:"settings"`
 	Digest   string         `json:"digest"` // of the file, as a Model has it

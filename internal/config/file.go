@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"syscall"
@@ -47,6 +48,9 @@ func stampOf(path string) stamp {
 
 // NewFile reads nothing yet.
 func NewFile(path string) *File { return &File{path: path} }
+
+// Dir is the folder of the file.
+func (f *File) Dir() string { return filepath.Dir(f.path) }
 
 // Current returns the configuration as it is on disk, and the same pointer until that changes.
 // While the file is broken it returns an error, never the last good one.

@@ -1,4 +1,4 @@
-// Package osutil has the system calls that every program which starts and meters a child process needs.
+// Package osutil has the system calls that several programs need: for a child process, and for a large temporary file.
 package osutil
 
 import (

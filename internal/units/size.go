@@ -107,6 +107,16 @@ func (s Size) String() string {
 	return "0"
 }
 
+// Rounded is for people: it has one decimal, in the largest unit up to GiB that it reaches.
+func (s Size) Rounded() string {
+	for _, unit := range []Size{GiB, MiB, KiB} {
+		if s >= unit {
+			return fmt.Sprintf("%.1f%s", float64(s)/float64(unit), unit.String()[1:])
+		}
+	}
+	return fmt.Sprint(int64(s), "B")
+}
+
 func (s Size) MarshalText() ([]byte, error)     { return []byte(s.String()), nil }
 func (s *Size) UnmarshalText(data []byte) error { return s.Set(string(data)) }
 

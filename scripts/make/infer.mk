@@ -1,4 +1,5 @@
 ONNX := .cache/onnx
+ONNX_RUNTIME := $(ONNX)/$(shell sed -n 's/^version=//p' scripts/onnx.sh)
 
 .PHONY: onnxruntime models demo-infer
 
@@ -16,20 +17,20 @@ onnxruntime: $(LIB)/libonnxruntime.so.1
 models: $(ONNX)/models/rec.onnx
 
 test test-peers bench: onnxruntime models
-test-peers: $(ONNX)/$(ARCH)/onnxruntime_binding.node
+test-peers: $(ONNX_RUNTIME)/$(ARCH)/onnxruntime_binding.node
 
 # PICTURE=FILE reads one of your own.
 demo-infer: all onnxruntime models
 	@$(GO) run ./scripts/demo-infer bin/hutch $(if $(PICTURE),"$(PICTURE)")
 
-lib/hutch/%/libonnxruntime.so.1: $(ONNX)/%/libonnxruntime.so.1
+lib/hutch/%/libonnxruntime.so.1: $(ONNX_RUNTIME)/%/libonnxruntime.so.1
 	@install -D -m 644 $< $@
 
-.PRECIOUS: $(ONNX)/%/libonnxruntime.so.1
-$(ONNX)/%/libonnxruntime.so.1: scripts/onnx.sh
+.PRECIOUS: $(ONNX_RUNTIME)/%/libonnxruntime.so.1
+$(ONNX_RUNTIME)/%/libonnxruntime.so.1: scripts/onnx.sh
 	@scripts/onnx.sh runtime $*
 
-$(ONNX)/%/onnxruntime_binding.node: scripts/onnx.sh
+$(ONNX_RUNTIME)/%/onnxruntime_binding.node: scripts/onnx.sh
 	@scripts/onnx.sh binding $*
 
 $(ONNX)/models/rec.onnx: scripts/onnx.sh

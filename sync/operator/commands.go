@@ -3,7 +3,6 @@ package operator
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/osutil"
 	"github.com/hutch/hutch/sync/message"
 	"github.com/hutch/hutch/sync/view"
 )
@@ -51,13 +51,13 @@ func spool(write func(io.Writer) error, use func(*Data, *os.File) error) (Data, 
 	if write == nil {
 		return Data{}, nil
 	}
-	file, err := os.CreateTemp("", "hutch-")
+	file, err := osutil.LargeTempFile()
 	if err != nil {
 		return Data{}, err
 	}
 	defer file.Close()
 	hash := sha256.New()
-	if err := errors.Join(os.Remove(file.Name()), write(io.MultiWriter(file, hash))); err != nil {
+	if err := write(io.MultiWriter(file, hash)); err != nil {
 		return Data{}, err
 	}
 	size, err := file.Seek(0, io.SeekCurrent)

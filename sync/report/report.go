@@ -22,7 +22,8 @@ type Status struct {
 	Board         string            `json:"board,omitempty"`
 	Labels        map[string]string `json:"labels,omitempty"`
 	Models        []string          `json:"models,omitempty"`
-	Secrets       []string          `json:"secrets,omitempty"` // their names; the hub also keeps those that it was told before
+	ModelMemory   int64             `json:"model_memory,omitempty"` // the size of the largest model that it takes
+	Secrets       []string          `json:"secrets,omitempty"`      // their names; the hub also keeps those that it was told before
 	Allows        []string          `json:"allows,omitempty"`
 	ConfigVersion int64             `json:"config_version,omitempty"`
 	Problems      []string          `json:"problems,omitempty"`

@@ -3,6 +3,7 @@ package backend
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"runtime/debug"
 	"sync"
@@ -38,6 +39,8 @@ type Backends struct {
 	onnx   func() (*onnx.Runtime, error)
 	vaccel func() (*libvaccel.Library, error)
 	models map[string]loaded
+	// attached is for the next Load.
+	attached attachments
 }
 
 // New loads no library yet.
@@ -49,10 +52,15 @@ func New(setup ipc.Setup) *Backends {
 	}
 }
 
-// Do answers a request. The file is the model, for Load.
+// Do answers a request. The file is for Attach and Load.
 func (b *Backends) Do(request *ipc.Request, file *os.File) (reply ipc.Reply, err error) {
 	m, isLoaded := b.models[request.Model.Key]
+	if request.Op != ipc.Attach {
+		defer b.attached.drop()
+	}
 	switch {
+	case request.Op == ipc.Attach:
+		err = b.attached.add(request.Model.Key, request.Model.File, file)
 	case request.Op == ipc.Load:
 		reply.Signature, err = b.load(request.Model, file)
 	case !isLoaded:
@@ -73,16 +81,12 @@ func (b *Backends) Do(request *ipc.Request, file *os.File) (reply ipc.Reply, err
 }
 
 func (b *Backends) load(use ipc.Use, file *os.File) (*ipc.Signature, error) {
-	info, err := file.Stat()
+	mapped, err := mapFile(file)
 	if err != nil {
 		return nil, err
 	}
-	if info.Size() == 0 {
+	if len(mapped) == 0 {
 		return nil, errno.New(syscall.ENOEXEC, "its file is empty")
-	}
-	mapped, err := syscall.Mmap(int(file.Fd()), 0, int(info.Size()), syscall.PROT_READ, syscall.MAP_PRIVATE)
-	if err != nil {
-		return nil, err
 	}
 	m := loaded{mapped: mapped}
 	if m.runner, err = b.open(mapped, use); err != nil || use.Format == model.ONNX {
@@ -98,19 +102,24 @@ func (b *Backends) load(use ipc.Use, file *os.File) (*ipc.Signature, error) {
 	return new(m.Signature()), nil
 }
 
-func (b *Backends) open(weights []byte, use ipc.Use) (runner, error) {
+func (b *Backends) open(stored []byte, use ipc.Use) (runner, error) {
 	if use.Format == model.ONNX {
 		library, err := b.onnx()
 		if err != nil {
 			return nil, err
 		}
-		return library.Load(weights, use.Engines)
+		own, weights, err := model.Split(stored)
+		if err != nil {
+			return nil, errno.New(syscall.ENOEXEC, "its file is damaged, or is %w", err)
+		}
+		maps.Copy(weights, b.attached.of(use.Key))
+		return library.Load(own, weights, use.Engines)
 	}
 	library, err := b.vaccel()
 	if err != nil {
 		return nil, err
 	}
-	return library.Load(weights, use.Format)
+	return library.Load(stored, use.Format)
 }
 
 // returnMemory gives the kernel what Go and the C library have freed, so that the node measures only what is in use.

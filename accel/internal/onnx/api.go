@@ -4,6 +4,7 @@ package onnx
 
 import (
 	"fmt"
+	"os"
 	"runtime"
 	"strings"
 	"syscall"
@@ -18,6 +19,15 @@ import (
 
 // apiVersion is that of ONNX Runtime 1.12. Later ones only add to its table.
 const apiVersion = 12
+
+// filesInMemoryVersion is the first with addExternalInitializerFiles.
+const filesInMemoryVersion = 18
+
+// version is that of the library.
+type version struct {
+	name string // such as 1.22.0
+	api  int    // the latest of the two above that it has
+}
 
 // function is a place in struct OrtApi, of onnxruntime_c_api.h.
 type function int
@@ -67,6 +77,7 @@ const (
 	createCUDAOptions              function = 205
 	releaseCUDAOptions             function = 208
 	appendExecutionProvider        function = 216
+	addExternalInitializerFiles    function = 279 // AddExternalInitializersFromFilesInMemory
 )
 
 // types are listed by ONNXTensorElementDataType.
@@ -75,25 +86,33 @@ var types = []tensor.Type{
 	9: tensor.Bool, 10: tensor.Float16, 11: tensor.Float64, 12: tensor.Uint32, 13: tensor.Uint64,
 }
 
-type api [appendExecutionProvider + 1]uintptr
+type api [addExternalInitializerFiles + 1]uintptr
 
-func loadAPI(path string) (*api, error) {
+func loadAPI(path string) (*api, version, error) {
+	// Microsoft's builds send reports from the moment an environment exists, which is before disableTelemetryEvents can be called.
+	if err := os.Setenv("ORT_DISABLE_TELEMETRY", "1"); err != nil {
+		return nil, version{}, err
+	}
 	library, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_GLOBAL)
 	if err != nil {
-		return nil, err
+		return nil, version{}, err
 	}
 	entry, err := purego.Dlsym(library, "OrtGetApiBase")
 	if err != nil {
-		return nil, err
+		return nil, version{}, err
 	}
-	var base func() *struct{ getAPI uintptr }
+	var base func() *struct{ getAPI, getVersion uintptr }
 	var get func(version uint32) *api
+	var name func() string
 	purego.RegisterFunc(&base, entry)
 	purego.RegisterFunc(&get, base().getAPI)
-	if table := get(apiVersion); table != nil {
-		return table, nil
+	purego.RegisterFunc(&name, base().getVersion)
+	for _, wanted := range []int{filesInMemoryVersion, apiVersion} {
+		if table := get(uint32(wanted)); table != nil {
+			return table, version{name(), wanted}, nil
+		}
 	}
-	return nil, fmt.Errorf("%s is older than 1.%d", path, apiVersion)
+	return nil, version{}, fmt.Errorf("%s is older than 1.%d", path, apiVersion)
 }
 
 // do calls a function that cannot fail.

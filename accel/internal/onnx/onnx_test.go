@@ -4,6 +4,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/hutch/hutch/accel/internal/onnxfile"
 	"github.com/hutch/hutch/internal/testpeer"
 )
 
@@ -20,7 +21,7 @@ func TestTheLibrarySaysWhereAModelWasPlaced(t *testing.T) {
 	must(err)
 	r, err := Open(library, "cpu", 1)
 	must(err)
-	session, err := r.createSession(weights, "cpu", "")
+	session, err := r.createSession(onnxfile.Linked{Model: weights}, "cpu", "")
 	must(err)
 	defer r.do(releaseSession, session)
 	if placed := r.takePlacement(); placed != "cpu" {

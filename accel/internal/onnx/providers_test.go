@@ -56,7 +56,7 @@ func TestTensorRTIsTakenOnlyWithAFolderOrByName(t *testing.T) {
 		{[]string{"tensorrt"}, "", "tensorrt cuda"},
 	} {
 		r.providers, *calls = slices.Clone(c.providers), nil
-		session, err := r.Load(model, c.engines)
+		session, err := r.Load(model, nil, c.engines)
 		if err != nil {
 			t.Fatal(err)
 		}

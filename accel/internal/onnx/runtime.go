@@ -14,12 +14,14 @@ import (
 
 	"github.com/ebitengine/purego"
 
+	"github.com/hutch/hutch/accel/internal/onnxfile"
 	"github.com/hutch/hutch/internal/errno"
 )
 
 // Runtime is the loaded library.
 type Runtime struct {
 	*api
+	version                                 version
 	env, memory, allocator, quietRunOptions uintptr
 	threads                                 int
 	providers                               []string // to try, best first
@@ -45,11 +47,11 @@ const (
 // Open loads the library at path. An empty provider stands for the best one that works.
 func Open(path, provider string, threads int) (*Runtime, error) {
 	const deviceAllocator, defaultMemory = 0, 0
-	table, err := loadAPI(path)
+	table, version, err := loadAPI(path)
 	if err != nil {
 		return nil, errno.New(syscall.ELIBACC, "ONNX Runtime cannot be loaded: %w (set infer.runtime in hutch.yaml)", err)
 	}
-	r := &Runtime{api: table, threads: threads}
+	r := &Runtime{api: table, version: version, threads: threads}
 	var failures [4]error
 	r.env, failures[0] = r.get(createEnvWithCustomLogger, purego.NewCallback(r.log), 0, failure, uintptr(unsafe.Pointer(cString("hutch"))))
 	r.memory, failures[1] = r.get(createCPUMemoryInfo, deviceAllocator, defaultMemory)
@@ -108,9 +110,13 @@ func (r *Runtime) takePlacement() string {
 	return strings.Join(used, "+")
 }
 
-// Load prepares a model on the first provider that takes it.
+// Load prepares a model on the first provider that takes it. The weights are the files that it may name.
 // TensorRT keeps its engines in the folder engines. Without one, it is used only if it was asked for by name.
-func (r *Runtime) Load(model []byte, engines string) (_ *Session, err error) {
+func (r *Runtime) Load(own []byte, weights map[string][]byte, engines string) (*Session, error) {
+	model, err := r.link(own, weights)
+	if err != nil {
+		return nil, err
+	}
 	for _, provider := range r.providers {
 		if provider == "tensorrt" && engines == "" && len(r.providers) > 1 {
 			continue
@@ -125,7 +131,7 @@ func (r *Runtime) Load(model []byte, engines string) (_ *Session, err error) {
 	return nil, err
 }
 
-func (r *Runtime) createSession(model []byte, provider, engines string) (uintptr, error) {
+func (r *Runtime) createSession(model onnxfile.Linked, provider, engines string) (uintptr, error) {
 	options, err := r.get(createSessionOptions)
 	if err != nil {
 		return 0, err
@@ -140,11 +146,11 @@ func (r *Runtime) createSession(model []byte, provider, engines string) (uintptr
 	); err != nil {
 		return 0, errno.New(syscall.ENODEV, "the provider %s does not start: %w", provider, err)
 	}
-	handle, err := r.get(createSessionFromArray, r.env, uintptr(unsafe.Pointer(unsafe.SliceData(model))), uintptr(len(model)), options)
-	if errno.Of(err) == syscall.EINVAL {
-		err = errno.New(syscall.ENOEXEC, "its file is damaged, or is not a whole ONNX model that this runtime knows: %w", err)
+	if err := r.addFiles(options, model.Files); err != nil {
+		return 0, err
 	}
-	return handle, err
+	handle, err := r.get(createSessionFromArray, r.env, uintptr(unsafe.Pointer(unsafe.SliceData(model.Model))), uintptr(len(model.Model)), options)
+	return handle, r.explainRefusal(err)
 }
 
 func (r *Runtime) configure(options uintptr, key, value string) error {

@@ -59,7 +59,7 @@ func (h *host) Status() report.Status {
 	round := func(watts float64) float64 { return math.Round(watts*10) / 10 }
 	status := report.Status{
 		Version: h.version, Arch: runtime.GOARCH, Board: power.Board, Labels: h.Config.OrDefault().Labels,
-		Models: h.Models.Names(), ConfigVersion: h.configVersion(),
+		Models: h.Models.Names(), ModelMemory: h.Models.MaxSize(), ConfigVersion: h.configVersion(),
 		Load: report.Load{Running: counts[api.Running], Queued: counts[api.Queued], Parked: counts[api.Parked]},
 		Draw: report.Draw{Watts: round(power.Watts), Estimated: power.Estimated, Budget: power.Budget},
 	}

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"runtime"
 	"slices"
 
@@ -146,17 +145,14 @@ type pushedModel struct {
 	api.PushedModel
 }
 
-// own opens the node's copy, under whatever name it has one that is sound.
-func (p pushedModel) own() (file *os.File, labels []string, err error) {
+// own finds the node's copy, under whatever name it has one that is sound.
+func (p pushedModel) own(ctx context.Context, pace integrity.Pace) (*model.Model, error) {
 	for _, m := range p.Models.WithDigest(p.Digest) {
-		if message.BlobOf(api.LabelsLine(m.Words)).SHA256 != p.Labels {
-			continue
-		}
-		if file, err := m.Open(); err == nil {
-			return file, m.Words, nil
+		if message.BlobOf(api.LabelsLine(m.Words)).SHA256 == p.Labels && m.Recheck(ctx, pace) == nil {
+			return m, nil
 		}
 	}
-	return nil, nil, errGone
+	return nil, errGone
 }
 
 func (p pushedModel) screen(cfg *config.Config, data message.Blob) (bool, error) {
@@ -166,27 +162,24 @@ func (p pushedModel) screen(cfg *config.Config, data message.Blob) (bool, error)
 	if err := cmp.Or(model.CheckName(p.name), p.Settings.Validate()); err != nil {
 		return false, err
 	}
-	if room := p.Models.MaxSize(); data.Size > room {
-		return false, fmt.Errorf("the model is larger than the %d MiB that all models have (raise infer.memory)", room>>20)
+	if err := model.CheckSize(data.Size, p.Models.MaxSize()); err != nil {
+		return false, err
 	}
-	if file, _, err := p.own(); err == nil {
-		return false, file.Close()
-	}
-	return true, nil
+	have, _ := p.own(context.Background(), integrity.Now)
+	return have == nil, nil
 }
 
 func (p pushedModel) stored() identity { return identity{Digest: p.Digest} }
 
-func (p pushedModel) keep(ctx context.Context, _ *config.Config, c link.Command) (err error) {
-	given := api.NewModel{Settings: p.Settings}
+func (p pushedModel) keep(ctx context.Context, _ *config.Config, c link.Command) error {
+	given := api.NewModel{Settings: p.Settings, Digest: p.Digest}
 	var weights io.Reader
 	if c.Data == nil {
-		var file *os.File
-		if file, given.Labels, err = p.own(); err != nil {
+		have, err := p.own(ctx, integrity.Never)
+		if err != nil {
 			return err
 		}
-		defer file.Close()
-		weights = io.NewSectionReader(file, 0, p.Models.MaxSize()+1)
+		given.Copy, given.Labels = have.Name, have.Words
 	} else {
 		head := bufio.NewReader(io.LimitReader(c.Content, api.MaxNewModel))
 		if line, err := head.ReadBytes('\n'); err != nil || json.Unmarshal(line, &given.Labels) != nil {
@@ -198,6 +191,6 @@ func (p pushedModel) keep(ctx context.Context, _ *config.Config, c link.Command)
 		given.Settings, given.Labels = have.Settings, have.Words
 		given.Settings.File = ""
 	}
-	_, err = p.Models.Add(ctx, c.Principal(), p.name, given, weights)
+	_, err := p.Models.Add(ctx, c.Principal(), p.name, given, weights)
 	return err
 }

@@ -51,15 +51,13 @@ func push(what, name string, settings any) message.Push {
 }
 
 // PushModel makes the command for a model.
-func PushModel(ctx context.Context, stage Stage, name string, given api.NewModel, weights *os.File) (message.Push, operator.Data, error) {
+func PushModel(ctx context.Context, stage Stage, name string, given api.NewModel, files *model.Files) (message.Push, operator.Data, error) {
 	labels, hash := api.LabelsLine(given.Labels), sha256.New()
 	data, err := stage(ctx, func(w io.Writer) error {
-		_, labelsErr := w.Write(labels)
-		size, err := io.Copy(io.MultiWriter(w, hash), weights)
-		if err == nil && size == 0 {
-			err = fmt.Errorf("%s is empty", weights.Name())
+		if _, err := w.Write(labels); err != nil {
+			return err
 		}
-		return cmp.Or(labelsErr, err)
+		return files.WriteStored(io.MultiWriter(w, hash))
 	})
 	settings := api.PushedModel{Settings: given.Settings, Digest: fmt.Sprintf("sha256:%x", hash.Sum(nil)), Labels: message.BlobOf(labels).SHA256}
 	return push(api.PushModel, name, settings), data, err

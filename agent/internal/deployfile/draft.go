@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/hutch/hutch/accel/model"
 	"github.com/hutch/hutch/agent/internal/oci"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/transfer"
@@ -162,12 +163,12 @@ func (b Builder) models(ctx context.Context, f *File) (parts []desired.Part, _ e
 	names := slices.Sorted(maps.Keys(f.Models))
 	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(f.Models[a].Detector, f.Models[b].Detector) })
 	for _, name := range names {
-		weights, err := os.Open(f.path(f.Models[name].File))
+		files, err := model.OpenFiles(f.path(f.Models[name].File), f.models[name].Settings.Format)
 		if err != nil {
 			return nil, yamlfile.At(err, "models", name)
 		}
-		body, data, err := PushModel(ctx, b.stage, name, f.models[name], weights)
-		if err := cmp.Or(err, weights.Close()); err != nil {
+		body, data, err := PushModel(ctx, b.stage, name, f.models[name], files)
+		if err := cmp.Or(err, files.Close()); err != nil {
 			return nil, yamlfile.At(err, "models", name)
 		}
 		parts = append(parts, part(desired.NewClaim(desired.Model, name), message.KindPush, body, data))

@@ -166,15 +166,24 @@ func (f *File) readModel(name string, settings model.Settings) error {
 	if settings.Labels != "" {
 		labels = f.path(settings.Labels)
 	}
-	info, err := os.Stat(f.path(settings.File))
-	if err == nil && (!info.Mode().IsRegular() || info.Size() == 0) {
-		err = fmt.Errorf("%s is empty, or not a file", f.path(settings.File))
-	}
 	given, readErr := DescribeModel(f.path(settings.File), labels, settings)
 	if f.models[name] = given; settings.Detector != "" && f.Models[settings.Detector].Detector != "" {
 		readErr = fmt.Errorf("its detector %s has a detector itself", settings.Detector)
 	}
-	return cmp.Or(model.CheckName(name), yamlfile.At(err, "file"), readErr)
+	return cmp.Or(model.CheckName(name), yamlfile.At(f.checkModelFiles(f.path(settings.File), given.Settings.Format), "file"), readErr)
+}
+
+// checkModelFiles also refuses what every node would, if this deployment sets infer.memory.
+func (f *File) checkModelFiles(path, format string) error {
+	files, err := model.OpenFiles(path, format)
+	if err != nil {
+		return err
+	}
+	defer files.Close()
+	if limit := int64(f.settings.Infer.Memory); limit > 0 {
+		return model.CheckSize(files.Total(), limit)
+	}
+	return nil
 }
 
 func (f *File) checkImages() error {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -44,6 +45,7 @@ func (s *Models) Open(dir, engines string) (err error) {
 	s.engines = engines
 	durable.Sweep(dir)
 	s.registry, s.hostMemory = model.NewRegistry(dir), config.HostMemory()
+	s.registry.KeepPrivate(filepath.Dir(dir), s.Config.Dir())
 	s.assets, err = home.Assets()
 	return err
 }
@@ -112,36 +114,6 @@ func markModelError(err error) error {
 		return errkind.Invalid(err)
 	}
 	return err
-}
-
-// Add stores a model under a name, in place of any earlier one, once it has proved to load.
-func (s *Models) Add(ctx context.Context, principal, name string, given api.NewModel, file io.Reader) (api.Model, error) {
-	cfg, err := s.Config.Current()
-	if err != nil {
-		return api.Model{}, err
-	}
-	if _, declared := cfg.Models[name]; declared {
-		return api.Model{}, errkind.Conflict("model %s comes from models: in hutch.yaml (remove it there, or take another name)", name)
-	}
-	defer s.pruneEngines() // those of a model that this replaces
-	options := s.options(cfg)
-	var tried accel.Answer
-	m, err := s.registry.Add(name, given.Settings, given.Labels, file, options.Memory, func(m *model.Model) error {
-		if _, err := s.detectorOf(cfg, m); err != nil {
-			return err
-		}
-		if tried, err = s.engine.Try(ctx, options, m); err != nil {
-			return err
-		}
-		return s.DB.Append(audit.Record{Kind: audit.Config, Principal: principal, Digest: m.Digest, Detail: "add model " + name})
-	})
-	if err != nil {
-		return api.Model{}, errkind.Invalid(err)
-	}
-	added := s.describeModel(m)
-	added.Provider, added.Inputs, added.Outputs = tried.Signature.Provider, tried.Signature.Inputs, tried.Signature.Outputs
-	added.Pictures = tried.Recipe
-	return added, nil
 }
 
 // Remove drops a model that was added, unless another needs it.

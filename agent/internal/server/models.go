@@ -13,6 +13,7 @@ func (h modelHandlers) routes() []route {
 	return []route{
 		{"GET /v1/models", anyRole, h.list},
 		{"PUT /v1/models/{name}", roleAdmin, h.add},
+		{"POST /v1/models/{name}/check", roleAdmin, h.check},
 		{"DELETE /v1/models/{name}", roleAdmin, h.remove},
 		{"POST /v1/models/{name}/run", roleAdmin, h.run},
 	}
@@ -30,6 +31,17 @@ func (h modelHandlers) list(c *call) (any, error) {
 		}
 		return models, nil
 	})
+}
+
+func (h modelHandlers) check(c *call) (any, error) {
+	var given api.NewModel
+	if err := c.decode(&given, api.MaxNewModel); err != nil {
+		return nil, err
+	}
+	if err := h.Models.Check(c.Path("name"), given); err != nil {
+		return nil, err
+	}
+	return nil, h.Budget.Check(given.Total())
 }
 
 func (h modelHandlers) add(c *call) (any, error) {
