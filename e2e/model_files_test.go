@@ -96,4 +96,12 @@ func TestAModelOfTensorsIsPushedAndDeployedWithItsWeights(t *testing.T) {
 	equal(t, "it is deployed with its new weights", deployed.Digest != "" && deployed.Digest != pushed && deployed.Problem == "", true)
 	small := strings.Replace(deployment, "models:", "config: {infer: {memory: 200KiB}}, models:", 1)
 	f.fails(1, []string{"fleet", "deploy", f.file("site.yaml", small)}, "site.yaml:1", "the node has 200.0KiB")
+
+	// The status of a node that is offline may be out of date, so the node decides.
+	n.stop()
+	f.awaitNode("pi-1", "offline")
+	late := f.post("push", "model", "late", path)
+	n.configure("infer: {memory: 100KiB}")
+	n.start()
+	contains(t, f.awaitAnswer(late, "refused").Reason, "it is 256.", "the node has 100.0KiB")
 }

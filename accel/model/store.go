@@ -64,7 +64,9 @@ func (r *Registry) Add(name string, settings Settings, labels []string, weights 
 }
 
 // Copy is Add with the files of a model that the node has. Two added models share one file.
-func (r *Registry) Copy(ctx context.Context, name string, settings Settings, labels []string, of *Model, limit int64, accept func(*Model) error) (*Model, error) {
+func (r *Registry) Copy(
+	ctx context.Context, name string, settings Settings, labels []string, of *Model, limit int64, accept func(*Model) error,
+) (*Model, error) {
 	if err := cmp.Or(CheckNew(name, &settings), CheckSize(of.Bytes, limit)); err != nil {
 		return nil, err
 	}

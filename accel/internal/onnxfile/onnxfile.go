@@ -61,7 +61,8 @@ func Link(model []byte, files map[string][]byte, share bool) (Linked, error) {
 		file, given := files[tensor.file]
 		switch end := tensor.offset + tensor.length; {
 		case !given:
-			return nil, fmt.Errorf("its weights are in the file %s, which did not come with it (give hutch the model's path, with that file beside it)", tensor.file)
+			return nil, fmt.Errorf("its weights are in the file %s, which did not come with it "+
+				"(give hutch the model's path, with that file beside it)", tensor.file)
 		case end > int64(len(file)):
 			return nil, CutShort(tensor.file, int64(len(file)), end)
 		case share && tensor.isMain && tensor.length >= large:
