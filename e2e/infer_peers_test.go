@@ -17,7 +17,7 @@ import (
 // directCall prints the digest of a model's output, through Microsoft's own binding for Node.
 const directCall = `
 const [binding, model, input] = [require(process.argv[1]), process.argv[2], process.argv[3]];
-binding.initOrtOnce(3, class { constructor(type, data, dims) { Object.assign(this, {type, data, dims}) } });
+binding.initOrtOnce(3, class { constructor(type, data, dims) { Object.assign(this, {type, data, dims}) } }, true);
 const session = new binding.InferenceSession();
 session.loadModel(model, {intraOpNumThreads: 1});
 const data = new Float32Array(new Uint8Array(require("fs").readFileSync(input)).buffer);
