@@ -35,7 +35,7 @@ type llamaServer struct {
 
 	// Only the call that has the turn uses these.
 	loaded bool
-	cached *Account // whose prompt it holds; nil if that is not known
+	caller *Account // of the last call, whose prompt it may hold
 }
 
 // callServer has the owner's llama-server for a model answer a call.
@@ -159,21 +159,37 @@ func (s *llamaServer) logLine(words string) string {
 	return ""
 }
 
+// passTo makes the server forget another task's call. Turning the cache off for one request is not enough: embeddings ignore that,
+// and an empty prompt leaves the last one in place and is answered with its lengths.
+func (s *llamaServer) passTo(ctx context.Context, account *Account) error {
+	if s.caller != nil && s.caller != account {
+		if err := s.client.Forget(context.WithoutCancel(ctx), s.header.OnlyEmbeds()); err != nil {
+			s.stop()
+			return fmt.Errorf("llama-server failed between two calls, and the next call starts another (%w)", err)
+		}
+	}
+	s.caller = account
+	return nil
+}
+
 // serve lets a call go on from the cached prompt only if that is its own task's. Another could tell its words from the time that it saved.
 func (s *llamaServer) serve(ctx context.Context, account *Account, call Call, maxReply int64) (Tokens, error) {
 	if call.Op != Embed && s.header.OnlyEmbeds() {
 		return Tokens{}, errno.New(syscall.ENOTSUP, "it only makes embeddings (post to /v1/embeddings)")
 	}
-	tokens, err := s.client.Call(ctx, languageRoutes[call.Op], call.request, s.cached == account, call.reply, maxReply)
-	s.cached = nil
-	if err == nil && call.Op != Embed {
-		s.cached = account
+	useCache := s.caller == account
+	if err := s.passTo(ctx, account); err != nil {
+		return Tokens{}, err
 	}
+	if ctx.Err() != nil { // Settle would wait in vain for a call that was never sent
+		return Tokens{}, errors.Join(errors.New("the caller left"), context.Cause(ctx))
+	}
+	tokens, err := s.client.Call(ctx, languageRoutes[call.Op], call.request, useCache, call.reply, maxReply)
 	// The watchdog ends a server that does not settle.
 	cut := errors.Is(err, llama.ErrConnection)
 	counted, settleErr := s.client.Settle(context.WithoutCancel(ctx), cut)
-	if cut {
-		tokens = counted
+	if err != nil || call.request.Batch { // the reply has no counts, or those of one prompt
+		tokens = Tokens{Input: max(tokens.Input, counted.Input), Output: max(tokens.Output, counted.Output)}
 	}
 	if settleErr != nil {
 		s.stop()

@@ -38,6 +38,7 @@ type languageReply struct {
 	Error   struct{ Message, Code string }
 	Timings struct {
 		Cached int `json:"cache_n"`
+		Read   int `json:"prompt_n"`
 	}
 }
 
@@ -84,6 +85,11 @@ func TestPeerNoTaskSeesAnothersPrompt(t *testing.T) {
 	prying := strings.Replace(capital, "{", `{"cache_prompt": true, "id_slot": 0, "n_cache_reuse": 1, `, 1)
 	equal(t, "cached for another", second.ask(http.StatusOK, "chat/completions", prying).Timings.Cached, 0)
 
+	// An empty prompt does not replace the one before it, and is answered with that one's lengths.
+	first.wantParis()
+	equal(t, "tokens that an empty prompt tells of", second.ask(http.StatusOK, "completions", `{"prompt": ""}`).Timings.Read, 1)
+	equal(t, "cached after an empty prompt", second.wantParis().Timings.Cached, 0)
+
 	// A call that is refused leaves the earlier prompt in the server.
 	tooLong := first.ask(http.StatusBadRequest, "chat/completions", question(strings.Repeat("word ", 1500), `, "stream": true`)).Error
 	wantWords(t, tooLong.Code+" "+tooLong.Message, "context_length_exceeded", "1510 tokens", "context 1024")
@@ -124,6 +130,10 @@ func TestPeerALanguageModelFailsOneCallAtATime(t *testing.T) {
 	k.wantParis()
 	equal(t, "tokens", k.answered.Load().Tokens, Tokens{Input: 16, Output: 8})
 	equal(t, "the server outlasts a caller", b.PID(), server)
+	k.ask(http.StatusOK, "completions", `{"model": "chat", "prompt": ["one two three", "four five", "six"], "max_tokens": 3, "ignore_eos": true}`)
+	equal(t, "tokens of three prompts", k.answered.Load().Tokens, Tokens{Input: 6, Output: 9})
+	picture := `{"model": "chat", "messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}]}]}`
+	wantWords(t, k.ask(http.StatusBadRequest, "chat/completions", picture).Error.Message, "image input is not supported")
 
 	reply, events := start()
 	check(syscall.Kill(server, syscall.SIGKILL))
@@ -150,7 +160,9 @@ func TestPeerALanguageModelFailsOneCallAtATime(t *testing.T) {
 }
 
 func TestPeerEmbeddingsAreThoseOfSentenceTransformers(t *testing.T) {
-	k := newLanguageBoard(t).task("embed")
+	b := newLanguageBoard(t)
+	b.task("embed").ask(http.StatusOK, "embeddings", `{"input": "Another task's text changes neither vectors nor counts."}`)
+	k := b.task("embed")
 	vectors := k.ask(http.StatusOK, "embeddings", `{"input": ["The weather is lovely today.", "It's so sunny outside!", "He drove to the stadium."]}`).Data
 	equal(t, "tokens", k.answered.Load().Tokens, Tokens{Input: 25})
 	// The similarities of these sentences are published with Sentence Transformers' quick start.

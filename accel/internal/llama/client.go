@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -106,6 +107,19 @@ func (c *Client) Call(ctx context.Context, path string, r Request, useCache bool
 	return tokens, nil
 }
 
+// Forget replaces the prompt that the server holds, and its counts, with those of a full stop.
+func (c *Client) Forget(ctx context.Context, onlyEmbeds bool) error {
+	path, fields := "/v1/completions", map[string]json.RawMessage{"prompt": []byte(`"."`), "max_tokens": []byte("1"), "temperature": []byte("0")}
+	if onlyEmbeds {
+		path, fields = "/v1/embeddings", map[string]json.RawMessage{"input": []byte(`"."`)}
+	}
+	_, err := c.Call(ctx, path, Request{fields: fields}, false, io.Discard, 1<<20)
+	if err == nil {
+		_, err = c.Settle(ctx, false)
+	}
+	return err
+}
+
 // inspect takes the counts of tokens from a reply or an event, and returns the error that it holds.
 func inspect(piece []byte, status int, tokens *Tokens) error {
 	var found struct {
@@ -142,6 +156,9 @@ type failure struct {
 	Context       int `json:"n_ctx"`
 }
 
+// badRequests are in the messages of mistakes that the server reports as its own. Clients would send those again.
+var badRequests = []string{"input is not supported", "Failed to parse tools", "must not be empty"}
+
 func (f failure) explain() error {
 	message := text.Line(text.Clip(f.Message, 1024))
 	switch {
@@ -150,14 +167,15 @@ func (f failure) explain() error {
 	case strings.Contains(message, "is too large to process"):
 		cause, _, _ := strings.Cut(message, ".")
 		return errno.Invalid("%w: %s (split the text)", ErrContext, cause)
-	case f.Code == http.StatusBadRequest || f.Code == http.StatusNotImplemented:
+	case f.Code == http.StatusBadRequest || f.Code == http.StatusNotImplemented ||
+		slices.ContainsFunc(badRequests, func(words string) bool { return strings.Contains(message, words) }):
 		return errno.Invalid("%s", message)
 	}
 	return errors.New(cmp.Or(message, "llama-server failed"))
 }
 
 // counters are the server's own, since it started.
-type counters struct{ read, steps, working int }
+type counters struct{ read, written, steps, working int }
 
 func (c *Client) count(ctx context.Context) (now counters, err error) {
 	reply, err := c.send(ctx, http.MethodGet, "/metrics", nil)
@@ -172,17 +190,24 @@ func (c *Client) count(ctx context.Context) (now counters, err error) {
 		value, _ := strconv.ParseFloat(written, 64)
 		values[strings.TrimPrefix(name, "llamacpp:")] = int(value)
 	}
-	return counters{values["prompt_tokens_total"], values["n_decode_total"], values["requests_processing"] + values["requests_deferred"]}, err
+	return counters{
+		read: values["prompt_tokens_total"], written: values["tokens_predicted_total"], steps: values["n_decode_total"],
+		working: values["requests_processing"] + values["requests_deferred"],
+	}, err
 }
 
-// Settle comes after each call. For one that was cut off, it waits until the server has dropped it, and estimates its tokens.
+// Settle comes after each call, and estimates its tokens. For one that was cut off, it waits until the server has dropped it.
 // It waits until ctx ends if the server never began that call, since it might still do so.
 func (c *Client) Settle(ctx context.Context, cut bool) (Tokens, error) {
 	for {
 		now, err := c.count(ctx)
 		if before := c.counted; err != nil || !cut || now.working == 0 && now.steps > before.steps {
 			c.counted = now
-			return Tokens{max(now.read-before.read, 0), max(now.steps-before.steps, 0)}, err
+			written := now.written - before.written
+			if cut { // the server counts only the answers that it has finished
+				written = now.steps - before.steps
+			}
+			return Tokens{max(now.read-before.read, 0), max(written, 0)}, err
 		}
 		time.Sleep(20 * time.Millisecond)
 	}

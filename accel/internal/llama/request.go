@@ -14,6 +14,7 @@ import (
 type Request struct {
 	Model  string
 	Stream bool
+	Batch  bool // its prompt is a list of several
 	fields map[string]json.RawMessage
 }
 
@@ -39,6 +40,8 @@ func ParseRequest(body []byte) (Request, error) {
 	if dimensions := r.fields["dimensions"]; dimensions != nil && string(dimensions) != "null" {
 		return r, errno.Invalid(`the length of a vector is the model's own (leave "dimensions" out)`)
 	}
+	var prompts []json.RawMessage
+	r.Batch = json.Unmarshal(r.fields["prompt"], &prompts) == nil && len(prompts) > 1
 	maps.DeleteFunc(r.fields, func(name string, _ json.RawMessage) bool { return !slices.Contains(passed, name) })
 	return r, nil
 }
