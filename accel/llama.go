@@ -146,7 +146,7 @@ func (s *llamaServer) loadFailure() error {
 		_, cause, _ := strings.Cut(line, "error loading model: ")
 		return errno.New(syscall.ENOEXEC, "its file is cut short, damaged, or too new for this llama-server: %s (fetch it again, or upgrade llama.cpp)", cause)
 	}
-	return fmt.Errorf("llama-server does not start (%v): %s", s.exit, cmp.Or(s.logLine("error"), text.Line(text.Clip(s.stderr.crashLine(), 300))))
+	return fmt.Errorf("llama-server does not start (%w): %s", s.exit, cmp.Or(s.logLine("error"), text.Line(text.Clip(s.stderr.crashLine(), 300))))
 }
 
 // logLine is the first line with some words that a server which has ended wrote, or "".
@@ -200,7 +200,8 @@ func (s *llamaServer) serve(ctx context.Context, account *Account, call Call, ma
 	case ctx.Err() != nil:
 		return tokens, errors.Join(errors.New("the caller left"), context.Cause(ctx))
 	case settleErr != nil: // the rest of its log might quote another task
-		return tokens, fmt.Errorf("llama-server crashed, and the next call starts another (%s)", strings.TrimSpace(fmt.Sprint(s.exit, " ", s.logLine("GGML_ASSERT"))))
+		cause := strings.TrimSpace(fmt.Sprint(s.exit, " ", s.logLine("GGML_ASSERT")))
+		return tokens, fmt.Errorf("llama-server crashed, and the next call starts another (%s)", cause)
 	}
 	return tokens, err
 }

@@ -4,6 +4,7 @@ package accel
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -58,6 +59,8 @@ func question(words, more string) string {
 }
 
 const endless = `, "stream": true, "ignore_eos": true, "max_tokens": 900`
+
+var story = question("Tell a story.", `, "ignore_eos": true, "max_tokens": 900`)
 
 var capital = question("What is the capital of France?", "")
 
@@ -120,6 +123,7 @@ func TestPeerALanguageModelFailsOneCallAtATime(t *testing.T) {
 		return reply, events
 	}
 
+	b.options.Speed = func(int) float64 { return 0.1 } // so that a slow machine has time to drop a call
 	reply, _ := start()
 	server := b.PID()
 	b.wantSums() // it does not wait for the story
@@ -141,8 +145,8 @@ func TestPeerALanguageModelFailsOneCallAtATime(t *testing.T) {
 	reply.Body.Close()
 	k.wantParis()
 
-	b.options.Timeout = time.Millisecond
-	wantWords(t, k.ask(http.StatusGatewayTimeout, "chat/completions", question("Tell a story.", `, "ignore_eos": true, "max_tokens": 900`)).Error.Message, "infer.timeout")
+	b.options.Speed, b.options.Timeout = nil, time.Millisecond
+	wantWords(t, k.ask(http.StatusGatewayTimeout, "chat/completions", story).Error.Message, "infer.timeout")
 	b.options.Timeout = waitLimit
 
 	cut := t.TempDir() + "/cut.gguf"
@@ -157,6 +161,27 @@ func TestPeerALanguageModelFailsOneCallAtATime(t *testing.T) {
 	b.options.Memory, b.options.Idle = 1<<30, 10*time.Millisecond
 	k.wantParis()
 	eventually(t, "the idle server has ended", func() bool { return len(b.Servers()) == 0 })
+}
+
+func TestPeerTheServerDropsAWholeAnswerThatNobodyWaitsFor(t *testing.T) {
+	b := newLanguageBoard(t)
+	k := b.task("chat")
+	k.wantParis()
+	server := b.PID()
+	ctx, leave := context.WithCancel(t.Context())
+	defer leave()
+	var worked time.Duration
+	b.options.Speed = func(int) float64 { return 0.1 } // so that a slow machine has time to drop the call
+	b.options.Charge = func(_ int, used time.Duration) {
+		if worked += used; worked > 100*time.Millisecond {
+			leave()
+		}
+	}
+	k.taskSession.ServeHTTP(ctx, httptest.NewRequest(http.MethodPost, "/v1/chat/completions", strings.NewReader(story))).Body.Close()
+	if left := k.answered.Load().Tokens; left.Output == 0 || left.Output >= 900 {
+		t.Errorf("a call that its caller left counts %+v", left)
+	}
+	equal(t, "the server", b.PID(), server)
 }
 
 func TestPeerEmbeddingsAreThoseOfSentenceTransformers(t *testing.T) {

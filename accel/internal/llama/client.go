@@ -34,6 +34,7 @@ var ErrContext = errors.New("the prompt is longer than the context")
 type Client struct {
 	transport http.Transport
 	counted   counters // after the last call
+	streamed  bool     // the last call was a stream
 }
 
 // NewClient reaches the server through dial.
@@ -69,6 +70,7 @@ func (c *Client) Ready(ctx context.Context) bool {
 
 // Call posts a request, and writes the reply to w: whole, or for a stream one event at a time.
 func (c *Client) Call(ctx context.Context, path string, r Request, useCache bool, w io.Writer, limit int64) (tokens Tokens, err error) {
+	c.streamed = r.Stream
 	body, err := r.encode(useCache)
 	if err != nil {
 		return tokens, err
@@ -199,6 +201,11 @@ func (c *Client) count(ctx context.Context) (now counters, err error) {
 // Settle comes after each call, and estimates its tokens. For one that was cut off, it waits until the server has dropped it.
 // It waits until ctx ends if the server never began that call, since it might still do so.
 func (c *Client) Settle(ctx context.Context, cut bool) (Tokens, error) {
+	// With no stream to write to, the server notices that a caller has left only after a second in which it has answered nobody.
+	pause := 1250 * time.Millisecond
+	if c.streamed {
+		pause = 20 * time.Millisecond
+	}
 	for {
 		now, err := c.count(ctx)
 		if before := c.counted; err != nil || !cut || now.working == 0 && now.steps > before.steps {
@@ -209,6 +216,6 @@ func (c *Client) Settle(ctx context.Context, cut bool) (Tokens, error) {
 			}
 			return Tokens{max(now.read-before.read, 0), max(written, 0)}, err
 		}
-		time.Sleep(20 * time.Millisecond)
+		time.Sleep(pause)
 	}
 }
