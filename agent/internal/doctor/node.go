@@ -32,7 +32,8 @@ func Node(ctx context.Context, dir home.Dir, file *config.File, driver vm.Driver
 	if all, ok := driver.(*drivers.Switch); ok {
 		vms = examine(ctx, all, vm.Accel(cfg.VM.Accel))
 	}
-	return slices.Concat([]Finding{state, settings}, vms, disk, []Finding{checkCgroups(true), checkLlama(cfg)}, checkSensors(power), checkFleet(ctx, dir, cfg, link))
+	fleet := checkFleet(ctx, dir, cfg, link)
+	return slices.Concat([]Finding{state, settings}, vms, disk, []Finding{checkCgroups(true), checkLlama(cfg)}, checkSensors(power), fleet)
 }
 
 // Without checks as much as the caller can, for a node that failed to with cause. It leaves the node's files as they are.

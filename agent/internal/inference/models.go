@@ -151,7 +151,8 @@ func (s *Models) Classify(ctx context.Context, principal, name string, file io.R
 	if err != nil {
 		return api.ModelResult{}, errkind.Invalid(err)
 	}
-	answer, err := s.call(ctx, cfg, payer{owner: principal, account: &s.people}, audit.Record{Principal: principal}, m, accel.Call{Op: accel.Classify, Picture: picture})
+	person := payer{owner: principal, account: &s.people}
+	answer, err := s.call(ctx, cfg, person, audit.Record{Principal: principal}, m, accel.Call{Op: accel.Classify, Picture: picture})
 	if err != nil {
 		return api.ModelResult{}, markModelError(err)
 	}
