@@ -79,12 +79,10 @@ func (b *Backends) answerPicture(request *ipc.Request) (reply ipc.Reply, err err
 	m, err := b.visionModel(use)
 	if request.Op == ipc.Check && use.Labels == 0 && use.Result == "" && !use.IsDetector() {
 		// Nothing says that its outputs are to be put into words, so it is only described.
-		switch {
-		case err == nil && m.Unclear != nil:
-			return ipc.Reply{Findings: &ipc.Findings{Recipe: fmt.Sprintf("%v; only raw tensors, since %v", m.Recipe, m.Unclear)}}, nil
-		case err == nil:
+		if m != nil {
 			return ipc.Reply{Findings: &ipc.Findings{Recipe: m.String()}}, nil
-		case use.Size == "": // it takes only tensors
+		}
+		if use.Size == "" { // it takes only tensors
 			return reply, nil
 		}
 	}

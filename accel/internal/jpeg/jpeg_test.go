@@ -168,7 +168,8 @@ func FuzzJPEG(f *testing.F) {
 	f.Add(small.Bytes())
 	f.Add(insert(insert(file, len(file)-30, "\xff\xd0"), 2, "\xff\xdd\x00\x04\x00\x01"))
 	progressive := overwrite(overwrite(file, at(file, startOfScan)+12, "\x00\x01"), at(file, baselineFrame)+1, "\xc2")
-	f.Add(insert(progressive, len(progressive)-2, "\xff\xda\x00\x08\x01\x01\x00\x01\x3f\x01scan of coefficients\xff\xda\x00\x08\x01\x01\x00\x01\x3f\x10and one more bit of each of them"))
+	f.Add(insert(progressive, len(progressive)-2,
+		"\xff\xda\x00\x08\x01\x01\x00\x01\x3f\x01scan of coefficients\xff\xda\x00\x08\x01\x01\x00\x01\x3f\x10and one more bit of each of them"))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		if all, err := pixels(file); err == nil && len(all) == 0 {
 			t.Error("a picture without pixels got through")

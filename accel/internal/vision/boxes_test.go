@@ -146,7 +146,8 @@ func TestEachLayoutGivesBoxesInThePicture(t *testing.T) {
 			"[FP32[1 3 640 640]] top 255 middle 255", "1 0.90 at 100,100 200x200"},
 		"TensorFlow's SSD": {detector{
 			inputs: []tensor.Tensor{{Type: tensor.Uint8, Shape: []int64{-1, -1, -1, 3}}},
-			outputs: gives(floats("detection_boxes:0", []float32{0.5, 0.25, 0.75, 1, 0, 0, 1, 1}, 1, 2, 4), floats("detection_classes:0", []float32{18, 1}, 1, 2),
+			outputs: gives(floats("detection_boxes:0", []float32{0.5, 0.25, 0.75, 1, 0, 0, 1, 1}, 1, 2, 4),
+				floats("detection_classes:0", []float32{18, 1}, 1, 2),
 				floats("detection_scores:0", []float32{0.8, 0.4}, 1, 2), floats("num_detections:0", []float32{2}, 1)),
 		}, "[UINT8[1 640 1280 3]] top 255 middle 255", "18 0.80 at 320,320 960x160"},
 		"the SSD on ResNet": {detector{inputs: takes(1, 3, 1200, 1200), outputs: gives(

@@ -133,7 +133,8 @@ func (r *Recipe) readOutputs(outputs []tensor.Tensor) (err error) {
 		r.Result = model.Boxes
 		r.Outputs, err = layouts[r.Layout].choose(outputs)
 	case r.IsDetector():
-		err = errno.New(syscall.ENOTSUP, "it gives %s, whose layout is not plain (set layout to one of %s)", describe(outputs), strings.Join(model.Layouts, ", "))
+		err = errno.New(syscall.ENOTSUP, "it gives %s, whose layout is not plain (set layout to one of %s)",
+			describe(outputs), strings.Join(model.Layouts, ", "))
 	case r.Result == "":
 		r.Result, err = r.resultOf(outputs)
 	}
@@ -195,5 +196,8 @@ func (r *Recipe) String() string {
 	add("mean", r.Mean, r.input.Type != tensor.Uint8)
 	add("std", r.Std, r.input.Type != tensor.Uint8)
 	add(fmt.Sprint(len(r.Words)), "labels from its file", len(r.Words) > 0)
+	if r.Unclear != nil {
+		return strings.Join(parts, ", ") + "; only raw tensors, since " + r.Unclear.Error()
+	}
 	return strings.Join(parts, ", ")
 }
