@@ -141,6 +141,9 @@ type preprocessorConfig struct {
 	Mean       hubNumber `json:"image_mean"`
 	Std        hubNumber `json:"image_std"`
 	BGR        bool      `json:"do_flip_channel_order"`
+	// These two are EfficientNet's.
+	Offset     bool `json:"rescale_offset"` // 1 is subtracted after rescaling
+	IncludeTop bool `json:"include_top"`    // the result is divided by Std once more
 }
 
 // hubSize is an object, or in older files one number.
@@ -190,23 +193,37 @@ func (c preprocessorConfig) settings() Settings {
 	if c.Resample != nil {
 		s.Resample = pillowFilters[*c.Resample]
 	}
+	s.Mean, s.Std = c.levels()
+	return s
+}
+
+// levels returns the mean and std, for pixels from 0 to 1, that do all the file's steps in one.
+func (c preprocessorConfig) levels() (means, stds []Number) {
 	mean, std := c.Mean, c.Std
 	if len(mean) == 0 || len(std) == 0 || c.Normalize != nil && !*c.Normalize {
 		mean, std = hubNumber{0}, hubNumber{1}
 	}
 	top := Number(1) // what the level 255 is rescaled to
-	if c.Rescale != nil && !*c.Rescale {
+	rescales := c.Rescale == nil || *c.Rescale
+	if !rescales {
 		top = 255
 	} else if c.Factor > 0 && c.Factor != 1.0/255 {
 		top = 255 * c.Factor
 	}
 	for _, value := range mean {
-		s.Mean = append(s.Mean, value/top)
+		if c.Offset && rescales {
+			value++
+		}
+		means = append(means, value/top)
 	}
-	for _, value := range std {
-		s.Std = append(s.Std, value/top)
+	again := hubNumber{1}
+	if c.IncludeTop && len(c.Std) > 0 {
+		again = c.Std
 	}
-	return s
+	for i := range max(len(std), len(again)) {
+		stds = append(stds, std[i%len(std)]*again[i%len(again)]/top)
+	}
+	return means, stds
 }
 
 // geometry gives no size if the file is not about pictures.

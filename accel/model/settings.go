@@ -155,8 +155,13 @@ func (n *Number) UnmarshalText(written []byte) error {
 	return nil
 }
 
-// UnmarshalJSON implements json.Unmarshaler.
-func (n *Number) UnmarshalJSON(written []byte) error { return n.UnmarshalText(written) }
+// UnmarshalJSON implements json.Unmarshaler. As for any other number, null changes nothing.
+func (n *Number) UnmarshalJSON(written []byte) error {
+	if string(written) == "null" {
+		return nil
+	}
+	return n.UnmarshalText(written)
+}
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
