@@ -82,7 +82,8 @@ func (b *Backends) answerPicture(request *ipc.Request) (reply ipc.Reply, err err
 		if m != nil {
 			return ipc.Reply{Findings: &ipc.Findings{Recipe: m.String()}}, nil
 		}
-		if use.Size == "" { // it takes only tensors
+		// It takes only tensors. It can still have a size, from the preprocessor_config.json of a model such as CLIP.
+		if errors.Is(err, syscall.ENOTSUP) {
 			return reply, nil
 		}
 	}
