@@ -27,6 +27,10 @@ type Picture struct {
 // Bounds start at (0, 0).
 func (p *Picture) Bounds() image.Rectangle { return image.Rectangle{Max: p.size} }
 
+// longestPictureSide is JPEG's. Resampling takes time and memory for each row and each column, so a small file that is one
+// pixel wide could otherwise hold the worker for minutes.
+const longestPictureSide = 65535
+
 // Decode reads a picture's file, and turns it upright. It checks the size before it allocates the pixels.
 func Decode(file []byte, maxPixels int) (*Picture, error) {
 	var refusal error
@@ -36,6 +40,9 @@ func Decode(file []byte, maxPixels int) (*Picture, error) {
 		} else if width > maxPixels/height {
 			refusal = errno.New(syscall.E2BIG, "the picture is too large: it has %dx%d pixels, and the most is %d (infer.pixels in hutch.yaml)",
 				width, height, maxPixels)
+		} else if max(width, height) > longestPictureSide {
+			refusal = errno.New(syscall.E2BIG, "the picture is too long: it has %dx%d pixels, and the most along a side is %d (send it in parts)",
+				width, height, longestPictureSide)
 		}
 		return refusal
 	}

@@ -82,6 +82,8 @@ func (r *Recipe) defaults() model.Settings {
 		return layouts[r.Layout].conventions
 	case r.metadata.task == "classify":
 		return model.Settings{Size: "224x224", Fit: model.Crop, Mean: zero, Std: one}
+	case r.metadata.yolo && r.Result == model.Classes: // YOLOv5's classifiers name no task, and are normalised as ImageNet's are
+		return model.Settings{Size: "224x224", Fit: model.Crop, Resample: model.OpenCV}
 	case r.metadata.rtdetr:
 		return model.Settings{Size: "640x640", Resample: model.OpenCV, Mean: zero, Std: one}
 	case r.metadata.yolo:

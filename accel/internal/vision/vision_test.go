@@ -2,12 +2,16 @@ package vision
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"image"
 	"image/color"
 	"image/draw"
 	"image/jpeg"
+	"image/png"
 	"slices"
+	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/hutch/hutch/accel/internal/ipc"
@@ -68,6 +72,32 @@ func TestAPictureLiesWhereItsModelsOwnCodePutsIt(t *testing.T) {
 		}
 		if p := r.place(image.Rect(0, 0, 451, 300)); fmt.Sprint(p.to, " in ", p.input.Max) != want {
 			t.Errorf("%+v: got %v in %v, want %s", s, p.to, p.input.Max, want)
+		}
+	}
+}
+
+func TestUltralyticsClassifiersArePreparedAsTheirOwnCodeDoes(t *testing.T) {
+	for task, want := range map[string]string{
+		"":         "size 224x224, fit crop, resample opencv, order rgb, mean [0.485 0.456 0.406], std [0.229 0.224 0.225]", // YOLOv5
+		"classify": "size 224x224, fit crop, resample bilinear, order rgb, mean [0], std [1]",
+	} {
+		noted := map[string]string{"task": task, "stride": "32", "names": "{0: 'cat', 1: 'dog'}"}
+		metadata := ReadMetadata(func(key string) string { return noted[key] })
+		r, err := NewRecipe(ipc.Use{}, ipc.Signature{Inputs: takes(1, 3, -1, -1), Outputs: takes(1, 2)}, metadata)
+		if err != nil || !strings.Contains(r.String(), want) {
+			t.Errorf("task %q: got %v (%v), want %s", task, r, err, want)
+		}
+	}
+}
+
+func TestAVeryLongPictureIsRefused(t *testing.T) {
+	for size, refused := range map[image.Point]bool{{1, 65535}: false, {1, 65536}: true, {65536, 1}: true} {
+		var file bytes.Buffer
+		if err := png.Encode(&file, image.NewGray(image.Rectangle{Max: size})); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Decode(file.Bytes(), 1<<20); (err != nil) != refused || refused && !errors.Is(err, syscall.E2BIG) {
+			t.Errorf("%v: got %v", size, err)
 		}
 	}
 }
