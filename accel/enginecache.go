@@ -33,8 +33,12 @@ func (l Launch) engineCache(found libraries) engineCache {
 	if l.Engines == "" || l.Owner == "" || !mayUse || len(existingPaths(escapeGlob(provider))) == 0 {
 		return engineCache{}
 	}
+	patterns := []string{escapeGlob(found.runtime), escapeGlob(provider)}
+	for _, folder := range append(l.libraryFolders(), escapeGlob(filepath.Dir(found.runtime)), "/usr/local/cuda*/lib64") {
+		patterns = append(patterns, folder+"/libnvinfer.so*")
+	}
 	stamp := sha256.New()
-	for _, path := range existingPaths(escapeGlob(found.runtime), escapeGlob(provider), "/usr/lib/*-linux-gnu/libnvinfer.so*") {
+	for _, path := range existingPaths(patterns...) {
 		if info, err := os.Stat(path); err == nil {
 			fmt.Fprintln(stamp, path, info.Size(), info.ModTime().Unix())
 		}
@@ -69,6 +73,9 @@ func PruneEngines(root string, inUse func(digest string) bool) {
 
 // pruneEngines follows no link, since a worker may have written the folders. What it cannot remove is left for the next time.
 func pruneEngines(root string, inUse func(digest string) bool, limit int64) {
+	if root == "" {
+		return // the pattern would match the whole machine's files
+	}
 	type engine struct {
 		path         string
 		bytes, built int64

@@ -129,6 +129,15 @@ func TestCUDARunsAModelUntilItsEngineIsBuilt(t *testing.T) {
 	equal(t, "processes", len(b.PIDs()), 0)
 }
 
+func TestAnEngineIsBuiltAgainForANewTensorRTBesideTheRuntime(t *testing.T) {
+	b := newGPUBoard(t)
+	b.options.Assets = t.TempDir()
+	check(os.WriteFile(b.dir+"/libnvinfer.so.10", nil, 0o600))
+	before := b.builderFolder("ann", "cats")
+	check(os.WriteFile(b.dir+"/libnvinfer.so.10", []byte("newer"), 0o600))
+	equal(t, "it has the same folder", b.builderFolder("ann", "cats") == before, false)
+}
+
 func TestAModelWithoutAnEngineStaysOnCUDA(t *testing.T) {
 	b := newGPUBoard(t)
 	b.options.Idle = 0
@@ -192,4 +201,11 @@ func TestTheOldestEnginesMakeRoom(t *testing.T) {
 	left := strings.ReplaceAll(fmt.Sprint(must(filepath.Glob(root+"/*/*"))), root, "")
 	equal(t, "left", left, "[/ann/sha256-1.a.auto /bob/sha256-2.a.auto]")
 	must(os.Stat(outside + "/kept"))
+}
+
+func TestNothingIsPrunedWithoutAFolderForEngines(t *testing.T) {
+	PruneEngines("", func(name string) bool {
+		t.Fatalf("it looked at %s", name) // before anything is removed
+		return true
+	})
 }

@@ -36,11 +36,14 @@ func (l Launch) equal(other Launch) bool { return reflect.DeepEqual(l, other) }
 // libraries holds the paths of the back ends. One that was not found is empty.
 type libraries struct{ runtime, vaccel string }
 
-// libraries prefers what the owner has installed, which may use a GPU, to hutch's own copy.
+// libraryFolders are patterns, best first. What the owner has installed, which may use a GPU, comes before hutch's own copy.
+func (l Launch) libraryFolders() []string {
+	return []string{"/usr/local/lib", "/usr/local/lib/*-linux-gnu", escapeGlob(l.Assets), "/usr/lib/*-linux-gnu", "/usr/lib", "/usr/lib64"}
+}
+
 func (l Launch) libraries() libraries {
-	folders := []string{"/usr/local/lib", "/usr/local/lib/*-linux-gnu", escapeGlob(l.Assets), "/usr/lib/*-linux-gnu", "/usr/lib", "/usr/lib64"}
 	find := func(name string) string {
-		for _, folder := range folders {
+		for _, folder := range l.libraryFolders() {
 			if found, _ := filepath.Glob(filepath.Join(folder, name+".so*")); len(found) > 0 {
 				return found[0]
 			}
