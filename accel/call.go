@@ -154,6 +154,12 @@ func (c workerCall) load(m *model.Model, keep int) (ipc.Signature, error) {
 }
 
 func (c workerCall) exchange(request ipc.Request, file *os.File, spare *[]byte) (reply ipc.Reply, err error) {
+	if file != nil { // other owners' workers load the same file
+		if file, err = c.method.ReadOnly(file); err != nil {
+			return reply, err
+		}
+		defer file.Close()
+	}
 	if err = c.conn.Send(request, request.Inputs, file); err == nil {
 		var stray *os.File
 		stray, err = c.conn.ReceiveHead(&reply)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hutch/hutch/accel/internal/ipc"
 	"github.com/hutch/hutch/accel/model"
+	"github.com/hutch/hutch/internal/jail"
 	"github.com/hutch/hutch/internal/osutil"
 )
 
@@ -16,6 +17,7 @@ type worker struct {
 	// Set by startWorker.
 	*process
 	libraries
+	method  jail.Method
 	engines engineCache
 	conn    ipc.Conn
 
@@ -55,7 +57,8 @@ func startWorker(launch Launch, found libraries) (*worker, error) {
 	if err != nil {
 		return nil, errors.Join(err, ours.Close(), shared.Close())
 	}
-	return &worker{process: started, libraries: found, engines: launch.engineCache(found), conn: ipc.Conn{UnixConn: ours, Shared: shared}}, nil
+	conn := ipc.Conn{UnixConn: ours, Shared: shared}
+	return &worker{process: started, libraries: found, method: method, engines: launch.engineCache(found), conn: conn}, nil
 }
 
 func (w *worker) find(key string) int {

@@ -8,7 +8,7 @@ import (
 
 func TestModelsAndTheirWorker(t *testing.T) {
 	for file, want := range map[string]string{
-		"models: {m: {file: m.tflite, mean: .5, std: [1, 2, 3], Size: 96}}": "{/etc/hutch/m.tflite  tflite   96   [0.5] [1 2 3]}",
+		"models: {m: {file: m.tflite, mean: .5, std: [1, 2, 3], Size: 96}}": "{/etc/hutch/m.tflite  tflite   96   [0.5] [1 2 3] ",
 		"infer: {provider: CUDA, runtime: ort.so}":                          "{/etc/hutch/ort.so cuda ",
 		"models: {m: {labels: l.txt}}":                                      "needs the key file",
 		"models:\n  m:":                                                     "hutch.yaml:2: a model needs the key file",

@@ -40,6 +40,8 @@ type Cell struct {
 	// NameThreads, with Hardware, lets the program write in /proc/self/task. NVIDIA's driver names its threads there, and from
 	// version 570 on does not start if that fails.
 	NameThreads bool
+	// Linger keeps a cell that has no program, for ReadOnly.
+	Linger bool
 	// ListenIn is set by AllowSocket.
 	ListenIn string
 	// Scratch is a folder in memory, for the program alone. Only Namespaces can give it.
@@ -149,7 +151,10 @@ func (c Cell) enter() error {
 			return err
 		}
 	}
-	if len(c.Args) == 0 {
+	switch {
+	case c.Linger:
+		return linger()
+	case len(c.Args) == 0:
 		return nil
 	}
 	return unix.Exec(c.Args[0], c.Args, c.Env)

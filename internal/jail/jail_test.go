@@ -26,6 +26,8 @@ func TestMain(m *testing.M) {
 		reportReadable(os.Args[2:])
 	case "as-builder":
 		reportChanges(os.Args[2])
+	case "as-reopener":
+		reportReopened()
 	case "as-server":
 		serveOnce(os.Args[2], os.Args[3])
 	case "as-sleeper":

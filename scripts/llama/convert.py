@@ -7,14 +7,14 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import gguf
 import numpy as np
 import safetensors
 from numpy.typing import NDArray
 
-Weights = NDArray[np.float32]
+Weights: TypeAlias = NDArray[np.float32]
 
 
 def read_weights(folder: Path) -> Iterator[tuple[str, Weights]]:
