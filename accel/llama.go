@@ -134,7 +134,8 @@ func (s *llamaServer) awaitLoaded(ctx context.Context) error {
 		if s.hasExited() {
 			return s.loadFailure()
 		}
-		if s.loaded = s.client.Ready(ctx); !s.loaded && !retry.Sleep(ctx, 20*time.Millisecond) {
+		s.loaded = s.client.Ready(ctx)
+		if !s.loaded && !retry.Sleep(ctx, 20*time.Millisecond) {
 			return context.Cause(ctx)
 		}
 	}
@@ -182,7 +183,7 @@ func (s *llamaServer) serve(ctx context.Context, account *Account, call Call, ma
 		return Tokens{}, err
 	}
 	if ctx.Err() != nil { // Settle would wait in vain for a call that was never sent
-		return Tokens{}, errors.Join(errors.New("the caller left"), context.Cause(ctx))
+		return Tokens{}, callerLeft(ctx)
 	}
 	tokens, err := s.client.Call(ctx, languageRoutes[call.Op], call.request, useCache, call.reply, maxReply)
 	// The watchdog ends a server that does not settle.
@@ -198,7 +199,7 @@ func (s *llamaServer) serve(ctx context.Context, account *Account, call Call, ma
 	case !cut:
 		return tokens, err
 	case ctx.Err() != nil:
-		return tokens, errors.Join(errors.New("the caller left"), context.Cause(ctx))
+		return tokens, callerLeft(ctx)
 	case settleErr != nil: // the rest of its log might quote another task
 		cause := strings.TrimSpace(fmt.Sprint(s.exit, " ", s.logLine("GGML_ASSERT")))
 		return tokens, fmt.Errorf("llama-server crashed, and the next call starts another (%s)", cause)

@@ -104,7 +104,11 @@ func (w *watchdog) checkTime(ctx context.Context) error {
 	case w.ran > w.options.Timeout:
 		return errno.New(syscall.ETIMEDOUT, "the call took more than %v (raise infer.timeout in hutch.yaml)", w.options.Timeout)
 	case w.abandoned > grace:
-		return errors.Join(errors.New("the caller left"), context.Cause(ctx))
+		return callerLeft(ctx)
 	}
 	return nil
+}
+
+func callerLeft(ctx context.Context) error {
+	return errors.Join(errors.New("the caller left"), context.Cause(ctx))
 }

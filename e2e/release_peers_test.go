@@ -52,14 +52,22 @@ func (n *node) install(hutch, guest string) {
 	}
 }
 
-// The parked VM holds the release's hutch-guest, so this also shows that the node still speaks with that one.
-func TestPeerATaskThatTheReleaseParkedGoesOn(t *testing.T) {
-	t.Parallel()
-	release, installation, s := buildRelease(t), t.TempDir(), newShop(t)
-	n := stoppedNode(t, s.hosts+"approvals: {hold: 1s}")
+// nodeOfTheRelease starts a node with the release's programs.
+func nodeOfTheRelease(t *testing.T, config string) *node {
+	t.Helper()
+	release, installation := buildRelease(t), t.TempDir()
+	n := stoppedNode(t, config)
 	n.installation = installation
 	n.install(release+"/hutch", release+"/hutch-guest")
 	n.start()
+	return n
+}
+
+// The parked VM holds the release's hutch-guest, so this also shows that the node still speaks with that one.
+func TestPeerATaskThatTheReleaseParkedGoesOn(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	n := nodeOfTheRelease(t, s.hosts+"approvals: {hold: 1s}")
 	id := n.shopTask("", "get first; echo kept >note", "get before; post order; get after", "cp note /out")
 	order := n.awaitProposal(id, "pending")
 	n.awaitState(id, "parked")
@@ -85,11 +93,8 @@ func TestPeerATaskThatTheReleaseParkedGoesOn(t *testing.T) {
 
 func TestPeerANodeOfTheReleaseWorksUnderThisHubAndThenEncrypts(t *testing.T) {
 	t.Parallel()
-	release, shop, f := buildRelease(t), newUpstream(t, nil, "shop.test"), newFleet(t)
-	n := stoppedNode(t, shop.hosts+orderPolicy)
-	n.installation = t.TempDir()
-	n.install(release+"/hutch", release+"/hutch-guest")
-	n.start()
+	shop := newUpstream(t, nil, "shop.test")
+	n, f := nodeOfTheRelease(t, shop.hosts+orderPolicy), newFleet(t)
 	f.enrol(n, "pi-1", "--allow", "apply")
 	encrypts := func() bool { return decode[[]struct{ Encrypts bool }](f.node, "fleet", "nodes")[0].Encrypts }
 	order := func(body string) {

@@ -83,11 +83,8 @@ func TestPeerStandingDecisionsOnANodeAndThroughItsFleet(t *testing.T) {
 
 func TestPeerANodeOfTheReleaseTakesNoStandingDecision(t *testing.T) {
 	t.Parallel()
-	release, shop, f := buildRelease(t), newUpstream(t, nil, "shop.test"), newFleet(t)
-	n := stoppedNode(t, shop.hosts+orderPolicy)
-	n.installation = t.TempDir()
-	n.install(release+"/hutch", release+"/hutch-guest")
-	n.start()
+	shop := newUpstream(t, nil, "shop.test")
+	n, f := nodeOfTheRelease(t, shop.hosts+orderPolicy), newFleet(t)
 	f.enrol(n, "pi-1")
 	_, p := f.proposeOrder("one")
 	f.fails(1, []string{"fleet", "approve", p.ID, "--for", "1h"}, "upgrade the node")

@@ -187,7 +187,8 @@ func (c preprocessorConfig) settings() Settings {
 	if s.Size == "" {
 		return s
 	}
-	if s.Order = "rgb"; c.BGR {
+	s.Order = "rgb"
+	if c.BGR {
 		s.Order = "bgr"
 	}
 	if c.Resample != nil {

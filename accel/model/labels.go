@@ -2,6 +2,7 @@ package model
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -89,9 +90,7 @@ func labelMap(content string) ([]string, error) {
 		if err != nil {
 			return nil, errors.New("an item in the label map has no id")
 		}
-		if byNumber[number] = fields["display_name"]; byNumber[number] == "" {
-			byNumber[number] = fields["name"]
-		}
+		byNumber[number] = cmp.Or(fields["display_name"], fields["name"])
 	}
 	return inOrder(byNumber)
 }

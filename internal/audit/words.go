@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/hutch/hutch/internal/units"
 )
 
 // word is one word of a search, in lower case.
@@ -93,10 +95,8 @@ func (r *Record) row() string {
 
 // spellings are a count of bytes as the command and the console write it.
 func spellings(count int64) string {
-	for i, unit := range []string{"GiB", "MiB", "KiB"} {
-		if size := int64(1) << (30 - 10*i); count >= size {
-			return fmt.Sprintf("%.1f%s", float64(count)/float64(size), unit)
-		}
+	if size := units.Size(count); size >= units.KiB {
+		return size.Rounded()
 	}
 	return fmt.Sprintf("%dB bytes %d,%03d", count, count/1000, count%1000)
 }

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	"github.com/hutch/hutch/internal/testonnx"
 )
 
 // DetectorText is what Detector's boxes come to in a picture of 640x320 pixels.
@@ -13,7 +13,7 @@ const DetectorText = "100 40 200 120 0.90 traffic light\n400 100 100 100 0.40 pe
 // Detector returns an ONNX model with the signature and metadata of a YOLOv8 for 64x64 pixels. Whatever the picture, it finds a
 // traffic light twice, and a person.
 func Detector() []byte {
-	const candidates, float = 84, 1
+	const candidates = 84
 	var output [6][candidates]float32
 	for i := range candidates {
 		output[0][i] = 32
@@ -24,27 +24,18 @@ func Detector() []byte {
 		}
 	}
 	values, _ := binary.Append(nil, binary.LittleEndian, output)
-	declared := func(name string, shape ...uint64) []byte {
-		var dimensions []byte
+	message := testonnx.Message
+	declared := func(name string, shape ...int) []byte {
+		var dimensions []any
 		for _, length := range shape {
-			dimensions = append(dimensions, field(1, number(1, length))...)
+			dimensions = append(dimensions, 1, message(1, length))
 		}
-		return slices.Concat(field(1, []byte(name)), field(2, field(1, number(1, float), field(2, dimensions))))
+		return testonnx.Value(name, testonnx.Float, dimensions...)
 	}
-	graph := field(7,
-		field(1, field(1, []byte("found")), field(2, []byte("output0")), field(4, []byte("Identity"))),
-		field(2, []byte("detector")),
-		field(5, number(1, 1), number(1, 6), number(1, candidates), number(2, float), field(8, []byte("found")), field(9, values)),
-		field(11, declared("images", 1, 3, 64, 64)), field(12, declared("output0", 1, 6, candidates)))
-	note := func(key, value string) []byte { return field(14, field(1, []byte(key)), field(2, []byte(value))) }
-	return slices.Concat(number(1, 8), graph, field(8, number(2, 13)),
-		note("task", "detect"), note("stride", "32"), note("names", "{0: 'person', 1: 'traffic light'}"))
-}
-
-func field(tag protowire.Number, content ...[]byte) []byte {
-	return protowire.AppendBytes(protowire.AppendTag(nil, tag, protowire.BytesType), slices.Concat(content...))
-}
-
-func number(tag protowire.Number, value uint64) []byte {
-	return protowire.AppendVarint(protowire.AppendTag(nil, tag, protowire.VarintType), value)
+	model := testonnx.Model(8, 13,
+		1, message(1, "found", 2, "output0", 4, "Identity"),
+		5, message(1, 1, 1, 6, 1, candidates, 2, testonnx.Float, 8, "found", 9, values),
+		11, declared("images", 1, 3, 64, 64), 12, declared("output0", 1, 6, candidates))
+	note := func(key, value string) []byte { return message(14, message(1, key, 2, value)) }
+	return slices.Concat(model, note("task", "detect"), note("stride", "32"), note("names", "{0: 'person', 1: 'traffic light'}"))
 }

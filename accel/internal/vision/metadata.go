@@ -27,9 +27,10 @@ func ReadMetadata(value func(key string) string) Metadata {
 	for _, quoted := range pythonString.FindAllString(value("names"), -1) {
 		m.labels = append(m.labels, unquote(quoted))
 	}
-	if m.yolo = len(m.labels) > 0 && value("stride") != ""; !m.yolo {
+	if len(m.labels) == 0 || value("stride") == "" {
 		return Metadata{}
 	}
+	m.yolo = true
 	if size := pythonSize.FindStringSubmatch(value("imgsz")); size != nil {
 		m.size = size[2] + "x" + size[1]
 	}

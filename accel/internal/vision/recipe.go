@@ -113,7 +113,8 @@ func (r *Recipe) readInputs(signature ipc.Signature) error {
 	if channels > 3 || channels == 2 || shape[0] > 1 || max(width, height) > model.MaxSide || !knownType {
 		return errno.New(syscall.ENOTSUP, "it takes %v, which is not one picture of FP32, FP16 or UINT8 (send it tensors)", r.input)
 	}
-	if r.channels = 3; channels == 1 {
+	r.channels = 3
+	if channels == 1 {
 		r.channels = 1
 	}
 	r.width, r.height = int(max(width, 0)), int(max(height, 0))

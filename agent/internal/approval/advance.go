@@ -1,25 +1,11 @@
 package approval
 
 import (
-	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 )
 
 // RequirePerson keeps anything but a vote on this very proposal from approving it.
 func (e *Entry) RequirePerson() { e.PersonOnly, e.Approvers = true, max(e.Approvers, 1) }
-
-// approveInAdvance approves a new proposal, within the commit that adds it. The approval is as good as e.Approvers votes.
-func (e *Entry) approveInAdvance(tx *audit.Tx, by api.Advance) {
-	e.State, e.ApprovedBy, e.Missed = api.Approved, &by, ""
-	record := e.record(audit.Decision)
-	record.Verdict, record.Revision, record.Preview, record.Detail = string(api.Approve), e.Revision, e.PreviewHash, "approved by "+by.String()
-	if by.Kind == api.AdvanceAuto {
-		record.Principal, record.Rule = "policy", by.By
-	} else {
-		record.Principal = by.By
-	}
-	tx.Record(record)
-}
 
 // decideInAdvance applies what was decided before a new proposal was made. It runs after the proposal's first record, and before it is saved.
 func (s *Store) decideInAdvance(tx *audit.Tx, e *Entry, limits Limits) error {

@@ -57,9 +57,14 @@ func (s *Store) applyAuto(tx *audit.Tx, e *Entry, pass *grant.Pass) error {
 	return nil
 }
 
+// approveByAuto is as good as e.Approvers votes.
 func (e *Entry) approveByAuto(tx *audit.Tx, pass *grant.Pass) {
-	e.AutoLimits = pass.Limits
-	e.approveInAdvance(tx, api.Advance{Kind: api.AdvanceAuto, By: pass.Line})
+	by := &api.Advance{Kind: api.AdvanceAuto, By: pass.Line}
+	e.State, e.ApprovedBy, e.Missed, e.AutoLimits = api.Approved, by, "", pass.Limits
+	record := e.record(audit.Decision)
+	record.Verdict, record.Revision, record.Preview, record.Detail = string(api.Approve), e.Revision, e.PreviewHash, "approved by "+by.String()
+	record.Principal, record.Rule = "policy", pass.Line
+	tx.Record(record)
 }
 
 func usedUp(limit grant.Limit) string { return limit.Words + " is used up" }
@@ -164,13 +169,4 @@ func (e *Entry) revokeAdvance(missed string) {
 	if missed != "" {
 		e.Missed = missed
 	}
-}
-
-func hasAutoSends(db *audit.DB) (some bool) {
-	_ = db.View(func(tx *bolt.Tx) error {
-		key, _ := autoSends.In(tx).Cursor().First()
-		some = key != nil
-		return nil
-	})
-	return some
 }

@@ -143,8 +143,13 @@ var errOvertaken = errors.New("the proposal has moved on")
 
 // endUnsent ends a proposal unsent, unless it is too late for that.
 func (s *Store) endUnsent(id string, state api.ProposalState, reason string) error {
+	return s.endIf(id, state, reason, func(e *Entry) bool { return e.State.Unsent() && !e.Sending })
+}
+
+// endIf ends a proposal unsent if it still passes a test, which runs within the commit.
+func (s *Store) endIf(id string, state api.ProposalState, reason string, still func(*Entry) bool) error {
 	_, err := s.update(id, func(e *Entry, tx *audit.Tx) error {
-		if !e.State.Unsent() || e.Sending {
+		if !still(e) {
 			return errOvertaken
 		}
 		e.abandon(state, reason)

@@ -155,16 +155,5 @@ func (s *Store) recordProgress(id string, status int) error {
 
 // WithdrawUndecided takes back a proposal, unless it has been approved.
 func (s *Store) WithdrawUndecided(id, reason string) error {
-	_, err := s.update(id, func(e *Entry, tx *audit.Tx) error {
-		if !e.State.Asks() {
-			return errOvertaken
-		}
-		e.abandon(api.Withdrawn, reason)
-		tx.Record(e.record(audit.Proposal))
-		return nil
-	})
-	if Overtaken(err) {
-		return nil
-	}
-	return err
+	return s.endIf(id, api.Withdrawn, reason, func(e *Entry) bool { return e.State.Asks() })
 }

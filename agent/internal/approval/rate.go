@@ -10,7 +10,6 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/store"
 )
 
@@ -107,13 +106,4 @@ func (r *rateBuckets) sweep(tx *bolt.Tx) error {
 		err = errors.Join(err, rates.In(tx).Delete([]byte(key)))
 	}
 	return err
-}
-
-func hasRates(db *audit.DB) (some bool) {
-	_ = db.View(func(tx *bolt.Tx) error {
-		key, _ := rates.In(tx).Cursor().First()
-		some = key != nil
-		return nil
-	})
-	return some
 }

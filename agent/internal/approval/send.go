@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	bolt "go.etcd.io/bbolt"
+
 	"github.com/hutch/hutch/agent/internal/plan"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
@@ -83,9 +85,18 @@ func (s *Store) Run(ctx context.Context, sender Sender) {
 		}
 	}
 	// Without a stored running time, proposals and rates would age only as far as the last change.
-	if open, _ := s.unsent(); len(open) > 0 || hasRates(s.db) || hasAutoSends(s.db) {
+	if open, _ := s.unsent(); len(open) > 0 || hasRows(s.db, rates) || hasRows(s.db, autoSends) {
 		_ = s.db.Commit(func(tx *audit.Tx) error { return s.clock.save(tx.Tx) })
 	}
+}
+
+func hasRows(db *audit.DB, bucket store.Bucket) (some bool) {
+	_ = db.View(func(tx *bolt.Tx) error {
+		key, _ := bucket.In(tx).Cursor().First()
+		some = key != nil
+		return nil
+	})
+	return some
 }
 
 // Retry makes approved writes that could not be sent try again now.

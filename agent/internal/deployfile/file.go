@@ -167,7 +167,8 @@ func (f *File) readModel(name string, settings model.Settings) error {
 		labels = f.path(settings.Labels)
 	}
 	given, readErr := DescribeModel(f.path(settings.File), labels, settings)
-	if f.models[name] = given; settings.Detector != "" && f.Models[settings.Detector].Detector != "" {
+	f.models[name] = given
+	if settings.Detector != "" && f.Models[settings.Detector].Detector != "" {
 		readErr = fmt.Errorf("its detector %s has a detector itself", settings.Detector)
 	}
 	return cmp.Or(model.CheckName(name), yamlfile.At(f.checkModelFiles(f.path(settings.File), given.Settings.Format), "file"), readErr)

@@ -104,7 +104,8 @@ func setField(o object, name string, field protobufField, dataIsBinary bool) boo
 	case "":
 		return !field.isSet()
 	case "name", "namespace", "resourceVersion", "type":
-		if delete(o, name); field.isSet() {
+		delete(o, name)
+		if field.isSet() {
 			o[name] = string(field.data)
 		}
 		return true
