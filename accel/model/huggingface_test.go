@@ -90,3 +90,16 @@ func TestSettingsForDetectorsAreChecked(t *testing.T) {
 		}
 	}
 }
+
+func TestJSONAfterACommentIsNotTakenForLines(t *testing.T) {
+	for _, before := range []string{"// exported\n", "# one\r\n# two\r\n\r\n", "/* a\nb */ ", "```json\n"} {
+		for _, file := range []string{before + `{"0": "cat"}`, before + "[\n" + `"cat"]`} {
+			if labels, err := ParseLabels([]byte(file)); err == nil || !strings.Contains(err.Error(), "remove any comment") {
+				t.Errorf("%q: got %q, %v", file, labels, err)
+			}
+		}
+	}
+	if labels, err := ParseLabels([]byte("#\n[\n\"\n{\n\"\n:\n")); len(labels) != 6 || err != nil {
+		t.Errorf("the letters of a text model: got %q, %v", labels, err)
+	}
+}

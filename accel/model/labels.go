@@ -34,7 +34,8 @@ func ParseLabels(file []byte) (labels []string, err error) {
 	case json.Unmarshal([]byte(content), &object) == nil:
 		labels, err = objectLabels(object, []byte(content))
 	case jsonStart.MatchString(content):
-		return nil, errors.New("the labels start as JSON, but are not a valid list or object of strings (mend the file, or write one label a line)")
+		return nil, errors.New("the labels start as JSON, but are not a valid list or object of strings " +
+			"(mend the file, remove any comment or fence, or write one label a line)")
 	case labelMapItem.MatchString(content):
 		labels, err = labelMap(content)
 	default:
@@ -71,7 +72,8 @@ func inOrder(byNumber map[int]string) (labels []string, err error) {
 }
 
 var (
-	jsonStart     = regexp.MustCompile(`^\s*(\[\s*"[^"\r\n]+"|\{\s*"[^"\r\n]+"\s*:)`)
+	// jsonStart looks past comments and a Markdown fence (\x60), after which JSON would pass for lines of labels.
+	jsonStart     = regexp.MustCompile(`^\s*(((//|#|\x60{3})[^\r\n]*[\r\n]|/\*(?s:.*?)\*/)\s*)*(\[\s*"[^"\r\n]+"|\{\s*"[^"\r\n]+"\s*:)`)
 	labelMapItem  = regexp.MustCompile(`(?m)^\s*item\s*:?\s*\{([^}]*)\}`)
 	labelMapField = regexp.MustCompile(`(\w+)\s*:\s*(?:"([^"]*)"|'([^']*)'|(\d+))`)
 )
