@@ -68,14 +68,26 @@ func labelAt(labels []string, index int, otherwise string) string {
 // backgroundLabels are what lists of labels call the class 0, where that stands for no object.
 var backgroundLabels = []string{"", "background", "bg", "none", "n/a", "???", "unlabeled", "unlabelled"}
 
+// cocoList is 80 or 90 for COCO's labels without or with their gaps, and 0 for others. The wrong list misnames all but the first 11 classes.
+func cocoList(labels []string, first int) int {
+	has := func(class int, label string) bool { return strings.EqualFold(labelAt(labels, class-first, ""), label) }
+	switch last := len(labels) + first - 1; {
+	case has(1, "person") && has(12, "stop sign") && last == 80:
+		return 80
+	case has(1, "person") && has(13, "stop sign") && last >= 90:
+		return 90
+	}
+	return 0
+}
+
 func labelBoxes(found *ipc.Findings, labels []string) (*tensor.Result, error) {
 	first := found.FirstClass
 	if slices.Contains(backgroundLabels, strings.ToLower(strings.Trim(labelAt(labels, 0, ""), "_ "))) {
 		first = 0
 	}
-	// COCO's 80 classes have numbers up to 90. A list without the gaps would misname all but the first 11.
-	if found.SparseCOCO && labelAt(labels, 1-first, "") == "person" && labelAt(labels, 12-first, "") == "stop sign" && len(labels)+first == 81 {
-		return nil, errno.Invalid("its layout numbers COCO's classes up to 90, and its labels are the list of 80 (give it the list of 90, or its label map)")
+	if listed := cocoList(labels, first); listed != 0 && found.LastCOCO != 0 && listed != found.LastCOCO {
+		return nil, errno.Invalid("its layout numbers COCO's classes up to %d, and its labels are the list of %d (give it the list of %[1]d)",
+			found.LastCOCO, listed)
 	}
 	result := &tensor.Result{Boxes: append([]tensor.Box{}, found.Boxes...)}
 	lines := make([]string, len(result.Boxes))

@@ -76,7 +76,7 @@ type Findings struct {
 
 	Boxes      []tensor.Box `json:",omitempty"`
 	FirstClass int          `json:",omitempty"` // the class of the first label, unless that label is the background's
-	SparseCOCO bool         `json:",omitempty"` // the layout's models number COCO's classes with gaps
+	LastCOCO   int          `json:",omitempty"` // the number of COCO's last class in the layout: 80, or 90 with gaps
 
 	Placement *tensor.Placement `json:",omitempty"` // for Raw
 	Recipe    string            `json:",omitempty"` // for Check

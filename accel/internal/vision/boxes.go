@@ -82,7 +82,7 @@ func (r *Recipe) Boxes(outputs []tensor.Tensor, p Placement) (*ipc.Findings, err
 			return nil, errNotNumbers
 		}
 	}
-	findings := &ipc.Findings{Kind: model.Boxes, FirstClass: d.firstClass, SparseCOCO: kind == model.SSDTensorFlow || kind == model.SSDTorchvision}
+	findings := &ipc.Findings{Kind: model.Boxes, FirstClass: d.firstClass, LastCOCO: family.lastCOCO}
 	for _, c := range suppress(d.found, float32(cmp.Or(r.Overlap, family.conventions.Overlap)), family.acrossClasses) {
 		left, top := p.inPicture(float64(c.left), float64(c.top))
 		right, bottom := p.inPicture(float64(c.right), float64(c.bottom))

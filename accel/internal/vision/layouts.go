@@ -22,6 +22,8 @@ type layout struct {
 	acrossClasses bool
 	// firstClass is 1 where the class 0 stands for the background, and the family's lists of labels may leave that out.
 	firstClass int
+	// lastCOCO is the number of COCO's last class, where the outputs do not tell how many classes there are.
+	lastCOCO int
 }
 
 type outputTest struct {
@@ -56,12 +58,12 @@ var (
 		model.SSDTensorFlow: {
 			conventions: model.Settings{Mean: zero, Std: bytesAsFloats, Score: 0.5},
 			outputs:     []outputTest{named("detection_boxes"), named("detection_scores"), named("detection_classes")},
-			decode:      (*detection).ssdTensorFlow, firstClass: 1,
+			decode:      (*detection).ssdTensorFlow, firstClass: 1, lastCOCO: 90,
 		},
 		model.SSDResNet: {
 			conventions: model.Settings{Size: "1200x1200", Score: 0.5},
 			outputs:     []outputTest{named("bboxes"), named("scores"), named("labels")},
-			decode:      (*detection).ssdResNet, firstClass: 1,
+			decode:      (*detection).ssdResNet, firstClass: 1, lastCOCO: 80,
 		},
 		model.SSDPyTorch: {
 			conventions: model.Settings{
@@ -73,7 +75,7 @@ var (
 		model.SSDTorchvision: {
 			conventions: model.Settings{Mean: zero, Std: one, Score: 0.5},
 			outputs:     []outputTest{shaped("of boxes", 2, false), shaped("of scores", 1, false), shaped("of labels", 1, true)},
-			decode:      (*detection).ssdTorchvision, firstClass: 1,
+			decode:      (*detection).ssdTorchvision, firstClass: 1, lastCOCO: 90,
 		},
 		model.DETR: {conventions: model.Settings{Size: "1333x800", Fit: model.Within, Score: 0.5}, outputs: queryOutputs, decode: (*detection).detr},
 		model.RTDETR: {
