@@ -33,6 +33,7 @@ test)
 	need mosquitto_pub mosquitto-clients
 	need gcc gcc # for the race detector
 	[ -e /usr/include/stdlib.h ] || missing+=(libc6-dev)
+	compgen -G '/etc/alternatives/libblas.so.3-*' >/dev/null || missing+=(libblas3) # a library that the jail reaches through that folder
 	;;
 peers)
 	need npm npm
