@@ -177,7 +177,7 @@ func (rs *reports) answer(m *member, r report.Report, a report.Ack, now time.Tim
 	// Under another admin's key a version says nothing, so then each offers the other its list.
 	otherAdmin := r.KeysBy != "" && r.KeysBy != rs.keys.Trust().RosterBy()
 	latest := rs.deliveries.noteRoster(m.Address(), r.Keys)
-	if otherAdmin || r.Keys < latest {
+	if otherAdmin || r.Keys < latest || r.WantsHubKey && !rs.keys.Trust().LacksHubKey() {
 		replies = rs.keys.forNodes()
 	}
 	if otherAdmin || r.Keys > latest {

@@ -74,6 +74,22 @@ func TestAHubKeyThatNoNodeAnswersIsRolledBack(t *testing.T) {
 	}
 }
 
+func TestANodeThatGetsTheRosterAloneAsksForTheHubsKey(t *testing.T) {
+	a := newAdmin(t)
+	w, roster := a.w, a.Trust.Roster()
+	roster.HubKey = a.Trust.NextHubKey(roster.Hub, time.Now()) // as a rollback does
+	trust, err := a.Trust.SignRoster(w.admin, roster)
+	must(t, err)
+	w.publish(message.TopicDown, false, []byte(trust.Proofs().Roster))
+	w.eventually("the node has the roster alone", func() bool { return w.link.Keys.Trust().LacksHubKey() })
+	w.stopLink()
+	must(t, w.hub.Membership.Learn(trust.Proofs()))
+	w.stopHub() // it forgets what it has yet to deliver
+	w.startHub()
+	w.restartLink()
+	a.wantTalk()
+}
+
 func TestANodeThatMissesEveryRotationCatchesUp(t *testing.T) {
 	a := newAdmin(t)
 	w, oldHub, oldAdmin := a.w, a.w.hubKey(), a.w.admin

@@ -116,7 +116,8 @@ func (s *session) enrol() error {
 func (s *session) header(hello bool) report.Report {
 	r := report.Report{Hello: hello, Keys: s.Keys.Roster().Version}
 	if hello {
-		r.KeysBy = s.Keys.Trust().RosterBy()
+		trust := s.Keys.Trust()
+		r.KeysBy, r.WantsHubKey = trust.RosterBy(), trust.LacksHubKey()
 	}
 	return r
 }

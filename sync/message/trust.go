@@ -95,6 +95,9 @@ func (t Trust) hub() held[HubKey] {
 	return t.hubKey
 }
 
+// LacksHubKey reports whether the roster has arrived without the message that names the same key by itself.
+func (t Trust) LacksHubKey() bool { return t.hub().signed != t.hubKey.signed }
+
 // outranks compares two messages by their signers and, under one signer, by their numbers.
 func (t Trust) outranks(by Admins, number int64, otherBy Admins, otherNumber int64) bool {
 	if by.Admin.Equal(otherBy.Admin) {

@@ -68,6 +68,8 @@ type Report struct {
 	Backlog int64  `json:"backlog,omitempty"`
 	Parts   []Part `json:"parts,omitempty"`
 	Want    *Want  `json:"want,omitempty"`
+	// WantsHubKey comes with Hello. The roster's version cannot say that the message behind it was lost.
+	WantsHubKey bool `json:"wants_hub_key,omitempty"`
 	// HeedsQuota is set once an ack has had Full. The node then leaves those kinds out.
 	HeedsQuota bool `json:"heeds_quota,omitempty"`
 
