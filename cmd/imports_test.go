@@ -10,10 +10,12 @@ import (
 
 const (
 	module    = "github.com/hutch/hutch/"
-	databases = `go\.etcd\.io/bbolt|database/sql$|github\.com/jackc/`
-	mqtt      = `github\.com/eclipse/paho|internal/mqtt$`
-	engines   = `agent/internal/|sync/(link|hub|operator)|internal/(audit|store)$|vm/(qemu|incus|guest)$|accel$|filippo\.io/age`
-	inputs    = `(os|net|syscall|log|io/fs|io/ioutil|net/http|crypto/tls|path/filepath)$|(os|log)/|golang\.org/x/sys`
+	databases = `go\.etcd\.io/bbolt|database/sql$|` + pgDriver
+	// pgDriver is all of pgx but its codec for messages, which is small.
+	pgDriver = `github\.com/jackc/(pgx/v5(/(pgconn|pgtype|pgxpool|stdlib)|$)|puddle|pgpass|pgservice)`
+	mqtt     = `github\.com/eclipse/paho|internal/mqtt$`
+	engines  = `agent/internal/|sync/(link|hub|operator)|internal/(audit|store)$|vm/(qemu|incus|guest)$|accel$|filippo\.io/age`
+	inputs   = `(os|net|syscall|log|io/fs|io/ioutil|net/http|crypto/tls|path/filepath)$|(os|log)/|golang\.org/x/sys`
 )
 
 // Each pattern matches the start of an import path, without this module's name.
@@ -29,7 +31,7 @@ var rules = []struct {
 	{name: "the node knows nothing of the fleet", packages: `agent/internal/(node|runner|gate)$`, forbidden: `sync/`},
 	{name: "the API knows the fleet through the bridge", packages: `agent/internal/(server|nodeconsole|daemon)$`, forbidden: `sync/`, direct: true},
 	{name: "only the bridge knows both sides", packages: `agent/(cli|internal/doctor)$`, forbidden: `agent/internal/node$`, direct: true},
-	{name: "the node links no hub and no MCP", packages: `cmd/hutch$`, forbidden: `sync/hub|github\.com/jackc/|github\.com/modelcontextprotocol/`},
+	{name: "the node links no hub and no MCP", packages: `cmd/hutch$`, forbidden: `sync/hub|github\.com/modelcontextprotocol/|` + pgDriver},
 	{name: "no program uses the scripts' helpers", packages: `cmd/|agent/client$`, forbidden: `scripts/`},
 	{name: "a task runs nowhere but in a VM", packages: `cmd/|agent/client$`, forbidden: `vm/vmtest$`},
 }

@@ -38,6 +38,8 @@ test)
 peers)
 	need npm npm
 	need djpeg libjpeg-turbo-progs
+	need pip3 python3-pip
+	compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || missing+=(postgresql)
 	# Unpacked into the cache: Debian's install script would start a registry on every interface.
 	if [ ! -x "$cache/registry/usr/bin/docker-registry" ]; then
 		say "Unpacking docker-registry in $cache/registry"

@@ -8,6 +8,9 @@ set -euo pipefail
 kubernetes=(kubernetes-server=1.34 kubernetes-client=1.34 etcd kubernetes-helm=4.2)
 older_helm='kubernetes-helm=3.19'
 clients=(python3 python3-requests python3-pip nodejs npm openssl apt dpkg tar diffutils libc-bin curl)
+servers=(minio-server prometheus)
+incident=(curl jq postgresql-client python3)
+from_pypi=(boto3==1.45.11 awscli==1.46.3 'psycopg[binary]==3.3.11')
 sdk=openai@5.23.2 # Debian 12 has Node 18
 peers=$cache/peers
 
@@ -52,10 +55,29 @@ make_clients_root() {
 	npm install --silent --no-audit --no-fund --no-package-lock --ignore-scripts --prefix "$root/opt/sdk" "$1"
 }
 
+install_servers() {
+	say "Installing $* from conda-forge"
+	rm -rf "$peers/servers"
+	micromamba create --yes --quiet --root-prefix "$cache/mamba" --prefix "$peers/servers" --override-channels -c conda-forge "$@"
+	ln -sf ../servers/bin/{minio,prometheus} "$peers/bin"
+}
+
+# make_incident_root PYTHON_PACKAGES PACKAGE...
+make_incident_root() {
+	local root=$peers/roots/incident wanted
+	read -ra wanted <<<"$1"
+	rm -rf "$root"
+	"$top/scripts/rootfs.sh" "$host_arch" "$root" "${@:2}"
+	say "Installing $1 from PyPI"
+	python3 -m pip install --quiet --target "$root/opt/python" "${wanted[@]}"
+}
+
+"$top/scripts/packages.sh" peers
 once install_kubernetes "${kubernetes[@]}"
+once install_servers "${servers[@]}"
+once make_incident_root "${from_pypi[*]}" "${incident[@]}"
 once make_kubectl_root jq
 once make_clients_root "$sdk" "${clients[@]}"
-"$top/scripts/packages.sh" peers
 ln -sf ../../registry/usr/bin/docker-registry "$peers/bin"
 "$top/scripts/packages.sh" need nginx:nginx-light
 ln -sf "$(PATH=$PATH:/usr/sbin command -v nginx)" "$peers/bin"

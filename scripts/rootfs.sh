@@ -42,6 +42,11 @@ printf 'root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/tmp:/bin/fal
 printf 'root:x:0:\nnogroup:x:65534:\n' >"$root/etc/group"
 printf '[user]\n\tname = hutch task\n\temail = task@hutch.invalid\n' >"$root/etc/gitconfig"
 
+# Debian's psql is a wrapper in Perl.
+for program in "$root"/usr/lib/postgresql/*/bin/*; do
+	[ ! -x "$program" ] || ln -sf "${program#"$root"}" "$root/usr/local/bin"
+done
+
 if [ -x "$root/usr/bin/python3" ]; then
 	ln -sf python3 "$root/usr/bin/python"
 	# Without bytecode, each task would compile the library again, into its own memory.

@@ -151,6 +151,9 @@ func printRefusals(to *os.File, hints []api.Refusal) {
 				place.heading = ""
 			}
 			fmt.Fprint(to, text.Indent(text.Block(hint.Grant.YAML()), "  "))
+			if hint.OrRead != nil {
+				fmt.Fprint(to, "  # or, if that POST changes nothing:\n", text.Indent(text.Block(hint.OrRead.YAML()), "  # "))
+			}
 		}
 	}
 }

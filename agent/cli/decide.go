@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -88,6 +89,7 @@ func (r *decider) deciding(use, short string, chosen func() (api.Verdict, error)
 }
 
 func (r *decider) decideNamed(ctx context.Context, box inbox, ids []string, verdict api.Verdict) error {
+	var undone error
 	for _, id := range ids {
 		p, err := box.get(ctx, id)
 		if err != nil {
@@ -104,14 +106,19 @@ func (r *decider) decideNamed(ctx context.Context, box inbox, ids []string, verd
 				return errNotDecided
 			}
 		}
-		if err := r.decide(ctx, box, p, verdict); err != nil {
+		if err := r.decide(ctx, box, p, verdict); errors.Is(err, errNotDone) {
+			undone = errors.Join(undone, err) // the vote has counted, so the others go on
+		} else if err != nil {
 			return err
 		}
 	}
-	return nil
+	return undone
 }
 
-var errNotDecided = errors.New("nothing was decided")
+var (
+	errNotDecided = errors.New("nothing was decided")
+	errNotDone    = errors.New("the write is not known to be done")
+)
 
 // decideMatches decides on the proposals as they were listed: one that arrives or changes meanwhile is left alone.
 func (r *decider) decideMatches(ctx context.Context, box inbox, verdict api.Verdict) error {
@@ -220,7 +227,19 @@ func (r *decider) decide(ctx context.Context, box inbox, p *api.Proposal, verdic
 	if err == nil && p.State == api.Stale {
 		say("nothing was sent: look again with %s", r.howToShow(p.ID))
 	}
+	if err == nil && verdict == api.Approve && hasFailed(p) {
+		return fmt.Errorf("proposal %s: %w", p.ID, errNotDone)
+	}
 	return err
+}
+
+// hasFailed reports whether a proposal that was just approved is neither done nor still on its way.
+func hasFailed(p *api.Proposal) bool {
+	stopped := slices.ContainsFunc(p.Plan, func(w api.PlannedWrite) bool { return !w.Done() && !w.Opaque })
+	if p.State == api.Sent {
+		return p.Status >= http.StatusBadRequest || stopped
+	}
+	return p.State != api.Pending && p.State != api.Approved
 }
 
 func (pc proposalCommands) howToShow(id string) string {

@@ -148,6 +148,10 @@ func outcome(p *api.Proposal) string {
 		}
 	case p.Status != 0 && isPublish(p):
 		summary += ": the broker has acknowledged " + text.Clip(p.URL, 200)
+	case p.Status != 0 && p.Method == grant.MethodTransaction:
+		if p.Reason == "" {
+			summary += ": it is committed on " + text.Clip(p.URL, 200)
+		}
 	case p.Status != 0:
 		summary += fmt.Sprintf(": %s %s answered %d", p.Method, text.Clip(p.URL, 200), p.Status)
 	case p.State == api.Pending:

@@ -30,7 +30,7 @@ func (g *grantFlags) add(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&g.tcp, "tcp", nil, "allow raw connections, each after approval: HOST:PORT")
 	flags.StringArrayVar(&g.websocket, "websocket", nil, "allow WebSockets, each after approval: URL")
 	flags.StringArrayVar(&g.infer, "infer", nil, "allow calls to one of the node's models: NAME")
-	flags.StringArrayVar(&g.apis, "api", nil, "judge a host by its protocol: HOST=kubernetes, git, graphql, mcp, anthropic or openai")
+	flags.StringArrayVar(&g.apis, "api", nil, "judge a host by its protocol: HOST=kubernetes, git, graphql, mcp, anthropic, openai or aws")
 	flags.StringArrayVar(&g.secrets, "secret", nil, "add a stored secret to the grants on its hosts: NAME; or one from your environment: NAME@HOST")
 }
 
@@ -64,7 +64,7 @@ func (g *grantFlags) rules(rules []grant.Rule) ([]grant.Rule, error) {
 		}
 		applied := false
 		err := onHost(rules, host, func(r *grant.Rule) error {
-			if r.WebSocket == "" {
+			if r.WebSocket == "" && !r.IsDatabase() {
 				r.API, applied = strings.ToLower(kind), true
 			}
 			return r.ValidateForTask()

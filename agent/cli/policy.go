@@ -107,6 +107,8 @@ func (f *policyFlags) judgeOne(checker replay.Checker, args []string) (err error
 	words := strings.Fields(strings.Join(args, " "))
 	if len(words) == 1 && strings.HasPrefix(strings.ToLower(words[0]), grant.MQTT+"://") {
 		words = []string{http.MethodPost, words[0]}
+	} else if len(words) == 1 && strings.HasPrefix(strings.ToLower(words[0]), grant.Postgres) {
+		words = []string{grant.MethodQuery, words[0]}
 	} else if len(words) == 1 {
 		words = []string{http.MethodGet, words[0]}
 	}

@@ -31,6 +31,8 @@ func secretCommand() *cobra.Command {
 				form = "basic " + b.Basic
 			} else if s.Source == "certificate" {
 				form = "TLS"
+			} else if s.AWS {
+				form = "SigV4"
 			}
 			hosts = append(hosts, fmt.Sprintf("%s (%s)", b.Host, form))
 		}
@@ -53,6 +55,7 @@ func secretSetCommand() *cobra.Command {
 	var hosts []string
 	var form api.Binding
 	var certificate, key string
+	var isAWS bool
 	cmd := command("set NAME --host HOST", short, 1, 1, func(ctx context.Context, node *api.Client, args []string) (err error) {
 		s := api.Secret{Name: args[0]}
 		if len(hosts) == 0 {
@@ -69,6 +72,9 @@ func secretSetCommand() *cobra.Command {
 		} else {
 			s.Value, err = readValue(s.Name)
 		}
+		if err == nil && isAWS {
+			err = s.ValueIsAWSKey()
+		}
 		if err != nil {
 			return err
 		}
@@ -77,6 +83,7 @@ func secretSetCommand() *cobra.Command {
 	cmd.Flags().StringSliceVar(&hosts, "host", nil, "a host that may get it, with a port if only that one may")
 	cmd.Flags().StringVar(&form.Header, "header", "", "send it as this header, not as a bearer token")
 	cmd.Flags().StringVar(&form.Basic, "basic", "", "send it as this user's password")
+	cmd.Flags().BoolVar(&isAWS, "aws", false, "sign with it: the value is KEY_ID:SECRET[:SESSION_TOKEN], or the JSON of credential_process")
 	cmd.Flags().StringVar(&certificate, "cert", "", "store this PEM client certificate, in place of a value")
 	cmd.Flags().StringVar(&key, "key", "", "the certificate's key, if it is in another file")
 	return cmd
@@ -108,9 +115,7 @@ func secretImportCommand() *cobra.Command {
 	const short = "Store a kubeconfig's token or client certificate, and list its cluster under hosts"
 	var path, kubeContext, name string
 	cmd := command("import NAME", short, 1, 1, func(ctx context.Context, node *api.Client, args []string) error {
-		user, _ := os.UserHomeDir()
-		first, _, _ := strings.Cut(os.Getenv("KUBECONFIG"), ":")
-		cluster, err := kubeconfig.Import(cmp.Or(path, first, user+"/.kube/config"), kubeContext)
+		cluster, err := kubeconfig.Import(kubeconfig.Files(path), kubeContext)
 		if err != nil {
 			return err
 		}
@@ -141,7 +146,7 @@ func secretImportCommand() *cobra.Command {
 		fmt.Printf("Stored %s for %s. A task reads the cluster with:\ngrants:\n%s", s.Name, text.Line(name), text.Indent(text.Block(line.YAML()), "  "))
 		return nil
 	})
-	cmd.Flags().StringVar(&path, "kubeconfig", "", "the file (default $KUBECONFIG, or ~/.kube/config)")
+	cmd.Flags().StringVar(&path, "kubeconfig", "", "the file (default those of $KUBECONFIG, or ~/.kube/config)")
 	cmd.Flags().StringVar(&kubeContext, "context", "", "the context, if not the current one")
 	cmd.Flags().StringVar(&name, "host", "", "the name that tasks are to use; the server's certificate must have it")
 	return cmd

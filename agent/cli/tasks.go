@@ -102,6 +102,9 @@ func showCommand() *cobra.Command {
 		if t.InferInputTokens > 0 {
 			rows = append(rows, []string{"Tokens", fmt.Sprintf("%d in, %d out", t.InferInputTokens, t.InferOutputTokens)})
 		}
+		if t.ProviderInputTokens+t.ProviderOutputTokens > 0 {
+			rows = append(rows, []string{"Provider tokens", fmt.Sprintf("%d in, %d out", t.ProviderInputTokens, t.ProviderOutputTokens)})
+		}
 		if t.Dropped {
 			rows = append(rows, []string{"Gap", api.DroppedNote})
 		}

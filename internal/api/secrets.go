@@ -26,12 +26,45 @@ func (SecretValue) Format(f fmt.State, _ rune) { _, _ = f.Write([]byte("[secret]
 // CleanSecret drops what editors and shells put around a value.
 func CleanSecret(raw []byte) SecretValue { return SecretValue(strings.TrimSpace(text.Decode(raw))) }
 
-// Secret is a value or a client certificate, and the hosts that may get it.
+// Secret is a value, a client certificate, an AWS key or a way to get a token, and the hosts that may get it.
 type Secret struct {
 	Name        string      `json:"name"`
 	Value       SecretValue `json:"value,omitempty"`
 	Certificate SecretValue `json:"certificate,omitempty"` // PEM, with its key
+	AWS         *AWSKey     `json:"aws,omitempty"`
+	OAuth2      *OAuth2     `json:"oauth2,omitempty"`
 	Hosts       []Binding   `json:"hosts"`
+	// Related are other values that give the same access. They are never sent, and are blanked as Value is.
+	Related []SecretValue `json:"-"`
+}
+
+// ValueIsAWSKey turns the value into an AWS key, or says why it is none.
+func (s *Secret) ValueIsAWSKey() (err error) {
+	if s.AWS, err = ParseAWSKey(s.Value); err != nil {
+		return fmt.Errorf("secret %s: %w", s.Name, err)
+	}
+	s.Value = ""
+	return nil
+}
+
+func (s Secret) isEmpty() bool {
+	return s.Value == "" && s.Certificate == "" && s.AWS == nil && s.OAuth2 == nil
+}
+
+// checkKind checks an AWS key or an OAuth2 secret.
+func (s *Secret) checkKind() error {
+	hasForm := slices.ContainsFunc(s.Hosts, func(b Binding) bool { return b.Header != "" || b.Basic != "" })
+	switch {
+	case s.AWS == nil && s.OAuth2 == nil:
+		return nil
+	case s.Value != "" || s.Certificate != "" || s.AWS != nil && s.OAuth2 != nil:
+		return errors.New("it is of two kinds (give one of a value, an AWS key and oauth2)")
+	case s.OAuth2 != nil:
+		return s.OAuth2.Check()
+	case hasForm:
+		return errors.New("an AWS key signs, and is sent in no header (remove header and basic)")
+	}
+	return s.AWS.check()
 }
 
 // Binding is how one host takes a secret. With neither form it is a bearer token.
@@ -46,8 +79,16 @@ func (s *Secret) Normalize() error {
 	if err := grant.CheckSecretName(s.Name); err != nil {
 		return err
 	}
+	if isAWSJSON(s.Value) {
+		if err := s.ValueIsAWSKey(); err != nil {
+			return err
+		}
+	}
+	if err := s.checkKind(); err != nil {
+		return fmt.Errorf("secret %s: %w", s.Name, err)
+	}
 	switch {
-	case s.Value == "" && s.Certificate == "":
+	case s.isEmpty():
 		return fmt.Errorf("secret %s is empty", s.Name)
 	case len(s.Value)+len(s.Certificate) > MaxSecret:
 		return fmt.Errorf("secret %s is larger than %d bytes", s.Name, MaxSecret)
@@ -100,7 +141,7 @@ func (s Secret) BindingFor(host string, port int) (Binding, bool) {
 }
 
 // Absent reports whether s has nothing but a name. In a replacement, that means a removal.
-func (s Secret) Absent() bool { return s.Value == "" && s.Certificate == "" && len(s.Hosts) == 0 }
+func (s Secret) Absent() bool { return s.isEmpty() && len(s.Hosts) == 0 }
 
 // ReadSecretFile returns the value in a file.
 func ReadSecretFile(path string) (SecretValue, error) {

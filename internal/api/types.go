@@ -51,6 +51,9 @@ type Task struct {
 	Lineage
 	Repetition
 	Inference
+	// These are the tokens of its calls to providers' models, without its children's.
+	ProviderInputTokens  int64 `json:"provider_input_tokens,omitempty"`
+	ProviderOutputTokens int64 `json:"provider_output_tokens,omitempty"`
 
 	Image       string     `json:"image"`
 	ImageDigest string     `json:"image_digest,omitempty"`
@@ -231,8 +234,9 @@ const DroppedNote = "its log and outputs were dropped for want of space on the n
 
 // Refusal is a line that would have allowed a refused request.
 type Refusal struct {
-	Grant  grant.Rule `json:"grant"`
-	Policy bool       `json:"policy,omitempty"` // it is the node's policy that lacks it
+	Grant  grant.Rule  `json:"grant"`
+	OrRead *grant.Rule `json:"or_read,omitempty"` // in its place, if the POST changes nothing
+	Policy bool        `json:"policy,omitempty"`  // it is the node's policy that lacks it
 }
 
 // HostSettings says how the node reaches a host.

@@ -41,6 +41,8 @@ type Record struct {
 	Accel     string `json:"accel,omitempty"`
 	Sent      *int64 `json:"bytes_sent,omitempty"`
 	Received  *int64 `json:"bytes_received,omitempty"`
+	Input     int64  `json:"input_tokens,omitempty"`
+	Output    int64  `json:"output_tokens,omitempty"`
 	Detail    string `json:"detail,omitempty"`
 }
 
@@ -81,6 +83,10 @@ const (
 	Power      Kind = "power"      // a decision of the governor began or ended, or its limits changed
 	Attach     Kind = "attach"     // a task put a file before its approvers
 	Child      Kind = "child"      // the task started another, or was given the one that it had started before
+	Statement  Kind = "statement"  // one of an approved transaction's, as it is run
+	Upload     Kind = "upload"     // a step of a multipart upload, which the node holds
+	Tokens     Kind = "tokens"     // what a call to a provider's model took
+	Login      Kind = "login"      // the node asked for an OAuth2 token
 	Self       Kind = "self"       // any other request to self.hutch, and each one that was refused
 )
 

@@ -1,6 +1,7 @@
 package grant
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -18,7 +19,7 @@ func Judge(task, policy *Set, r *Request, ancestors ...*Set) Verdict {
 		above.Reason = strings.ReplaceAll(above.Reason, taskSide, ancestorSide)
 		switch {
 		case above.Class == Deny && !above.ByPolicy:
-			above.Suggest = nil // no line of the task's own would help
+			above.Suggest, above.OrRead = nil, nil // no line of the task's own would help
 			return above
 		case v.Class == Deny:
 		case above.Class == Deny:
@@ -53,6 +54,13 @@ func (v *Verdict) tighten(above Verdict, generation int) {
 			rate.Generation = generation
 		}
 		v.Rates = appendNew(v.Rates, rate)
+	}
+	v.Call = cmp.Or(v.Call, above.Call)
+	for _, budget := range above.Budgets {
+		if !budget.Policy {
+			budget.Generation = generation
+		}
+		v.Budgets = appendNew(v.Budgets, budget)
 	}
 	for _, key := range above.Supersedes {
 		if !key.Policy {

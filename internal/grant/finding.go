@@ -1,8 +1,11 @@
 package grant
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/hutch/hutch/internal/protocol"
 )
 
 const formReason = "its form may hold a _method field, which overrides the method (a form must be plain and at most 1MiB to be inspected)"
@@ -19,14 +22,18 @@ type finding struct {
 	api        string
 	opaque     bool
 	rates      []Rate
+	budgets    []Budget
+	call       *protocol.ModelCall
 }
 
 // scope is a request, with the lines of one set that may apply to it.
 type scope struct {
 	*subject
-	sites   []*site // on its host
-	near    []*line // those whose URL matches under some reading
-	cluster bool    // a line says that its origin is a Kubernetes API server
+	sites []*site // on its host
+	near  []*line // those whose URL matches under some reading
+	// originAPI is set if a line says that its origin is a Kubernetes API server, or one of AWS.
+	originAPI string
+	spending  []*line // those whose models or tokens bind it
 }
 
 func (s *Set) scope(r *subject) scope {
@@ -34,30 +41,37 @@ func (s *Set) scope(r *subject) scope {
 	gitHost := false
 	for _, site := range c.sites {
 		gitHost, c.near = gitHost || site.git, site.appendCandidates(c.near, r)
-		c.cluster = c.cluster || slices.ContainsFunc(site.clusters, func(l *line) bool { return l.onOrigin(r.Request) })
+		for _, l := range site.claiming {
+			if c.originAPI != apiKubernetes && l.onOrigin(r.Request) {
+				c.originAPI = l.api
+			}
+		}
+		for _, l := range site.spending {
+			if r.IsHTTP() && l.mayShareOrigin(r.Request) {
+				c.spending = append(c.spending, l)
+			}
+		}
 	}
 	c.near = slices.DeleteFunc(inOrder(c.near), func(l *line) bool { return !l.mayMatch(r, gitHost) })
 	return c
 }
 
-func (c scope) apiOf(l *line) string {
-	if l.api == "" && c.cluster {
-		return apiKubernetes
-	}
-	return l.api
-}
+func (c scope) apiOf(l *line) string { return cmp.Or(l.api, c.originAPI) }
+
+func (c scope) isCluster() bool { return c.originAPI == apiKubernetes }
 
 func (c scope) find() finding {
 	if refusal, refused := c.refusal(); refused {
 		return refusal
 	}
-	f := finding{class: Deny}
+	f := finding{class: Deny, api: c.originAPI}
 	mustName := ""
-	if c.cluster {
-		f.api, mustName = apiKubernetes, c.operation(apiKubernetes).MustName
+	if c.isCluster() {
+		mustName = c.operation(apiKubernetes).MustName
 	}
-	readTool := slices.ContainsFunc(c.near, func(l *line) bool {
-		return l.kind == kindRead && l.api == apiMCP && l.allows(c.subject, apiMCP) == Read
+	// A read line that names a tool or an action outranks a write line that names none.
+	readByName := slices.ContainsFunc(c.near, func(l *line) bool {
+		return l.kind == kindRead && (l.api == apiMCP || l.rule.Actions != nil) && l.allows(c.subject, l.api) == Read
 	})
 	for _, l := range c.near {
 		api := c.apiOf(l)
@@ -68,7 +82,7 @@ func (c scope) find() finding {
 		if class != Deny {
 			f.allowing = append(f.allowing, l)
 		}
-		overruled := readTool && l.api == apiMCP && l.rule.Tools == nil
+		overruled := readByName && (api == apiMCP || api == AWS) && l.rule.Tools == nil && l.rule.Actions == nil
 		if !overruled && (class == Write || l.kind != kindDeny && l.restricts(c.subject, api)) {
 			f.writeLines = append(f.writeLines, l)
 		}
@@ -76,7 +90,7 @@ func (c scope) find() finding {
 			f.rates = append(f.rates, l.rate)
 		}
 	}
-	if c.cluster && c.Upgrade == "" && c.operation(apiKubernetes).Discovery {
+	if c.isCluster() && c.Upgrade == "" && c.operation(apiKubernetes).Discovery {
 		f.discovery = true
 		for _, l := range linesOf(c.sites) {
 			if l.kind != kindDeny && l.onOrigin(c.Request) {
@@ -88,6 +102,12 @@ func (c scope) find() finding {
 		return finding{class: Deny, reason: reason}
 	}
 	c.conclude(&f)
+	if f.class == Deny {
+		return f
+	}
+	if reason := c.limitSpending(&f); reason != "" {
+		return finding{class: Deny, reason: reason}
+	}
 	return f
 }
 
@@ -103,9 +123,9 @@ func (c scope) refusal() (finding, bool) {
 		}
 	}
 	relevant := c.near
-	if c.cluster && c.Scheme != "tcp" && c.operation(apiKubernetes).Problem != "" {
+	if c.originAPI != "" && c.operation(c.originAPI).Problem != "" {
 		for _, site := range c.sites {
-			relevant = inOrder(slices.Concat(relevant, site.clusters))
+			relevant = inOrder(slices.Concat(relevant, site.claiming))
 		}
 	}
 	for _, l := range relevant {
@@ -144,7 +164,9 @@ func (c scope) nearMiss() string {
 		case l.kind == kindDeny:
 		case !l.avoidsSystemTopics(c.subject):
 			return "no wildcard covers a topic that starts with $"
-		case c.Scheme == MQTT:
+		case c.Scheme == Postgres && l.matches(c.subject):
+			return "the statement writes, and the line allows only queries"
+		case !c.IsHTTP() && c.Scheme != "tcp":
 			return fmt.Sprintf("it differs from %q in letter case", l.rule)
 		case l.onOrigin(c.Request) && !l.matches(c.subject) && l.api != apiGit:
 			return fmt.Sprintf("it matches %q only as some servers read it (mind letter case, slashes, escapes and repeated parameters)", l.rule)
@@ -153,6 +175,8 @@ func (c scope) nearMiss() string {
 			return "an upgrade cannot be inspected, so it needs a line of its own"
 		case c.overrides && l.kind == kindRead && l.allowsMethod(c.Method, safeMethods):
 			return formReason
+		case c.originAPI == AWS && c.operation(AWS).Sensitive:
+			return c.operation(AWS).Action + " hands out a credential or a secret, so a line must name it under actions"
 		case l.rule.Branches != nil:
 			return fmt.Sprintf("%q allows only pushes to the branches %q", l.rule, l.rule.Branches)
 		case l.api == apiMCP && c.operation(apiMCP).Tool != "":

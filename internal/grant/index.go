@@ -10,14 +10,18 @@ type site struct {
 	lines    []*line // in the set's order
 	paths    pathTree
 	git      bool     // some line says so
-	clusters []*line  // the Kubernetes lines
+	claiming []*line  // those whose api holds for their whole origin
+	spending []*line  // those with models or tokens
 	secrets  []string // without repeats
 }
 
 func (s *site) add(l *line) {
 	s.lines, s.git = append(s.lines, l), s.git || l.api == apiGit
-	if l.api == apiKubernetes {
-		s.clusters = append(s.clusters, l)
+	if claimsOrigin(l.api) {
+		s.claiming = append(s.claiming, l)
+	}
+	if l.limitsSpending() {
+		s.spending = append(s.spending, l)
 	}
 	if l.rule.Secret != "" {
 		s.secrets = appendNew(s.secrets, l.rule.Secret)
@@ -27,6 +31,9 @@ func (s *site) add(l *line) {
 		s.paths.add(how.loose, l)
 	}
 }
+
+// claimsOrigin reports whether one line with the api gives it to all on the same origin, since a line without it would let a secret be read.
+func claimsOrigin(api string) bool { return api == apiKubernetes || api == AWS }
 
 // appendCandidates adds every line that may be near the request, some more than once.
 func (s *site) appendCandidates(lines []*line, r *subject) []*line {

@@ -1,6 +1,7 @@
 package grant
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,6 +31,8 @@ type Verdict struct {
 	ByPolicy  bool  // the ceiling refused
 	Malformed bool  // the request cannot be judged: 400, not 403
 	Suggest   *Rule // the line to add, to the policy if ByPolicy; nil if no line would help
+	// OrRead is the line to add in place of Suggest, if the POST that this makes a write changes nothing.
+	OrRead *Rule
 
 	Secret, API string
 	Approvers   int     // of a write
@@ -37,6 +40,8 @@ type Verdict struct {
 	DryRun      *DryRun
 	Opaque      bool // approval covers a connection, unseen
 	Rates       []Rate
+	Budgets     []Budget
+	Call        *protocol.ModelCall // set if it asks a provider's model
 
 	Expire     time.Duration // of a write; 0 if no line sets it
 	Supersedes []Supersede
@@ -83,7 +88,7 @@ func judge(task, policy *Set, s *subject) Verdict {
 	case own.class == Deny && own.decider == nil && ceiling.class == Deny && ceiling.decider != nil:
 		return refuse(ceiling, policy, s, "", true) // no grant could help
 	case own.class == Deny:
-		v = refuse(own, task, s, "", false)
+		v = refuse(own, task, s, likelySecret(task.scope(s), policy, ceiling), false)
 		if ceiling.class == Deny && own.decider == nil {
 			v.Reason += norPolicy
 		}
@@ -107,8 +112,8 @@ func (v *Verdict) combine(own, ceiling finding, hasPolicy bool) {
 		v.Class, decider, side = Write, ceiling.decider, policySide
 	}
 	v.Rule, v.Reason = decider.rule.String(), fmt.Sprintf("a %s under %s", v.Class, side)
-	// A Kubernetes preview is sent before approval, so where there is a policy, the policy itself must name the API.
-	if ceiling.api != "" || hasPolicy && v.API == apiKubernetes {
+	// A Kubernetes preview is sent before approval, and any action of AWS can be a GET. So a policy must itself name those APIs.
+	if ceiling.api != "" || hasPolicy && claimsOrigin(v.API) {
 		v.API = ceiling.api
 	}
 	if v.Class == Write {
@@ -126,6 +131,11 @@ func (v *Verdict) combine(own, ceiling finding, hasPolicy bool) {
 		rate.Policy = i >= len(own.rates)
 		v.Rates = appendNew(v.Rates, rate)
 	}
+	for i, budget := range slices.Concat(own.budgets, ceiling.budgets) {
+		budget.Policy = i >= len(own.budgets)
+		v.Budgets = appendNew(v.Budgets, budget)
+	}
+	v.Call = cmp.Or(own.call, ceiling.call)
 }
 
 func refuse(f finding, set *Set, s *subject, secret string, byPolicy bool) Verdict {
@@ -135,7 +145,8 @@ func refuse(f finding, set *Set, s *subject, secret string, byPolicy bool) Verdi
 		side = policySide
 	}
 	if f.decider == nil {
-		v.Reason, v.Suggest = "not allowed by "+side, suggest(set.scope(s), secret)
+		v.Reason = "not allowed by " + side
+		v.Suggest, v.OrRead = suggest(set.scope(s), secret)
 	} else {
 		v.Reason, v.Rule = "denied by a line of "+side, f.decider.rule.String()
 	}
@@ -150,7 +161,7 @@ func refuse(f finding, set *Set, s *subject, secret string, byPolicy bool) Verdi
 // NeedsBody reports whether Judge must see the start of r's body.
 func NeedsBody(task, policy *Set, r *Request, ancestors ...*Set) bool {
 	var s *subject
-	return r.Scheme != "tcp" && r.Scheme != MQTT && slices.ContainsFunc(append([]*Set{task, policy}, ancestors...), func(set *Set) bool {
+	return r.IsHTTP() && slices.ContainsFunc(append([]*Set{task, policy}, ancestors...), func(set *Set) bool {
 		if set == nil || !set.hasAPI && !r.mayBeForm() { // most requests stop here, and so are searched for only once, by Judge
 			return false
 		}
@@ -162,6 +173,9 @@ func NeedsBody(task, policy *Set, r *Request, ancestors ...*Set) bool {
 }
 
 func (c scope) needsBody() bool {
+	if len(c.spending) > 0 || c.originAPI != "" && protocol.NeedsBody(c.originAPI, c.forProtocol()) {
+		return true
+	}
 	return slices.ContainsFunc(c.near, func(l *line) bool {
 		if api := c.apiOf(l); api != "" && protocol.NeedsBody(api, c.forProtocol()) {
 			return true

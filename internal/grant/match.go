@@ -20,6 +20,9 @@ func newSubject(r *Request) *subject {
 	if r.Scheme == MQTT {
 		return &subject{Request: r, path: readTopic(r.Topic()), query: splitQuery("", "")}
 	}
+	if r.Scheme == Postgres {
+		return &subject{Request: r, path: readDatabase(r.User, r.Database)}
+	}
 	s := &subject{Request: r, path: read(r.Path), query: splitQuery(r.Query, ""), overrides: r.formMayOverride()}
 	s.repository, s.operations = findRepository(r, s.path), map[string]protocol.Operation{}
 	return s
@@ -91,6 +94,10 @@ func (l *line) allows(s *subject, api string) Class {
 		return Write
 	case l.kind == kindWebSocket:
 		return Deny
+	case s.Scheme == Postgres:
+		return l.allowsStatement(s)
+	case api == AWS:
+		return l.allowsAWSCall(s)
 	case protocol.IsProvider(api):
 		return l.allowsProviderCall(s)
 	case api != "":
@@ -141,6 +148,8 @@ func (l *line) restricts(s *subject, api string) bool {
 		return s.Upgrade != ""
 	case l.kind == kindDeny:
 		return (l.restrictsMethod(s.Method, nil) || s.overrides) && l.selects(s)
+	case s.Scheme == Postgres:
+		return s.Method == MethodTransaction
 	case api == "":
 		return l.restrictsMethod(s.Method, writeMethods) || s.overrides
 	}
@@ -151,14 +160,22 @@ func (l *line) restricts(s *subject, api string) bool {
 	return (op.Write || op.Tool != "") && l.restrictsMethod(s.Method, nil) && l.selects(s)
 }
 
-// selects reports whether the line's tools or branches, if it has any, may include the request's.
+// isSelective reports whether the line is about some tools, branches, actions or models only.
+func (l *line) isSelective() bool {
+	return l.rule.Tools != nil || l.rule.Branches != nil || l.rule.Actions != nil || l.rule.Models != nil
+}
+
+// selects reports whether the line's tools, branches, actions or models, if it has any, may include the request's.
 func (l *line) selects(s *subject) bool {
-	if l.rule.Tools == nil && l.rule.Branches == nil || s.Upgrade != "" {
+	if !l.isSelective() || s.Upgrade != "" {
 		return true
 	}
 	op := s.operation(l.api)
 	if protocol.IsProvider(l.api) {
-		return l.selectsProviderTool(op)
+		return l.selectsProviderTool(op) || l.deniesModel(op)
+	}
+	if l.api == AWS {
+		return l.listsAction(op.Action)
 	}
 	for _, glob := range l.rule.Tools {
 		if op.Tool != "" && matchGlob(foldCase(glob), foldCase(op.Tool)) {

@@ -17,7 +17,9 @@ var presetData []byte
 
 type presetFile struct {
 	Presets map[string][]Rule `json:"presets"`
-	Forms   map[string]struct {
+	// OwnServers have https://SERVER in the place of a server's address.
+	OwnServers map[string][]Rule `json:"own_servers"`
+	Forms      map[string]struct {
 		Header string `json:"header"`
 		Basic  string `json:"basic"`
 	} `json:"forms"`
@@ -31,18 +33,38 @@ var builtIn = sync.OnceValue(func() (file presetFile) {
 })
 
 // PresetNames lists the presets in order.
-func PresetNames() []string { return slices.Sorted(maps.Keys(builtIn().Presets)) }
+func PresetNames() []string {
+	return slices.Concat(slices.Sorted(maps.Keys(builtIn().Presets)), slices.Sorted(maps.Keys(builtIn().OwnServers)))
+}
 
-// Preset returns the rules that a name under "use" stands for.
-func Preset(name string) ([]Rule, error) {
-	rules, ok := builtIn().Presets[strings.ToLower(name)]
-	if !ok && strings.ContainsAny(name, ", ") {
-		return nil, fmt.Errorf("unknown preset %q (write several in brackets, as in [pypi, npm])", clip(name))
+// Preset returns the rules that an entry under "use" stands for: a name, and for a server of one's own, its URL and any secret.
+func Preset(entry string) ([]Rule, error) {
+	name, rest, _ := strings.Cut(strings.TrimSpace(entry), " ")
+	if lines, ok := builtIn().OwnServers[strings.ToLower(name)]; ok {
+		return forServer(name, lines, strings.Fields(rest))
+	}
+	rules, ok := builtIn().Presets[strings.ToLower(entry)]
+	if !ok && strings.ContainsAny(entry, ", ") {
+		return nil, fmt.Errorf("unknown preset %q (write several in brackets, as in [pypi, npm])", clip(entry))
 	}
 	if !ok {
-		return nil, fmt.Errorf("unknown preset %q (%s)", clip(name), text.Hint(name, PresetNames()))
+		return nil, fmt.Errorf("unknown preset %q (%s)", clip(entry), text.Hint(entry, PresetNames()))
 	}
 	return slices.Clone(rules), nil
+}
+
+func forServer(name string, lines []Rule, words []string) (rules []Rule, _ error) {
+	if len(words) == 0 || len(words) > 2 || !strings.HasPrefix(strings.ToLower(words[0]), "http") || strings.Contains(words[0], "?") {
+		return nil, fmt.Errorf("the preset %s needs your server's URL, and then any secret's name (write [%[1]s https://%[1]s.lan], or [%[1]s URL SECRET])", name)
+	}
+	for _, rule := range lines {
+		rule.Read, rule.Secret = strings.Replace(rule.Read, "https://SERVER", strings.TrimRight(words[0], "/"), 1), strings.Join(words[1:], "")
+		if err := rule.Validate(); err != nil {
+			return nil, fmt.Errorf("the preset %s: %s", name, err.Error()) // not wrapped, since its place is in no file of the user's
+		}
+		rules = append(rules, rule)
+	}
+	return rules, nil
 }
 
 // WithPresets returns rules followed by those of the named presets, each taken once.
@@ -84,7 +106,7 @@ func addAPIToStoredPresets(rules []Rule) {
 // secretHosts maps the presets' secrets to the hosts that they go to.
 var secretHosts = sync.OnceValue(func() map[string][]string {
 	hosts := map[string][]string{}
-	for _, name := range PresetNames() {
+	for _, name := range slices.Sorted(maps.Keys(builtIn().Presets)) {
 		for _, rule := range builtIn().Presets[name] {
 			if rule.Secret != "" && !slices.Contains(hosts[rule.Secret], rule.Host()) {
 				hosts[rule.Secret] = append(hosts[rule.Secret], rule.Host())

@@ -14,7 +14,7 @@ const WholeBodyLimit = protocol.MaxWholeBody
 func NeedsWholeBody(task, policy *Set, r *Request, ancestors ...*Set) bool {
 	s := newSubject(r)
 	return slices.ContainsFunc(append([]*Set{task, policy}, ancestors...), func(set *Set) bool {
-		return slices.ContainsFunc(set.scope(s).near, func(l *line) bool { return protocol.IsProvider(l.api) })
+		return set.scope(s).providerAPI() != ""
 	})
 }
 

@@ -37,7 +37,7 @@ func TestAProviderRunsOnlyWhatALineNames(t *testing.T) {
 	preset := presetLines(t, "anthropic")
 	judgeRows(t, preset,
 		askModel(`{"tools":[{"name":"look"}]}`, read),
-		askModel(searchMore, "deny").saying("tools: web_search, web_fetch", line+` + tools: ["web_search","web_fetch"]`),
+		askModel(searchMore, "deny").saying("tools: web_search, web_fetch", line+` + secret: ANTHROPIC_API_KEY + tools: ["web_search","web_fetch"]`),
 		askModel(`{"tools":[],"tools":[]}`, "deny malformed"),
 		row{request: "GET " + messages, want: "deny"},
 	)
@@ -45,7 +45,7 @@ func TestAProviderRunsOnlyWhatALineNames(t *testing.T) {
 	named := preset + " | " + line + " + tools: [web_search]"
 	judgeRows(t, named,
 		askModel(webSearch, read),
-		askModel(searchMore, "deny").saying("tools: web_fetch", line+` + tools: ["web_fetch"]`),
+		askModel(searchMore, "deny").saying("tools: web_fetch", line+` + secret: ANTHROPIC_API_KEY + tools: ["web_fetch"]`),
 		askModel(webSearch, read).under(named),
 		askModel(webSearch, "deny policy").under(preset).saying("web_search", line+` + secret: ANTHROPIC_API_KEY + tools: ["web_search"]`),
 		askModel(webSearch, "deny policy").under(named+" | deny: https://* + api: anthropic + tools: [WEB_*]"),

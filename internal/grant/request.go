@@ -15,11 +15,14 @@ type Request struct {
 	Method, Scheme, Host string
 	Port                 int
 	Path, Query          string // escaped
+	User, Database       string // for Postgres, in place of a path
 	Header               map[string][]string
 	Upgrade              string             // the protocol asked for, in lower case
 	Body                 []byte             // up to InspectLimit bytes, where NeedsBody asks for them
 	BodyCut              bool               // there is more than Body
 	Whole                protocol.WholeBody // all of a cut body, where NeedsWholeBody asks for it
+
+	spelling string // the client's own of Path, where that differs; see SettleSpelling
 }
 
 // Canonical brings a request to its one form, and refuses what servers read in different ways.
@@ -49,6 +52,9 @@ func (r *Request) setURL(absolute string) error {
 	if ok && strings.EqualFold(scheme, MQTT) {
 		return r.setPublish(rest)
 	}
+	if ok && isPostgres(scheme) {
+		return r.setDatabase(rest)
+	}
 	r.Scheme = httpScheme[strings.ToLower(scheme)]
 	if !ok || r.Scheme == "" {
 		return fmt.Errorf("%q is not an absolute URL (start it with https:// or http://)", clip(absolute))
@@ -69,6 +75,9 @@ func (r *Request) setURL(absolute string) error {
 	}
 	if r.Path, err = canonicalPath(path); err != nil {
 		return err
+	}
+	if path != r.Path && ownSpelling(path) != r.Path {
+		r.spelling = ownSpelling(path)
 	}
 	r.Query = escapeQuery(query)
 	if overridesMethod(r.Query) {
@@ -110,6 +119,9 @@ func Connection(host string, port int) (*Request, error) {
 	return &Request{Method: "CONNECT", Scheme: "tcp", Host: host, Port: port}, nil
 }
 
+// IsHTTP is false for a raw connection, a publish and a statement.
+func (r *Request) IsHTTP() bool { return r.Scheme == "https" || r.Scheme == "http" }
+
 // Authority is the host, with the port unless it is the scheme's own.
 func (r *Request) Authority() string { return authority(r.Scheme, r.Host, r.Port) }
 
@@ -118,6 +130,9 @@ func (r *Request) Origin() string { return r.Scheme + "://" + r.Authority() }
 
 // URL is the absolute URL.
 func (r *Request) URL() string {
+	if r.Scheme == Postgres {
+		return DatabaseURL(r.User, r.Host, r.Port, r.Database)
+	}
 	if r.Query == "" {
 		return r.Origin() + r.Path
 	}

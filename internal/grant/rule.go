@@ -33,9 +33,12 @@ type Rule struct {
 	Approvers *int     `json:"approvers,omitempty"`
 	Branches  []string `json:"branches,omitempty"`
 	Tools     []string `json:"tools,omitempty"`
-	DryRun    *DryRun  `json:"dry_run,omitempty"`                 // in a policy only
-	Auto      *Auto    `json:"auto,omitempty" yamlfile:"nonzero"` // in a policy only
-	Rate      string   `json:"rate,omitempty"`                    // such as "10/m"
+	Actions   []string `json:"actions,omitempty"`
+	Models    []string `json:"models,omitempty"`
+	Tokens    string   `json:"tokens,omitempty" yamlfile:"nonzero"` // such as "200k" or "1M/d"
+	DryRun    *DryRun  `json:"dry_run,omitempty"`                   // in a policy only
+	Auto      *Auto    `json:"auto,omitempty" yamlfile:"nonzero"`   // in a policy only
+	Rate      string   `json:"rate,omitempty"`                      // such as "10/m"
 
 	Expire    units.Duration `json:"expire,omitempty" yamlfile:"nonzero"`
 	Supersede string         `json:"supersede,omitempty"`
@@ -45,6 +48,8 @@ type Rule struct {
 type DryRun struct {
 	Query  string `json:"query,omitempty"`  // such as "dry_run=true"
 	Header string `json:"header,omitempty"` // such as "X-Dry-Run: true"
+	// Rollback is for a database: the write is run, and rolled back.
+	Rollback bool `json:"rollback,omitempty"`
 }
 
 // kind is the key that starts a line.
@@ -131,11 +136,14 @@ func (r Rule) checkOptions(k kind, scheme string) error {
 		err       error
 	}{
 		{"secret", r.Secret != "", takesSecret, "a read, write or websocket line; a broker's is under brokers in hutch.yaml", CheckSecretName(r.Secret)},
-		{"api", api != "", web && k != kindTCP && k != kindWebSocket, "a read, write or deny line for HTTP", nil},
+		{"api", api != "", web && scheme != Postgres && k != kindTCP && k != kindWebSocket, "a read, write or deny line for HTTP", nil},
 		{"approvers", r.Approvers != nil, asks, "a write, tcp or websocket line", checkApprovers(r.Approvers)},
 		{"branches", r.Branches != nil, api == apiGit && k != kindRead, "a write or deny line with api: git", checkGlobs("branches", r.Branches)},
 		{"tools", r.Tools != nil, hasTools, "a line with api: mcp, anthropic or openai", checkGlobs("tools", r.Tools)},
-		{"dry_run", r.DryRun != nil, web && k == kindWrite && api == "", "a write line without api, for HTTP", r.DryRun.check()},
+		{"actions", r.Actions != nil, api == AWS, "a line with api: aws", checkActions(r.Actions)},
+		{"models", r.Models != nil, protocol.IsProvider(api), "a line with api: anthropic or openai", checkGlobs("models", r.Models)},
+		{"tokens", r.Tokens != "", protocol.IsProvider(api) && k != kindDeny, "a read or write line with api: anthropic or openai", nil},
+		{"dry_run", r.DryRun != nil, web && k == kindWrite && api == "", "a write line without api, for HTTP or a database", r.DryRun.check(scheme)},
 		{"auto", r.Auto != nil, k == kindWrite, "a write line", r.Auto.check(r)},
 		{"rate", r.Rate != "", k != kindDeny && !k.named(), "a line that allows requests", nil},
 		{"expire", r.Expire != 0, asks, "a write, tcp or websocket line", checkExpire(r.Expire)},
@@ -188,11 +196,14 @@ func checkGlobs(key string, globs []string) error {
 	return nil
 }
 
-func (d *DryRun) check() error {
-	if d == nil {
+func (d *DryRun) check(scheme string) error {
+	if d == nil || scheme == Postgres && *d == (DryRun{Rollback: true}) {
 		return nil
 	}
-	if (d.Query == "") == (d.Header == "") {
+	if scheme == Postgres {
+		return errors.New("a database's dry run is a run that is rolled back (write dry_run: {rollback: true}, or remove the key)")
+	}
+	if (d.Query == "") == (d.Header == "") || d.Rollback {
 		return errors.New(`dry_run takes one of query and header (such as {query: dry_run=true} or {header: "X-Dry-Run: true"})`)
 	}
 	if d.Query != "" && (d.Query != escapeQuery(d.Query) || strings.ContainsAny(d.Query, "?&;") || d.Query[0] == '=') {
@@ -214,7 +225,7 @@ func (r Rule) String() string {
 func (r Rule) YAML() string {
 	k, value, _ := r.head()
 	lines := []string{"- " + string(k) + ": " + yamlScalar(value)}
-	for _, option := range [][2]string{{"api", r.API}, {"secret", r.Secret}, {"rate", r.Rate}, {"supersede", r.Supersede}} {
+	for _, option := range [][2]string{{"api", r.API}, {"secret", r.Secret}, {"rate", r.Rate}, {"tokens", r.Tokens}, {"supersede", r.Supersede}} {
 		if option[1] != "" {
 			lines = append(lines, option[0]+": "+yamlScalar(option[1]))
 		}
@@ -230,6 +241,8 @@ func (r Rule) YAML() string {
 	add("approvers", r.Approvers != nil, r.Approvers)
 	add("branches", r.Branches != nil, r.Branches)
 	add("tools", r.Tools != nil, r.Tools)
+	add("actions", r.Actions != nil, r.Actions)
+	add("models", r.Models != nil, r.Models)
 	add("dry_run", r.DryRun != nil, r.DryRun)
 	add("auto", r.Auto != nil, r.Auto)
 	return strings.Join(lines, "\n  ")

@@ -131,8 +131,9 @@ func TestWithin(t *testing.T) {
 }
 
 func TestPresets(t *testing.T) {
-	rules, err := WithPresets(nil, append(PresetNames(), "GitHub"))
-	if err != nil || len(PresetNames()) != 6 {
+	own := []string{"grafana https://g.test/ GRAFANA", "loki http://l.test:3100", "Prometheus https://p.test/prom"}
+	rules, err := WithPresets(nil, slices.Concat(PresetNames()[:6], []string{"GitHub"}, own))
+	if err != nil || len(PresetNames()) != 9 {
 		t.Fatal(PresetNames(), err)
 	}
 	var lines []string
@@ -144,6 +145,13 @@ func TestPresets(t *testing.T) {
 		row{request: "GET https://files.pythonhosted.org/packages/a.whl", want: "read"},
 		row{request: "GET https://registry.npmjs.org/@scope%2fname", want: "read"},
 		row{request: "PUT https://registry.npmjs.org/name", want: "deny"},
+		row{request: "GET https://github-cloud.githubusercontent.com/alambic/media/1", want: "read"},
+		row{request: "POST https://p.test/prom/api/v1/query", body: "query=up", want: "read"},
+		row{request: "POST https://p.test/prom/api/v1/admin/tsdb/delete_series", want: "deny"},
+		row{request: "POST http://l.test:3100/loki/api/v1/query_range", body: "query=x", want: "read"},
+		row{request: "POST http://l.test:3100/loki/api/v1/push", want: "deny"},
+		row{request: "GET https://g.test/api/search?query=shop", want: "read GRAFANA"},
+		row{request: "POST https://g.test/api/ds/query", header: asJSON, body: "{}", want: "deny"},
 		row{request: "GET https://api.github.com/user", want: "read GITHUB_TOKEN"},
 		row{request: "POST https://api.github.com/repos/a/b/issues", want: "write 1 GITHUB_TOKEN"},
 		row{request: "POST https://api.github.com/graphql", header: asJSON, body: `{"query":"{a}"}`, want: "read GITHUB_TOKEN graphql"},

@@ -29,6 +29,7 @@ type line struct {
 	name   string // the pattern of an infer, source or image line
 	api    string
 	rate   Rate
+	budget Budget  // zero without tokens
 	bounds *bounds // nil without auto
 	set    *Set
 	index  int
@@ -95,6 +96,11 @@ func compile(rule Rule) (*line, error) {
 		}
 		l.rate.Key = rule.String() + " (rate " + strings.TrimSpace(rule.Rate) + ")"
 	}
+	if rule.Tokens != "" {
+		if l.budget, err = parseBudget(rule); err != nil {
+			return nil, yamlfile.At(err, "tokens")
+		}
+	}
 	if rule.Auto != nil {
 		if l.bounds, err = compileBounds(rule); err != nil {
 			return nil, yamlfile.At(err, "auto")
@@ -148,6 +154,8 @@ func (l *line) mayShareOrigin(r *Request) bool {
 	switch {
 	case l.scheme == MQTT || r.Scheme == MQTT, l.kind == kindTCP || r.Scheme == "tcp" && l.kind != kindDeny:
 		return l.onOrigin(r)
+	case l.scheme == Postgres && r.IsHTTP(), l.scheme != Postgres && r.Scheme == Postgres && (l.kind != kindDeny || l.api != ""):
+		return false
 	case l.port == r.Port || l.port == anyPort:
 		return true
 	case l.port != defaultPort(l.scheme):

@@ -10,11 +10,23 @@ import (
 
 var smartHTTP = regexp.MustCompile(`/(info/refs\?service=)?git-(upload|receive)-pack$`)
 
-// suggest returns the narrowest line that would allow the request, or nil. It leaves out the
-// query, which changes from call to call.
-func suggest(c scope, secret string) *Rule {
-	for _, rule := range c.candidates() {
-		rule.Secret = secret
+var patternCharacters = strings.NewReplacer("*", "%2A", "{", "%7B", "}", "%7D")
+
+// suggest returns the narrowest line that would allow the request, or nil. It leaves out the query, which
+// changes from call to call. Nothing tells whether a plain POST changes anything, so orRead is the line for one that does not.
+func suggest(c scope, secret string) (line, orRead *Rule) {
+	line = c.firstAllowing(secret, c.candidates()...)
+	if line != nil && line.API == "" && strings.HasPrefix(line.Write, "POST ") {
+		orRead = c.firstAllowing(secret, Rule{Read: line.Write})
+	}
+	return line, orRead
+}
+
+func (c scope) firstAllowing(secret string, rules ...Rule) *Rule {
+	for _, rule := range rules {
+		if rule.TCP == "" && c.Scheme != MQTT {
+			rule.Secret = secret
+		}
 		l, err := compile(rule)
 		if err != nil {
 			continue
@@ -28,10 +40,28 @@ func suggest(c scope, secret string) *Rule {
 	return nil
 }
 
+// likelySecret is the one that the policy gives a refused request. Without a policy, it is the one that the task uses elsewhere on the origin.
+func likelySecret(own scope, policy *Set, ceiling finding) string {
+	neighbours := finding{allowing: slices.DeleteFunc(linesOf(own.sites), func(l *line) bool {
+		return !l.onOrigin(own.Request) || own.Scheme == Postgres && !matchText(l.path[0].exact[0], own.User)
+	})}
+	names := neighbours.secrets()
+	if policy != nil && ceiling.class != Deny {
+		given := ceiling.secrets()
+		if names = slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(given, name) }); len(names) == 0 {
+			names = given
+		}
+	}
+	if len(names) != 1 {
+		return ""
+	}
+	return names[0]
+}
+
 // candidates lists lines for the request, those that grant least first.
 func (c scope) candidates() []Rule {
-	literal := func(path string) string { return c.Origin() + strings.ReplaceAll(path, "*", "%2A") }
-	url := literal(c.Path)
+	literal := func(path string) string { return c.Origin() + patternCharacters.Replace(path) }
+	url := literal(c.SentPath())
 	read, write := Rule{Read: url}, Rule{Write: c.Method + " " + url}
 	if c.Scheme == "tcp" {
 		return []Rule{{TCP: c.Authority()}}
@@ -39,7 +69,14 @@ func (c scope) candidates() []Rule {
 	if c.Scheme == MQTT {
 		return []Rule{{Write: url}}
 	}
-	if c.cluster {
+	if c.Scheme == Postgres {
+		url = strings.ReplaceAll(c.URL(), "*", "%2A")
+		return []Rule{{Read: url}, {Write: url}}
+	}
+	if _, signed := c.AWSScope(); signed || c.originAPI == AWS {
+		return c.awsLines(url)
+	}
+	if c.isCluster() {
 		read.API, write.API = apiKubernetes, apiKubernetes
 	}
 	if c.Upgrade != "" {

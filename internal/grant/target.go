@@ -13,7 +13,7 @@ import (
 // target is the value of a line's first key.
 type target struct {
 	methods []string // nil where the line lists none
-	scheme  string   // http, https, tcp or mqtt
+	scheme  string   // http, https, tcp, mqtt or postgres
 	host    string
 	port    int
 	path    pathPattern
@@ -54,6 +54,10 @@ func parseTarget(k kind, value string) (t target, err error) {
 	}
 	if strings.EqualFold(before[split:], MQTT) {
 		err = t.setTopics(k, rest)
+		return t, err
+	}
+	if isPostgres(before[split:]) {
+		err = t.setDatabases(k, rest)
 		return t, err
 	}
 	if t.scheme, err = parseScheme(k, strings.ToLower(before[split:])); err != nil {
@@ -139,7 +143,7 @@ func parseScheme(k kind, scheme string) (string, error) {
 	case scheme == "mqtts":
 		return "", errors.New("a line says mqtt://BROKER/TOPIC (whether the broker has TLS is set under brokers in hutch.yaml)")
 	case httpScheme[scheme] == "":
-		return "", fmt.Errorf("unknown scheme %q (%s)", clip(scheme), text.Hint(scheme, []string{"https", "http", "wss", "ws", MQTT}))
+		return "", fmt.Errorf("unknown scheme %q (%s)", clip(scheme), text.Hint(scheme, []string{"https", "http", "wss", "ws", MQTT, Postgres}))
 	case scheme[0] == 'w' && (k == kindRead || k == kindWrite):
 		return "", fmt.Errorf("a WebSocket cannot be inspected, so it has a line of its own (write websocket: in place of %s:)", k)
 	}

@@ -60,7 +60,7 @@ func (l *line) deniesAllOf(want *line) bool {
 	if slices.Contains(wanted, starStar) && !slices.Contains(denied, starStar) {
 		return false
 	}
-	return l.methods == nil && l.query[0] == nil && l.rule.Tools == nil && l.rule.Branches == nil && matchSegments(denied, wanted)
+	return l.methods == nil && l.query[0] == nil && !l.isSelective() && matchSegments(denied, wanted)
 }
 
 // overlaps reports whether some request could be allowed by both lines.
@@ -75,8 +75,8 @@ func (l *line) overlaps(want *line) bool {
 		if l.kind != want.kind && l.api != apiKubernetes && want.api != apiKubernetes {
 			return false
 		}
-	case l.api != "" || want.api != "":
-		if l.kind == kindRead && want.kind == kindWrite && l.methods == nil && l.rule.Tools == nil && want.methods == nil {
+	case l.api != "" || want.api != "" || l.scheme == Postgres:
+		if l.kind == kindRead && want.kind == kindWrite && l.methods == nil && l.rule.Tools == nil && l.rule.Actions == nil && want.methods == nil {
 			return false
 		}
 	case !slices.ContainsFunc(l.allMethods(), func(method string) bool { return slices.Contains(want.allMethods(), method) }):

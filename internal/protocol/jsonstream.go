@@ -157,7 +157,7 @@ func (j *jsonStream) escape() (rune, error) {
 }
 
 // literal consumes a number, true, false or null.
-func (j *jsonStream) literal() error {
+func (j *jsonStream) literal() (string, error) {
 	var word []byte
 	for len(word) < maxLiteral {
 		b, err := j.in.ReadByte()
@@ -171,9 +171,9 @@ func (j *jsonStream) literal() error {
 		word = append(word, b)
 	}
 	if !jsonLiteral.Match(word) {
-		return errNotJSON
+		return "", errNotJSON
 	}
-	return nil
+	return string(word), nil
 }
 
 // skip consumes any value.
@@ -190,7 +190,8 @@ func (j *jsonStream) skip() error {
 		_, err = j.text()
 		return err
 	}
-	return j.literal()
+	_, err = j.literal()
+	return err
 }
 
 // end returns an error unless only white space is left.

@@ -9,7 +9,11 @@ import (
 	"unicode"
 )
 
-var mcpReads = []string{"initialize", "ping", "resources/read", "prompts/get"}
+var mcpReads = []string{
+	"initialize", "server/discover", "ping", "resources/read", "prompts/get", "completion/complete",
+	// These change only what the server tells this client.
+	"subscriptions/listen", "resources/subscribe", "resources/unsubscribe", "logging/setLevel",
+}
 
 func classifyMCP(r Request) (Operation, error) {
 	if err := checkQueryLacks(r.Query, "method", "params"); err != nil {

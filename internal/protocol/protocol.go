@@ -9,7 +9,7 @@ import (
 )
 
 // Known lists the values that a grant's "api" may have.
-var Known = []string{"kubernetes", "git", "graphql", "mcp", "anthropic", "openai"}
+var Known = []string{"kubernetes", "git", "graphql", "mcp", "anthropic", "openai", "aws"}
 
 // maxBody is how much of a body is inspected, before and after decompression.
 const maxBody = 1 << 20
@@ -35,9 +35,12 @@ type Operation struct {
 	Repository string   // git: the repository's escaped path
 	Refs       []string // git: the refs that a push changes; empty for any other write
 	Tool       string   // mcp: the tool that is called
+	Action     string   // aws: SERVICE:ACTION; empty in a REST service such as S3
+	Sensitive  bool     // aws: it hands out a credential or a secret, and is also a Write
 	Problem    string   // why the request is refused as malformed, and the remedy
 
 	ProviderTools []ProviderTool // anthropic, openai: what the provider is asked to run or to fetch
+	Call          *ModelCall     // anthropic, openai: set if it asks a model, or names one
 }
 
 // NeedsBody reports whether Classify looks at the body of r.
@@ -46,6 +49,9 @@ func NeedsBody(api string, r Request) bool {
 	case "git":
 		_, endpoint := gitEndpoint(r.Path)
 		return r.Method == "POST" && (endpoint == receivePack || endpoint == lfsBatch)
+	case "aws":
+		scope, signed := ReadAWSScope(r.header("Authorization"))
+		return signed && scope.Service != S3
 	case "graphql", "mcp":
 		return true // even on a GET, since some servers read one there
 	}
@@ -75,6 +81,8 @@ func classify(api string, r Request) (Operation, error) {
 		return classifyGraphQL(r)
 	case "mcp":
 		return classifyMCP(r)
+	case "aws":
+		return classifyAWS(r)
 	}
 	if IsProvider(api) {
 		return providers[api].classify(r)

@@ -86,7 +86,13 @@ func (p *provider) classify(r Request) (Operation, error) {
 	if body == nil || body.Size() > MaxWholeBody {
 		return op, fmt.Errorf("the body is larger than the %d MiB that is inspected (send it in smaller parts)", MaxWholeBody>>20)
 	}
-	var err error
-	op.ProviderTools, err = p.findTools(io.NewSectionReader(body, 0, body.Size()))
-	return op, err
+	found, err := p.search(io.NewSectionReader(body, 0, body.Size()))
+	if err != nil {
+		return op, err
+	}
+	op.ProviderTools = found.found
+	if asksModel || len(found.cost.models) > 0 {
+		op.Call = found.cost.call(r.Path, body.Size())
+	}
+	return op, nil
 }

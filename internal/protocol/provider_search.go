@@ -32,6 +32,7 @@ type toolSearch struct {
 	*provider
 	json  *jsonStream
 	found []ProviderTool
+	cost  costSearch
 }
 
 // place is the key that a value is under. The items of an array count as under the array's key.
@@ -51,15 +52,14 @@ type objectFacts struct {
 	hosted      bool // its environment is not the client's
 }
 
-// findTools lists, without repeats, what a body asks the provider to run or to fetch.
-func (p *provider) findTools(body io.Reader) ([]ProviderTool, error) {
+// search finds, without repeats, what a body asks the provider to run or to fetch, and what it says of its cost.
+func (p *provider) search(body io.Reader) (*toolSearch, error) {
 	s := &toolSearch{provider: p, json: newJSONStream(body)}
 	facts, err := s.object(place{})
 	if err != nil {
 		return nil, err
 	}
-	err = cmp.Or(s.judgeURLs(place{}, facts, nil), s.json.end())
-	return s.found, err
+	return s, cmp.Or(s.judgeURLs(place{}, facts, nil), s.json.end())
 }
 
 func (s *toolSearch) add(spelling string) error {
@@ -93,7 +93,7 @@ func (s *toolSearch) value(at place, parent *objectFacts) error {
 		if err != nil {
 			return err
 		}
-		return s.judgeText(at, text, parent)
+		return cmp.Or(s.cost.note(at, text), s.judgeText(at, text, parent))
 	case next == '{':
 		facts, err := s.object(at)
 		if err != nil {
@@ -101,7 +101,11 @@ func (s *toolSearch) value(at place, parent *objectFacts) error {
 		}
 		return s.judgeObject(at, facts, parent)
 	}
-	return s.json.literal()
+	word, err := s.json.literal()
+	if err != nil || word == "null" {
+		return err
+	}
+	return s.cost.note(at, word)
 }
 
 func (s *toolSearch) object(at place) (facts objectFacts, err error) {
@@ -114,6 +118,7 @@ func (s *toolSearch) object(at place) (facts objectFacts, err error) {
 			return err
 		}
 		member := place{key: key, bare: bareName(key), depth: at.depth + 1}
+		s.cost.hasStreamOptions = s.cost.hasStreamOptions || member.depth == 1 && member.bare == "streamoptions"
 		switch {
 		case at.bare == "variables": // a prompt's author chooses these keys, so none has its usual meaning
 			return s.value(place{depth: member.depth}, &facts)
@@ -140,7 +145,7 @@ func (s *toolSearch) keyword(key, want string, into *string) (err error) {
 		*into, err = s.json.text()
 		return err
 	case 'n':
-		return s.json.literal()
+		return s.json.skip()
 	}
 	return fmt.Errorf("a %q is not a string (send one)", key)
 }

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
 	"encoding/pem"
 	"net/http"
 	"net/http/httptest"
@@ -20,10 +19,8 @@ func NewTLSServer(handler http.Handler, names ...string) (*httptest.Server, []by
 	if err != nil {
 		return nil, nil, err
 	}
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: names[0]}, DNSNames: names, IsCA: true, BasicConstraintsValid: true,
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(48 * time.Hour),
-	}
+	template := selfSigned(names[0])
+	template.DNSNames, template.NotBefore, template.NotAfter = names, time.Now().Add(-time.Hour), time.Now().Add(48*time.Hour)
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		return nil, nil, err

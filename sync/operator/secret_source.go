@@ -50,15 +50,17 @@ const nodeMark = "{node}"
 
 // SecretSource says where the operator has a secret. No key takes the value itself, so the file can be shared.
 type SecretSource struct {
-	Env    string `json:"env"`
-	File   string `json:"file"`
-	Cert   string `json:"cert"`
-	Key    string `json:"key"`
-	Remove bool   `json:"remove"`
+	Env    string      `json:"env"`
+	File   string      `json:"file"`
+	Cert   string      `json:"cert"`
+	Key    string      `json:"key"`
+	OAuth2 *api.OAuth2 `json:"oauth2" yamlfile:"nonzero"`
+	Remove bool        `json:"remove"`
 
 	Hosts  []string `json:"hosts"`
 	Header string   `json:"header"`
 	Basic  string   `json:"basic"`
+	AWS    bool     `json:"aws"`
 }
 
 func (p SecretSource) read(name, dir, node string) (s api.Secret, err error) {
@@ -72,9 +74,12 @@ func (p SecretSource) read(name, dir, node string) (s api.Secret, err error) {
 		err = cmp.Or(err, readErr)
 		return value
 	}
-	switch first := cmp.Or(p.Env, p.File, p.Cert); {
-	case p.Remove == (first != "") || first != p.Env+p.File+p.Cert || p.Key != "" && p.Cert == "":
-		err = errors.New("it needs exactly one of env, file, cert (with key, if that is apart) and remove")
+	given := slices.DeleteFunc([]bool{p.Env != "", p.File != "", p.Cert != "", p.OAuth2 != nil, p.Remove}, func(set bool) bool { return !set })
+	switch {
+	case len(given) != 1 || p.Key != "" && p.Cert == "":
+		err = errors.New("it needs exactly one of env, file, cert (with key, if that is apart), oauth2 and remove")
+	case p.OAuth2 != nil:
+		s.OAuth2 = p.OAuth2
 	case p.Remove:
 		return s, grant.CheckSecretName(name)
 	case p.Env != "":
@@ -99,6 +104,11 @@ func (p SecretSource) read(name, dir, node string) (s api.Secret, err error) {
 	}
 	for _, host := range p.Hosts {
 		s.Hosts = append(s.Hosts, api.Binding{Host: host, Header: p.Header, Basic: p.Basic})
+	}
+	if p.AWS {
+		if err := s.ValueIsAWSKey(); err != nil {
+			return s, err
+		}
 	}
 	err = s.Normalize()
 	return s, err

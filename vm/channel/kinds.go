@@ -23,6 +23,9 @@ const (
 	KindRoute  Kind = "route/1"  // Endpoint; answered with Route
 	KindTCP    Kind = "tcp/1"    // Endpoint; answered with an empty message, then raw duplex
 	KindVaccel Kind = "vaccel/1" // vAccel's RPC
+
+	KindPostgres Kind = "postgres/1" // pgwire.Login, then that package's requests and their answers
+	KindUnspoken Kind = "unspoken/1" // Unspoken; always refused, with the reason for the client
 )
 
 // ErrUnknownKind is the refusal of a stream that this build does not speak.
@@ -110,6 +113,15 @@ type Endpoint struct {
 	Host string `json:"host"`
 	Port int    `json:"port"`
 }
+
+// Unspoken tells of a client that speaks only a protocol which the guest cannot pass on.
+type Unspoken struct {
+	Endpoint
+	Protocol string `json:"protocol"` // its name in ALPN
+}
+
+// HTTP2 is the Protocol of gRPC.
+const HTTP2 = "h2"
 
 // Route says how the guest is to treat connections to an Endpoint.
 type Route struct {

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"bufio"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"io"
@@ -19,7 +20,7 @@ import (
 )
 
 // serveHTTP passes each request to the host, under one absolute URL.
-func serveHTTP(listener net.Listener, host *hostLink) {
+func serveHTTP(listener net.Listener, host *hostLink, http2 func(net.Conn)) {
 	quiet := log.New(io.Discard, "", 0)
 	proxy := &httputil.ReverseProxy{
 		Rewrite: rewriteURL, Transport: &forwarder{host: host}, FlushInterval: -1, ErrorLog: quiet,
@@ -31,6 +32,7 @@ func serveHTTP(listener net.Listener, host *hostLink) {
 	}
 	server := http.Server{
 		ErrorLog: quiet, DisableGeneralOptionsHandler: true,
+		TLSNextProto: map[string]func(*http.Server, *tls.Conn, http.Handler){channel.HTTP2: func(_ *http.Server, conn *tls.Conn, _ http.Handler) { http2(conn) }},
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			_ = http.NewResponseController(w).EnableFullDuplex()
 			w.Header()["Content-Type"] = nil // or net/http would guess one where the upstream gave none

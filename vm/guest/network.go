@@ -2,6 +2,7 @@ package guest
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -12,6 +13,8 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/hutch/hutch/internal/pgrelay"
+	"github.com/hutch/hutch/internal/pgwire"
 	"github.com/hutch/hutch/vm/channel"
 )
 
@@ -23,6 +26,7 @@ type network struct {
 	ca       *certificateAuthority
 	tls      *tls.Config
 	http     connQueue
+	postgres pgrelay.Relay
 }
 
 func startNetwork(host *hostLink, ca *certificateAuthority) error {
@@ -34,6 +38,14 @@ func startNetwork(host *hostLink, ca *certificateAuthority) error {
 	if err != nil {
 		return err
 	}
+	n := newNetwork(host, ca, listener)
+	go n.resolver.serve(queries)
+	go acceptForever(listener, n.route)
+	return nil
+}
+
+// newNetwork returns one that is ready to route the listener's connections.
+func newNetwork(host *hostLink, ca *certificateAuthority, listener net.Listener) *network {
 	n := &network{
 		host: host, ca: ca,
 		resolver: resolver{addresses: map[string][4]byte{}, byAddress: map[netip.Addr]string{}},
@@ -46,10 +58,14 @@ func startNetwork(host *hostLink, ca *certificateAuthority) error {
 			return n.ca.certificateFor(cmp.Or(hello.ServerName, n.dialled(hello.Conn).Host))
 		},
 	}
-	go n.resolver.serve(queries)
-	go serveHTTP(n.http, host)
-	go acceptForever(listener, n.route)
-	return nil
+	n.postgres.Restored, n.postgres.TLS = channel.ErrRestored, n.tls.Clone()
+	n.postgres.TLS.NextProtos = nil
+	n.postgres.Open = func(login pgwire.Login) (io.ReadWriteCloser, error) {
+		return host.open(context.Background(), channel.KindPostgres, login)
+	}
+	n.tls.GetConfigForClient = n.checkProtocols
+	go serveHTTP(n.http, host, n.refuseHTTP2)
+	return n
 }
 
 func acceptForever(listener net.Listener, serve func(net.Conn)) {
@@ -70,8 +86,8 @@ func (n *network) dialled(conn net.Conn) channel.Endpoint {
 
 var startsLikeHTTP = regexp.MustCompile(`^[A-Za-z-]+( [/*hH].*| ?$)`)
 
-// route passes a connection to the host as HTTP if it looks like HTTP or TLS. Anything else goes as raw bytes, which the host
-// refuses unless a tcp grant names the endpoint.
+// route passes a connection to the host as HTTP if it looks like HTTP or TLS, and as statements if it is a PostgreSQL
+// client's. Anything else goes as raw bytes, which the host refuses unless a tcp grant names the endpoint.
 func (n *network) route(tcp net.Conn) {
 	const tlsHandshake = 0x16
 	conn := peekableConn{tcp.(*net.TCPConn), bufio.NewReaderSize(tcp, 64)}
@@ -94,6 +110,10 @@ func (n *network) route(tcp net.Conn) {
 	switch {
 	case err == nil && start[0] == tlsHandshake:
 		n.http.conns <- tls.Server(conn, n.tls)
+	case pgrelay.Recognises(start):
+		n.postgres.Serve(conn, endpoint.Host, endpoint.Port)
+	case bytes.HasPrefix(start, []byte("PRI * HTTP/2")):
+		n.refuseHTTP2(conn)
 	case startsLikeHTTP.Match(start):
 		n.http.conns <- conn
 	default:

@@ -22,10 +22,8 @@ import (
 var autoSends = store.Holds[autoSend](store.Declare("auto-sends"))
 
 type autoSend struct {
-	Per     time.Duration `json:"per"` // how long it counts
-	Date    time.Time     `json:"date"`
-	Running time.Duration `json:"running"`
-	At      Moment        `json:"at"`
+	Per time.Duration `json:"per"` // how long it counts
+	Stamp
 }
 
 func limitPrefix(limit grant.Limit) []byte {
@@ -77,19 +75,11 @@ func (s *Store) countSent(tx *bolt.Tx, limit grant.Limit, except string) (count 
 		if err := json.Unmarshal(encoded, &sent); err != nil {
 			return 0, fmt.Errorf("count the writes under %s: %w", limit.Words, err)
 		}
-		if string(key[len(prefix):]) != except && s.clock.surelyPassed(sent) < limit.Per {
+		if string(key[len(prefix):]) != except && s.clock.surelyPassed(sent.Stamp) < limit.Per {
 			count++
 		}
 	}
 	return count, nil
-}
-
-// surelyPassed is only the node's running time where the length of a reboot is unknown.
-func (c *clock) surelyPassed(since autoSend) time.Duration {
-	if passed, known := c.since(since.Date, since.Running, since.At); known {
-		return passed
-	}
-	return max(c.running()-since.Running, 0)
 }
 
 // countPromised counts the writes that are approved under a limit and have yet to go, apart from those that e supersedes.
@@ -134,7 +124,7 @@ func (s *Store) spendLimits(tx *audit.Tx, e *Entry) (spent bool, _ error) {
 	}
 	err := s.sweepSends(tx.Tx)
 	for _, limit := range e.AutoLimits {
-		sent := autoSend{limit.Per, s.clock.now().UTC(), s.clock.running(), s.clock.moment(true)}
+		sent := autoSend{limit.Per, s.clock.stamp()}
 		err = errors.Join(err, autoSends.Put(tx.Tx, string(limitPrefix(limit))+e.ID, sent))
 	}
 	return err == nil, err
@@ -149,7 +139,7 @@ func (s *Store) sweepSends(tx *bolt.Tx) error {
 	err := autoSends.In(tx).ForEach(func(key, encoded []byte) error {
 		var sent autoSend
 		err := json.Unmarshal(encoded, &sent)
-		if passed := s.clock.surelyPassed(sent); err == nil && passed >= sent.Per {
+		if passed := s.clock.surelyPassed(sent.Stamp); err == nil && passed >= sent.Per {
 			spare++
 			if passed >= keep || spare > maxSpare {
 				over = append(over, bytes.Clone(key))

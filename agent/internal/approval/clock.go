@@ -88,6 +88,32 @@ func (c *clock) moment(byDate bool) Moment {
 	return Moment{Boot: c.boot, Uptime: c.uptime(), Synced: byDate && c.synced()}
 }
 
+// Stamp is a time that can be stored, and compared with the present whatever the date says.
+type Stamp struct {
+	Date    time.Time     `json:"date"`
+	Running time.Duration `json:"running"`
+	At      Moment        `json:"at"`
+}
+
+func (c *clock) stamp() Stamp { return Stamp{c.now().UTC(), c.running(), c.moment(true)} }
+
+// surelyPassed is only the node's running time where the length of a reboot is unknown.
+func (c *clock) surelyPassed(since Stamp) time.Duration {
+	if passed, known := c.since(since.Date, since.Running, since.At); known {
+		return passed
+	}
+	return max(c.running()-since.Running, 0)
+}
+
+// Stamp returns the present time, for a transaction that stores it.
+func (s *Store) Stamp(tx *bolt.Tx) (Stamp, error) {
+	now := s.clock.stamp() // first, so that the next start knows it for an earlier one's
+	return now, s.clock.save(tx)
+}
+
+// Since returns the time that has surely passed.
+func (s *Store) Since(then Stamp) time.Duration { return s.clock.surelyPassed(then) }
+
 // age is the real time since a proposal was made, with the time that the node was off.
 func (c *clock) age(e *Entry) (age time.Duration, known bool) {
 	return c.since(e.Created, e.CreatedRunning, e.CreatedMoment)

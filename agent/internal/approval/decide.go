@@ -127,6 +127,26 @@ func (s *Store) Withdraw(task, reason string) error {
 	return err
 }
 
+// WithdrawConnections takes back a task's unsent proposals for connections, within the commit that ends it. No client is left to use one.
+func (s *Store) WithdrawConnections(tx *audit.Tx, task string) error {
+	for _, row := range openRows(tx.Tx) {
+		if row.Task != task || !row.State.Unsent() {
+			continue
+		}
+		e, err := load(tx.Tx, row.ID)
+		if err == nil && e.Opaque {
+			e.abandon(api.Withdrawn, "its task has ended, so nothing would use the connection")
+			tx.Record(e.record(audit.Proposal))
+			tx.OnCommit(s.changed.Raise)
+			err = s.save(tx.Tx, e)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (s *Store) expire(e *Entry) error { return s.endUnsent(e.ID, api.Expired, s.whyExpired(e)) }
 
 func (s *Store) whyExpired(e *Entry) string {

@@ -37,10 +37,8 @@ func (e *RateError) Error() string {
 
 // debt is the stored state of a token bucket: how long it needs to be full again, and when that was worked out.
 type debt struct {
-	Owed    time.Duration `json:"owed"`
-	Date    time.Time     `json:"date"`
-	Running time.Duration `json:"running"`
-	At      Moment        `json:"at"`
+	Owed time.Duration `json:"owed"`
+	Stamp
 }
 
 // rateBuckets keeps a token bucket in the database for each Rate that is in use.
@@ -49,14 +47,7 @@ type rateBuckets struct {
 	swept time.Time // used only within a commit
 }
 
-// owed counts only time that has surely passed. If the length of a reboot is unknown, only the node's running time counts.
-func (c *clock) owed(d debt) time.Duration {
-	passed, known := c.since(d.Date, d.Running, d.At)
-	if !known {
-		passed = max(c.running()-d.Running, 0)
-	}
-	return max(d.Owed-passed, 0)
-}
+func (c *clock) owed(d debt) time.Duration { return max(d.Owed-c.surelyPassed(d.Stamp), 0) }
 
 // debtsAfter returns, by key, what one more proposal would leave owed. A plan names a rate once for each of its writes.
 // If any rate is used up, the error is a *RateError.
@@ -82,7 +73,7 @@ func (r *rateBuckets) debtsAfter(tx *bolt.Tx, limits []Rate) (map[string]time.Du
 func (r *rateBuckets) spend(tx *bolt.Tx, limits []Rate) error {
 	debts, err := r.debtsAfter(tx, limits)
 	for key, owed := range debts {
-		err = errors.Join(err, rates.Put(tx, key, debt{owed, r.clock.now().UTC(), r.clock.running(), r.clock.moment(true)}))
+		err = errors.Join(err, rates.Put(tx, key, debt{owed, r.clock.stamp()}))
 	}
 	if err != nil || time.Since(r.swept) < time.Minute {
 		return err

@@ -15,6 +15,12 @@ import (
 // smallReply is the size up to which a reply of known length is stored in one commit.
 const smallReply = 64 << 10
 
+// ExplainedBody is the body of a reply whose status alone would not tell people what came of the write.
+type ExplainedBody struct {
+	io.ReadCloser
+	Reason string
+}
+
 // recordReply stores a reply. A long or streamed one is marked Sent at its head, and
 // clients read its file as that grows.
 func (s *Store) recordReply(ctx context.Context, id string, reply *http.Response) {
@@ -32,6 +38,9 @@ func (s *Store) recordReply(ctx context.Context, id string, reply *http.Response
 				e.Reply = &Reply{Header: reply.Header, Trailer: reply.Trailer, Whole: whole, StoredAt: s.clock.running()}
 				if whole {
 					e.Reply.Checksum = sum.Checksum()
+				}
+				if explained, ok := reply.Body.(ExplainedBody); ok && e.Plan == nil {
+					e.Reason = explained.Reason
 				}
 				if failure != nil && e.Plan == nil {
 					e.Reason = "its reply was cut off: " + failure.Error()

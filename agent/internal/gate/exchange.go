@@ -13,9 +13,13 @@ import (
 
 // outgoing builds the judged request, ready to send. A negative length means that the body's size is unknown.
 func (a *access) outgoing(ctx context.Context, body io.Reader, length int64) (*http.Request, error) {
-	target, err := url.Parse(a.request.URL())
+	target, err := url.Parse(a.request.SentURL())
 	if err != nil {
 		return nil, err
+	}
+	// net/url would escape such characters as | anew. An opaque path is kept, but cannot go through a plain HTTP proxy.
+	if _, listed := a.cfg.Host(a.request.Host, a.request.Port); target.EscapedPath() != a.request.SentPath() && (listed || target.Scheme == "https") {
+		target.Opaque = a.request.SentPath()
 	}
 	out := &http.Request{Method: a.request.Method, URL: target, Header: http.Header(a.request.Header).Clone()}
 	if out.Header == nil {
@@ -49,11 +53,16 @@ func (g *Gate) exchange(a *access, via http.RoundTripper, out *http.Request) (*h
 		out.Header.Set("Accept-Encoding", encoding)
 		out.Header.Del("Sec-Websocket-Extensions")
 	}
+	if signs(a.credential) {
+		if err := a.credential.Sign(out, awsScope(a.request), a.bodySum); err != nil {
+			return nil, err
+		}
+	}
 	reply, err := via.RoundTrip(out)
 	if err != nil {
 		return nil, a.addRemedy(err)
 	}
-	if reply.StatusCode == http.StatusUnauthorized && a.credential != nil {
+	if a.credential != nil && a.credential.MayBeRefusedBy(reply.StatusCode) {
 		g.Secrets.Expire(a.credential.Name)
 	}
 	if reply.StatusCode == http.StatusSwitchingProtocols && a.request.Upgrade == "" {

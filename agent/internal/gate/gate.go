@@ -8,8 +8,10 @@ import (
 	"slices"
 
 	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/s3"
 	"github.com/hutch/hutch/agent/internal/secret"
 	"github.com/hutch/hutch/agent/internal/space"
+	"github.com/hutch/hutch/agent/internal/spending"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/config"
@@ -22,6 +24,11 @@ type Gate struct {
 	DB        *audit.DB
 	Proposals *approval.Store
 	Secrets   *secret.Store
+	Spending  *spending.Ledger
+	// Parts returns the folder for the parts of a task's uploads.
+	Parts func(task string) s3.Parts
+	// CountTokens adds a record's tokens to its task's totals. It commits the record with those, and along.
+	CountTokens func(record audit.Record, along func(*audit.Tx) error) error
 	// LookupTask returns a task, running or not, with every grant that it has had.
 	LookupTask func(id string) (*Task, error)
 
@@ -66,7 +73,14 @@ func (t *Task) Ceiling(cfg *config.Config) *grant.Set {
 	return cfg.Ceiling()
 }
 
+// judge also settles how the request's path is spelt when it is sent.
 func (t *Task) judge(cfg *config.Config, r *grant.Request) grant.Verdict {
+	v := t.verdict(cfg, r)
+	r.SettleSpelling(v, func(other *grant.Request) grant.Verdict { return t.verdict(cfg, other) })
+	return v
+}
+
+func (t *Task) verdict(cfg *config.Config, r *grant.Request) grant.Verdict {
 	v := grant.Judge(t.Grants, t.Ceiling(cfg), r, t.Ancestors...)
 	if v.Class != grant.Write {
 		return v
@@ -94,6 +108,7 @@ type access struct {
 	cfg        *config.Config
 	request    *grant.Request
 	credential *secret.Credential // nil without one
+	bodySum    []byte             // for a credential that signs
 	blanker    secret.Blanker
 }
 
@@ -101,10 +116,10 @@ type access struct {
 func (g *Gate) authorize(ctx context.Context, cfg *config.Config, t *Task, r *grant.Request, name string) (*access, error) {
 	a := &access{cfg: cfg, request: r}
 	if name != "" {
-		if host, _ := cfg.Host(r.Host, r.Port); r.Scheme != "https" && !host.PlainHTTP {
-			return nil, forbidden{fmt.Errorf("secret %s is not sent without TLS (use https, or: hutch host add %s --plain-http)", name, r.Host)}
+		err := checkTLS(cfg, r, name)
+		if err != nil {
+			return nil, err
 		}
-		var err error
 		if a.credential, err = g.credential(ctx, cfg, t, r, name); err != nil {
 			return nil, err
 		}
@@ -130,30 +145,13 @@ func (g *Gate) authorize(ctx context.Context, cfg *config.Config, t *Task, r *gr
 	return a, nil
 }
 
-func (g *Gate) credential(ctx context.Context, cfg *config.Config, t *Task, r *grant.Request, name string) (*secret.Credential, error) {
-	var found api.Secret
-	var err error
-	if slices.Contains(t.Lent, name) {
-		found, err = g.Secrets.Lent(t.ID, name)
-	} else {
-		found, err = g.Secrets.Get(ctx, cfg, name)
-	}
-	if err != nil {
-		return nil, unavailable{err}
-	}
-	credential, err := secret.For(found, r.Host, r.Port)
-	if err != nil {
-		return nil, forbidden{err}
-	}
-	return credential, nil
-}
-
 // forbidden and unavailable mark errors that are hutch's refusals, not an upstream's failures.
 type (
 	forbidden   struct{ error }
 	unavailable struct{ error }
 )
 
+func (f forbidden) Unwrap() error   { return f.error }
 func (u unavailable) Unwrap() error { return u.error }
 
 // CheckNamed says why the task may not have what an infer or source line names, or returns nil.

@@ -25,7 +25,9 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/s3"
 	"github.com/hutch/hutch/agent/internal/secret"
+	"github.com/hutch/hutch/agent/internal/spending"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/config"
@@ -76,6 +78,11 @@ func newNode(t *testing.T) *node {
 			}
 			return nil, store.ErrNotFound
 		},
+	}
+	n.Spending = &spending.Ledger{DB: log, Clock: n.Proposals}
+	n.Parts = func(task string) s3.Parts { return s3.Parts(filepath.Join(n.dir, "parts", task)) }
+	n.CountTokens = func(record audit.Record, along func(*audit.Tx) error) error {
+		return log.Commit(func(tx *audit.Tx) error { tx.Record(record); return along(tx) })
 	}
 	n.upstreams.network = &network{resolve: n.resolve, connect: n.connect, proxy: func(*http.Request) (*url.URL, error) { return n.proxy, nil }}
 	n.configure("")

@@ -37,12 +37,10 @@ func (c *call) inspectLimited() error {
 		c.body, err = inspect(c.request, body)
 		return err
 	}
-	select {
-	case c.largeBodies <- struct{}{}:
-	case <-c.ctx.Done():
-		return context.Cause(c.ctx)
+	release, err := c.takeLargeBody(c.ctx)
+	if err != nil {
+		return err
 	}
-	release := sync.OnceFunc(func() { <-c.largeBodies })
 	context.AfterFunc(c.ctx, release)
 	body, err = inspect(c.request, body)
 	if err == nil && c.wantsWholeBody() {
@@ -50,6 +48,16 @@ func (c *call) inspectLimited() error {
 	}
 	c.body = io.MultiReader(io.LimitReader(body, grant.InspectLimit+1), onRead(release), body)
 	return err
+}
+
+// takeLargeBody waits for one of the tokens. release may be called more than once.
+func (s *Session) takeLargeBody(ctx context.Context) (release func(), _ error) {
+	select {
+	case s.largeBodies <- struct{}{}:
+		return sync.OnceFunc(func() { <-s.largeBodies }), nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 }
 
 // wantsWholeBody is false for a body that announces more than is judged, which is then refused unread.

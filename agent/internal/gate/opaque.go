@@ -57,6 +57,34 @@ func (c *call) dialTCP(endpoint channel.Endpoint, open int) (*connection, *http.
 	return &connection{ReadWriteCloser: conn, content: conn, call: c, proposal: id}, nil
 }
 
+// serveUnspoken refuses a client that speaks only a protocol which the gate cannot judge. The stream's error says why.
+func (s *Session) serveUnspoken(stream *channel.Stream, open int) error {
+	var asked channel.Unspoken
+	if err := stream.Receive(&asked); err != nil {
+		return err
+	}
+	c := s.newCall(stream, http.MethodConnect, fmt.Sprintf("tcp://%s:%d", asked.Host, asked.Port))
+	request, err := grant.Connection(asked.Host, asked.Port)
+	if err != nil {
+		c.refuse(http.StatusBadRequest, err).Body.Close()
+		return err
+	}
+	protocol := fmt.Sprintf("%.40q", asked.Protocol)
+	if asked.Protocol == channel.HTTP2 {
+		protocol = "HTTP/2, as gRPC does"
+	}
+	line := grant.Rule{TCP: request.Authority()}
+	why := fmt.Errorf("the client speaks only %s, and hutch judges HTTP/1.1 (use the service's REST or gRPC-Web API, or grant %q, which is not inspected and adds no secret)",
+		protocol, line)
+	if refusal := c.admit(open); refusal != nil {
+		refusal.Body.Close()
+		return why
+	}
+	c.host.Refused(api.Refusal{Grant: line})
+	c.refuse(http.StatusHTTPVersionNotSupported, why).Body.Close()
+	return why
+}
+
 // upgrade asks for a WebSocket, or another protocol that starts as HTTP.
 func (c *call) upgrade(draft *approval.Entry) *http.Response {
 	id, refusal := c.claim(draft)

@@ -147,7 +147,7 @@ func (p *pending) answer() *answer {
 	defer reply.Body.Close()
 	body, err := io.ReadAll(reply.Body)
 	a := &answer{t: p.t, status: reply.StatusCode, header: reply.Header, trailer: reply.Trailer, body: string(body), cut: err}
-	if own := a.header.Get(ownHeader); own != "" && own != "rehearsed" && a.status != http.StatusNoContent {
+	if own := a.header.Get(ownHeader); own != "" && own != "rehearsed" && a.header.Get("Content-Type") == "application/json" {
 		check(json.Unmarshal(body, &a.own))
 	}
 	return a

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/approval"
@@ -24,6 +25,11 @@ func (g *Gate) firstPreview(ctx context.Context, a *access, noAccess error, v gr
 	switch {
 	case noAccess == nil && a.request.Scheme == grant.MQTT:
 		shown = preview.Publish(writeOf(e, body), a.request.Topic())
+	case e.Method == grant.MethodTransaction && strings.HasPrefix(e.URL, grant.Postgres):
+		if v.DryRun == nil || e.Approvers == 0 {
+			a = nil
+		}
+		shown, err = g.previewTransaction(ctx, a, e, body)
 	case e.Opaque && v.API == "":
 		shown.Text = "Approval opens this one connection. What passes through it is not seen, judged or recorded.\n"
 	case e.Approvers == 0, noAccess != nil && v.API != "kubernetes":

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/agent/internal/approval"
-	"github.com/hutch/hutch/agent/internal/secret"
 	"github.com/hutch/hutch/internal/broker"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/grant"
@@ -52,11 +51,8 @@ func (g *Gate) DialBroker(ctx context.Context, cfg *config.Config, name string) 
 	}
 	options := broker.Options{URLs: []string{b.URL}, Username: b.User, CA: b.Roots}
 	if b.Secret != "" {
-		found, err := g.Secrets.Get(ctx, cfg, b.Secret)
+		found, err := g.credential(ctx, cfg, &Task{}, &grant.Request{Scheme: grant.MQTT, Host: b.Host, Port: b.Port}, b.Secret)
 		if err != nil {
-			return nil, err
-		}
-		if _, err := secret.For(found, b.Host, b.Port); err != nil {
 			return nil, err
 		}
 		options.Password, options.Cert, options.Key = string(found.Value), string(found.Certificate), string(found.Certificate)

@@ -129,6 +129,8 @@ func (g *Gate) dryRun(ctx context.Context, rehearser *preview.Rehearser, t *Task
 	// The client gets the answer with nobody asked. That to a POST or a declared PUT is about what the client has sent itself.
 	showsLiveObject := w.Method != http.MethodPost && (isKubernetes || w.Method != http.MethodPut)
 	switch {
+	case j.access.request.Scheme == grant.Postgres:
+		return preview.DryRun{Impossible: "a database shows no later read what was rolled back"}, nil
 	case !isKubernetes && j.verdict.DryRun == nil:
 		return preview.DryRun{Impossible: "this API has no dry run"}, nil
 	case showsLiveObject && !t.mayRead(j.access):

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/hutch/hutch/agent/internal/s3"
 	"github.com/hutch/hutch/agent/internal/space"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/grant"
@@ -26,8 +27,9 @@ type explanation struct {
 	Method   string `json:"method,omitempty"`
 	URL      string `json:"url,omitempty"`
 	Rule     string `json:"rule,omitempty"`
-	Grant    string `json:"grant,omitempty"`  // the line that would allow it
-	AddTo    string `json:"add_to,omitempty"` // grants or policy
+	Grant    string `json:"grant,omitempty"`   // the line that would allow it
+	OrRead   string `json:"or_read,omitempty"` // the line for a POST that changes nothing
+	AddTo    string `json:"add_to,omitempty"`  // grants or policy
 	Proposal string `json:"proposal,omitempty"`
 
 	// kubectl shows the message only of what looks like a Kubernetes Status.
@@ -35,6 +37,16 @@ type explanation struct {
 	APIVersion string `json:"apiVersion,omitempty"`
 	Status     string `json:"status,omitempty"`
 	Code       int    `json:"code,omitempty"`
+
+	Type string `json:"__type,omitempty"` // for AWS's JSON protocol
+}
+
+// withRemedy is for a client that shows only the message.
+func (e explanation) withRemedy() string {
+	if e.Grant == "" {
+		return e.Message
+	}
+	return e.Message + "; to allow it, add to " + e.AddTo + ":\n" + e.Grant
 }
 
 func (c *call) explain(status int, code, message, proposal string) *http.Response {
@@ -45,13 +57,19 @@ func (c *call) explain(status int, code, message, proposal string) *http.Respons
 			e.AddTo = "policy"
 		}
 	}
+	if line := c.verdict.OrRead; line != nil {
+		e.OrRead = line.YAML()
+	}
+	if body := c.awsError(status, e.withRemedy()); body != nil {
+		return xmlReply(status, http.Header{ownHeader: {code}}, body)
+	}
 	if status < http.StatusBadRequest {
 		e.Error = ""
 	} else if c.request != nil && c.request.Header["Kubectl-Command"] != nil || c.verdict.API == "kubernetes" {
 		e.Kind, e.APIVersion, e.Status, e.Code = "Status", "v1", "Failure", status
-		if e.Grant != "" {
-			e.Message += "; to allow it, add to " + e.AddTo + ":\n" + e.Grant
-		}
+		e.Message = e.withRemedy()
+	} else if c.request != nil && c.request.Header["X-Amz-Target"] != nil {
+		e.Type, e.Message = "AccessDeniedException", e.withRemedy()
 	}
 	var body bytes.Buffer
 	encoder := json.NewEncoder(&body)
@@ -63,6 +81,7 @@ func (c *call) explain(status int, code, message, proposal string) *http.Respons
 
 // refuse audits a request that goes no further.
 func (c *call) refuse(status int, why error) *http.Response {
+	c.refusal = why
 	record := c.refusalRecord(status, why)
 	if c.gate.DB.Admit(c.ctx) == nil {
 		c.audit(record)
@@ -80,6 +99,9 @@ func (c *call) refusalRecord(status int, why error) audit.Record {
 func (c *call) fail(err error) *http.Response {
 	if errors.As(err, &forbidden{}) {
 		return c.refuse(http.StatusForbidden, err)
+	}
+	if errors.Is(err, s3.ErrFraming) && !space.Refused(err) {
+		return c.refuse(http.StatusBadRequest, err)
 	}
 	if space.Refused(err) {
 		return c.refuse(http.StatusInsufficientStorage, err)
@@ -165,7 +187,8 @@ func (w *withheld) Error() string {
 }
 
 const (
-	codeWithheld = "withheld"
+	codeWithheld  = "withheld"
+	codeReplyLost = "reply lost"
 	// The recorded reply of a write has these beside ownHeader, where it was withheld.
 	reasonHeader   = "Hutch-Reason"
 	proposalHeader = "Hutch-Proposal"

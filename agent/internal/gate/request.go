@@ -35,6 +35,7 @@ type call struct {
 	id          uint64 // the guest's own
 	body        io.Reader
 	length      int64 // negative if unknown
+	refusal     error // why it went no further
 }
 
 func (s *Session) newCall(stream *channel.Stream, method, url string) *call {
@@ -88,16 +89,14 @@ func (c *call) answer(intro channel.Request, in *http.Request, open int) *http.R
 		return c.refuse(http.StatusBadRequest, err)
 	}
 	c.method, c.url = c.request.Method, c.request.URL()
-	if id := c.proposalFor(c.id); intro.Again && c.request.Upgrade == "" && c.ownProposal(id) != nil {
-		return c.outcome(id)
+	if c.request.Scheme == grant.Postgres {
+		return c.refuse(http.StatusBadRequest, errors.New("a database is not reached over HTTP (connect with a PostgreSQL client)"))
 	}
-	if intro.Again {
-		if reply := c.rehearsedBefore(); reply != nil {
-			return reply
-		}
+	if reply := c.upload(intro); reply != nil {
+		return reply
 	}
-	if intro.BodyLost || intro.Again && c.task.InspectOnly {
-		return c.refuse(http.StatusBadGateway, ErrCutOff)
+	if reply := c.answerAgain(intro); reply != nil {
+		return reply
 	}
 	if c.task.needsBody(c.cfg, c.request) {
 		err := c.inspectLimited()
@@ -115,6 +114,22 @@ func (c *call) answer(intro channel.Request, in *http.Request, open int) *http.R
 		return c.write()
 	}
 	return c.readRehearsed()
+}
+
+// answerAgain answers a request that a restore has cut off, unless it is to be served as a new one.
+func (c *call) answerAgain(intro channel.Request) *http.Response {
+	if intro.Again {
+		if id := c.proposalFor(c.id); c.request.Upgrade == "" && c.ownProposal(id) != nil {
+			return c.outcome(id)
+		}
+		if reply := c.rehearsedBefore(); reply != nil {
+			return reply
+		}
+	}
+	if intro.BodyLost || intro.Again && c.task.InspectOnly {
+		return c.refuse(http.StatusBadGateway, ErrCutOff)
+	}
+	return nil
 }
 
 // admit refuses what cannot be judged or audited.
@@ -137,10 +152,12 @@ func (c *call) judge() *http.Response {
 	c.verdict = c.task.judge(c.cfg, c.request)
 	c.request.Body, c.request.Whole = nil, nil
 	if c.verdict.Class != grant.Deny {
+		c.url = c.request.SentURL()
 		return nil
 	}
 	if c.verdict.Suggest != nil {
-		c.host.Refused(api.Refusal{Grant: *c.verdict.Suggest, Policy: c.verdict.ByPolicy})
+		c.suggestSecret()
+		c.host.Refused(api.Refusal{Grant: *c.verdict.Suggest, OrRead: c.verdict.OrRead, Policy: c.verdict.ByPolicy})
 	}
 	status := http.StatusForbidden
 	if c.verdict.Malformed {
@@ -170,41 +187,4 @@ func (c *call) audit(record audit.Record) {
 	if c.cfg != nil && c.cfg.Audit.Strict {
 		_ = c.gate.DB.Flush() // it stays queued, and the next call is refused
 	}
-}
-
-func (c *call) read() *http.Response {
-	a, err := c.gate.authorize(c.ctx, c.cfg, c.task, c.request, c.verdict.Secret)
-	if err != nil {
-		return c.fail(err)
-	}
-	if refusal := c.checkRate(); refusal != nil {
-		return refusal
-	}
-	out, err := a.outgoing(c.ctx, c.body, c.length)
-	if err != nil {
-		return c.refuse(http.StatusBadRequest, err)
-	}
-	record := c.record(audit.Request)
-	recorded, err := c.gate.DB.Begin(c.ctx, record, c.cfg.Audit.Strict)
-	if err != nil {
-		return c.refuse(http.StatusServiceUnavailable, err)
-	}
-	log := a.logReply(recorded.FollowUp)
-	reply, err := c.gate.send(a, out)
-	if errors.As(err, &forbidden{}) {
-		refusal := c.refusalRecord(http.StatusForbidden, err)
-		recorded.Finish(refusal)
-		return c.explain(refusal.Status, "refused", refusal.Detail, "")
-	}
-	if err != nil {
-		code := "unreachable"
-		if errors.As(err, new(*withheld)) {
-			code = codeWithheld
-		}
-		reply, record.Detail = c.explain(http.StatusBadGateway, code, err.Error(), ""), err.Error()
-	}
-	record.Status = reply.StatusCode
-	recorded.Finish(log.complete(record))
-	reply.Body = &loggedBody{ReadCloser: reply.Body, client: c.ctx, head: record, write: recorded.FollowUp}
-	return reply
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hutch/hutch/agent/internal/approval"
 	"github.com/hutch/hutch/agent/internal/space"
+	"github.com/hutch/hutch/agent/internal/spending"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
 	"github.com/hutch/hutch/internal/config"
@@ -51,6 +52,9 @@ func (g *Gate) Prepare(ctx context.Context, e *approval.Entry, body *io.SectionR
 	if err != nil {
 		return nil, err
 	}
+	if request.Scheme == grant.Postgres {
+		return g.prepareTransaction(ctx, task, a, e, body)
+	}
 	if e.Effect != "" && !e.ApprovedByAuto() { // bounds approve a request, whatever its effect
 		now, err := g.preview(ctx, a, verdict, e, body)
 		if err != nil {
@@ -62,18 +66,32 @@ func (g *Gate) Prepare(ctx context.Context, e *approval.Entry, body *io.SectionR
 			}
 		}
 	}
-	conn, err := g.freshConnection(ctx, a)
-	if err != nil {
-		return nil, err
+	return g.prepareRequest(ctx, task, a, verdict, e, body)
+}
+
+func (g *Gate) prepareRequest(ctx context.Context, t *Task, a *access, v grant.Verdict, e *approval.Entry, body *io.SectionReader) (_ approval.Delivery, err error) {
+	if signs(a.credential) {
+		if a.bodySum, err = sumOf(io.NewSectionReader(body, 0, body.Size())); err != nil {
+			return nil, err
+		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	d := &delivery{gate: g, access: a, conn: conn, cancel: cancel, space: task.Space}
+	d := &delivery{gate: g, access: a, cancel: cancel, space: t.Space}
 	d.record = audit.Record{Task: e.Task, Proposal: e.ID, Method: e.Method, URL: e.URL, Secret: e.Secret}
-	if d.request, err = a.outgoing(ctx, body, body.Size()); err != nil {
-		d.Close()
-		return nil, err
+	if d.request, err = a.outgoing(ctx, body, body.Size()); err == nil {
+		d.meter, err = g.meter(ctx, t, v, d.record)
 	}
-	return d, nil
+	if err == nil {
+		d.conn, err = g.freshConnection(ctx, a)
+	}
+	if err == nil {
+		return d, nil
+	}
+	d.Close()
+	if spent, ok := errors.AsType[*spending.SpentError](err); ok && spent.Wait == 0 {
+		return nil, &approval.Reconsider{State: api.Denied, Reason: spent.Error()}
+	}
+	return nil, err
 }
 
 // judgeStored judges a stored write by today's policy.
@@ -138,6 +156,7 @@ type delivery struct {
 	gate    *Gate
 	access  *access
 	conn    *http.ClientConn
+	meter   *tokenMeter
 	request *http.Request
 	cancel  context.CancelFunc
 	space   *space.Account
@@ -146,7 +165,7 @@ type delivery struct {
 
 func (d *delivery) Send() (*http.Response, error) {
 	log := d.access.logReply(d.gate.DB.Queue)
-	reply, err := d.gate.exchange(d.access, d.conn, d.request)
+	reply, err := d.meter.exchange(d.request, func(out *http.Request) (*http.Response, error) { return d.gate.exchange(d.access, d.conn, out) })
 	if unsearchable, ok := errors.AsType[*withheld](err); ok {
 		return unsearchable.toRecord(d.record.Proposal), nil
 	}
@@ -163,7 +182,10 @@ func (d *delivery) Send() (*http.Response, error) {
 
 func (d *delivery) Close() {
 	d.cancel()
-	d.conn.Close()
+	d.meter.release() // if it was sent, it has been charged
+	if d.conn != nil {
+		d.conn.Close()
+	}
 }
 
 type boundedBody struct {

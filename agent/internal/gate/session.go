@@ -32,12 +32,14 @@ type Session struct {
 	largeHeads   chan struct{} // one token for each that is being parsed
 	largeBodies  chan struct{} // one token for each that is held for its verdict
 	largeAnswers chan struct{} // one token for each that a rehearsal holds
+	databases    chan struct{} // one token for each client of a database
 
 	mu        sync.Mutex
 	ledger    Ledger
 	rehearsal *rehearsal // the latest; nil if there has been none
 	closed    bool
 	streams   int
+	idle      int // the streams whose clients are connected, and ask for nothing
 	waits     []*wait
 	busyAt    time.Time // when a stream last did something but wait
 }
@@ -53,7 +55,7 @@ func (g *Gate) Open(host Host, ledger Ledger) *Session {
 	return &Session{
 		gate: g, host: host, ledger: ledger.clone(), busyAt: time.Now(),
 		largeHeads: make(chan struct{}, maxLargeHeads), largeBodies: make(chan struct{}, maxLargeBodies),
-		largeAnswers: make(chan struct{}, maxLargeBodies),
+		largeAnswers: make(chan struct{}, maxLargeBodies), databases: make(chan struct{}, maxDatabases),
 	}
 }
 
@@ -77,6 +79,10 @@ func (s *Session) Serve(stream *channel.Stream) {
 		err = s.serveRoute(stream)
 	case kind == channel.KindTCP:
 		err = s.serveTCP(stream, open)
+	case kind == channel.KindPostgres:
+		err = s.serveDatabase(stream, open)
+	case kind == channel.KindUnspoken:
+		err = s.serveUnspoken(stream, open)
 	default:
 		err = s.serveOther(stream)
 	}
@@ -123,7 +129,7 @@ func (s *Session) Waiting() (w Waiting, changed <-chan struct{}) {
 	for _, wait := range slices.Backward(s.waits) {
 		w.Proposals, w.Since = append(w.Proposals, wait.proposal), wait.since
 	}
-	if s.streams == len(s.waits) {
+	if s.streams == len(s.waits)+s.idle {
 		w.Idle = s.busyAt
 	}
 	return w, s.changed.Next()
@@ -137,6 +143,15 @@ func (s *Session) waitSince(id string, since time.Time) (done func()) {
 		s.update(func() {
 			s.waits, s.busyAt = slices.DeleteFunc(s.waits, func(other *wait) bool { return other == w }), time.Now()
 		})
+	}
+}
+
+// markIdle lets the VM be parked in spite of a stream, until done is called. done reports whether the stream must now be left unanswered.
+func (s *Session) markIdle() (done func() (closed bool)) {
+	s.update(func() { s.idle, s.busyAt = s.idle+1, time.Now() })
+	return func() (closed bool) {
+		s.update(func() { s.idle, closed = s.idle-1, s.closed })
+		return closed
 	}
 }
 

@@ -24,6 +24,9 @@ import (
 
 // write turns a request into a proposal, and answers with what comes of that.
 func (c *call) write() *http.Response {
+	if refusal := c.unsignWrite(); refusal != nil {
+		return refusal
+	}
 	async := takeRespondAsync(c.request.Header)
 	publish := c.request.Scheme == grant.MQTT
 	if publish {
@@ -229,7 +232,7 @@ func (c *call) outcome(id string) *http.Response {
 			return reply
 		}
 	}
-	return c.explain(http.StatusConflict, "reply lost", "the write was done, but its reply is lost; do not send it again", id)
+	return c.explain(http.StatusConflict, codeReplyLost, "the write was done, but its reply is lost; do not send it again", id)
 }
 
 func (c *call) accepted(e *approval.Entry) *http.Response {

@@ -206,3 +206,24 @@ func TestAWriteWithAHeaderThatCannotBeStoredIsRefusedUnasked(t *testing.T) {
 	n.run(mayWrite).do(post, "x", "X-Name: caf\xe9").is(400, "X-Name", "not UTF-8")
 	equal(t, "proposals", n.proposals(), 0)
 }
+
+func TestASignedLinkKeepsItsSpelling(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, protocol func(*httptest.Server)) {
+		n := newNode(t)
+		n.https("a.test", echo, protocol)
+		g := n.run("read: https://a.test/f/**", "write: https://a.test/f/**")
+		const link = "/f/notes%7E1|%2d.txt?sig=a%7Eb"
+		g.do("GET https://a.test"+link, "").is(200, "GET "+link)
+		write := g.start("PUT https://a.test"+link, "a")
+		n.decide(n.asking(), api.Approve)
+		write.answer().is(200, "PUT "+link)
+	})
+}
+
+func TestASuggestedLineHasTheHostsSecret(t *testing.T) {
+	n := newNode(t)
+	n.bind(api.Binding{Host: "a.test"})
+	refusal := n.run().do("POST https://a.test/api/v1/query", "query=up").is(403).own
+	equal(t, "the lines", refusal.Grant+"\n"+refusal.OrRead,
+		"- write: POST https://a.test/api/v1/query\n  secret: TOKEN\n- read: POST https://a.test/api/v1/query\n  secret: TOKEN")
+}

@@ -8,9 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -40,6 +42,8 @@ type entry struct {
 	Context struct{ Cluster, User string }
 	Cluster clusterEntry
 	User    userEntry
+
+	dir string // of its file, which its paths start from
 }
 
 type clusterEntry struct {
@@ -63,28 +67,72 @@ type userEntry struct {
 	As           string `yaml:"as"`
 }
 
-// Import reads a context of the kubeconfig at path, or its current one for "".
-// It runs no plugin.
-func Import(path, context string) (*Cluster, error) {
-	cluster, err := load(path, context)
+// Files returns the files that kubectl would read, given its --kubeconfig flag.
+func Files(flag string) []string {
+	if flag != "" {
+		return []string{flag}
+	}
+	listed := slices.DeleteFunc(filepath.SplitList(os.Getenv("KUBECONFIG")), func(path string) bool { return path == "" })
+	if len(listed) > 0 {
+		return listed
+	}
+	home, _ := os.UserHomeDir()
+	return []string{filepath.Join(home, ".kube/config")}
+}
+
+// Import reads a context of the kubeconfig in some files, or its current one for "". It runs no plugin.
+func Import(paths []string, context string) (cluster *Cluster, _ error) {
+	c, err := merge(paths)
+	if err == nil {
+		cluster, err = c.cluster(context)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("import %s: %w", path, err)
+		return nil, fmt.Errorf("import %s: %w", strings.Join(paths, ":"), err)
 	}
 	return cluster, nil
 }
 
-func load(path, contextName string) (*Cluster, error) {
+// merge follows kubectl: a missing file is passed over, and the first to have a current context, or an entry of a name, wins.
+func merge(paths []string) (all config, missing error) {
+	found := false
+	for _, path := range paths {
+		c, err := load(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			missing = err
+			continue
+		}
+		if err != nil {
+			return all, err
+		}
+		all = config{cmp.Or(all.Current, c.Current), append(all.Contexts, c.Contexts...), append(all.Clusters, c.Clusters...), append(all.Users, c.Users...)}
+		found = true
+	}
+	if found {
+		return all, nil
+	}
+	return all, missing
+}
+
+func load(path string) (c config, _ error) {
 	data, err := readFile(path)
 	if err != nil {
-		return nil, err
+		return c, err
 	}
-	var c config
 	if err := yaml.Unmarshal(data, &c); err != nil {
 		if _, quotesValues := errors.AsType[*yaml.TypeError](err); quotesValues {
 			err = errors.New("a value has the wrong type")
 		}
-		return nil, fmt.Errorf("not a kubeconfig: %w (check it with kubectl config view)", err)
+		return c, fmt.Errorf("%s is not a kubeconfig: %w (check it with kubectl config view)", filepath.Base(path), err)
 	}
+	for _, entries := range [][]entry{c.Clusters, c.Users} {
+		for i := range entries {
+			entries[i].dir = filepath.Dir(path)
+		}
+	}
+	return c, nil
+}
+
+func (c config) cluster(contextName string) (*Cluster, error) {
 	context, err := find(c.Contexts, "context", cmp.Or(contextName, c.Current))
 	if err != nil {
 		return nil, err
@@ -98,10 +146,10 @@ func load(path, contextName string) (*Cluster, error) {
 		return nil, err
 	}
 	cluster := &Cluster{}
-	if err := cluster.setServer(server.Cluster, filepath.Dir(path)); err != nil {
+	if err := cluster.setServer(server.Cluster, server.dir); err != nil {
 		return nil, fmt.Errorf("cluster %q: %w", server.Name, err)
 	}
-	if err := cluster.setUser(user.User, filepath.Dir(path)); err != nil {
+	if err := cluster.setUser(user.User, user.dir); err != nil {
 		return nil, fmt.Errorf("user %q: %w", user.Name, err)
 	}
 	return cluster, nil

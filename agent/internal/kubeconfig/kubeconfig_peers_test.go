@@ -23,7 +23,7 @@ func TestPeerKubectlReadsTheGuestConfig(t *testing.T) {
 
 	k.Kubectl(t, "", "config", "set-credentials", "cert", "--embed-certs", "--client-certificate", k.CertFile, "--client-key", k.KeyFile)
 	k.Kubectl(t, "", "config", "set-context", "cert", "--cluster=test", "--user=cert")
-	c, err := Import(k.Kubeconfig, "cert")
+	c, err := Import([]string{k.Kubeconfig}, "cert")
 	if err != nil {
 		t.Fatal(err)
 	}

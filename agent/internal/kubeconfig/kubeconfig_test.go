@@ -44,7 +44,7 @@ func TestImportReadsDataAndFiles(t *testing.T) {
 		configOf(server+"tls-server-name: inner.test, certificate-authority: ca.pem", "token: old, tokenFile: token"),
 		configOf(server+"tls-server-name: inner.test, certificate-authority-data: "+base64.StdEncoding.EncodeToString([]byte(ca)), "token: marker"),
 	} {
-		c, err := Import(writeFile(t, dir, "config", config), "")
+		c, err := Import([]string{writeFile(t, dir, "config", config)}, "")
 		if err != nil || c.Server.Host != "k8s.test:6443" || c.ServerName != "inner.test" || string(c.CA) != ca || c.Token != "marker" {
 			t.Errorf("got %+v, %v from:\n%s", c, err, config)
 		}
@@ -70,7 +70,7 @@ func TestImportNamesTheRemedy(t *testing.T) {
 		"marker":                                                         "not a kubeconfig",
 		strings.Repeat("#", maxFile+1):                                   "4 MiB",
 	} {
-		_, err := Import(writeFile(t, t.TempDir(), "config", config), "")
+		_, err := Import([]string{writeFile(t, t.TempDir(), "config", config)}, "")
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "marker") {
 			t.Errorf("got %v, want %q from:\n%.300s", err, want, config)
 		}
@@ -85,9 +85,24 @@ func TestGuestHasAContextForEachOrigin(t *testing.T) {
 		t.Errorf("got %d clusters", n)
 	}
 	for context, want := range map[string]string{"": origins[0], "a.test": origins[1]} {
-		c, err := Import(writeFile(t, dir, "config", config), context)
+		c, err := Import([]string{writeFile(t, dir, "config", config)}, context)
 		if err != nil || c.Server.String() != want || len(c.CA) == 0 {
 			t.Errorf("context %q: got %+v, %v", context, c, err)
 		}
+	}
+}
+
+func TestSeveralFilesAreMergedAsKubectlDoes(t *testing.T) {
+	a, b := t.TempDir(), t.TempDir()
+	writeFile(t, b, "token", "from-b")
+	first := writeFile(t, a, "config", "clusters: [{name: k, cluster: {server: 'https://first.test'}}]")
+	second := writeFile(t, b, "config", `{current-context: c, contexts: [{name: c, context: {cluster: k, user: u}}],
+  clusters: [{name: k, cluster: {server: 'https://second.test'}}], users: [{name: u, user: {tokenFile: token}}]}`)
+	t.Setenv("KUBECONFIG", ":"+a+"/missing:"+first+":"+second+":"+writeFile(t, a, "last", "current-context: other"))
+	if c, err := Import(Files(""), ""); err != nil || c.Server.Host != "first.test" || c.Token != "from-b" {
+		t.Errorf("got %+v, %v", c, err)
+	}
+	if _, err := Import(Files(a+"/missing"), ""); err == nil || !strings.Contains(err.Error(), "no such file") {
+		t.Errorf("a missing file that the flag names: %v", err)
 	}
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/hutch/hutch/agent/internal/self"
 	"github.com/hutch/hutch/agent/internal/source"
 	"github.com/hutch/hutch/agent/internal/space"
+	"github.com/hutch/hutch/agent/internal/spending"
 	"github.com/hutch/hutch/agent/internal/state"
 	"github.com/hutch/hutch/agent/internal/taskstore"
 	"github.com/hutch/hutch/agent/internal/visit"
@@ -66,7 +67,7 @@ func connect(setup Setup, db *audit.DB, proposals *approval.Store, secrets *secr
 	p := Parts{Home: dir, Config: cfg, Driver: setup.Driver, DB: db, Proposals: proposals, Secrets: secrets, Images: images}
 	p.Journal = journal.New(dir.Path(journal.Folder))
 	p.Models = &inference.Models{Config: cfg, DB: db}
-	p.gate = &gate.Gate{Config: cfg.Current, DB: db, Proposals: proposals, Secrets: secrets}
+	p.gate = &gate.Gate{Config: cfg.Current, DB: db, Proposals: proposals, Secrets: secrets, Spending: &spending.Ledger{DB: db, Clock: proposals}}
 	p.states = &state.Store{DB: db, Dir: state.Dir(dir.Path("states"))}
 	p.Tasks = &taskstore.Store{Home: dir, Config: cfg, DB: db, Proposals: proposals}
 	p.Events = &events.Feed{Tasks: p.Tasks, Proposals: proposals}
@@ -98,14 +99,15 @@ func connect(setup Setup, db *audit.DB, proposals *approval.Store, secrets *secr
 // setHooks has every call that an earlier part makes on a later one.
 func (p Parts) setHooks() {
 	p.Models.Speed = p.Energy.WorkerSpeed
-	p.gate.LookupTask = p.Queue.Proposer
+	p.gate.LookupTask, p.gate.Parts, p.gate.CountTokens = p.Queue.Proposer, p.Tasks.Parts, p.Tasks.CountTokens
 	p.Proposals.Standing.Users = func(by approval.Approver) bool {
 		cfg, _ := p.Config.Current() // while it is broken, only the owner has any role
 		return slices.Contains(cfg.Roles(by.UID, by.Name), "approve")
 	}
-	// A task's end, its new /state, its schedule's counts and its event are one commit.
+	// A task's end, its new /state, its schedule's counts, its event and the withdrawal of its connections are one commit.
 	p.Tasks.OnEnd = func(tx *audit.Tx, r *taskstore.Record) error {
 		return errors.Join(p.states.Carry(tx, r.LeftState, r.State == api.Succeeded), p.Schedules.CountEnd(tx, r),
+			p.Proposals.WithdrawConnections(tx, r.ID),
 			nodeevents.Queue{Config: p.Config, DB: p.DB}.TaskEnded(tx.Tx, p.Tasks, r))
 	}
 	p.Tasks.AfterEnd = p.Queue.AfterEnd

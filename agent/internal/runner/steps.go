@@ -160,6 +160,12 @@ func (r *Run) command(run task.Command, terminal api.Terminal, withEntrypoint bo
 			secrets[rule.Secret], request.Env = true, append(request.Env, rule.Secret+"="+secret.Dummy)
 		}
 	}
+	if slices.ContainsFunc(rules, r.signsForAWS) {
+		request.Env = append(request.Env, secret.AWSDummies...)
+	}
+	if !request.PublicRoots && slices.ContainsFunc(rules, grant.Rule.IsDatabase) { // libpq would check a raw connection's server against it too
+		request.Env = append(request.Env, "PGSSLROOTCERT="+channel.CAFile)
+	}
 	if len(clusters(rules)) > 0 {
 		request.Env = append(request.Env, "KUBECONFIG="+kubeconfigFile)
 	}
@@ -167,6 +173,10 @@ func (r *Run) command(run task.Command, terminal api.Terminal, withEntrypoint bo
 		request.Env = append(request.Env, name+"="+r.spec.Env[name])
 	}
 	return request
+}
+
+func (r *Run) signsForAWS(rule grant.Rule) bool {
+	return rule.Secret != "" && (rule.API == grant.AWS || r.runner.Gate.Secrets.IsAWS(r.runner.Config.OrDefault(), r.task.ID, rule.Secret))
 }
 
 // user is who the task's commands run as, and who owns the files that are copied in.

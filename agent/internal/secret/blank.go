@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/url"
 	"slices"
@@ -23,6 +24,14 @@ var quoteJSON = strings.NewReplacer(`"`, `\"`, `\`, `\\`)
 
 // Add makes the blanker look for a credential: raw, in its Basic form, and as JSON and URLs quote it.
 func (b *Blanker) Add(c *Credential) {
+	for _, related := range c.Related {
+		b.AddText(string(related))
+	}
+	if c.AWS != nil {
+		b.AddText(string(c.AWS.Secret))
+		b.AddText(string(c.AWS.SessionToken))
+		b.AddText(fmt.Sprintf("% x", string(c.AWS.SessionToken))) // as S3 repeats a request whose signature it refuses
+	}
 	value := string(c.Value)
 	if value == "" {
 		return

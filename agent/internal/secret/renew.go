@@ -33,6 +33,15 @@ type cacheEntry struct {
 	expired bool
 }
 
+// isFresh is false a little before an AWS key expires. With a wrong date that may be always, so the command still rests for a second.
+func (e *cacheEntry) isFresh() bool {
+	age := time.Since(e.fetched)
+	if key := e.secret.AWS; key != nil && !key.Expires.IsZero() && time.Until(key.Expires) < time.Minute {
+		return age < time.Second
+	}
+	return !e.expired && age < time.Duration(e.source.Refresh)
+}
+
 func (r *sourceCache) entry(name string) *cacheEntry {
 	entry, _ := r.entries.LoadOrStore(name, &cacheEntry{})
 	return entry.(*cacheEntry)
@@ -47,11 +56,15 @@ func (r *sourceCache) expire(name string) {
 }
 
 func (r *sourceCache) get(ctx context.Context, name string, source config.Secret) (api.Secret, error) {
+	if source.OAuth2 != nil {
+		secret := api.Secret{Name: name, OAuth2: source.OAuth2, Hosts: bindings(source)}
+		err := secret.Normalize()
+		return secret, err
+	}
 	entry := r.entry(name)
 	entry.mu.Lock()
 	defer entry.mu.Unlock()
-	if source.Command != "" && !entry.expired && reflect.DeepEqual(entry.source, source) &&
-		time.Since(entry.fetched) < time.Duration(source.Refresh) {
+	if source.Command != "" && reflect.DeepEqual(entry.source, source) && entry.isFresh() {
 		return entry.secret, nil
 	}
 	raw, err := fetch(ctx, source)
@@ -61,6 +74,11 @@ func (r *sourceCache) get(ctx context.Context, name string, source config.Secret
 	secret := api.Secret{Name: name, Value: api.CleanSecret(raw), Hosts: bindings(source)}
 	if strings.Contains(string(secret.Value), "-----BEGIN CERTIFICATE-----") {
 		secret.Value, secret.Certificate = "", secret.Value
+	}
+	if source.AWS {
+		if err := secret.ValueIsAWSKey(); err != nil {
+			return api.Secret{}, err
+		}
 	}
 	if err := secret.Normalize(); err != nil {
 		return api.Secret{}, err
@@ -116,6 +134,8 @@ func (b *boundedBuffer) Write(p []byte) (int, error) {
 
 func sourceKind(source config.Secret) string {
 	switch {
+	case source.OAuth2 != nil:
+		return "oauth2"
 	case source.Command != "":
 		return "command"
 	case source.Credential != "":

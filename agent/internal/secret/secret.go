@@ -44,6 +44,12 @@ func (c *Credential) Set(header http.Header) {
 	}
 }
 
+// MayBeRefusedBy reports whether a reply's status may mean that the credential has expired.
+func (c *Credential) MayBeRefusedBy(status int) bool {
+	isSession := c.AWS != nil && c.AWS.SessionToken != ""
+	return status == http.StatusUnauthorized || isSession && (status == http.StatusBadRequest || status == http.StatusForbidden)
+}
+
 func (c *Credential) basic() string {
 	return base64.StdEncoding.EncodeToString([]byte(c.form.Basic + ":" + string(c.Value)))
 }

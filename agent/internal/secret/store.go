@@ -21,28 +21,35 @@ import (
 type Store struct {
 	file    durable.JSONFile
 	sourced sourceCache
+	tokens  sync.Map // an OAuth2 secret's name: *accessToken
+	// refreshing is held while a refresh token is in use. Several secrets may share one, and a server revokes one that it sees twice.
+	refreshing sync.Mutex
 
-	mu     sync.Mutex
-	stored map[string]api.Secret
-	lent   map[string]map[string]api.Secret // by task and name; never written to disk
+	mu      sync.Mutex
+	stored  map[string]api.Secret
+	lent    map[string]map[string]api.Secret // by task and name; never written to disk
+	rotated map[string]rotatedToken          // by the name of the secret whose value each replaces
+	unsaved bool                             // the file lacks one of those
+	erased  bool                             // nothing has been stored since Erase, so a token that is on its way is dropped
 }
 
 // fileContent is what secrets.json holds.
 type fileContent struct {
-	Secrets map[string]api.Secret `json:"secrets"`
+	Secrets map[string]api.Secret   `json:"secrets"`
+	Rotated map[string]rotatedToken `json:"rotated,omitempty"`
 }
 
 // Open reads the secrets at path, if there are any.
 func Open(path string) (*Store, error) {
 	file := durable.JSONFile{Path: path, Format: 1, Spare: true}
-	content := fileContent{Secrets: map[string]api.Secret{}}
+	content := fileContent{map[string]api.Secret{}, map[string]rotatedToken{}}
 	switch err := file.Load(&content); {
-	case errors.Is(err, durable.ErrBadJSON), err == nil && content.Secrets == nil:
+	case errors.Is(err, durable.ErrBadJSON), err == nil && (content.Secrets == nil || content.Rotated == nil):
 		return nil, fmt.Errorf("%s is damaged: move it aside and set the secrets again", path)
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return nil, err
 	}
-	return &Store{file: file, stored: content.Secrets, lent: map[string]map[string]api.Secret{}}, nil
+	return &Store{file: file, stored: content.Secrets, rotated: content.Rotated, lent: map[string]map[string]api.Secret{}}, nil
 }
 
 // Set stores a normalized secret. Hosts that an earlier Set bound stay bound.
@@ -65,6 +72,7 @@ func (s *Store) Remove(name string) error {
 			return fmt.Errorf("stored secret %s: %w", name, store.ErrNotFound)
 		}
 		delete(all, name)
+		delete(s.rotated, name)
 		return nil
 	})
 }
@@ -76,17 +84,23 @@ func (s *Store) change(edit func(map[string]api.Secret) error) error {
 	if err := edit(next); err != nil {
 		return err
 	}
-	if err := s.file.Save(fileContent{next}); err != nil {
+	return s.save(next)
+}
+
+// save is called with mu held.
+func (s *Store) save(stored map[string]api.Secret) error {
+	if err := s.file.Save(fileContent{stored, s.rotated}); err != nil {
 		return err
 	}
-	s.stored = next
+	s.stored, s.unsaved, s.erased = stored, false, false
 	return nil
 }
 
 // Listed is a secret without its value.
 type Listed struct {
 	Name   string        `json:"name"`
-	Source string        `json:"source"` // stored, certificate, command, file or credential
+	Source string        `json:"source"`        // stored, certificate, command, file, credential or oauth2
+	AWS    bool          `json:"aws,omitempty"` // it is known to be an AWS key
 	Hosts  []api.Binding `json:"hosts"`
 }
 
@@ -98,7 +112,7 @@ func (s *Store) List(cfg *config.Config) []Listed {
 		for i := range hosts {
 			_ = hosts[i].Normalize() // a faulty one is listed as written, and refused when it is used
 		}
-		listed = append(listed, Listed{name, sourceKind(source), hosts})
+		listed = append(listed, Listed{name, sourceKind(source), source.AWS, hosts})
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -109,14 +123,18 @@ func (s *Store) List(cfg *config.Config) []Listed {
 		source := "stored"
 		if secret.Certificate != "" {
 			source = "certificate"
+		} else if secret.OAuth2 != nil {
+			source = "oauth2"
 		}
-		listed = append(listed, Listed{name, source, secret.Hosts})
+		listed = append(listed, Listed{name, source, secret.AWS != nil, secret.Hosts})
 	}
 	slices.SortFunc(listed, func(a, b Listed) int { return strings.Compare(a.Name, b.Name) })
 	return listed
 }
 
-// Get returns a secret that any task can be granted.
+var errNoSecret = errors.New("there is no secret")
+
+// Get returns a secret that any task can be granted. One for OAuth2 has no value until it has been through Token.
 func (s *Store) Get(ctx context.Context, cfg *config.Config, name string) (api.Secret, error) {
 	if source, ok := cfg.Secrets[name]; ok {
 		return s.sourced.get(ctx, name, source)
@@ -125,13 +143,26 @@ func (s *Store) Get(ctx context.Context, cfg *config.Config, name string) (api.S
 	defer s.mu.Unlock()
 	secret, ok := s.stored[name]
 	if !ok {
-		return secret, fmt.Errorf("there is no secret %s (hutch secret set %[1]s --host HOST)", name)
+		return secret, fmt.Errorf("%w %s (hutch secret set %[2]s --host HOST)", errNoSecret, name)
 	}
 	return secret, nil
 }
 
 // Expire makes the next Get ask a renewing secret's source again.
-func (s *Store) Expire(name string) { s.sourced.expire(name) }
+func (s *Store) Expire(name string) {
+	s.sourced.expire(name)
+	if token, ok := s.tokens.Load(name); ok {
+		token.(*accessToken).expire()
+	}
+}
+
+// BoundTo lists the secrets that may go to a host.
+func (s *Store) BoundTo(cfg *config.Config, host string, port int) []Listed {
+	return slices.DeleteFunc(s.List(cfg), func(listed Listed) bool {
+		_, bound := api.Secret{Hosts: listed.Hosts}.BindingFor(host, port)
+		return !bound
+	})
+}
 
 // Lend keeps a normalized secret in memory, for one task.
 func (s *Store) Lend(task string, secret api.Secret) {
@@ -165,7 +196,7 @@ func (s *Store) KeepLent(tasks map[string]bool) {
 func (s *Store) Lending() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.lent) > 0
+	return len(s.lent) > 0 || s.unsaved
 }
 
 // Replace stores normalized secrets, with no hosts but their own: all of them, or none.
@@ -217,8 +248,17 @@ func (s *Store) Blanker(cfg *config.Config) (b Blanker) {
 		add(entry.secret)
 		entry.mu.Unlock()
 	}
+	for _, entry := range s.tokens.Range {
+		token := entry.(*accessToken)
+		token.mu.Lock()
+		add(api.Secret{Value: token.value, Related: []api.SecretValue{token.previous}})
+		token.mu.Unlock()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for _, rotated := range s.rotated {
+		add(api.Secret{Value: rotated.Value})
+	}
 	for _, secret := range s.stored {
 		add(secret)
 	}

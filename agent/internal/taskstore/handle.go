@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -94,12 +95,28 @@ func (h *Handle) UpdateWith(entry audit.Record, change func(*Record), along func
 	return err
 }
 
+// CountTokens adds a record's tokens to its task's totals, in one commit with the record and along. A task that has ended keeps its totals.
+func (s *Store) CountTokens(entry audit.Record, along func(*audit.Tx) error) error {
+	h, err := s.Get(entry.Task)
+	if err != nil || h.Snapshot().State.Ended() {
+		return s.DB.Commit(func(tx *audit.Tx) error {
+			tx.Record(entry)
+			return along(tx)
+		})
+	}
+	return h.UpdateWith(entry, func(r *Record) {
+		r.ProviderInputTokens += entry.Input
+		r.ProviderOutputTokens += entry.Output
+	}, func(tx *audit.Tx, _ *Record) error { return along(tx) })
+}
+
 // End gives a task its exit code. If that cannot be stored now, it is stored later.
 func (h *Handle) End(state api.State, code int, reason, principal string) error {
 	if err := h.Log.Sync(); err != nil {
 		slog.Error("keep the log", "task", h.ID, "error", err)
 	}
 	s := h.store
+	_ = os.RemoveAll(string(s.Parts(h.ID))) // or else they go with the task's folder
 	now, space := time.Now().UTC(), s.spaceOf(h.ID)
 	change := func(r *Record) {
 		r.State, r.ExitCode, r.Reason, r.Ended, r.WaitingFor, r.Space = state, &code, reason, now, nil, space

@@ -10,6 +10,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hutch/hutch/agent/internal/approval"
+	"github.com/hutch/hutch/agent/internal/s3"
 	"github.com/hutch/hutch/agent/internal/tasklog"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/audit"
@@ -51,6 +52,9 @@ const (
 func (s *Store) Dir(id string, name ...string) string {
 	return s.Home.Path(append([]string{"tasks", id}, name...)...)
 }
+
+// Parts is the folder of a task's multipart uploads.
+func (s *Store) Parts(id string) s3.Parts { return s3.Parts(s.Dir(id, "parts")) }
 
 // Chain is a task's checkpoints.
 func (s *Store) Chain(id string) checkpoint.Chain { return checkpoint.Chain(s.Dir(id, CheckpointsDir)) }

@@ -40,6 +40,8 @@ export function bytes(n) {
 
 export const count = (n, noun) => `${n.toLocaleString()} ${noun}${n === 1 ? "" : "s"}`;
 export const watts = (n) => `${Number(n.toFixed(1))} W`;
+export const tokens = (input = 0, output = 0) => input + output > 0 && `${input.toLocaleString("en")} in, ${output.toLocaleString("en")} out`;
+
 export const joules = (n) => n != null && (n < 360 ? `${n.toFixed(1)} J` : `${(n / 3600).toFixed(2)} Wh`);
 
 // request sets off the host, which is what a person must not misread.

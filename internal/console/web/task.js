@@ -1,7 +1,7 @@
 import { download, every, failure, get, live, refresh, sentence } from "./api.js";
 import { ask, badge, banner, card, facts, fill, h, link, pager, section } from "./dom.js";
 import { earlierWrites } from "./earlier.js";
-import { ago, bytes, joules } from "./format.js";
+import { ago, bytes, joules, tokens } from "./format.js";
 import { log } from "./log.js";
 import { retired } from "./nodes.js";
 import { describe, event, where } from "./records.js";
@@ -97,7 +97,8 @@ function summary(page, act) {
     h("div.halves",
       facts(["Id", h("code", t.id)], ["Node", [link("node", { node: page.node_address ?? t.node }, t.node), retired(page.node_state) && [" ", badge(page.node_state)]]], ["Owner", t.owner], ["Created", ago(t.created)],
         ["Forked from", relative(t.parent)], ["Started by", relative(t.started_by)], ["Image", t.image && `${t.image}, ${t.memory}`],
-        ["Trigger", t.trigger], ["Energy", joules(t.joules)], ["Exit code", t.exit_code?.toString()]),
+        ["Trigger", t.trigger], ["Energy", joules(t.joules)],
+        ["Provider tokens", tokens(t.provider_input_tokens, t.provider_output_tokens)], ["Exit code", t.exit_code?.toString()]),
       h("ol.events", { "aria-label": "Steps" }, t.steps?.map((step, i) =>
         h("li", h("small", i + 1), h("div", h("bdi", step.name || "step")), step.exit_code > 0 && h("small", `exit code ${step.exit_code}`),
           step.rehearsal && h("span.badge.wait", "rehearsal"), badge(step.state))))),
