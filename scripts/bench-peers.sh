@@ -15,6 +15,15 @@ if [ ! -x "$peers/bin/mitmdump" ]; then
 	ln -s ../mitmproxy/bin/mitmdump "$peers/bin"
 fi
 
+"$top/scripts/packages.sh" postgresql
+if [ ! -x "$peers/bin/pgbouncer" ]; then
+	say "Unpacking PgBouncer in $peers"
+	"$top/scripts/packages.sh" need "/usr/share/doc/libevent-2.1-7:libevent-2.1-7" "/usr/share/doc/libc-ares2:libc-ares2"
+	refresh_lists "$host_arch"
+	unpack "$host_arch" "$peers" pgbouncer
+	ln -sf ../usr/sbin/pgbouncer "$peers/bin"
+fi
+
 # Only unpacked: Debian's install script would start nginx on every interface.
 if [ ! -x "$peers/bin/runsc" ]; then
 	say "Unpacking nginx and runsc in $peers"

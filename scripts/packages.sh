@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the host packages that a job lacks: packages.sh run|test|peers|lint
+# Installs the host packages that a job lacks: packages.sh run|test|peers|postgresql|lint
 # or those that bring some commands or files: packages.sh need COMMAND:PACKAGE...
 set -euo pipefail
 # shellcheck source=scripts/lib.sh
@@ -10,6 +10,10 @@ missing=()
 # need COMMAND PACKAGE
 need() {
 	PATH=$PATH:/usr/sbin:/sbin command -v "$1" >/dev/null || missing+=("$2")
+}
+
+need_postgresql() {
+	compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || missing+=(postgresql)
 }
 
 case ${1:-} in
@@ -39,7 +43,7 @@ peers)
 	need npm npm
 	need djpeg libjpeg-turbo-progs
 	need pip3 python3-pip
-	compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || missing+=(postgresql)
+	need_postgresql
 	# Unpacked into the cache: Debian's install script would start a registry on every interface.
 	if [ ! -x "$cache/registry/usr/bin/docker-registry" ]; then
 		say "Unpacking docker-registry in $cache/registry"
@@ -48,6 +52,7 @@ peers)
 		unpack "$host_arch" "$cache/registry" docker-registry
 	fi
 	;;
+postgresql) need_postgresql ;;
 lint) need shellcheck shellcheck ;;
 need)
 	for pair in "${@:2}"; do
@@ -57,7 +62,7 @@ need)
 		esac
 	done
 	;;
-*) die "usage: packages.sh run|test|peers|lint|need" ;;
+*) die "usage: packages.sh run|test|peers|postgresql|lint|need" ;;
 esac
 
 [ ${#missing[@]} -gt 0 ] || exit 0

@@ -106,8 +106,8 @@ func loadProxy(address string) (rate int64) {
 	return rate
 }
 
-// loadGate plays the guest's side of the channel: a stream for each request.
-func loadGate(alone, home string) int64 {
+// withGate runs the gate with no VM, and plays the guest's side of the channel. use returns how many requests it has made, which must all be in the log.
+func withGate(alone, home string, use func(*channel.Session) int64) {
 	port, theirs := socketPair()
 	defer port.Close()
 	var records bytes.Buffer
@@ -124,20 +124,28 @@ func loadGate(alone, home string) int64 {
 	if session == nil {
 		must.Do(errors.Join(errors.New("the gate did not start"), cmd.Wait()))
 	}
-	var lastID atomic.Uint64
-	total, rate := load(func() func() {
-		replies, request := bufio.NewReader(nil), fmt.Appendf(nil, requestHead, "https://api.test")
-		return func() {
-			stream := must.Get(session.Open(context.Background(), channel.KindHTTP, channel.Request{ID: lastID.Add(1)}))
-			defer stream.Close()
-			replies.Reset(stream)
-			must.Get(stream.Write(request))
-			readReply(replies)
-		}
-	})
+	total := use(session)
 	must.Do(errors.Join(port.Close(), cmd.Wait()))
 	if logged := scan[int64](records.String()); logged < total {
 		must.Failf("the log has %d records of %d requests", logged, total)
 	}
+}
+
+// loadGate opens a stream for each request.
+func loadGate(alone, home string) (rate int64) {
+	var lastID atomic.Uint64
+	withGate(alone, home, func(session *channel.Session) (total int64) {
+		total, rate = load(func() func() {
+			replies, request := bufio.NewReader(nil), fmt.Appendf(nil, requestHead, "https://api.test")
+			return func() {
+				stream := must.Get(session.Open(context.Background(), channel.KindHTTP, channel.Request{ID: lastID.Add(1)}))
+				defer stream.Close()
+				replies.Reset(stream)
+				must.Get(stream.Write(request))
+				readReply(replies)
+			}
+		})
+		return total
+	})
 	return rate
 }
