@@ -1242,6 +1242,8 @@ components:
         accel: {type: string}
         bytes_sent: {type: integer}
         bytes_received: {type: integer}
+        input_tokens: {type: integer}
+        output_tokens: {type: integer}
         detail: {type: string}
     AuditSeal:
       type: object
@@ -1366,7 +1368,10 @@ components:
         approvers: {type: integer}
         branches: {type: array, items: {type: string}}
         tools: {type: array, items: {type: string}}
-        dry_run: {type: object, properties: {query: {type: string}, header: {type: string}}}
+        actions: {type: array, items: {type: string}}
+        models: {type: array, items: {type: string}}
+        tokens: {type: string}
+        dry_run: {type: object, properties: {query: {type: string}, header: {type: string}, rollback: {type: boolean}}}
         auto: {type: object, properties: {body: {type: array, items: {type: string}}, schema: {}, limit: {type: string}, headers: {type: array, items: {type: string}}}}
         rate: {type: string}
         expire: {type: string, format: duration}
@@ -1553,6 +1558,8 @@ components:
         accel: {type: string}
         bytes_sent: {type: integer}
         bytes_received: {type: integer}
+        input_tokens: {type: integer}
+        output_tokens: {type: integer}
         detail: {type: string}
         node: {type: string}
     HubRotated:
@@ -1628,6 +1635,8 @@ components:
         infer_cpu_seconds: {type: number}
         infer_input_tokens: {type: integer}
         infer_output_tokens: {type: integer}
+        provider_input_tokens: {type: integer}
+        provider_output_tokens: {type: integer}
         image: {type: string}
         image_digest: {type: string}
         accel: {type: string}
@@ -1639,7 +1648,7 @@ components:
         result: {}
         result_error: {type: string}
         dropped: {type: boolean}
-        refusals: {type: array, items: {type: object, properties: {grant: {$ref: "#/components/schemas/Grant"}, policy: {type: boolean}}}}
+        refusals: {type: array, items: {type: object, properties: {grant: {$ref: "#/components/schemas/Grant"}, or_read: {$ref: "#/components/schemas/Grant"}, policy: {type: boolean}}}}
         version: {type: string}
         log_end: {type: integer}
         checkpoints: {type: array, items: {$ref: "#/components/schemas/Checkpoint"}}
@@ -1684,6 +1693,7 @@ components:
       properties:
         name: {type: string}
         source: {type: string}
+        aws: {type: boolean}
         hosts: {oneOf: [{type: array, items: {type: object, properties: {host: {type: string}, header: {type: string}, basic: {type: string}}}}, {type: "null"}]}
     Model:
       type: object
@@ -1857,6 +1867,8 @@ components:
         name: {type: string}
         value: {type: string}
         certificate: {type: string}
+        aws: {type: object, properties: {key_id: {type: string}, secret: {type: string}, session_token: {type: string}, expires: {type: string, format: date-time}}}
+        oauth2: {type: object, properties: {token_url: {type: string}, client_id: {type: string}, client_secret: {type: string}, refresh_token: {type: string}, scopes: {type: array, items: {type: string}}}}
         hosts: {oneOf: [{type: array, items: {type: object, properties: {host: {type: string}, header: {type: string}, basic: {type: string}}}}, {type: "null"}]}
     Spec:
       type: object
@@ -1955,6 +1967,8 @@ components:
         infer_cpu_seconds: {type: number}
         infer_input_tokens: {type: integer}
         infer_output_tokens: {type: integer}
+        provider_input_tokens: {type: integer}
+        provider_output_tokens: {type: integer}
         image: {type: string}
         image_digest: {type: string}
         accel: {type: string}
@@ -1966,4 +1980,4 @@ components:
         result: {}
         result_error: {type: string}
         dropped: {type: boolean}
-        refusals: {type: array, items: {type: object, properties: {grant: {$ref: "#/components/schemas/Grant"}, policy: {type: boolean}}}}
+        refusals: {type: array, items: {type: object, properties: {grant: {$ref: "#/components/schemas/Grant"}, or_read: {$ref: "#/components/schemas/Grant"}, policy: {type: boolean}}}}
