@@ -153,7 +153,8 @@ func TestPeerStockClientsOfAWSAndPostgreSQL(t *testing.T) {
 	i.file("work/clients.py", stockClients)
 	big := strings.Repeat("0123456789abcdef", 9<<16)
 	i.file("work/big", big)
-	id := i.ok("run", "-d", i.file("work/task.yaml", `{image: incident, memory: 1GiB, inputs: [clients.py, big], env: {PYTHONPATH: /opt/python}, grants: [`+lines+`}],
+	id := i.ok("run", "-d", i.file("work/task.yaml", `{image: incident, memory: 1GiB, inputs: [clients.py, big], env: {PYTHONPATH: /opt/python},
+grants: [`+lines+`}],
 steps: [{run: python3 clients.py}, {run: "python3 -m awscli --endpoint-url https://s3.lan s3 cp --no-progress big s3://logs/big"}]}`))
 	for _, shown := range [][]string{{"from boto3"}, {"9 statements, tried and rolled back", "gave UPDATE 1", "$2 = '1042'"}, {"the whole is 9437184 bytes"}} {
 		p := i.awaitProposal(id, "pending")

@@ -8,7 +8,8 @@ import (
 func TestAWSKeysInBothForms(t *testing.T) {
 	for _, value := range []string{
 		"\ufeffID:se/c+ret:to:ken=\r\n",
-		"{\r\n \"Version\": 1, \"AccessKeyId\": \"ID\", \"SecretAccessKey\": \"se/c+ret\",\n \"SessionToken\": \"to:ken=\", \"Expiration\": \"2027-01-01T00:00:00+00:00\"}",
+		"{\r\n \"Version\": 1, \"AccessKeyId\": \"ID\", \"SecretAccessKey\": \"se/c+ret\",\n" +
+			" \"SessionToken\": \"to:ken=\", \"Expiration\": \"2027-01-01T00:00:00+00:00\"}",
 	} {
 		key, err := ParseAWSKey(CleanSecret([]byte(value)))
 		if err != nil || key.ID != "ID" || key.Secret != "se/c+ret" || key.SessionToken != "to:ken=" {
@@ -27,7 +28,8 @@ func FuzzAWSKey(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, value string) {
 		key, err := ParseAWSKey(SecretValue(value))
-		if err != nil && err.Error() != errAWSForm.Error() || err == nil && (key.Secret == "" || strings.ContainsAny(key.ID+string(key.SessionToken), "\r\n ")) {
+		if err != nil && err.Error() != errAWSForm.Error() ||
+			err == nil && (key.Secret == "" || strings.ContainsAny(key.ID+string(key.SessionToken), "\r\n ")) {
 			t.Errorf("%q: %v", value, err)
 		}
 	})

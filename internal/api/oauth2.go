@@ -42,7 +42,8 @@ func (o *OAuth2) Check() error {
 	}
 	for _, field := range [][2]string{{"client_secret", o.ClientSecret}, {"refresh_token", o.RefreshToken}} {
 		if key, name := field[0], field[1]; name != "" && grant.CheckSecretName(name) != nil {
-			return yamlfile.At(fmt.Errorf("%s takes the name of a secret, and not its value (store that with hutch secret set NAME --host %s)", key, endpoint.Host), key)
+			err := fmt.Errorf("%s takes the name of a secret, and not its value (store that with hutch secret set NAME --host %s)", key, endpoint.Host)
+			return yamlfile.At(err, key)
 		}
 	}
 	return nil

@@ -125,7 +125,7 @@ func (s *Search) isWrite(leaf []byte) bool {
 		return true
 	}
 	verdict, method := stringAfter(leaf, []byte(`"verdict":"`)), stringAfter(leaf, []byte(`"method":"`))
-	reads := []string{"", http.MethodGet, http.MethodHead, http.MethodOptions}
+	reads := []string{"", http.MethodGet, http.MethodHead, http.MethodOptions, "QUERY"}
 	return verdict == "write" || kind == Request && verdict == "deny" && !slices.Contains(reads, method)
 }
 

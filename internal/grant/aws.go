@@ -18,11 +18,28 @@ var actionPattern = regexp.MustCompile(`^[\w.*-]+:[\w*]+$`)
 
 func checkActions(patterns []string) error {
 	for i, pattern := range patterns {
-		if !actionPattern.MatchString(pattern) {
-			return yamlfile.At(fmt.Errorf("%q is not an action (write its service too, as in sts:AssumeRole or ec2:Describe*)", clip(pattern)), i)
+		if err := checkAction(pattern); err != nil {
+			return yamlfile.At(err, i)
 		}
 	}
 	return checkGlobs("actions", patterns)
+}
+
+// signedAs has the services whose name in IAM is not the one that their requests are signed for.
+var signedAs = map[string]string{"cloudwatch": "monitoring", "tag": "tagging"}
+
+// checkAction refuses what would match no request, since a deny line with that would only seem to protect.
+func checkAction(pattern string) error {
+	service, name, _ := strings.Cut(strings.ToLower(pattern), ":")
+	switch {
+	case !actionPattern.MatchString(pattern):
+		return fmt.Errorf("%q is not an action (write its service too, as in sts:AssumeRole or ec2:Describe*)", clip(pattern))
+	case service == protocol.S3 && !protocol.IsNamedS3Action(service+":"+name):
+		return fmt.Errorf("%q matches nothing, since requests to S3 name no action (use methods and URLs)", clip(pattern))
+	case signedAs[service] != "":
+		return fmt.Errorf("%q matches nothing, since that service is signed for as %s (write %[2]s:%s)", clip(pattern), signedAs[service], name)
+	}
+	return nil
 }
 
 // allowsAWSCall is allows for AWS. A pattern only narrows a line. To hand out a secret, or to be a read on the line's word, an action must be spelt out.
@@ -30,9 +47,13 @@ func (l *line) allowsAWSCall(s *subject) Class {
 	op := s.operation(AWS)
 	vouchesByMethod := op.Action == "" && l.methods != nil && l.allowsMethod(s.Method, nil) && !s.overrides
 	switch {
-	case s.Upgrade != "", !l.listsAction(op.Action), op.Sensitive && !l.spellsOut(op.Action):
+	case s.Upgrade != "" || !l.listsAction(op.Action):
 		return Deny
-	case !op.Write, l.kind == kindRead && (l.spellsOut(op.Action) || vouchesByMethod):
+	case op.Sensitive && !l.spellsOut(op.Action):
+		return Deny
+	case !op.Write:
+		return Read
+	case l.kind == kindRead && (l.spellsOut(op.Action) || vouchesByMethod):
 		return Read
 	case l.kind == kindWrite && l.allowsMethod(s.Method, nil):
 		return Write
@@ -43,6 +64,18 @@ func (l *line) allowsAWSCall(s *subject) Class {
 // listsAction is true for a line without actions. Like IAM, it ignores letter case.
 func (l *line) listsAction(action string) bool {
 	return l.rule.Actions == nil || slices.ContainsFunc(l.rule.Actions, func(glob string) bool { return matchGlob(foldCase(glob), foldCase(action)) })
+}
+
+// deniesAction takes a request that names no action, as in a REST service, for any action of its service.
+func (l *line) deniesAction(s *subject) bool {
+	if action := s.operation(AWS).Action; action != "" {
+		return l.listsAction(action)
+	}
+	signed, _ := s.AWSScope()
+	return slices.ContainsFunc(l.rule.Actions, func(glob string) bool {
+		service, _, _ := strings.Cut(glob, ":")
+		return signed.Service != protocol.S3 && signed.Service != "" && matchGlob(foldCase(service), foldCase(signed.Service))
+	})
 }
 
 func (l *line) spellsOut(action string) bool {
@@ -74,4 +107,9 @@ func (r *Request) IsPlainS3() bool {
 	scope, _ := r.AWSScope()
 	op := protocol.Classify(AWS, r.forProtocol())
 	return cmp.Or(scope.Service, protocol.S3) == protocol.S3 && op.Problem == "" && !op.Sensitive
+}
+
+// IsAWS reports whether r's origin has a line with api: aws, so that its verdict depends on the service that it is signed for.
+func IsAWS(task, policy *Set, r *Request) bool {
+	return slices.ContainsFunc([]*Set{task, policy}, func(set *Set) bool { return set != nil && set.scope(newSubject(r)).originAPI == AWS })
 }

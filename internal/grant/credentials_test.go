@@ -19,7 +19,8 @@ func TestADatabaseLine(t *testing.T) {
 		row{request: "GET https://db.test:5432/agent/shop", want: "deny"},
 		row{request: "tcp://db.test:5432", want: "deny"},
 		row{policy: "read: postgres://*@db.test/* + secret: F", request: "TRANSACTION postgres://fixer@db.test/shop", want: "deny policy"},
-		row{policy: "write: postgres://*@db.test/* + secret: F + dry_run: {rollback: true}", request: "TRANSACTION postgres://fixer@db.test/shop", want: "write 1 F dry-run"},
+		row{policy: "write: postgres://*@db.test/* + secret: F + dry_run: {rollback: true}",
+			request: "TRANSACTION postgres://fixer@db.test/shop", want: "write 1 F dry-run"},
 		row{policy: "read: " + shop + " + secret: P | deny: https://db.test", request: "QUERY " + shop, want: "deny policy"},
 	)
 	if err := Within(setOf(t, "write: "+shop), Rule{Read: shop}); err != nil {
@@ -82,6 +83,14 @@ func TestAWSLines(t *testing.T) {
 		action("iam", "deleteUser", "deny").saying("denied by a line", ""),
 		row{request: "GET https://aws.test/bucket?session", header: signedFor("s3"), want: "deny"},
 	)
+	judgeRows(t, "write: "+all+" | deny: https://aws.test + api: aws + actions: ['lambda:Delete*']",
+		row{request: "DELETE https://aws.test/2015-03-31/functions/f", header: signedFor("lambda"), want: "deny"},
+		row{request: "DELETE https://aws.test/bucket/key", header: signedFor("s3"), want: "write 1 K aws"},
+	)
+	for actions, want := range map[string]string{"[s3:DeleteObject]": "use methods and URLs", "['cloudwatch:Delete*']": "write monitoring:"} {
+		_, err := parseRules("- deny: https://aws.test\n  api: aws\n  actions: " + actions)
+		wantError(t, actions, err, want)
+	}
 	judgeRows(t, "read: GET,POST "+all,
 		row{request: "POST https://aws.test/model/a/invoke", header: signedFor("bedrock"), want: "read K aws"},
 		row{request: "POST https://aws.test/v1/authorization-token", header: signedFor("codeartifact"), want: "deny"},
@@ -102,9 +111,17 @@ func TestModelsAndTokensBindTheWholeOrigin(t *testing.T) {
 		ask("responses", `{"model":"gpt-5-mini","models":["gpt-5"]}`, "deny"),
 		ask("responses", `{"input":"hi"}`, "deny").saying("names no model", ""),
 		ask("audio/speech", `{"model":"tts-1"}`, "deny"),
-		row{request: "POST https://api.openai.com/v1/audio/transcriptions", header: "Content-Type: audio/wav", body: "RIFF", want: "deny", reason: "cannot tell"},
+		ask("responses", `{"model":"gpt-5-mini","background":true}`, "deny").saying("reports no usage", ""),
+		ask("responses", `{"model":"gpt-5-mini","background":false}`, read),
+		row{request: "POST https://api.openai.com/v1/audio/transcriptions", header: "Content-Type: audio/wav", body: "RIFF",
+			want: "deny", reason: "cannot tell"},
 		row{request: "GET https://api.openai.com/v1/models", want: "read OPENAI_API_KEY"},
 		ask("responses", `{"model":"gpt-5-mini-PRO"}`, "deny policy").under(grants+" | deny: https://api.openai.com + api: openai + models: ['*-pro']"),
+	)
+	judgeRows(t, "write: https://api.openai.com/** + api: openai | "+limited+"200k",
+		ask("batches", `{"endpoint":"/v1/responses"}`, "deny"),
+		ask("responses", `{"model":"gpt-5","model":"gpt-5-mini"}`, "deny malformed"),
+		row{request: "GET https://api.openai.com/v1/realtime", header: "Upgrade: websocket", want: "deny"},
 	)
 	for written, want := range map[string]Budget{
 		"200k": {Tokens: 200_000}, "200000": {Tokens: 200_000}, "'1,500,000'": {Tokens: 1_500_000}, "1.1 M": {Tokens: 1_100_000},

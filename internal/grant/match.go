@@ -175,7 +175,7 @@ func (l *line) selects(s *subject) bool {
 		return l.selectsProviderTool(op) || l.deniesModel(op)
 	}
 	if l.api == AWS {
-		return l.listsAction(op.Action)
+		return l.deniesAction(s)
 	}
 	for _, glob := range l.rule.Tools {
 		if op.Tool != "" && matchGlob(foldCase(glob), foldCase(op.Tool)) {

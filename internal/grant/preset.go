@@ -55,7 +55,8 @@ func Preset(entry string) ([]Rule, error) {
 
 func forServer(name string, lines []Rule, words []string) (rules []Rule, _ error) {
 	if len(words) == 0 || len(words) > 2 || !strings.HasPrefix(strings.ToLower(words[0]), "http") || strings.Contains(words[0], "?") {
-		return nil, fmt.Errorf("the preset %s needs your server's URL, and then any secret's name (write [%[1]s https://%[1]s.lan], or [%[1]s URL SECRET])", name)
+		return nil, fmt.Errorf("the preset %s needs your server's URL, and then any secret's name "+
+			"(write [%[1]s https://%[1]s.lan], or [%[1]s URL SECRET])", name)
 	}
 	for _, rule := range lines {
 		rule.Read, rule.Secret = strings.Replace(rule.Read, "https://SERVER", strings.TrimRight(words[0], "/"), 1), strings.Join(words[1:], "")

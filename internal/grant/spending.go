@@ -73,7 +73,7 @@ func (c scope) limitSpending(f *finding) (refusal string) {
 	switch {
 	case len(c.spending) == 0:
 		return ""
-	case f.class == Read && op.Call == nil && op.Write:
+	case c.Upgrade != "", op.Problem != "", f.class == Read && op.Call == nil && op.Write:
 		return fmt.Sprintf("%q limits models or tokens, and hutch cannot tell what this request takes", c.spending[0].rule)
 	case op.Call == nil:
 		return ""
@@ -84,6 +84,9 @@ func (c scope) limitSpending(f *finding) (refusal string) {
 		if l.budget.Tokens > 0 && !op.Call.Free {
 			f.budgets = append(f.budgets, l.budget)
 		}
+	}
+	if op.Call.Deferred && len(f.budgets) > 0 {
+		return "a batch or a call in the background reports no usage, so it cannot be held to " + f.budgets[0].Words
 	}
 	if allowed != nil && len(op.Call.Models) == 0 {
 		return "it names no model, and models allows only " + clip(strings.Join(allowed, ", "))

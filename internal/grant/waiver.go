@@ -25,7 +25,8 @@ func CompilePreapproved(rules []Rule) (*Set, error) {
 		case r.Auto == nil && !r.WaivesApproval():
 			err = errors.New("a line under preapproved needs auto or approvers: 0")
 		case r.Secret != "" || r.Rate != "" || r.Expire != 0 || r.Supersede != "" || r.DryRun != nil || r.Tokens != "" || r.Models != nil:
-			err = errors.New("a line under preapproved takes no secret, rate, tokens, models, expire, supersede or dry_run (put those under policy, or in the task)")
+			err = errors.New("a line under preapproved takes no secret, rate, tokens, models, expire, supersede or dry_run " +
+				"(put those under policy, or in the task)")
 		}
 		if err != nil {
 			return nil, yamlfile.At(err, i)

@@ -65,10 +65,12 @@ func encode(messages ...pgproto3.FrontendMessage) (encoded []byte) {
 }
 
 func FuzzAClient(f *testing.F) {
-	f.Add(encode(&pgproto3.Query{String: "BEGIN; SET LOCAL a TO 1; UPDATE t; SAVEPOINT s; RESET ALL; ROLLBACK TO s; RELEASE s"}, &pgproto3.Query{String: "END AND CHAIN"}))
+	f.Add(encode(&pgproto3.Query{String: "BEGIN; SET LOCAL a TO 1; UPDATE t; SAVEPOINT s; RESET ALL; ROLLBACK TO s; RELEASE s"},
+		&pgproto3.Query{String: "END AND CHAIN"}))
 	f.Add(encode(&pgproto3.Parse{Name: "a", Query: "UPDATE $1"}, &pgproto3.Describe{ObjectType: 'S', Name: "a"},
 		&pgproto3.Bind{PreparedStatement: "a", Parameters: [][]byte{{1}}, ParameterFormatCodes: []int16{1}}, &pgproto3.Describe{ObjectType: 'P'},
-		&pgproto3.Execute{}, &pgproto3.Flush{}, &pgproto3.Close{ObjectType: 'S', Name: "a"}, &pgproto3.Sync{}, &pgproto3.Query{String: `DEALLOCATE "a"; DISCARD ALL`}))
+		&pgproto3.Execute{}, &pgproto3.Flush{}, &pgproto3.Close{ObjectType: 'S', Name: "a"}, &pgproto3.Sync{},
+		&pgproto3.Query{String: `DEALLOCATE "a"; DISCARD ALL`}))
 	login := encode(&pgproto3.StartupMessage{ProtocolVersion: pgproto3.ProtocolVersion30, Parameters: map[string]string{"user": "a"}})
 	f.Fuzz(func(t *testing.T, sent []byte) {
 		relay := &Relay{Restored: io.ErrClosedPipe, Open: func(pgwire.Login) (io.ReadWriteCloser, error) {

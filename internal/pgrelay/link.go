@@ -1,6 +1,7 @@
 package pgrelay
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"io"
@@ -16,6 +17,7 @@ type link struct {
 	login      pgwire.Login
 	answers    *pgwire.Reader
 	parameters map[string]string // the server's, as of the login
+	woken      chan struct{}     // by a cancel
 
 	mu        sync.Mutex // for cancel, which another connection calls
 	stream    io.ReadWriteCloser
@@ -51,15 +53,37 @@ func (l *link) ask(r pgwire.Request, to receiver) (pgwire.Status, error) {
 	}
 }
 
+var errCancelled = pgwire.Errorf("57014", "the statement was cancelled")
+
+// awaitTurn waits while another client's identical write is under way. The node would take this one for a retry, and do only one of them.
+func (l *link) awaitTurn(t pgwire.Transaction) (end func(), _ error) {
+	encoded, _ := json.Marshal([]any{l.login, t}) // they have only strings and numbers
+	key, ended := sha256.Sum256(encoded), make(chan struct{})
+	defer l.setBusy(false)
+	for !l.setBusy(true) {
+		other, isTaken := l.relay.writes.LoadOrStore(key, ended)
+		if !isTaken {
+			return func() {
+				l.relay.writes.Delete(key)
+				close(ended)
+			}, nil
+		}
+		select {
+		case <-other.(chan struct{}):
+		case <-l.woken:
+		}
+	}
+	return nil, errCancelled
+}
+
 func interrupted(op pgwire.Op, cancelled bool, err error) *pgwire.Error {
-	const queryCancelled = "57014"
 	switch {
 	case op == pgwire.Write && cancelled:
 		return pgwire.Errorf(pgwire.CodeOutcomeUnknown, "the wait was cancelled, but the write may have been proposed, and can then still be approved")
 	case op == pgwire.Write:
 		return pgwire.Errorf(pgwire.CodeOutcomeUnknown, "the answer was cut off, and the write may have been done: %v", err)
 	case cancelled:
-		return pgwire.Errorf(queryCancelled, "the statement was cancelled")
+		return errCancelled
 	}
 	return pgwire.Errorf(pgwire.CodeConnection, "the answer was cut off: %v", err)
 }
@@ -70,7 +94,11 @@ func (l *link) askOnce(r pgwire.Request, to receiver) (pgwire.Status, error) {
 		return pgwire.Failed, errTooLarge
 	}
 	if l.answers == nil {
-		if err := l.open(); err != nil {
+		err := l.open()
+		if r.Again && errors.As(err, new(*pgwire.Error)) { // a failed login says nothing of what became of the write
+			err = interrupted(r.Op, false, err)
+		}
+		if err != nil {
 			return pgwire.Failed, err
 		}
 	}
@@ -83,9 +111,11 @@ func (l *link) askOnce(r pgwire.Request, to receiver) (pgwire.Status, error) {
 	return l.receive(to.take)
 }
 
-var errTooLarge = pgwire.Errorf(pgwire.CodeLimit, "a statement or a transaction can have %d MiB, with its parameters (send it in smaller parts)", pgwire.MaxRequest>>20)
+var errTooLarge = pgwire.Errorf(pgwire.CodeLimit,
+	"a statement or a transaction can have %d MiB, with its parameters (send it in smaller parts)", pgwire.MaxRequest>>20)
 
 func (l *link) open() error {
+	l.close()
 	stream, err := l.relay.Open(l.login)
 	if err != nil {
 		return err
@@ -145,9 +175,8 @@ func (l *link) setBusy(busy bool) (cancelled bool) {
 func (l *link) cancel() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.busy && l.stream != nil {
-		l.cancelled = true
-		l.stream.Close()
+	if l.busy {
+		l.interrupt()
 	}
 }
 
@@ -156,8 +185,18 @@ func (l *link) abandon() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.abandoned = true
+	l.interrupt()
+}
+
+// interrupt is called with mu held.
+func (l *link) interrupt() {
+	l.cancelled = true
 	if l.stream != nil {
 		l.stream.Close()
+	}
+	select {
+	case l.woken <- struct{}{}:
+	default:
 	}
 }
 

@@ -19,7 +19,17 @@ type local struct {
 	commits     bool
 }
 
-var fromClient = regexp.MustCompile(`(?i)\bfrom\s+stdin\b`)
+var (
+	fromClient     = regexp.MustCompile(`(?i)\bfrom\s+stdin\b`)
+	temporaryTable = regexp.MustCompile(`^create (local |global )?temp(orary)? table`)
+	dropsOnCommit  = regexp.MustCompile(`(?i)\bon\s+commit\s+drop\b`)
+
+	// transactionControl matches the words of those statements. The server never sees them, so it cannot refuse a faulty one.
+	transactionControl = regexp.MustCompile(`^((begin( work| transaction)?|start transaction)` +
+		`( ,| isolation level \w+( \w+)?| read (only|write)|( not)? deferrable)*` +
+		`|(commit|end|rollback|abort)( work| transaction)?( and( no)? chain)?` +
+		`|(savepoint|release( savepoint)?|rollback( work| transaction)? to( savepoint)?) ([^ ]+|"[^"]*"))$`)
+)
 
 func localOf(sql string) local {
 	first := pgwire.Words(sql, 1)
@@ -47,15 +57,41 @@ func localOf(sql string) local {
 			return l
 		}
 		l.run = refusing("COPY FROM STDIN cannot be shown for approval (use INSERT)")
+	case "create":
+		if !temporaryTable.MatchString(strings.Join(pgwire.Words(sql, 4), " ")) || dropsOnCommit.MatchString(sql) {
+			return l
+		}
+		l.run = refusing("a temporary table ends with its transaction (add ON COMMIT DROP, or use WITH)")
 	default:
 		return l
 	}
 	l.words = pgwire.Words(sql, 16)
-	l.commits = (first[0] == "commit" || first[0] == "end") && !chains(l.words) && !slices.Contains(l.words, "prepared")
-	if len(l.words) > 1 && l.words[1] == "prepared" && l.endsFailure {
-		l.run = refusing("prepared transactions are not passed on")
+	l.commits = (first[0] == "commit" || first[0] == "end") && !chains(l.words)
+	controls := l.endsFailure || slices.Contains([]string{"begin", "start", "savepoint", "release"}, first[0])
+	if controls && !transactionControl.MatchString(strings.Join(l.words, " ")) {
+		return local{run: refusing("hutch does not know this form of " + strings.ToUpper(first[0]) + " (is a semicolon missing?)")}
 	}
 	return l
+}
+
+var lastingFunction = regexp.MustCompile(`^"?(set_config|pg_(try_)?advisory_(xact_)?lock(_shared)?|pg_notify)"?$`)
+
+// outlastsARead looks for the functions whose effect the rollback of a read would undo without a word. A notification is then a write.
+func outlastsARead(sql string) (notifies bool, _ error) {
+	if lower := strings.ToLower(sql); !strings.Contains(lower, "set_config") && !strings.Contains(lower, "pg_") {
+		return false, nil
+	}
+	words := pgwire.Words(sql, -1)
+	for i, name := range words[:len(words)-1] {
+		switch {
+		case words[0] == "create" || words[i+1] != "(" || !lastingFunction.MatchString(name):
+		case unquote(name) == "pg_notify":
+			notifies = true
+		default:
+			return false, pgwire.Errorf(pgwire.CodeUnsupported, "each read runs alone, so %s() would end with it (use SET, or lock rows with FOR UPDATE)", name)
+		}
+	}
+	return notifies, nil
 }
 
 func refusing(why string) func(*runner, string, []string) (string, error) {
@@ -92,11 +128,20 @@ func (r *runner) runBegin(sql string, words []string) (string, error) {
 	if strongerIsolation.MatchString(sql) {
 		return "", errIsolation
 	}
-	r.tx.isExplicit, r.tx.isReadOnly = true, r.tx.isReadOnly || slices.Contains(words, "only")
+	r.tx.isExplicit = true
+	r.tx.noteAccess(words)
 	if words[0] == "start" {
 		return "START TRANSACTION", nil
 	}
 	return "BEGIN", nil
+}
+
+func (t *transaction) noteAccess(words []string) {
+	for _, word := range words {
+		if word == "only" || word == "write" {
+			t.access = word
+		}
+	}
 }
 
 func chains(words []string) bool {
@@ -109,7 +154,7 @@ func (r *runner) runCommit(_ string, words []string) (tag string, err error) {
 		return r.runRollback("", words)
 	}
 	if err = r.commit(nil); err == nil && chains(words) {
-		r.tx.isExplicit, r.tx.isReadOnly = ended.isExplicit, ended.isReadOnly
+		r.tx.isExplicit, r.tx.access = ended.isExplicit, ended.access
 	}
 	return "COMMIT", err
 }
@@ -119,9 +164,9 @@ func (r *runner) runRollback(_ string, words []string) (string, error) {
 		return "ROLLBACK", r.rollbackTo(unquote(words[len(words)-1]))
 	}
 	ended := r.tx
-	r.rollback()
+	r.reset()
 	if chains(words) {
-		r.tx.isExplicit, r.tx.isReadOnly = ended.isExplicit, ended.isReadOnly
+		r.tx.isExplicit, r.tx.access = ended.isExplicit, ended.access
 	}
 	return "ROLLBACK", nil
 }
@@ -167,7 +212,7 @@ func (r *runner) runSet(sql string, words []string) (string, error) {
 	case strongerIsolation.MatchString(sql):
 		return "", errIsolation
 	case len(words) > 1 && words[1] == "transaction":
-		r.tx.isReadOnly = r.tx.isReadOnly || slices.Contains(words, "only")
+		r.tx.noteAccess(words)
 		return tag, nil
 	}
 	bare := pgwire.Bare(sql)

@@ -13,10 +13,11 @@ const flushSize = 32 << 10
 
 // output is what a client is told.
 type output struct {
-	client  io.Writer
-	held    []byte
-	flushed int
-	err     error
+	client    io.Writer
+	onFailure func() // called once the client cannot be written to
+	held      []byte
+	flushed   int
+	err       error
 }
 
 func (o *output) add(kind byte, body []byte) {
@@ -37,6 +38,9 @@ func (o *output) complete(tag string) { o.add(pgwire.CommandComplete, []byte(tag
 func (o *output) flush() {
 	if o.err == nil && len(o.held) > 0 {
 		_, o.err = o.client.Write(o.held)
+		if o.err != nil {
+			o.onFailure()
+		}
 	}
 	o.flushed, o.held = o.flushed+len(o.held), o.held[:0]
 	if cap(o.held) > 4*flushSize {

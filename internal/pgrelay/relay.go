@@ -30,6 +30,7 @@ type Relay struct {
 	lastID      atomic.Uint64
 	lastSession atomic.Uint32
 	sessions    sync.Map // by the number that a client knows as its server's process: *session
+	writes      sync.Map // by the hash of each write that is under way: a channel that is closed at its end
 }
 
 // StartSize is how much of a connection Recognises needs.
@@ -52,7 +53,8 @@ func (r *Relay) Serve(conn net.Conn, host string, port int) {
 	if s == nil {
 		return
 	}
-	s.node = &link{relay: r, login: loginOf(startup, host, port)}
+	s.node = &link{relay: r, login: loginOf(startup, host, port), woken: make(chan struct{}, 1)}
+	s.out.onFailure = s.node.abandon
 	defer s.node.close()
 	key := pgproto3.BackendKeyData{ProcessID: r.lastSession.Add(1), SecretKey: s.secret}
 	r.sessions.Store(key.ProcessID, s)

@@ -37,7 +37,7 @@ func (r *runner) run(steps []step, syncs bool) {
 		r.fail(r.commit(nil))
 	}
 	if !r.tx.isExplicit {
-		r.rollback() // of what has failed; after a commit there is nothing left
+		r.reset()
 	}
 	r.skipping = false
 	r.ready()
@@ -95,7 +95,7 @@ func (r *runner) runFirst(steps []step, syncs bool) (done int, _ error) {
 		}
 		r.tx.settings = r.settings.statements
 	}
-	if r.tx.isReadOnly {
+	if r.isReadOnly() {
 		return 1, &pgwire.Error{Code: pgwire.CodeReadOnly, Message: "cannot write in a read-only transaction"}
 	}
 	if count := r.restOfTransaction(steps, syncs); count > 0 {
@@ -106,6 +106,9 @@ func (r *runner) runFirst(steps []step, syncs bool) (done int, _ error) {
 
 // read runs a statement as a read, unless the server finds that it writes.
 func (r *runner) read(s step) (writes bool, _ error) {
+	if notifies, err := outlastsARead(s.execute.SQL); notifies || err != nil {
+		return notifies, err
+	}
 	to := r.toClient(s)
 	request := r.request(pgwire.Read, *s.execute)
 	request.MaxRows = s.maxRows
@@ -150,7 +153,7 @@ func (r *runner) askDescription(s pgwire.Statement) (d description, err error) {
 			undecodable = errors.Join(undecodable, d.columns.Decode(body))
 		}
 	}}
-	err = r.aside(pgwire.Describe, pgwire.Statement{SQL: s.SQL, Types: s.Types}, to)
+	err = r.aside(pgwire.Describe, pgwire.Statement{SQL: s.SQL, Types: s.Types}, nil, to)
 	return d, errors.Join(err, undecodable)
 }
 

@@ -114,8 +114,7 @@ func (s *session) read(m pgproto3.FrontendMessage) (waits, syncs bool) {
 	case *pgproto3.Flush:
 		return true, false
 	case *pgproto3.Parse:
-		s.prepared[m.Name] = &pgwire.Statement{SQL: m.Query, Types: slices.Clone(m.ParameterOIDs)}
-		s.add(step{acknowledge: pgwire.ParseComplete})
+		s.add(s.parse(m))
 	case *pgproto3.Bind:
 		s.add(s.bind(m))
 	case *pgproto3.Describe:
@@ -156,6 +155,14 @@ func (s *session) add(next step) {
 		s.deallocate(next.execute.SQL)
 	}
 	s.steps = append(s.steps, next)
+}
+
+func (s *session) parse(m *pgproto3.Parse) step {
+	if len(pgwire.Split(m.Query)) > 1 {
+		return failing(pgwire.CodeSyntax, "a prepared statement cannot have more than one command")
+	}
+	s.prepared[m.Name] = &pgwire.Statement{SQL: m.Query, Types: slices.Clone(m.ParameterOIDs)}
+	return step{acknowledge: pgwire.ParseComplete}
 }
 
 func (s *session) bind(m *pgproto3.Bind) step {

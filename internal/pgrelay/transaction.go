@@ -1,8 +1,6 @@
 package pgrelay
 
 import (
-	"cmp"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -10,14 +8,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgproto3"
-
 	"github.com/hutch/hutch/internal/pgwire"
 )
 
 // transaction is a client's. Its reads run alone until one statement writes. From there on all are held, and proposed together at its end.
 type transaction struct {
-	isExplicit, isReadOnly, hasFailed bool
+	isExplicit, hasFailed bool
+	access                string // "only" or "write" after READ, if the client has said either
 
 	before     settings // for a rollback
 	savepoints []savepoint
@@ -55,18 +52,15 @@ func (r *runner) rollbackTo(name string) error {
 	return nil
 }
 
-func (r *runner) rollback() {
+func (r *runner) isReadOnly() bool {
+	return r.tx.access == "only" || r.tx.access == "" && r.tx.before.parameters["default_transaction_read_only"] == "on"
+}
+
+// reset forgets the transaction, and goes back to the settings of before it.
+func (r *runner) reset() {
 	r.endTrial()
 	r.adopt(r.tx.before)
 	r.tx = transaction{before: r.settings}
-}
-
-// endTrial frees the trial's locks at once. Any request outside it does that.
-func (r *runner) endTrial() {
-	if r.tx.isTrialOpen {
-		_, _ = r.node.ask(pgwire.Request{Op: pgwire.Describe, Transaction: pgwire.Transaction{Statements: []pgwire.Statement{{SQL: "ROLLBACK"}}}}, ignoreAll)
-	}
-	r.tx.isTrialOpen = false
 }
 
 // restOfTransaction returns how many of the steps take the transaction to its commit, or 0 if they do not, or hold more than statements for the server.
@@ -97,7 +91,7 @@ func (r *runner) hold(s step) error {
 		return err
 	}
 	if !r.tx.hasNoTrials {
-		if statement.Seen, err = r.try(s, statement); err != nil {
+		if err := r.try(s, &statement); err != nil {
 			return err
 		}
 	}
@@ -110,33 +104,11 @@ func (r *runner) hold(s step) error {
 	return nil
 }
 
-// try gives the client a statement's results from the trial, and returns the hash of its rows.
-func (r *runner) try(s step, statement pgwire.Statement) (seen string, _ error) {
-	client, rows := r.toClient(s), sha256.New()
-	err := r.inTrial(pgwire.Try, statement, receiver{
-		take: func(kind byte, body []byte) {
-			if pgwire.IsRow(kind) {
-				rows.Write(pgwire.Append(nil, kind, body))
-			}
-			client.take(kind, body)
-		},
-		restart: func() bool {
-			rows.Reset()
-			return client.restart()
-		},
-	})
-	if err != nil || r.tx.hasNoTrials {
-		return "", err
-	}
-	return fmt.Sprintf("%x", rows.Sum(nil)), nil
-}
-
 // holdUntried refuses a statement that returns rows, since those could only be made up or out of date.
 func (r *runner) holdUntried(s step, statement pgwire.Statement) error {
 	d, err := r.askDescription(statement)
-	const syntaxError = "42601"
 	// Any other error of its class may be about a table that the transaction itself makes.
-	if err != nil && (len(r.tx.held) == 0 || !strings.HasPrefix(asError(err).Code, "42") || asError(err).Code == syntaxError) {
+	if err != nil && (len(r.tx.held) == 0 || !strings.HasPrefix(asError(err).Code, "42") || asError(err).Code == pgwire.CodeSyntax) {
 		return err
 	}
 	if first := pgwire.Words(statement.SQL, 1)[0]; d.columns != nil || first == "select" || first == "copy" {
@@ -153,107 +125,6 @@ func (r *runner) holdUntried(s step, statement pgwire.Statement) error {
 	return nil
 }
 
-// inTrial asks for something after all that is held. It runs that again if the node has ended the trial. It sets hasNoTrials if there can be none.
-func (r *runner) inTrial(op pgwire.Op, s pgwire.Statement, to receiver) error {
-	const mostRuns = 3
-	ask := func(op pgwire.Op, s pgwire.Statement, to receiver) (err error) {
-		request := pgwire.Request{Op: op, InTrial: r.tx.isTrialOpen, Transaction: pgwire.Transaction{Statements: []pgwire.Statement{s}}}
-		if !request.InTrial {
-			request.Settings = r.tx.settings
-		}
-		status, err := r.node.ask(request, to)
-		r.tx.isTrialOpen, r.tx.hasNoTrials = status == pgwire.Done, status == pgwire.NoTrials
-		if status == pgwire.TrialOver || status == pgwire.NoTrials {
-			return errNoTrial
-		}
-		return err
-	}
-	for range mostRuns {
-		var err error
-		if !r.tx.isTrialOpen {
-			for i := 0; i < len(r.tx.held) && err == nil; i++ {
-				err = ask(pgwire.Try, r.tx.held[i], ignoreAll)
-			}
-		}
-		if err == nil {
-			err = ask(op, s, to)
-		}
-		if r.tx.hasNoTrials {
-			return nil
-		}
-		if !errors.Is(err, errNoTrial) {
-			return err
-		}
-	}
-	return pgwire.Errorf(pgwire.CodeLimit, "the transaction takes too long to be tried (make it shorter)")
-}
-
-var errNoTrial = errors.New("no trial is open")
-
-// aside reads or describes something that is no part of the transaction, but may depend on what that has done.
-func (r *runner) aside(op pgwire.Op, s pgwire.Statement, to receiver) error {
-	if len(r.tx.held) > 0 && !r.tx.hasNoTrials && !r.tx.hasFailed {
-		trialOp := op
-		if op == pgwire.Read {
-			trialOp = pgwire.Try
-		}
-		if err := r.inTrial(trialOp, s, to); !r.tx.hasNoTrials {
-			return err
-		}
-	}
-	r.tx.isTrialOpen = false
-	_, err := r.node.ask(r.request(op, s), to)
-	return err
-}
-
-// asText has the server spell out a statement's binary parameters, so that a person can read the very values that are sent.
-func (r *runner) asText(s pgwire.Statement) (pgwire.Statement, error) {
-	const mostColumns = 1000
-	var binary []int
-	for i, p := range s.Params {
-		if p.Binary == nil {
-			continue
-		}
-		if i >= len(s.Types) || s.Types[i] == 0 {
-			d, err := r.askDescription(s)
-			if err != nil || i >= len(d.parameters.ParameterOIDs) {
-				return s, cmp.Or(err, error(pgwire.Errorf(pgwire.CodeProtocol, "there are more values than parameters")))
-			}
-			s.Types = d.parameters.ParameterOIDs
-		}
-		binary = append(binary, i)
-	}
-	s.Params = slices.Clone(s.Params)
-	for places := range slices.Chunk(binary, mostColumns) {
-		if err := r.spellOut(s, places); err != nil {
-			return s, err
-		}
-	}
-	return s, nil
-}
-
-func (r *runner) spellOut(s pgwire.Statement, places []int) error {
-	var echo pgwire.Statement
-	var columns []string
-	for n, i := range places {
-		columns, echo.Types, echo.Params = append(columns, fmt.Sprint("$", n+1)), append(echo.Types, s.Types[i]), append(echo.Params, s.Params[i])
-	}
-	echo.SQL = "SELECT " + strings.Join(columns, ", ")
-	var row pgproto3.DataRow
-	err := r.aside(pgwire.Read, echo, receiver{restart: ignoreAll.restart, take: func(kind byte, body []byte) {
-		if kind == pgwire.DataRow && row.Decode(body) != nil {
-			row.Values = nil
-		}
-	}})
-	if err != nil || len(row.Values) != len(places) {
-		return cmp.Or(err, error(pgwire.Errorf(pgwire.CodeProtocol, "the server did not spell out the parameters")))
-	}
-	for n, i := range places {
-		s.Params[i] = pgwire.Param{Text: new(string(row.Values[n]))}
-	}
-	return nil
-}
-
 // commit ends the transaction. If anything writes, it proposes what is held and the last steps as one, and answers those steps.
 func (r *runner) commit(last []step) error {
 	statements, err := r.tx.held, error(nil)
@@ -265,13 +136,13 @@ func (r *runner) commit(last []step) error {
 		}
 	}
 	if err == nil && len(statements) > 0 {
-		r.tx.isTrialOpen = false
+		r.endTrial()
 		err = r.propose(statements, last)
 	}
 	if err == nil {
 		r.tx.before = r.settings.afterTransaction()
 	}
-	r.rollback()
+	r.reset()
 	return err
 }
 
@@ -282,7 +153,12 @@ func (r *runner) propose(statements []pgwire.Statement, last []step) error {
 	takeBack := r.out.mark()
 	answers := &lastAnswers{runner: r, answered: len(r.tx.held), steps: last}
 	defer r.cancelIfClientLeaves()()
-	_, err := r.node.ask(request, receiver{func(kind byte, body []byte) { answers.take(kind, body) }, func() bool {
+	endTurn, err := r.node.awaitTurn(request.Transaction)
+	if err != nil {
+		return err
+	}
+	defer endTurn()
+	_, err = r.node.ask(request, receiver{func(kind byte, body []byte) { answers.take(kind, body) }, func() bool {
 		answers = &lastAnswers{runner: r, answered: len(r.tx.held), steps: last}
 		return takeBack()
 	}})

@@ -119,6 +119,7 @@ const (
 	CodeReadOnly       = "25006"
 	CodeRetry          = "40001"
 	CodeRefused        = "42501"
+	CodeSyntax         = "42601"
 	CodeLimit          = "54000"
 )
 

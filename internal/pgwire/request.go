@@ -27,13 +27,14 @@ type Login struct {
 // Op is what a Request asks for.
 type Op string
 
-// The operations. All but Write take one statement.
+// The operations. All but the last two take one statement.
 const (
 	Read     Op = "read"     // run it read-only
 	Set      Op = "set"      // likewise, and report the parameters that then differ from the login's
 	Describe Op = "describe" // give the types of its parameters and columns
 	Try      Op = "try"      // run it in a trial: a transaction that is rolled back
-	Write    Op = "write"    // propose the statements as one transaction, and wait for the outcome
+	EndTrial Op = "end_trial"
+	Write    Op = "write" // propose the statements as one transaction, and wait for the outcome
 )
 
 // Request is one thing that a client's session needs of the server.
@@ -42,6 +43,7 @@ type Request struct {
 	Transaction
 	MaxRows uint32 `json:"max_rows,omitempty"`
 	// InTrial makes a Try or a Describe go on with the trial that is open. Any other request ends that.
+	// If such a Try has settings, they are for its statement alone, which is then undone.
 	InTrial bool `json:"in_trial,omitempty"`
 	// ID and Again are for a Write, and mean what they do for an HTTP request.
 	ID    uint64 `json:"id,omitempty"`
@@ -75,6 +77,8 @@ type Statement struct {
 	ResultFormats []int16  `json:"result_formats,omitempty"`
 	// Seen is the hash of the rows that the client was given from a trial. It may have built on them, so they must not change.
 	Seen string `json:"seen,omitempty"`
+	// Told is the tag that it was given with them, such as UPDATE 1.
+	Told string `json:"told,omitempty"`
 }
 
 // Param is NULL if it has neither form.
@@ -119,6 +123,8 @@ func ParseRequest(encoded []byte) (r Request, _ error) {
 		if len(r.Statements) != 1 {
 			return r, errors.New("the request must have one statement")
 		}
+	case EndTrial:
+		return r, nil
 	case Write:
 	default:
 		return r, fmt.Errorf("%.20q is not an operation", r.Op)

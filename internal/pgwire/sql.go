@@ -7,7 +7,7 @@ import (
 )
 
 // These find where statements end and which words they have, so that a session can be kept for a client.
-// No verdict rests on them: the server refuses a text that holds two statements, and decides what writes.
+// Nothing is allowed on their word: the server refuses a text that holds two statements, and decides what writes.
 
 // token is a word in lower case, a quoted name with its quotes, ' for any string, or one other character.
 type token struct {
@@ -119,7 +119,7 @@ func Split(sql string) (statements []string) {
 	return statements
 }
 
-// Words returns up to most of a statement's tokens, without semicolons. Keywords are in lower case.
+// Words returns up to most of a statement's tokens, or all for -1, without semicolons. Keywords are in lower case.
 func Words(sql string, most int) (words []string) {
 	for t := range tokens(sql) {
 		if t.text != ";" {

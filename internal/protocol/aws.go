@@ -51,7 +51,7 @@ func classifyAWS(r Request) (Operation, error) {
 	if service == S3 || service == "s3express" {
 		return classifyS3(r, query)
 	}
-	action, isPlain, err := awsAction(r, query)
+	action, err := awsAction(r, query)
 	if err != nil {
 		return Operation{}, err
 	}
@@ -59,7 +59,7 @@ func classifyAWS(r Request) (Operation, error) {
 		return classifyREST(r, service), nil
 	}
 	op := Operation{Action: service + ":" + action}
-	isRead := isPlain && isListed("read", service, action)
+	isRead := isListed("read", service, action)
 	op.Sensitive = isListed("secret", service, action) || !isRead && soundsSensitive.MatchString(action)
 	op.Write = op.Sensitive || !isRead
 	return op, nil
@@ -102,56 +102,67 @@ var (
 	cborPath   = regexp.MustCompile(`^/service/[\w.]+/operation/(\w+)$`)
 )
 
-// awsAction returns the action that a request names in any protocol, or "". isPlain says
-// that the request has just that protocol's form, so that no server takes it for another.
-func awsAction(r Request, query url.Values) (action string, isPlain bool, err error) {
+// awsAction returns the action that a request names, or "". It must name it once, and have just the form
+// of that protocol. Otherwise a server could take it for another action, or for a request to a REST service.
+func awsAction(r Request, query url.Values) (string, error) {
+	named, err := namedActions(r, query)
+	switch {
+	case err != nil:
+		return "", err
+	case len(named) == 0 && r.Path == "/" && r.hasBody():
+		return "", errors.New("it names no action (send Action in a form, or the header X-Amz-Target)")
+	case len(named) == 0:
+		return "", nil
+	case len(named) > 1:
+		return "", errors.New("it names more than one action (send one)")
+	case !actionName.MatchString(named[0].name):
+		return "", fmt.Errorf("%.40q is not the name of an action (send one such as DescribeInstances)", named[0].name)
+	case !named[0].fitsRequest:
+		return "", errors.New("it names an action, but has not the method, path and type of body that go with that (send it as an AWS SDK does)")
+	}
+	return named[0].name, nil
+}
+
+// namedAction is one place in a request that names an action.
+type namedAction struct {
+	name        string
+	fitsRequest bool // the rest of the request is as that place's protocol has it
+}
+
+func namedActions(r Request, query url.Values) ([]namedAction, error) {
 	mediaType, _, _ := mime.ParseMediaType(r.header("Content-Type"))
-	inURL := actionsIn(query)
-	names := slices.Clone(inURL)
-	isPost := r.Method == "POST" && r.Query == ""
-	isPlain = r.Path == "/" && r.Method == "GET" && !r.hasBody()
+	atRoot, isPost := r.Path == "/", r.Method == "POST" && r.Query == ""
+	named := actionsIn(query, atRoot && r.Method == "GET" && !r.hasBody())
 	if mediaType == formType {
 		form, err := url.ParseQuery(string(r.Body))
 		if err = cmp.Or(r.checkText(formType), err); err != nil {
-			return "", false, fmt.Errorf("its form cannot be read: %.200s", err.Error())
+			return nil, fmt.Errorf("its form cannot be read: %.200s", err.Error())
 		}
-		names, isPlain = append(names, actionsIn(form)...), isPlain || r.Path == "/" && isPost
+		named = append(named, actionsIn(form, atRoot && isPost)...)
 	}
-	if target := r.header("X-Amz-Target"); target != "" {
-		if strings.Contains(target, ",") {
-			return "", false, errTwoActions
+	if targets := r.header("X-Amz-Target"); targets != "" {
+		for target := range strings.SplitSeq(targets, ",") {
+			name := target[strings.LastIndexByte(target, '.')+1:]
+			named = append(named, namedAction{name, atRoot && isPost && strings.HasPrefix(mediaType, "application/x-amz-")})
 		}
-		names = append(names, target[strings.LastIndexByte(target, '.')+1:])
-		isPlain = r.Path == "/" && isPost && strings.HasPrefix(mediaType, "application/x-amz-")
 	}
 	if operation := cborPath.FindStringSubmatch(r.Path); operation != nil {
-		names, isPlain = append(names, operation[1]), isPost && mediaType == "application/cbor"
+		named = append(named, namedAction{operation[1], isPost && mediaType == "application/cbor"})
 	}
-	switch {
-	case len(names) == 0 && r.Path == "/" && r.hasBody():
-		return "", false, errors.New("it names no action (send Action in a form, or the header X-Amz-Target)")
-	case len(names) == 0:
-		return "", false, nil
-	case len(names) > 1:
-		return "", false, errTwoActions
-	case !actionName.MatchString(names[0]):
-		return "", false, fmt.Errorf("%.40q is not the name of an action (send one such as DescribeInstances)", names[0])
-	}
-	return names[0], isPlain, nil
+	return named, nil
 }
 
-var errTwoActions = errors.New("it names more than one action (send one)")
-
-// actionsIn counts an odd spelling twice, so that it is refused.
-func actionsIn(parameters url.Values) (names []string) {
+// actionsIn also finds the odd spellings that some servers take, which never fit.
+func actionsIn(parameters url.Values, fitsRequest bool) (named []namedAction) {
 	for key, values := range parameters {
-		if key == "Action" {
-			names = append(names, values...)
-		} else if oneOf(bareName(key), "action", "operation") {
-			names = append(names, values[0], values[0])
+		if !oneOf(bareName(key), "action", "operation") {
+			continue
+		}
+		for _, name := range values {
+			named = append(named, namedAction{name, fitsRequest && key == "Action"})
 		}
 	}
-	return names
+	return named
 }
 
 // sensitivePaths are the calls of REST services that hand out credentials or secrets.
@@ -160,6 +171,12 @@ var sensitivePaths = []struct{ service, path, action string }{
 	{"codeartifact", "/authorization-token", "GetAuthorizationToken"},
 	{"eks-auth", "/assume-role", "AssumeRoleForPodIdentity"},
 	{S3, "/accessgrantsinstance/dataaccess", "GetDataAccess"},
+	{S3, "/minio/admin/", "MinioAdmin"},
+}
+
+// IsNamedS3Action reports whether a request to S3 can have this action, which is in lower case. Other requests to S3 have none.
+func IsNamedS3Action(action string) bool {
+	return slices.Contains([]string{"s3:createsession", "s3:getdataaccess", "s3:minioadmin"}, action)
 }
 
 // classifyREST knows no reads: in such a service, only a line's own methods can vouch for one.

@@ -8,7 +8,8 @@ import (
 func awsRequest(service, request, contentType, target, body string) Request {
 	method, place, _ := strings.Cut(request, " ")
 	path, query, _ := strings.Cut(place, "?")
-	r := Request{Method: method, Path: path, Query: query, Body: []byte(body), Header: map[string][]string{"Content-Type": {contentType}, "X-Amz-Target": {target}}}
+	r := Request{Method: method, Path: path, Query: query, Body: []byte(body)}
+	r.Header = map[string][]string{"Content-Type": {contentType}, "X-Amz-Target": {target}}
 	if service != "" {
 		r.Header["Authorization"] = []string{AWSScope{"eu-west-1", service}.Authorization()}
 	}
@@ -29,6 +30,7 @@ func TestAWS(t *testing.T) {
 		{"s3", "GET /v20180820/accessgrantsinstance/dataaccess", "", "", "", "secret s3:GetDataAccess"},
 		{"s3", "POST /", form, "", "Action=AssumeRole", "problem"},
 		{"", "GET /?action=CreateUser", "", "", "", "problem"},
+		{"s3", "GET /minio/admin/v3/config", "", "", "", "secret s3:MinioAdmin"},
 		{"s3", "GET /b?a;b", "", "", "", "problem"},
 		{"ec2", "POST /", form, "", "Action=DescribeInstances&Version=1", "read ec2:DescribeInstances"},
 		{"ec2", "GET /?Action=RunInstances", "", "", "", "write ec2:RunInstances"},
@@ -36,9 +38,9 @@ func TestAWS(t *testing.T) {
 		{"ec2", "POST /?Action=DescribeInstances", form, "", "Action=RunInstances", "problem"},
 		{"ec2", "POST /", form, "", "Action=DescribeInstances&action=RunInstances", "problem"},
 		{"ec2", "POST /", form, "", "Action=DescribeInstances;Action=RunInstances", "problem"},
-		{"ec2", "POST /?Action=DescribeInstances", "text/plain", "", "Action=RunInstances", "write ec2:DescribeInstances"},
+		{"ec2", "POST /?Action=DescribeInstances", "text/plain", "", "Action=RunInstances", "problem"},
 		{"ec2", "POST /", "text/plain", "", "Action=RunInstances", "problem"},
-		{"sts", "POST /bucket?delete", form, "", "Action=GetCallerIdentity", "write sts:GetCallerIdentity"},
+		{"sts", "POST /bucket?delete", form, "", "Action=GetCallerIdentity", "problem"},
 		{"sts", "POST /", form, "", "Action=AssumeRoleWithSAML", "secret sts:AssumeRoleWithSAML"},
 		{"iam", "POST /", form, "", "Action=CreateAccessKey", "secret iam:CreateAccessKey"},
 		{"iam", "POST /", form, "", "Action=ListAccessKeys", "read iam:ListAccessKeys"},
@@ -85,10 +87,10 @@ func FuzzAWS(f *testing.F) {
 func TestReadUsage(t *testing.T) {
 	const started = "event: message_start\ndata: " + `{"message":{"usage":{"input_tokens":10,"cache_read_input_tokens":90,"output_tokens":1}}}` + "\n\n"
 	for reply, want := range map[string]Usage{
-		`{"content":[{"input":{"usage":{"input_tokens":999}}}],"usage":{"input_tokens":3,"output_tokens":4,"cache_creation_input_tokens":null}}`: {3, 4, true, 0},
-		` {"usage":{"prompt_tokens":5,"total_tokens":5}}`:                            {5, 0, true, 0},
-		`{"usage":{"prompt_tokens":5,"completion_tokens":2,"total_tokens":30}}`:      {5, 25, true, 0},
-		`{"content":"\"usage\":{\"input_tokens\":1}","usage":{"input_tokens":7,"out`: {7, 0, false, 0},
+		`{"content":[{"input":{"usage":{"input_tokens":999}}}],"usage":{"input_tokens":3,"output_tokens":4,"total_tokens":null}}`: {3, 4, true, 0},
+		` {"usage":{"prompt_tokens":5,"total_tokens":5}}`:                                                                         {5, 0, true, 0},
+		`{"usage":{"prompt_tokens":5,"completion_tokens":2,"total_tokens":30}}`:                                                   {5, 25, true, 0},
+		`{"content":"\"usage\":{\"input_tokens\":1}","usage":{"input_tokens":7,"out`:                                              {7, 0, false, 0},
 		started: {100, 1, false, 1},
 		started + `data: {"usage":{"output_tokens":50}}` + "\r\n\r\n":                                    {100, 50, true, 2},
 		`data:{"response":{"usage":{"input_tokens":1,"output_tokens":2}}}` + "\n\ndata: [DONE]\n\n":      {1, 2, true, 2},
@@ -111,7 +113,8 @@ func FuzzReadUsage(f *testing.F) {
 }
 
 func TestMCPsSessionCallsAreReads(t *testing.T) {
-	for _, method := range strings.Fields("server/discover subscriptions/listen logging/setLevel completion/complete resources/subscribe resources/unsubscribe") {
+	const methods = "server/discover subscriptions/listen logging/setLevel completion/complete resources/subscribe resources/unsubscribe"
+	for method := range strings.FieldsSeq(methods) {
 		body := `{"jsonrpc":"2.0","id":1,"method":"` + method + `","params":{}}`
 		if op := Classify("mcp", awsRequest("", "POST /mcp", "application/json", "", body)); op.Write {
 			t.Errorf("%s: %+v", method, op)

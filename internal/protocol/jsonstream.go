@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -27,10 +28,17 @@ var (
 // jsonStream reads JSON of any size in a few KiB. encoding/json would hold each string whole, and one may be a 30 MiB document.
 type jsonStream struct {
 	in    *bufio.Reader
+	body  *io.LimitedReader // counts what in has taken
 	depth int
 }
 
-func newJSONStream(body io.Reader) *jsonStream { return &jsonStream{in: bufio.NewReader(body)} }
+func newJSONStream(body io.Reader) *jsonStream {
+	counted := &io.LimitedReader{R: body, N: math.MaxInt64}
+	return &jsonStream{in: bufio.NewReader(counted), body: counted}
+}
+
+// offset is how many bytes have been consumed.
+func (j *jsonStream) offset() int64 { return math.MaxInt64 - j.body.N - int64(j.in.Buffered()) }
 
 // peek returns the first byte of the next token, or io.EOF.
 func (j *jsonStream) peek() (byte, error) {

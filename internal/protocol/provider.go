@@ -91,7 +91,7 @@ func (p *provider) classify(r Request) (Operation, error) {
 		return op, err
 	}
 	op.ProviderTools = found.found
-	if asksModel || len(found.cost.models) > 0 {
+	if asksModel || isBatch(r.Path) || len(found.cost.models) > 0 {
 		op.Call = found.cost.call(r.Path, body.Size())
 	}
 	return op, nil

@@ -55,6 +55,9 @@ type objectFacts struct {
 // search finds, without repeats, what a body asks the provider to run or to fetch, and what it says of its cost.
 func (p *provider) search(body io.Reader) (*toolSearch, error) {
 	s := &toolSearch{provider: p, json: newJSONStream(body)}
+	_, _ = s.json.peek() // object reports a failure
+	firstKey := s.json.offset() + 1
+	s.cost.askForUsage = Edit{firstKey, firstKey, `"stream_options":` + usageOption + ","}
 	facts, err := s.object(place{})
 	if err != nil {
 		return nil, err
@@ -118,8 +121,9 @@ func (s *toolSearch) object(at place) (facts objectFacts, err error) {
 			return err
 		}
 		member := place{key: key, bare: bareName(key), depth: at.depth + 1}
-		s.cost.hasStreamOptions = s.cost.hasStreamOptions || member.depth == 1 && member.bare == "streamoptions"
 		switch {
+		case member.depth == 1 && key == "stream_options":
+			return s.cost.readStreamOptions(s.json)
 		case at.bare == "variables": // a prompt's author chooses these keys, so none has its usual meaning
 			return s.value(place{depth: member.depth}, &facts)
 		case member.bare == "type":

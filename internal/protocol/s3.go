@@ -18,7 +18,7 @@ const s3ReadParameters = ` x-id list-type prefix delimiter marker max-keys encod
 
 func classifyS3(r Request, query url.Values) (Operation, error) {
 	isForm := strings.Contains(strings.ToLower(r.header("Content-Type")), formType) && r.Method == "POST" && r.Path == "/"
-	if isForm || len(actionsIn(query)) > 0 || r.header("X-Amz-Target") != "" {
+	if isForm || len(actionsIn(query, false)) > 0 || r.header("X-Amz-Target") != "" {
 		return Operation{}, errors.New("a request to S3 names an action (sign it for the service that has the action)")
 	}
 	if op := classifyREST(r, S3); op.Sensitive {

@@ -14,8 +14,17 @@ type ModelCall struct {
 	MaxOutput int64
 	Free      bool // the provider charges nothing for it
 	NoOutput  bool // it asks for embeddings
-	// OmitsUsage is set for a stream that reports no usage, and would if stream_options were added.
-	OmitsUsage bool
+	Deferred  bool // the provider does the work after it has answered
+	// StoredInput is set if it refers to input that the provider keeps, such as a file or an earlier response.
+	StoredInput bool
+	// AskForUsage is set for a stream that reports no usage, and would after this edit of the body.
+	AskForUsage *Edit
+}
+
+// Edit puts Text in place of the bytes from Start up to End.
+type Edit struct {
+	Start, End int64
+	Text       string
 }
 
 // Usage is what a provider's reply says of the tokens that it took.

@@ -48,7 +48,8 @@ func Postgres(t Owner, name string, settings ...string) *Database {
 		cmd.Dir, cmd.Env, cmd.SysProcAttr = dir, []string{"TZ=UTC"}, &syscall.SysProcAttr{Credential: user}
 		return cmd
 	}
-	if output, err := command("initdb", "-U", "postgres", "--auth-local=trust", "--auth-host=scram-sha-256", "--no-sync", "-E", "UTF8").CombinedOutput(); err != nil {
+	initdb := command("initdb", "-U", "postgres", "--auth-local=trust", "--auth-host=scram-sha-256", "--no-sync", "-E", "UTF8")
+	if output, err := initdb.CombinedOutput(); err != nil {
 		t.Fatal("initdb: ", string(output))
 	}
 	host, port, _ := net.SplitHostPort(d.Addr)

@@ -44,7 +44,8 @@ limits: {write_body: 2GiB}`, server.Listener.Addr(), token))
 func (b *bench) idleCredentials() {
 	const plain = `secrets: {A: {file: a, hosts: [a.test]}, B: {file: a, hosts: [b.test]}}
 policy: [{write: "https://a.test/**", secret: A}, {read: "https://b.test/**", secret: B}, {write: "https://c.test/**"}, {read: "https://d.test/**"}]`
-	const every = `secrets: {A: {file: a, aws: true, hosts: [a.test]}, B: {oauth2: {token_url: "https://b.test/", client_id: a, client_secret: A}, hosts: [b.test]}}
+	const every = `secrets: {A: {file: a, aws: true, hosts: [a.test]},
+  B: {oauth2: {token_url: "https://b.test/", client_id: a, client_secret: A}, hosts: [b.test]}}
 policy: [{write: "https://a.test/**", api: aws, secret: A}, {read: "https://b.test/**", secret: B}, {write: "postgres://a@c.test/a"},
   {read: "https://d.test/**", api: openai, tokens: 1M/d}]`
 	var with, without []int64
@@ -52,5 +53,6 @@ policy: [{write: "https://a.test/**", api: aws, secret: A}, {read: "https://b.te
 		without, with = append(without, b.freshNode(plain).settledMemory()), append(with, b.freshNode(every).settledMemory())
 	}
 	growth := median(with) - median(without)
-	b.report("What AWS, OAuth2, a database and a budget add to an idle node", mib(growth), "with plain tokens: "+mib(median(without)), "<= 0.5 MiB", growth <= mebibyte/2)
+	b.report("What AWS, OAuth2, a database and a budget add to an idle node", mib(growth),
+		"with plain tokens: "+mib(median(without)), "<= 0.5 MiB", growth <= mebibyte/2)
 }

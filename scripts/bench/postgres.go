@@ -39,7 +39,8 @@ func (b *bench) postgres() {
 
 	p := &proxies{Rig: rig.Rig{Dir: owner.TempDir()}}
 	defer p.stop()
-	p.Write("hutch.yaml", fmt.Appendf(nil, "hosts: {db.test: {address: %q, ca: %q}}\npolicy: [{read: postgres://agent@db.test/shop, secret: TOKEN}]", server.Addr, server.CA))
+	p.Write("hutch.yaml", fmt.Appendf(nil, "hosts: {db.test: {address: %q, ca: %q}}\npolicy: [{read: postgres://agent@db.test/shop, secret: TOKEN}]",
+		server.Addr, server.CA))
 	p.Write("secrets.json", fmt.Appendf(nil, `{"format": 1, "secrets": {"TOKEN": {"name": "TOKEN", "value": %q, "hosts": [{"host": "db.test"}]}}}`, token))
 	bouncer := must.Get(testpeer.QuietAddr())
 	serverHost, serverPort, _ := net.SplitHostPort(server.Addr)
@@ -70,7 +71,7 @@ func (b *bench) postgres() {
 }
 
 // relayTo runs the guest's own relay on loopback.
-func relayTo(session *channel.Session) (address string, stop func() error) {
+func relayTo(session *channel.Session) (address string, stop func()) {
 	relay := &pgrelay.Relay{Restored: channel.ErrRestored, Open: func(login pgwire.Login) (io.ReadWriteCloser, error) {
 		return session.Open(context.Background(), channel.KindPostgres, login)
 	}}
@@ -80,7 +81,7 @@ func relayTo(session *channel.Session) (address string, stop func() error) {
 			go relay.Serve(conn, "db.test", 5432)
 		}
 	}()
-	return listener.Addr().String(), listener.Close
+	return listener.Addr().String(), func() { listener.Close() }
 }
 
 var pgbenchResult = regexp.MustCompile(`(?s)actually processed: (\d+).*tps = (\d+)`)

@@ -32,7 +32,9 @@ func serveHTTP(listener net.Listener, host *hostLink, http2 func(net.Conn)) {
 	}
 	server := http.Server{
 		ErrorLog: quiet, DisableGeneralOptionsHandler: true,
-		TLSNextProto: map[string]func(*http.Server, *tls.Conn, http.Handler){channel.HTTP2: func(_ *http.Server, conn *tls.Conn, _ http.Handler) { http2(conn) }},
+		TLSNextProto: map[string]func(*http.Server, *tls.Conn, http.Handler){
+			channel.HTTP2: func(_ *http.Server, conn *tls.Conn, _ http.Handler) { http2(conn) },
+		},
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			_ = http.NewResponseController(w).EnableFullDuplex()
 			w.Header()["Content-Type"] = nil // or net/http would guess one where the upstream gave none

@@ -55,7 +55,8 @@ func TestAGRPCClientIsToldTheHostsReason(t *testing.T) {
 	check(err)
 	defer client.Close()
 	for range 2 {
-		if got := status.Convert(client.Invoke(ctx, "/a.B/C", &emptypb.Empty{}, &emptypb.Empty{})); got.Code() != codes.Unimplemented || got.Message() != "hutch: no h2" {
+		got := status.Convert(client.Invoke(ctx, "/a.B/C", &emptypb.Empty{}, &emptypb.Empty{}))
+		if got.Code() != codes.Unimplemented || got.Message() != "hutch: no h2" {
 			t.Errorf("got %v", got)
 		}
 	}

@@ -119,6 +119,11 @@ func endTrial(n node.Parts, cause error) error {
 			return err
 		}
 	}
+	if cfg, err := n.Config.Current(); err == nil { // a faulty one does not say which secrets it has
+		if err := n.Secrets.DropSpareTokens(cfg); err != nil {
+			return err
+		}
+	}
 	return errors.Join(file.Remove(), durable.Sync(string(n.Home)))
 }
 

@@ -84,7 +84,8 @@ func TestPeerAMultipartUploadIsOneApproval(t *testing.T) {
 	g.stop()
 	n.decide(e, api.Approve)
 	n.until(e.ID, (*approval.Entry).Ready)
-	n.boot(g.task, ledger).raw(channel.Request{ID: 99, Again: true}, wire("POST "+upload, list, signed("s3", 1)...)).answer().is(200, "<CompleteMultipartUploadResult>", "<ETag>")
+	n.boot(g.task, ledger).raw(channel.Request{ID: 99, Again: true}, wire("POST "+upload, list, signed("s3", 1)...)).
+		answer().is(200, "<CompleteMultipartUploadResult>", "<ETag>")
 	contains(t, server.Curl("GET", "/logs/big", "-i"), "text/csv", "one,two")
 	equal(t, "the parts that are left", len(must(os.ReadDir(string(n.Parts(g.task.ID))))), 0)
 }

@@ -25,6 +25,7 @@ const (
 	// A trial holds locks that nobody has approved, so it ends after trialTime, or when its client pauses for trialPause.
 	trialTime  = 30 * time.Second
 	trialPause = 2 * time.Second
+	readTime   = time.Hour
 )
 
 // database serves one client of a database. It holds nothing that the guest cannot send again.
@@ -186,6 +187,8 @@ func (d *database) serve(r pgwire.Request, release func()) (postgres.Outcome, er
 		d.endTrial()
 	}
 	switch {
+	case r.Op == pgwire.EndTrial:
+		return postgres.Outcome{Status: pgwire.Done}, nil
 	case goesOn && !inTrial:
 		return postgres.Outcome{Status: pgwire.TrialOver}, nil
 	case goesOn || r.Op == pgwire.Try:
@@ -208,6 +211,7 @@ func (d *database) read(r pgwire.Request) (postgres.Outcome, error) {
 	if refusal != nil {
 		return c.asFailure(refusal), nil
 	}
+	defer time.AfterFunc(readTime, func() { d.stream.Close() }).Stop()
 	return d.audited(c, audit.Request, r, func() (postgres.Outcome, error) {
 		outcome, err := d.conn.Read(r, &d.out)
 		if err == nil || !wasConnected || d.out.count > sent || c.ctx.Err() != nil {
@@ -294,6 +298,7 @@ func (d *database) try(r pgwire.Request) (postgres.Outcome, error) {
 func (d *database) runInTrial(r pgwire.Request) (outcome postgres.Outcome, err error) {
 	if !r.InTrial {
 		err = d.conn.BeginTrial(r.Settings)
+		r.Settings = nil
 	}
 	switch refused, isRefusal := errors.AsType[*pgwire.Error](err); {
 	case isRefusal:
@@ -302,7 +307,7 @@ func (d *database) runInTrial(r pgwire.Request) (outcome postgres.Outcome, err e
 	case r.Op == pgwire.Describe:
 		outcome, err = d.conn.Describe(r.Statements[0], &d.out)
 	default:
-		outcome, err = d.conn.Execute(r.Statements[0], &d.out)
+		outcome, err = d.conn.Execute(r.Statements[0], r.Settings, &d.out)
 	}
 	if err != nil && !time.Now().Before(d.trialEnds) {
 		err = fmt.Errorf("a transaction is tried for at most %v", trialTime)
@@ -312,7 +317,7 @@ func (d *database) runInTrial(r pgwire.Request) (outcome postgres.Outcome, err e
 
 // endTrial waits for the rollback, so that what follows does not wait for the trial's locks.
 func (d *database) endTrial() {
-	if !d.trialEnds.IsZero() && d.conn.Rollback() != nil {
+	if !d.trialEnds.IsZero() && d.conn.EndTrial() != nil {
 		d.disconnect()
 	}
 	d.trialEnds = time.Time{}
@@ -325,6 +330,10 @@ func (d *database) write(r pgwire.Request, release func()) (postgres.Outcome, er
 	c.request, c.id, r.Options = &request, r.ID, d.login.Options
 	body, _ := json.Marshal(r.Transaction) // it was decoded from JSON
 	c.body, c.length = io.MultiReader(bytes.NewReader(body), onRead(release)), int64(len(body))
+	if r.Again && c.ownProposal(c.proposalFor(c.id)) != nil { // the body will not be read, and the wait may be long
+		c.body = http.NoBody
+		release()
+	}
 	reply := c.admit(0)
 	if reply == nil {
 		reply = c.answerAgain(channel.Request{Again: r.Again})

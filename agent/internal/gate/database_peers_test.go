@@ -238,7 +238,8 @@ func TestPeerNothingGetsOutOfAReadOrATrial(t *testing.T) {
 		equal(t, lost, ask(pgwire.Read, false, lost), pgwire.Writes)
 	}
 	equal(t, "the rows", s.states(), "paid stuck stuck")
-	equal(t, "what else is left", s.sql("SELECT last_value, (SELECT count(*) FROM pg_prepared_xacts), (SELECT count(*) FROM pg_largeobject_metadata) FROM orders_id_seq"), "3|0|0")
+	equal(t, "what else is left",
+		s.sql("SELECT last_value, (SELECT count(*) FROM pg_prepared_xacts), (SELECT count(*) FROM pg_largeobject_metadata) FROM orders_id_seq"), "3|0|0")
 
 	equal(t, "a trial", ask(pgwire.Try, false, purge), pgwire.Done)
 	s.sql("UPDATE orders SET note = 'a'") // it waits for the trial's locks
@@ -321,7 +322,8 @@ func TestPeerWritesWithoutTrials(t *testing.T) {
 	denied := later(func() string { return s.psql("-c", "SELECT purge()") })
 	s.decide(s.asking(), api.Deny)
 	contains(t, receive(t, denied), "denied by ada: as discussed")
-	contains(t, s.psql("-c", "BEGIN", "-c", "DELETE FROM orders", "-c", "ROLLBACK", "-c", "BEGIN READ ONLY", "-c", "DELETE FROM orders"), "read-only transaction")
+	contains(t, s.psql("-c", "BEGIN", "-c", "DELETE FROM orders", "-c", "ROLLBACK", "-c", "BEGIN READ ONLY", "-c", "DELETE FROM orders"),
+		"read-only transaction")
 	equal(t, "the rows and the proposals", fmt.Sprint(s.states(), " ", s.proposals()), "a a b 6")
 	contains(t, fmt.Sprint(s.records(audit.Statement)), "VALUES ('new')", "state = 'b'")
 }
@@ -344,7 +346,7 @@ func TestPeerWritesWithTrials(t *testing.T) {
 	s.sql("INSERT INTO orders (state) VALUES ('stuck')")
 	s.decide(e, api.Approve)
 	e = s.until(e.ID, func(e *approval.Entry) bool { return e.Revision == 2 })
-	contains(t, string(e.State)+e.Preview, "stale", "Statement 1 gave UPDATE 3")
+	contains(t, string(e.State)+e.Preview, "stale", "Statement 1 gave UPDATE 3, though the task was told UPDATE 2")
 	equal(t, "the rows while it is stale", s.states(), "paid stuck stuck stuck")
 	s.decide(e, api.Approve)
 	check(receive(t, committed))
@@ -356,7 +358,59 @@ func TestPeerWritesWithTrials(t *testing.T) {
 	check(tx.QueryRow(ctx, "INSERT INTO orders (state) VALUES ('new') RETURNING id").Scan(new(int)))
 	equal(t, "a commit after an id that will not be the row's", codeOf(tx.Commit(ctx)), pgwire.CodeRetry)
 	equal(t, "proposals", s.proposals(), 1)
+	_, err = conn.Exec(ctx, "SELECT currval('orders_id_seq')")
+	equal(t, "a value that only a trial has drawn", codeOf(err), "55000")
+
+	tx = must(conn.Begin(ctx))
+	equal(t, "the rows of a change that guards itself", must(tx.Exec(ctx, "UPDATE orders SET note = 'a' WHERE id = 1 AND state = 'paid'")).RowsAffected(), 1)
+	s.sql("UPDATE orders SET state = 'gone' WHERE id = 1")
+	equal(t, "its commit after another's change", codeOf(tx.Commit(ctx)), pgwire.CodeRetry)
+
+	must(conn.Exec(ctx, "SET datestyle = 'SQL, DMY'; SET timezone = 'Asia/Kolkata'; SET extra_float_digits = -14"))
+	contains(t, s.approving(func() {
+		tx = must(conn.Begin(ctx))
+		for range 2 { // before the trial, and within it
+			must(tx.Exec(ctx, "UPDATE orders SET at = $1 WHERE $2::float8 > 0", time.Unix(0, 0), 1.25))
+		}
+		check(tx.Commit(ctx))
+	}), "'1970-01-01 05:30:00+05:30'\n  $2 = '1.25'\n\nStatement 2", "does not undo")
+	equal(t, "the time that is stored", s.sql("SELECT DISTINCT at = 'epoch' FROM orders"), "t")
 	contains(t, s.approving(func() { must(conn.Exec(ctx, "VACUUM orders")) }), "cannot be tried")
+
+	s.sql("GRANT UPDATE ON SEQUENCE orders_id_seq TO agent")
+	contains(t, s.psql("-c", "BEGIN", "-c", "SELECT setval('orders_id_seq', 1)"), "can set") // before version 16, the login is refused
+	equal(t, "whether the sequence is as it was", s.sql("SELECT last_value > 1 FROM orders_id_seq"), "t")
+}
+
+func TestPeerWhatWouldBeLostIsRefused(t *testing.T) {
+	s := newOrders(t, writeShop)
+	for sql, want := range map[string]string{
+		"BEGIN DELETE FROM orders": "semicolon", "COMMIT PREPARED 'a'": "does not know", "CREATE TEMP TABLE orders (a int)": "ON COMMIT DROP",
+		"SELECT set_config('app.tenant', 'a', false)": "use SET", "SELECT pg_catalog.pg_try_advisory_lock(1)": "would end with it",
+		"SELECT 'set_config(' AS set_config": "set_config(",
+	} {
+		contains(t, s.psql("-c", sql), want)
+	}
+	contains(t, s.psql("-c", "SET default_transaction_read_only = on", "-c", "DELETE FROM orders"), "read-only transaction")
+	_, err := must(s.connectAs("agent")).PgConn().Prepare(t.Context(), "", "COMMIT; DELETE FROM orders", nil)
+	equal(t, "two commands in a prepared statement", codeOf(err), pgwire.CodeSyntax)
+	equal(t, "proposals", s.proposals(), 0)
+	contains(t, s.approving(func() { s.psql("-c", "SELECT pg_notify('a', 'b')") }), "pg_notify")
+}
+
+func TestPeerTwoClientsThatWriteTheSameWriteTwice(t *testing.T) {
+	s := newOrders(t, writeShop)
+	insert := func() string { return s.psql("-c", "INSERT INTO orders (state) VALUES ('new')") }
+	first, second := later(insert), later(insert)
+	e := s.asking()
+	for deadline := time.Now().Add(hangTimeout); len(s.records(audit.Request)) < 2 && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+	}
+	s.decide(e, api.Approve)
+	s.until(e.ID, (*approval.Entry).Ready)
+	s.decide(s.asking(), api.Approve)
+	equal(t, "the answers", receive(t, first)+receive(t, second), "INSERT 0 1INSERT 0 1")
+	equal(t, "the rows", s.states(), "paid stuck stuck new new")
 }
 
 func TestPeerAWriteIsSentOnceWhoeverLeaves(t *testing.T) {
@@ -366,7 +420,7 @@ func TestPeerAWriteIsSentOnceWhoeverLeaves(t *testing.T) {
 	left := later(func() error { _, err := must(s.connectAs("agent")).Exec(ctx, insert); return err })
 	e := s.asking()
 	leave()
-	receive(t, left)
+	equal(t, "the client has left", errors.Is(receive(t, left), context.Canceled), true)
 	s.guest.awaitWaits(0)
 
 	must(s.connectAs("agent")) // an idle client keeps no task from being parked
@@ -378,4 +432,9 @@ func TestPeerAWriteIsSentOnceWhoeverLeaves(t *testing.T) {
 	})
 	equal(t, "the answer", receive(t, again), "4\nINSERT 0 1")
 	equal(t, "the rows and the proposals", fmt.Sprint(s.states(), " ", s.proposals()), "paid stuck stuck new 1")
+
+	unanswered := later(func() string { return s.psql("-v", "VERBOSITY=verbose", "-c", insert) })
+	s.guest.awaitWaits(1)
+	s.park(func() { s.sql("ALTER ROLE agent NOLOGIN") })
+	contains(t, receive(t, unanswered), pgwire.CodeOutcomeUnknown)
 }

@@ -95,7 +95,7 @@ func (g *Gate) previewTransaction(ctx context.Context, a *access, e *approval.En
 	defer context.AfterFunc(ctx, conn.Close)()
 	report, err := conn.Run(postgres.Run{Transaction: t, IsTrial: true, Results: io.Discard, Audit: g.auditStatements(ctx, a, audit.Preview, e)})
 	if err == nil {
-		err = conn.Rollback()
+		err = conn.EndTrial()
 	}
 	switch {
 	case err != nil:
@@ -148,6 +148,7 @@ func (g *Gate) prepareTransaction(ctx context.Context, task *Task, a *access, e 
 var passingFailures = []string{"40", "53", "55", "57"}
 
 func (d *transactionDelivery) checkEffect(approved string) error {
+	d.run.ShowsCounts = true
 	if err := d.runStatements(); err != nil {
 		return err
 	}
@@ -195,8 +196,8 @@ func (d *transactionDelivery) Send() (*http.Response, error) {
 		return nil, err
 	}
 	_ = d.results.Flush() // it is committed, whatever becomes of the notices of a statement that ran alone
-	size := d.results.size
-	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: io.NopCloser(io.NewSectionReader(d.results.file, 0, size)), ContentLength: size}, nil
+	results := io.NewSectionReader(d.results.file, 0, d.results.size)
+	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: io.NopCloser(results), ContentLength: results.Size()}, nil
 }
 
 func rolledBack(why *pgwire.Error) *http.Response {

@@ -107,7 +107,8 @@ func (c *call) completeUpload(u s3.Upload, intro channel.Request) *http.Response
 	if reply == nil {
 		reply = c.proposeParts(parts, u)
 	}
-	if c.ctx.Err() == nil && reply.StatusCode < http.StatusInternalServerError { // else the client may try again, and must meet the same proposal
+	mayRetry := c.ctx.Err() != nil || reply.StatusCode == http.StatusTooManyRequests || reply.StatusCode >= http.StatusInternalServerError
+	if !mayRetry {
 		parts.Drop(u)
 	}
 	if reply.StatusCode != http.StatusOK || reply.Header.Get(ownHeader) != "" {

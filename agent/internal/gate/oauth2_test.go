@@ -1,9 +1,11 @@
 package gate
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -92,8 +94,24 @@ func TestARotatedRefreshTokenOutlastsARestart(t *testing.T) {
 	equal(t, "the token", service.last().Header.Get("Authorization"), "Bearer "+marker+"-access-2")
 	contains(t, n.Secrets.Blanker(n.cfg.Load()).String(marker+"2 "+marker+"-access-2"), "* *")
 
+	onTrial := []api.Secret{{Name: "TOKEN", Value: marker + "2", Hosts: []api.Binding{{Host: "login.test"}}}}
+	check(n.Secrets.Replace(onTrial))
+	g.do("GET https://api.test/", "").is(200)
+	contains(t, string(must(os.ReadFile(filepath.Join(n.dir, "secrets.json")))), fmt.Sprintf("%x", sha256.Sum256([]byte(marker)))) // for a rollback
+	check(n.Secrets.DropSpareTokens(n.cfg.Load()))
+	equal(t, "the rotated tokens after the trial", strings.Count(string(must(os.ReadFile(filepath.Join(n.dir, "secrets.json")))), "replaces"), 1)
+
 	check(n.Secrets.Set(api.Secret{Name: "TOKEN", Value: marker + "-old", Hosts: []api.Binding{{Host: "login.test"}}}))
 	g.do("GET https://api.test/", "").is(503, "refresh token has expired or been revoked", "hutch secret set TOKEN")
+}
+
+func TestARefreshTokenIsNotSentAgainAfterAServersFault(t *testing.T) {
+	n := newNode(t)
+	login := n.https("login.test", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+	n.bind(api.Binding{Host: "login.test"})
+	n.configure("secrets: {API: {hosts: [api.test], oauth2: {token_url: 'https://login.test/', client_id: me, client_secret: TOKEN, refresh_token: TOKEN}}}")
+	n.run("read: https://api.test/** + secret: API").do("GET https://api.test/", "").is(503, "answered 502")
+	equal(t, "the requests", len(login.requests()), 1)
 }
 
 func TestAValueInThePlaceOfASecretsNameIsNotRepeated(t *testing.T) {

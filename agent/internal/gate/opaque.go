@@ -74,7 +74,8 @@ func (s *Session) serveUnspoken(stream *channel.Stream, open int) error {
 		protocol = "HTTP/2, as gRPC does"
 	}
 	line := grant.Rule{TCP: request.Authority()}
-	why := fmt.Errorf("the client speaks only %s, and hutch judges HTTP/1.1 (use the service's REST or gRPC-Web API, or grant %q, which is not inspected and adds no secret)",
+	why := fmt.Errorf("the client speaks only %s, and hutch judges HTTP/1.1 "+
+		"(use the service's REST or gRPC-Web API, or grant %q, which is not inspected and adds no secret)",
 		protocol, line)
 	if refusal := c.admit(open); refusal != nil {
 		refusal.Body.Close()

@@ -19,12 +19,11 @@ func (c *call) read() *http.Response {
 	if refusal := c.checkRate(); refusal != nil {
 		return refusal
 	}
-	undoAskingForUsage, err := c.askForUsage()
-	if err == nil && signs(a.credential) {
-		a.bodySum, err = c.sumBody()
-	}
-	if err != nil {
-		return c.fail(err)
+	undoAskingForUsage := c.askForUsage()
+	if signs(a.credential) {
+		if a.bodySum, err = c.sumBody(); err != nil {
+			return c.fail(err)
+		}
 	}
 	out, err := a.outgoing(c.ctx, c.body, c.length)
 	if err != nil {

@@ -167,7 +167,7 @@ func (c *call) rehearsed(answer preview.Answer) *http.Response {
 func (c *call) rehearsedBefore() *http.Response {
 	_, draft := c.currentRehearsal()
 	for _, w := range draft.Writes {
-		if w.Asked == c.id && w.URL == c.url {
+		if w.Asked == c.id && (w.URL == c.url || w.URL == c.request.SentURL()) {
 			return c.rehearsed(w.DryRun.Answer)
 		}
 	}

@@ -69,7 +69,9 @@ func (g *Gate) Prepare(ctx context.Context, e *approval.Entry, body *io.SectionR
 	return g.prepareRequest(ctx, task, a, verdict, e, body)
 }
 
-func (g *Gate) prepareRequest(ctx context.Context, t *Task, a *access, v grant.Verdict, e *approval.Entry, body *io.SectionReader) (_ approval.Delivery, err error) {
+func (g *Gate) prepareRequest(
+	ctx context.Context, t *Task, a *access, v grant.Verdict, e *approval.Entry, body *io.SectionReader,
+) (_ approval.Delivery, err error) {
 	if signs(a.credential) {
 		if a.bodySum, err = sumOf(io.NewSectionReader(body, 0, body.Size())); err != nil {
 			return nil, err

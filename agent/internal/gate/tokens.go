@@ -105,21 +105,24 @@ func (m *tokenMeter) release() {
 }
 
 // askForUsage has a stream report its usage where a budget needs that. It returns what takes the report out of the reply again.
-func (c *call) askForUsage() (undo func(*http.Response), err error) {
-	if len(c.verdict.Budgets) == 0 || !c.verdict.Call.OmitsUsage {
-		return func(*http.Response) {}, nil
+func (c *call) askForUsage() (undo func(*http.Response)) {
+	if len(c.verdict.Budgets) == 0 || c.verdict.Call.AskForUsage == nil {
+		return func(*http.Response) {}
 	}
-	var added int64
-	c.body, added, err = spending.AskForUsage(c.body)
+	edit := *c.verdict.Call.AskForUsage
+	c.body = spending.Edited(c.body, edit)
 	if c.length > 0 {
-		c.length += added
+		c.length += int64(len(edit.Text)) - (edit.End - edit.Start)
 	}
 	return func(reply *http.Response) {
 		reply.Body, reply.ContentLength = readCloser{spending.WithoutUsage(reply.Body), reply.Body}, -1
-	}, err
+	}
 }
 
 func (c *call) refuseUnmetered(err error) *http.Response {
+	if errors.Is(err, spending.ErrCallsUnderWay) {
+		return c.refuse(http.StatusTooManyRequests, err)
+	}
 	spent, ok := errors.AsType[*spending.SpentError](err)
 	if !ok {
 		return c.fail(err)

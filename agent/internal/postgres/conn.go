@@ -31,6 +31,8 @@ type Conn struct {
 	cancel pgproto3.CancelRequest
 	busy   atomic.Bool
 
+	settableSequence string // one that the role can set, or ""
+
 	to     io.Writer
 	from   *pgwire.Reader
 	queued []byte
@@ -181,8 +183,7 @@ func (c *Conn) run(statements ...string) error {
 	return err
 }
 
-// Rollback ends the open transaction.
-func (c *Conn) Rollback() error { return asFatal(c.run("ROLLBACK")) }
+func (c *Conn) rollback() error { return asFatal(c.run("ROLLBACK")) }
 
 // asFatal is for the failure of a statement without which the connection's state is unknown.
 func asFatal(err error) error {

@@ -104,7 +104,8 @@ var optionName = regexp.MustCompile(`^[A-Za-z][\w.]*$`)
 // CheckOptions refuses the startup parameters that would change who logs in, or to what.
 func CheckOptions(options map[string]string) error {
 	for name, value := range options {
-		if !optionName.MatchString(name) || strings.Contains(value, "\x00") || slices.Contains([]string{"user", "database", "replication"}, strings.ToLower(name)) {
+		isNodes := slices.Contains([]string{"user", "database", "replication"}, strings.ToLower(name))
+		if isNodes || !optionName.MatchString(name) || strings.Contains(value, "\x00") {
 			return fmt.Errorf("the startup parameter %.40q is not passed on (leave it out)", name)
 		}
 	}
@@ -143,7 +144,7 @@ func (c *Conn) start(s Server, hasTLS bool) error {
 		case kind == pgwire.BackendKeyData:
 			var key pgproto3.BackendKeyData
 			err = key.Decode(body)
-			c.cancel = pgproto3.CancelRequest{ProcessID: key.ProcessID, SecretKey: key.SecretKey}
+			c.cancel = pgproto3.CancelRequest(key)
 		case kind == pgwire.ParameterStatus && len(c.Parameters) < maxKept:
 			c.Parameters = pgwire.Append(c.Parameters, kind, body)
 		case kind == pgwire.ReadyForQuery:

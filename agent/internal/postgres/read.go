@@ -43,7 +43,7 @@ func (c *Conn) Read(r pgwire.Request, w io.Writer) (Outcome, error) {
 	}
 	a, err := c.sync(place, allTo(w))
 	if err == nil && a.inTransaction {
-		err = c.Rollback()
+		err = c.rollback()
 	}
 	switch {
 	case err != nil:
@@ -72,7 +72,7 @@ func (a answer) writes() bool {
 
 func (a answer) finish(w io.Writer) (Outcome, error) {
 	if a.failure != nil {
-		return failed(a.failure), nil
+		return failed(a.failure), nil //nolint:nilerr // the connection is sound
 	}
 	_, err := w.Write(a.completion)
 	return Outcome{Status: pgwire.Done, Tag: a.tag}, err

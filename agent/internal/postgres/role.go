@@ -34,15 +34,17 @@ func (c *Conn) checkRole(role string) error {
 		return err
 	case a.failure != nil:
 		return fmt.Errorf("check what the role can do: %s", a.failure.Error())
-	case len(a.row) != 2:
+	case len(a.row) != 3:
 		return errors.New("check what the role can do: the server gave no answer")
 	case a.row[0] == nil:
+		c.settableSequence = string(a.row[2])
 		return nil
 	}
 	refusal := &RoleError{Role: role, Can: string(a.row[0]), Remedy: fittingRole}
 	if functions := a.row[1]; functions != nil {
 		quoted := `"` + strings.ReplaceAll(role, `"`, `""`) + `"`
-		refusal.Remedy = fmt.Sprintf("take that away, and grant it again to the roles that need it:\nREVOKE EXECUTE ON FUNCTION %s FROM PUBLIC, %s;", functions, quoted)
+		refusal.Remedy = "take that away, and grant it again to the roles that need it:\n" +
+			fmt.Sprintf("REVOKE EXECUTE ON FUNCTION %s FROM PUBLIC, %s;", functions, quoted)
 	}
 	return refusal
 }

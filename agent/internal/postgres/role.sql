@@ -1,4 +1,5 @@
--- Gives what the role can do in spite of a read-only transaction, and the functions among that. A role can become any that it is a member of.
+-- Gives what the role can do in spite of a read-only transaction, the functions among that, and a sequence that it can set.
+-- A role can become any that it is a member of.
 WITH reach AS (
   SELECT * FROM pg_roles WHERE pg_has_role(session_user, oid, 'MEMBER')
 ), functions AS (
@@ -11,6 +12,10 @@ WITH reach AS (
       'pg_backup_start', 'pg_start_backup', 'pg_wal_replay_pause', 'pg_replication_origin_advance', 'pg_stat_reset', 'pg_stat_reset_shared'))
     AND EXISTS (SELECT FROM reach r WHERE has_function_privilege(r.oid, p.oid, 'EXECUTE'))
     AND EXISTS (SELECT FROM reach r WHERE has_schema_privilege(r.oid, p.pronamespace, 'USAGE'))
+), settable AS (
+  SELECT c.oid FROM pg_class c, reach r
+  WHERE CASE WHEN c.relkind = 'S' AND c.relpersistence <> 't' THEN c.relowner = r.oid OR has_sequence_privilege(r.oid, c.oid, 'UPDATE') END
+  LIMIT 1
 ), reasons(rank, reason) AS (
   SELECT 1, 'act as a superuser' FROM reach WHERE rolsuper
   UNION SELECT 2, 'run programs or use files on the server' FROM reach
@@ -20,11 +25,10 @@ WITH reach AS (
   UNION SELECT 4, 'change replication slots' FROM reach WHERE rolreplication
   UNION SELECT 5, 'create roles' FROM reach WHERE rolcreaterole
   -- Before version 16 a function can RESET transaction_read_only, and no rollback undoes setval.
-  UNION SELECT 6, 'set sequences back' FROM pg_class c, reach r
-    WHERE current_setting('server_version_num')::int < 160000
-      AND CASE WHEN c.relkind = 'S' THEN has_sequence_privilege(r.oid, c.oid, 'UPDATE') END
+  UNION SELECT 6, 'set sequences back' FROM settable WHERE current_setting('server_version_num')::int < 160000
   UNION SELECT 7, 'call ' || min(proname) FROM functions HAVING count(*) > 0
 )
 SELECT (SELECT reason FROM reasons ORDER BY rank LIMIT 1),
   (SELECT string_agg(oid::regprocedure::text, ', ') FROM (SELECT oid FROM functions ORDER BY proname LIMIT 200) listed
-    WHERE (SELECT min(rank) FROM reasons) = 7)
+    WHERE (SELECT min(rank) FROM reasons) = 7),
+  (SELECT oid::regclass::text FROM settable)

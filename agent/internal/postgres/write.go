@@ -15,7 +15,17 @@ import (
 
 // BeginTrial opens a transaction for statements that nobody has approved. They wait only briefly for others' locks.
 func (c *Conn) BeginTrial(settings []string) error {
+	if c.settableSequence != "" {
+		refusal := pgwire.Errorf(pgwire.CodeRefused, "the role can set the sequence %s, which no rollback undoes, so nothing is tried", c.settableSequence)
+		refusal.Hint = "take dry_run out of the policy, or " + fittingRole
+		return refusal
+	}
 	return c.begin(settings, "SET LOCAL lock_timeout = '2s'")
+}
+
+// EndTrial rolls back, and clears what a session keeps through that.
+func (c *Conn) EndTrial() error {
+	return asFatal(c.run("ROLLBACK", "DISCARD SEQUENCES", "SELECT pg_catalog.pg_advisory_unlock_all()"))
 }
 
 func (c *Conn) begin(settings []string, more ...string) error {
@@ -38,7 +48,20 @@ func (c *Conn) Describe(s pgwire.Statement, w io.Writer) (Outcome, error) {
 }
 
 // Execute runs a statement within the open transaction, unless it would end that. After a failure, the transaction can only be rolled back.
-func (c *Conn) Execute(s pgwire.Statement, w io.Writer) (Outcome, error) { return c.execute(s, w, w) }
+// With settings, it runs under those, and is then undone.
+func (c *Conn) Execute(s pgwire.Statement, settings []string, w io.Writer) (Outcome, error) {
+	if len(settings) == 0 {
+		return c.execute(s, w, w)
+	}
+	if err := c.run(append([]string{"SAVEPOINT hutch_aside"}, settings...)...); err != nil {
+		return Outcome{}, asFatal(err)
+	}
+	outcome, err := c.execute(s, w, w)
+	if err != nil {
+		return outcome, err
+	}
+	return outcome, asFatal(c.run("ROLLBACK TO SAVEPOINT hutch_aside", "RELEASE SAVEPOINT hutch_aside"))
+}
 
 func (c *Conn) execute(s pgwire.Statement, rows, others io.Writer) (Outcome, error) {
 	if ends, err := c.endsTransaction(s.SQL); ends || err != nil {
@@ -102,7 +125,9 @@ func (r Report) MustRunAlone(t pgwire.Transaction) bool {
 type Run struct {
 	pgwire.Transaction
 	IsTrial bool
-	Results io.Writer
+	// ShowsCounts lets a count of rows differ from what the client was told, since a person will be asked about that.
+	ShowsCounts bool
+	Results     io.Writer
 	// Audit is called before each statement, which is not sent if that fails.
 	Audit func(pgwire.Statement) error
 }
@@ -146,6 +171,8 @@ func (c *Conn) runOne(run Run, i int, report *Report) error {
 		differ.Hint = "A generated id or time differs in each run. Use it within one statement (WITH ... RETURNING) or through currval(), " +
 			"or run the statement outside a transaction."
 		return differ
+	case s.Told != "" && s.Told != outcome.Tag && !run.ShowsCounts:
+		return pgwire.Errorf(pgwire.CodeRetry, "statement %d now gives %s, and the task was told %.80s, so nothing was committed", i+1, outcome.Tag, s.Told)
 	}
 	report.Tags = append(report.Tags, outcome.Tag)
 	return nil
@@ -156,7 +183,7 @@ func (c *Conn) Commit() error { return c.run("COMMIT") }
 
 // RunAlone runs a transaction's one statement outside any, after a Run that has failed with MustRunAlone. Its errors are as Commit's.
 func (c *Conn) RunAlone(t pgwire.Transaction, w io.Writer) error {
-	if err := c.Rollback(); err != nil {
+	if err := c.rollback(); err != nil {
 		return pgwire.Errorf(pgwire.CodeConnection, "nothing was done: %v", err)
 	}
 	c.addOwn(t.Settings...)

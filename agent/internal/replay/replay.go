@@ -126,7 +126,7 @@ type Change struct {
 // Report is the outcome of a Replay.
 type Report struct {
 	Judged  int
-	Skipped int // requests whose verdict depends on a body, which the log does not have
+	Skipped int // requests whose verdict depends on a body or a signature, which the log does not have
 	Bounded int // writes that auto approved and still may, depending on their bodies and its limits
 	Changes []Change
 }
@@ -154,7 +154,7 @@ func (c Checker) Replay(export io.Reader) (Report, error) {
 		result := c.Judge(request)
 		task, policy := c.sides()
 		if result.Verdict != r.Verdict {
-			if canonical, err := request.canonical(); err == nil && grant.NeedsBody(task, policy, canonical) {
+			if canonical, err := request.canonical(); err == nil && (grant.NeedsBody(task, policy, canonical) || grant.IsAWS(task, policy, canonical)) {
 				report.Skipped++
 				return nil
 			}

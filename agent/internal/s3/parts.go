@@ -46,14 +46,14 @@ func (p Parts) Add(u Upload, content io.Reader, limit units.Size) (tag string, _
 	}
 	defer file.Discard()
 	hash := md5.New() //nolint:gosec // as above
-	size, err := io.Copy(io.MultiWriter(file, hash), io.LimitReader(content, max(room, 0)+1))
+	size, err := io.Copy(io.MultiWriter(file, hash), io.LimitReader(content, int64(limit)+1))
 	if err != nil {
 		return "", err
 	}
-	if size > room {
+	tag = fmt.Sprintf("%x", hash.Sum(nil))
+	if _, err := os.Stat(p.path(u, tag)); err != nil && size > room { // a part that is sent again takes no more room
 		return "", fmt.Errorf("%w: it has more than %v (limits.write_body in hutch.yaml)", ErrTooLarge, limit)
 	}
-	tag = fmt.Sprintf("%x", hash.Sum(nil))
 	return tag, file.Commit(p.path(u, tag))
 }
 

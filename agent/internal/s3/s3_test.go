@@ -21,16 +21,30 @@ func unchunk(body, length string) (string, http.Header, error) {
 func TestUnchunk(t *testing.T) {
 	for _, body := range []string{
 		"5\r\nhello\r\n0\r\nx-amz-checksum-crc32:NhCmhg==\r\n\r\n",
-		"2;chunk-signature=a\r\nhe\r\n3;chunk-signature=b\r\nllo\r\n0;chunk-signature=c\r\nx-amz-checksum-crc32:NhCmhg==\n\r\nx-amz-trailer-signature:d\r\n\r\n",
+		"2;chunk-signature=a\r\nhe\r\n3;chunk-signature=b\r\nllo\r\n0;chunk-signature=c\r\n" +
+			"x-amz-checksum-crc32:NhCmhg==\n\r\nx-amz-trailer-signature:d\r\n\r\n",
 	} {
 		content, header, err := unchunk(body, "5")
-		if content != "hello" || err != nil || len(header) != 2 || header.Get("Content-Encoding") != "gzip" || header.Get("X-Amz-Checksum-Crc32") != "NhCmhg==" {
+		if content != "hello" || err != nil || len(header) != 2 ||
+			header.Get("Content-Encoding") != "gzip" || header.Get("X-Amz-Checksum-Crc32") != "NhCmhg==" {
 			t.Errorf("%q gives %q, %v, %v", body, content, header, err)
 		}
 	}
 	for _, body := range []string{"5\r\nhello\r\n", "4\r\nhell\r\n0\r\n\r\n", "hello", "5\r\nhello\r\n0\r\nx-amz-acl:public-read\r\n\r\n"} {
 		if _, _, err := unchunk(body, "5"); !errors.Is(err, ErrFraming) {
 			t.Errorf("%q: %v", body, err)
+		}
+	}
+}
+
+func TestAPartThatIsSentAgainTakesNoMoreRoom(t *testing.T) {
+	parts := Parts(t.TempDir())
+	for _, c := range []struct {
+		content string
+		want    error
+	}{{"aaaaaa", nil}, {"aaaaaa", nil}, {"bbbbbb", ErrTooLarge}} {
+		if _, err := parts.Add(Upload{ID: "a"}, strings.NewReader(c.content), 10); !errors.Is(err, c.want) {
+			t.Errorf("%s: got %v, want %v", c.content, err, c.want)
 		}
 	}
 }

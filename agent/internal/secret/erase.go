@@ -15,6 +15,6 @@ func (s *Store) Erase() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stored, s.lent = map[string]api.Secret{}, map[string]map[string]api.Secret{}
-	s.rotated, s.unsaved, s.erased = map[string]rotatedToken{}, false, true
+	s.rotated, s.unsaved, s.erased = map[string][]rotatedToken{}, false, true
 	return errors.Join(s.file.Remove(), durable.Sync(filepath.Dir(s.file.Path)))
 }

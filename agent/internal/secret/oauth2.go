@@ -3,10 +3,10 @@ package secret
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"reflect"
 	"regexp"
 	"sync"
@@ -58,9 +58,7 @@ func (s *Store) Token(ctx context.Context, cfg *config.Config, secret api.Secret
 	defer t.asking.Unlock()
 	if t.isDue(l) {
 		// A server that rotates has spent the refresh token once it answers, so a client that leaves must not cut this off.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tokenTimeout)
-		defer cancel()
-		fetched, err := s.fetchToken(context.WithValue(ctx, oauth2.HTTPClient, clientOf(via)), l)
+		fetched, err := s.fetchToken(context.WithValue(context.WithoutCancel(ctx), oauth2.HTTPClient, clientOf(via)), l)
 		t.set(l, fetched, err)
 	}
 	if err := s.saveRotated(); err != nil {
@@ -76,7 +74,8 @@ func (s *Store) Token(ctx context.Context, cfg *config.Config, secret api.Secret
 }
 
 func clientOf(via http.RoundTripper) *http.Client {
-	return &http.Client{Transport: via, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &http.Client{Transport: via, Timeout: tokenTimeout, CheckRedirect: stay}
 }
 
 func (s *Store) loginOf(ctx context.Context, cfg *config.Config, o api.OAuth2) (login, error) {
@@ -130,25 +129,35 @@ func (t *accessToken) expire() {
 
 func (s *Store) fetchToken(ctx context.Context, l login) (*oauth2.Token, error) {
 	if l.refreshToken == "" {
-		token, err := (&clientcredentials.Config{ClientID: l.ClientID, ClientSecret: string(l.clientSecret), TokenURL: l.TokenURL, Scopes: l.Scopes}).Token(ctx)
+		token, err := l.ask(ctx, nil)
 		return token, l.explain(err, "")
 	}
-	s.refreshing.Lock()
-	defer s.refreshing.Unlock()
+	lock, _ := s.refreshing.LoadOrStore(l.RefreshToken, new(sync.Mutex))
+	lock.(*sync.Mutex).Lock()
+	defer lock.(*sync.Mutex).Unlock()
 	latest := s.latestRefreshToken(l)
-	// This config passes the scopes on, which oauth2.Config does not for a refresh.
-	refresh := clientcredentials.Config{
-		ClientID: l.ClientID, ClientSecret: string(l.clientSecret), TokenURL: l.TokenURL, Scopes: l.Scopes,
-		EndpointParams: map[string][]string{"grant_type": {"refresh_token"}, "refresh_token": {string(latest)}},
-	}
-	if l.clientSecret == "" {
-		refresh.AuthStyle = oauth2.AuthStyleInParams
-	}
-	token, err := refresh.Token(ctx)
+	token, err := l.ask(ctx, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {string(latest)}})
 	if err == nil && token.RefreshToken != "" && token.RefreshToken != string(latest) {
 		s.rotate(l, api.SecretValue(token.RefreshToken))
 	}
 	return token, l.explain(err, latest)
+}
+
+// ask sends the client's secret in the header, and then in the form if the server has refused it there.
+// The library would ask again after any failure, and so could send a refresh token that is spent.
+func (l login) ask(ctx context.Context, grant url.Values) (*oauth2.Token, error) {
+	// This config passes the scopes on, which oauth2.Config does not for a refresh.
+	c := clientcredentials.Config{ClientID: l.ClientID, ClientSecret: string(l.clientSecret), TokenURL: l.TokenURL, Scopes: l.Scopes, EndpointParams: grant}
+	if l.clientSecret != "" {
+		c.AuthStyle = oauth2.AuthStyleInHeader
+		token, err := c.Token(ctx)
+		refusal, answered := errors.AsType[*oauth2.RetrieveError](err)
+		if !answered || refusal.Response.StatusCode >= http.StatusTooManyRequests || refusal.ErrorCode == "invalid_grant" {
+			return token, err
+		}
+	}
+	c.AuthStyle = oauth2.AuthStyleInParams
+	return c.Token(ctx)
 }
 
 var errorCode = regexp.MustCompile(`^[a-z_]{1,40}$`)
@@ -171,40 +180,4 @@ func (l login) explain(err error, refreshToken api.SecretValue) error {
 	}
 	code := cmp.Or(errorCode.FindString(refusal.ErrorCode), "no error code")
 	return blanker.Error(fmt.Errorf("the token server answered %d, with %s (check token_url and scopes)", refusal.Response.StatusCode, code))
-}
-
-// rotatedToken has taken the place of the refresh token that a secret holds. It counts only while the
-// secret has the same value, so a new one from the owner wins, and the old one deployed again does not.
-type rotatedToken struct {
-	Replaces string          `json:"replaces"` // the SHA-256 of that value
-	Value    api.SecretValue `json:"value"`
-}
-
-func digestOf(value api.SecretValue) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(value))) }
-
-func (s *Store) latestRefreshToken(l login) api.SecretValue {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if rotated := s.rotated[l.RefreshToken]; rotated.Replaces == digestOf(l.refreshToken) {
-		return rotated.Value
-	}
-	return l.refreshToken
-}
-
-// rotate holds at once, since the old token is spent. saveRotated stores it.
-func (s *Store) rotate(l login, next api.SecretValue) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.erased {
-		s.rotated[l.RefreshToken], s.unsaved = rotatedToken{digestOf(l.refreshToken), next}, true
-	}
-}
-
-func (s *Store) saveRotated() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.unsaved {
-		return nil
-	}
-	return s.save(s.stored)
 }

@@ -22,27 +22,27 @@ type Store struct {
 	file    durable.JSONFile
 	sourced sourceCache
 	tokens  sync.Map // an OAuth2 secret's name: *accessToken
-	// refreshing is held while a refresh token is in use. Several secrets may share one, and a server revokes one that it sees twice.
-	refreshing sync.Mutex
+	// refreshing has a *sync.Mutex for the name of each refresh token. Several secrets may share one, and a server revokes one that it sees twice.
+	refreshing sync.Map
 
 	mu      sync.Mutex
 	stored  map[string]api.Secret
 	lent    map[string]map[string]api.Secret // by task and name; never written to disk
-	rotated map[string]rotatedToken          // by the name of the secret whose value each replaces
+	rotated map[string][]rotatedToken        // by the name of the secret whose value each replaces
 	unsaved bool                             // the file lacks one of those
 	erased  bool                             // nothing has been stored since Erase, so a token that is on its way is dropped
 }
 
 // fileContent is what secrets.json holds.
 type fileContent struct {
-	Secrets map[string]api.Secret   `json:"secrets"`
-	Rotated map[string]rotatedToken `json:"rotated,omitempty"`
+	Secrets map[string]api.Secret     `json:"secrets"`
+	Rotated map[string][]rotatedToken `json:"rotated,omitempty"`
 }
 
 // Open reads the secrets at path, if there are any.
 func Open(path string) (*Store, error) {
 	file := durable.JSONFile{Path: path, Format: 1, Spare: true}
-	content := fileContent{map[string]api.Secret{}, map[string]rotatedToken{}}
+	content := fileContent{map[string]api.Secret{}, map[string][]rotatedToken{}}
 	switch err := file.Load(&content); {
 	case errors.Is(err, durable.ErrBadJSON), err == nil && (content.Secrets == nil || content.Rotated == nil):
 		return nil, fmt.Errorf("%s is damaged: move it aside and set the secrets again", path)
@@ -61,6 +61,7 @@ func (s *Store) Set(secret api.Secret) error {
 			}
 		}
 		all[secret.Name] = secret
+		s.keepRotated(secret.Name, secret.Value)
 		return nil
 	})
 }
@@ -256,8 +257,10 @@ func (s *Store) Blanker(cfg *config.Config) (b Blanker) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, rotated := range s.rotated {
-		add(api.Secret{Value: rotated.Value})
+	for _, tokens := range s.rotated {
+		for _, rotated := range tokens {
+			add(api.Secret{Value: rotated.Value})
+		}
 	}
 	for _, secret := range s.stored {
 		add(secret)

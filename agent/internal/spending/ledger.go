@@ -78,28 +78,39 @@ func (e *SpentError) Error() string {
 type Reservation struct {
 	ledger *Ledger
 	tokens int64
-	slices map[string]approval.Stamp // by key
+	holds  map[string]hold // by key, since two lines with one provider and period have one count
 }
 
-var errCallsUnderWay = errors.New("calls that are under way may use up the budget")
+// hold is where a reservation is counted.
+type hold struct {
+	Budget
+	began approval.Stamp // of its slice
+}
+
+// ErrCallsUnderWay refuses a call that has waited for longestWait.
+var ErrCallsUnderWay = errors.New("calls that are under way may use up the budget of tokens (try again when they have ended)")
+
+const longestWait = 2 * time.Minute
 
 // Reserve admits a call if each budget has any room left. If the calls under way may take all of that, it waits for them.
 // So a budget is passed by one call at most. A nil error means that the reservation is on disk.
 func (l *Ledger) Reserve(ctx context.Context, budgets []Budget, tokens int64) (*Reservation, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, longestWait, ErrCallsUnderWay)
+	defer cancel()
 	for {
 		settled := l.settled.Next()
 		r, err := l.tryReserve(budgets, tokens)
-		if !errors.Is(err, errCallsUnderWay) {
+		if !errors.Is(err, ErrCallsUnderWay) {
 			return r, err
 		}
-		if err := notify.Wait(ctx, settled); err != nil {
-			return nil, err
+		if notify.Wait(ctx, settled) != nil {
+			return nil, context.Cause(ctx)
 		}
 	}
 }
 
 func (l *Ledger) tryReserve(budgets []Budget, tokens int64) (*Reservation, error) {
-	r := &Reservation{ledger: l, tokens: tokens, slices: map[string]approval.Stamp{}}
+	r := &Reservation{ledger: l, tokens: tokens, holds: map[string]hold{}}
 	if len(budgets) == 0 {
 		return r, nil
 	}
@@ -110,9 +121,14 @@ func (l *Ledger) tryReserve(budgets []Budget, tokens int64) (*Reservation, error
 	}
 	if err := l.DB.Commit(func(tx *audit.Tx) error {
 		for _, b := range budgets {
-			if err := r.add(tx.Tx, b); err != nil {
+			if _, shared := r.holds[b.key()]; shared {
+				continue
+			}
+			began, err := l.add(tx.Tx, b, tokens)
+			if err != nil {
 				return err
 			}
+			r.holds[b.key()] = hold{b, began}
 		}
 		return l.sweep(tx.Tx)
 	}); err != nil {
@@ -121,13 +137,14 @@ func (l *Ledger) tryReserve(budgets []Budget, tokens int64) (*Reservation, error
 	if l.reserved == nil {
 		l.reserved = map[string]int64{}
 	}
-	for key := range r.slices {
+	for key := range r.holds {
 		l.reserved[key] += tokens
 	}
 	return r, nil
 }
 
-func (l *Ledger) checkRoom(tx *bolt.Tx, budgets []Budget) (crowded error) {
+func (l *Ledger) checkRoom(tx *bolt.Tx, budgets []Budget) error {
+	var mustWait error
 	for _, b := range budgets {
 		c, err := l.load(tx, b.key())
 		if err != nil {
@@ -137,10 +154,10 @@ func (l *Ledger) checkRoom(tx *bolt.Tx, budgets []Budget) (crowded error) {
 			return &SpentError{b, spent, l.untilBelow(c, b.Tokens)}
 		}
 		if c.total() >= b.Tokens {
-			crowded = errCallsUnderWay
+			mustWait = ErrCallsUnderWay
 		}
 	}
-	return crowded
+	return mustWait
 }
 
 // load leaves out the slices that count no more.
@@ -172,24 +189,20 @@ func (l *Ledger) untilBelow(c count, limit int64) time.Duration {
 	return 0
 }
 
-func (r *Reservation) add(tx *bolt.Tx, b Budget) error {
-	if _, shared := r.slices[b.key()]; shared { // two lines with one provider and period have one count
-		return nil
-	}
-	clock := r.ledger.Clock
-	c, err := r.ledger.load(tx, b.key())
-	now, stampErr := clock.Stamp(tx)
+// add counts tokens in the present slice, and returns when that began.
+func (l *Ledger) add(tx *bolt.Tx, b Budget, tokens int64) (approval.Stamp, error) {
+	c, err := l.load(tx, b.key())
+	now, stampErr := l.Clock.Stamp(tx)
 	if err := errors.Join(err, stampErr); err != nil {
-		return err
+		return now, err
 	}
 	c.Scope, c.Per = b.Scope, b.Per
-	if len(c.Slices) == 0 || c.Per > 0 && clock.Since(c.Slices[len(c.Slices)-1].Began) >= c.Per/slicesPerPeriod {
+	if len(c.Slices) == 0 || c.Per > 0 && l.Clock.Since(c.Slices[len(c.Slices)-1].Began) >= c.Per/slicesPerPeriod {
 		c.Slices = append(c.Slices, slice{Began: now})
 	}
 	latest := &c.Slices[len(c.Slices)-1]
-	latest.Tokens += r.tokens
-	r.slices[b.key()] = latest.Began
-	return counts.Put(tx, b.key(), c)
+	latest.Tokens += tokens
+	return latest.Began, counts.Put(tx, b.key(), c)
 }
 
 // Settle puts what the call took in place of the reservation. commit runs its argument in a transaction. If that fails, the reservation stays spent.
@@ -198,26 +211,34 @@ func (r *Reservation) Settle(tokens int64, commit func(along func(*audit.Tx) err
 	defer l.settled.Raise()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for key := range r.slices {
+	for key := range r.holds {
 		l.reserved[key] -= r.tokens
 		if l.reserved[key] == 0 {
 			delete(l.reserved, key)
 		}
 	}
 	return commit(func(tx *audit.Tx) error {
-		for key, began := range r.slices {
-			c, err := l.load(tx.Tx, key)
-			at := slices.IndexFunc(c.Slices, func(s slice) bool { return s.Began.Running == began.Running })
-			if err == nil && at >= 0 {
-				c.Slices[at].Tokens += tokens - r.tokens
-				err = counts.Put(tx.Tx, key, c)
-			}
-			if err != nil {
+		for _, h := range r.holds {
+			if err := l.settle(tx.Tx, h, r.tokens, tokens); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
+}
+
+func (l *Ledger) settle(tx *bolt.Tx, h hold, reserved, took int64) error {
+	c, err := l.load(tx, h.key())
+	if err != nil {
+		return err
+	}
+	at := slices.IndexFunc(c.Slices, func(s slice) bool { return s.Began.Running == h.began.Running })
+	if at < 0 { // the call has outlasted its period, so it counts from now
+		_, err := l.add(tx, h.Budget, took)
+		return err
+	}
+	c.Slices[at].Tokens += took - reserved
+	return counts.Put(tx, h.key(), c)
 }
 
 // sweep forgets the counts whose time has passed, or whose task is gone.

@@ -59,4 +59,12 @@ func TestADaysBudget(t *testing.T) {
 			t.Errorf("call %d waits %v, want %v", i, wait, c.wait)
 		}
 	}
+	long, err := (&Ledger{DB: log, Clock: now}).Reserve(t.Context(), []Budget{day}, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	now.now += 30 * time.Hour
+	if err := long.Settle(1000, log.Commit); err != nil || call(1, 1) == 0 {
+		t.Errorf("a call that outlasts its period is not counted: %v", err)
+	}
 }

@@ -17,6 +17,8 @@ const (
 	bytesPerToken = 4
 	// assumedOutput stands in for the most output, where a request does not give that.
 	assumedOutput = 16_384
+	// assumedStoredInput stands in for input that the provider keeps.
+	assumedStoredInput = 100_000
 )
 
 // Charge is what one call is taken to have cost.
@@ -31,13 +33,17 @@ func (c Charge) Total() int64 { return c.Input + c.Output }
 // AtMost is the charge for a call whose reply says nothing.
 func AtMost(call *protocol.ModelCall) Charge {
 	c := Charge{Input: call.Size/bytesPerToken + 1, Estimated: true}
+	if call.StoredInput {
+		c.Input += assumedStoredInput
+	}
 	if !call.NoOutput {
 		c.Output = cmp.Or(call.MaxOutput, assumedOutput)
 	}
 	return c
 }
 
-// chargeFor errs on the high side, since a model may have thought for long without showing it. Only a whole stream that no budget binds is judged by its length.
+// chargeFor errs on the high side, since a model may have thought for long without showing it.
+// Only a whole stream that no budget binds is judged by its length.
 func chargeFor(call *protocol.ModelCall, usage protocol.Usage, byLength bool) Charge {
 	if usage.Final {
 		return Charge{Input: usage.Input, Output: usage.Output}
@@ -90,17 +96,25 @@ func (b *meteredBody) Close() error {
 	return b.ReadCloser.Close()
 }
 
-// AskForUsage changes a request whose stream would report none. The body is a JSON object with a key in it. It grows by added bytes.
-func AskForUsage(body io.Reader) (_ io.Reader, added int64, _ error) {
-	const option = `"stream_options":{"include_usage":true},`
-	rest := bufio.NewReader(body)
-	opening, err := rest.ReadSlice('{')
-	return io.MultiReader(strings.NewReader(string(opening)+option), rest), int64(len(option)), err
+// Edited returns a body with an edit made as it is read.
+func Edited(body io.Reader, edit protocol.Edit) io.Reader {
+	return io.MultiReader(io.LimitReader(body, edit.Start), strings.NewReader(edit.Text), skipping{body, edit.End - edit.Start}, body)
+}
+
+// skipping is an empty reader that discards the next bytes of another.
+type skipping struct {
+	from  io.Reader
+	count int64
+}
+
+func (s skipping) Read([]byte) (int, error) {
+	_, err := io.CopyN(io.Discard, s.from, s.count)
+	return 0, cmp.Or(err, io.EOF)
 }
 
 var usageEvent = regexp.MustCompile(`^data: ?\{.*"choices": ?\[\].*"usage": ?\{|^data: ?\{.*"usage": ?\{.*"choices": ?\[\]`)
 
-// WithoutUsage takes out the event that AskForUsage has caused. It has no choices, which breaks a client that did not ask for it.
+// WithoutUsage takes out the event that reports usage. It has no choices, which breaks a client that did not ask for it.
 func WithoutUsage(stream io.Reader) io.Reader { return &usageFilter{lines: bufio.NewReader(stream)} }
 
 type usageFilter struct {
