@@ -63,6 +63,8 @@ type Task struct {
 	Created     time.Time  `json:"created"`
 	Ended       time.Time  `json:"ended,omitzero"`
 
+	Workspace string `json:"workspace,omitempty"` // the client's folder that /task is a copy of
+
 	Outputs int `json:"outputs"` // entries collected from /out
 	// Result is what was in /out/result.json when it ended. ResultError says why a file that was there is not shown.
 	Result      json.RawMessage `json:"result,omitempty"`
@@ -89,8 +91,9 @@ type Terminal struct {
 
 // Submission is a task to run. A tar of its inputs follows it, if it has any.
 type Submission struct {
-	Spec    task.Spec `json:"spec"`
-	Secrets []Secret  `json:"secrets,omitempty"` // lent for this run
+	Spec      task.Spec  `json:"spec"`
+	Secrets   []Secret   `json:"secrets,omitempty"` // lent for this run
+	Workspace *Workspace `json:"workspace,omitempty"`
 	Terminal
 }
 

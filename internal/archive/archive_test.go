@@ -82,7 +82,7 @@ func TestPackAndUnpack(t *testing.T) {
 	} {
 		var packed bytes.Buffer
 		packer, dir := NewPacker(&packed), t.TempDir()
-		packer.Skip = func(path string, _ bool) (bool, error) { return filepath.Base(path) == "skipped", nil }
+		packer.Skip = func(path string, _ os.DirEntry) (bool, error) { return filepath.Base(path) == "skipped", nil }
 		check(errors.Join(packer.Add(filepath.Join(source, row.add), row.name), packer.Close()))
 		check(Unpacker{Rename: row.as}.Unpack(&packed, dir))
 		if got := listing(dir); got != row.want {

@@ -22,7 +22,8 @@ type folder struct {
 	path       string
 	git, hutch []pattern
 	ignoreCase bool
-	tracked    func() map[string]bool // the files in the repository's index, and their folders; nil outside of one
+	tracked    func(path string) bool // for the files in the repository's index, and their folders; nil outside of one
+	isCopy     bool                   // see NewForCopy
 	ignored    bool                   // git ignores it, and it is entered only for its tracked files
 	gitsOwn    bool                   // it is .git, or below that
 }
@@ -72,21 +73,21 @@ func (m *Matcher) Ignores(path string, isDir bool) (bool, error) {
 	}
 	parent := m.stack[len(m.stack)-1]
 	ignored, decided := lastMatch(parent.hutch, path, isDir)
-	if ignored {
+	if ignored && !parent.isCopy {
 		return true, nil
 	}
 	if !decided && !parent.gitsOwn && (filepath.Base(path) != ".git" || parent.ignored) {
 		ignored, _ = lastMatch(parent.git, path, isDir)
 		ignored = ignored || parent.ignored
 	}
-	if ignored && (parent.tracked == nil || !parent.tracked()[path]) {
+	if ignored && (parent.tracked == nil || !parent.tracked(path)) {
 		return true, nil
 	}
 	if !isDir {
 		return false, nil
 	}
 	entered, err := parent.enter(path)
-	entered.ignored = ignored && !hostgit.IsWorkTree(path) // a submodule is tracked as a whole
+	entered.ignored = ignored && (parent.isCopy || !hostgit.IsWorkTree(path)) // a submodule is tracked as a whole
 	m.stack = append(m.stack, entered)
 	return false, err
 }
@@ -111,7 +112,7 @@ func (f folder) enter(path string) (folder, error) {
 	if f.gitsOwn {
 		return f, nil
 	}
-	if hostgit.IsWorkTree(path) {
+	if !f.isCopy && hostgit.IsWorkTree(path) {
 		if err := f.openRepository(); err != nil {
 			return f, err
 		}
@@ -141,7 +142,7 @@ func (f *folder) openRepository() error {
 	}
 	own, err := readPatterns(hostgit.OwnFile(root, "info/exclude"), root, f.ignoreCase)
 	f.git = slices.Concat(f.git, user, own)
-	f.tracked = sync.OnceValue(func() map[string]bool {
+	index := sync.OnceValue(func() map[string]bool {
 		files, _ := hostgit.Tracked(root)
 		tracked := map[string]bool{}
 		for _, file := range files {
@@ -151,5 +152,6 @@ func (f *folder) openRepository() error {
 		}
 		return tracked
 	})
+	f.tracked = func(path string) bool { return index()[path] }
 	return err
 }

@@ -15,6 +15,9 @@ import (
 // pattern is one line of an ignore file.
 type pattern struct {
 	base     string // the folder that it is relative to, with a final slash
+	below    string // in a copy of a folder: the way from the pattern's own folder to base
+	file     string
+	line     string
 	glob     string
 	negated  bool
 	dirOnly  bool
@@ -24,7 +27,7 @@ type pattern struct {
 
 // parsePattern returns false for a blank line, a comment, and a malformed pattern, which git lets match nothing.
 func parsePattern(base, line string, ignoreCase bool) (pattern, bool) {
-	p := pattern{base: strings.TrimSuffix(base, "/") + "/"}
+	p := pattern{base: strings.TrimSuffix(base, "/") + "/", line: line}
 	if strings.HasPrefix(line, "#") {
 		return p, false
 	}
@@ -59,7 +62,9 @@ func (p pattern) matches(path string, isDir bool) bool {
 	if !below || p.dirOnly && !isDir {
 		return false
 	}
-	if !p.anchored {
+	if p.anchored {
+		relative = p.below + relative
+	} else {
 		relative = relative[strings.LastIndexByte(relative, '/')+1:]
 	}
 	return p.regexp.MatchString(bytesAsRunes(relative))
@@ -197,6 +202,7 @@ func readPatterns(file, base string, ignoreCase bool) ([]pattern, error) {
 	var patterns []pattern
 	for line := range strings.FieldsFuncSeq(text.Decode(content), func(r rune) bool { return r == '\n' || r == '\r' }) {
 		if p, ok := parsePattern(base, line, ignoreCase); ok {
+			p.file = file
 			patterns = append(patterns, p)
 		}
 	}

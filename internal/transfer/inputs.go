@@ -5,6 +5,7 @@ package transfer
 import (
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -74,7 +75,8 @@ func (in Inputs) add(packer *archive.Packer, input string) error {
 	}
 	var matcher *ignore.Matcher
 	var left leftOut
-	packer.Skip = func(path string, isDir bool) (ignored bool, err error) {
+	packer.Skip = func(path string, entry fs.DirEntry) (ignored bool, err error) {
+		isDir := entry.IsDir()
 		if path == source {
 			if isDir {
 				matcher, err = ignore.New(source)

@@ -26,11 +26,16 @@ func (s *Session) Put(ctx context.Context, to Files, tar io.Reader) error {
 		return err
 	}
 	defer stream.Close()
-	if _, err := io.Copy(stream, tar); err != nil && !stream.closedByPeer() {
+	return stream.Deliver(tar)
+}
+
+// Deliver sends all of content, and returns once the peer has finished with it.
+func (st *Stream) Deliver(content io.Reader) error {
+	if _, err := io.Copy(st, content); err != nil && !st.closedByPeer() {
 		return err
 	}
-	_ = stream.CloseWrite() // if this fails, Wait returns the guest's own reason
-	return stream.Wait()
+	_ = st.CloseWrite() // if this fails, Wait returns the peer's own reason
+	return st.Wait()
 }
 
 // Output gives each record of an exec stream's output to sink, until the process ends.

@@ -15,6 +15,10 @@ const (
 	KindExec Kind = "exec/1" // Exec, then records both ways
 	KindPut  Kind = "put/1"  // Files, then a tar to unpack there
 	KindGet  Kind = "get/1"  // Files; answered with a tar of them
+
+	KindWorkspace Kind = "workspace/1" // Workspace; answered with Owner; then an EROFS image
+	KindChanges   Kind = "changes/1"   // Changes; answered with the tar of archive.Packer.AddChanges
+	KindForward   Kind = "forward/1"   // Port; answered with an empty message, then raw duplex
 )
 
 // Streams that the guest opens.

@@ -12,9 +12,6 @@ import (
 	"github.com/hutch/hutch/vm/channel"
 )
 
-// perRunFolders are the folders whose contents are left out of an image that is made from this VM.
-var perRunFolders = []string{"/proc", "/sys", "/dev", "/tmp", "/etc/hutch", "/state", channel.TaskDir, channel.OutDir}
-
 func putFiles(stream *channel.Stream, files channel.Files) error {
 	user, err := findUser(files.User)
 	if err != nil {
@@ -37,7 +34,9 @@ func getFiles(stream *channel.Stream, files channel.Files) error {
 	packer := archive.NewPacker(out)
 	if files.Image {
 		packer.HardLinks = true
-		packer.Skip = func(file string, _ bool) (bool, error) { return slices.Contains(perRunFolders, path.Dir(file)), nil }
+		packer.Skip = func(file string, _ os.DirEntry) (bool, error) {
+			return slices.Contains(perRunFolders, path.Dir(file)), nil
+		}
 	}
 	name := path.Base(files.Path)
 	if files.Contents || name == "/" {

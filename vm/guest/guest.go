@@ -32,6 +32,8 @@ func Main(args []string) int {
 type guest struct {
 	host      hostLink
 	processes processes
+	changes   changesFolder // set at boot
+	workspace workspace
 }
 
 func serve() error {
@@ -59,6 +61,12 @@ func (g *guest) handle(stream *channel.Stream) error {
 		return call(stream, putFiles)
 	case channel.KindGet:
 		return call(stream, getFiles)
+	case channel.KindWorkspace:
+		return call(stream, g.putWorkspace)
+	case channel.KindChanges:
+		return call(stream, g.getChanges)
+	case channel.KindForward:
+		return call(stream, forward)
 	}
 	return channel.ErrUnknownKind(stream.Kind())
 }
@@ -71,11 +79,11 @@ func call[Message any](stream *channel.Stream, handler func(*channel.Stream, Mes
 	return handler(stream, message)
 }
 
-func (g *guest) boot(_ *channel.Stream, boot channel.Boot) error {
+func (g *guest) boot(_ *channel.Stream, boot channel.Boot) (err error) {
 	if err := setClockAndSeed(boot.Wake); err != nil {
 		return err
 	}
-	if err := mountRoot(boot.Disk); err != nil {
+	if g.changes, err = mountRoot(boot.Disk); err != nil {
 		return err
 	}
 	g.processes.memory.hasDisk.Store(boot.Disk)

@@ -17,21 +17,23 @@ const (
 )
 
 // mountRoot makes the image, under a writable overlay, the root of every process.
-func mountRoot(disk bool) error {
+func mountRoot(disk bool) (changes changesFolder, err error) {
 	if err := mountDisk("image", "/lower", "erofs", unix.MS_RDONLY, ""); err != nil {
-		return err
+		return changes, err
 	}
-	var err error
 	if disk {
 		err = mountDisk("scratch", "/changes", "ext4", unix.MS_NOATIME, "noinit_itable,nobarrier")
 	} else {
 		// Some memory is left for processes, so that a full overlay gives an error and does not kill the VM.
 		err = mount("tmpfs", "/changes", "tmpfs", 0, "size=70%,nr_inodes=0")
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		changes.fd, err = unix.Open("/changes", unix.O_PATH|unix.O_CLOEXEC, 0)
 	}
-	return inOrder(
+	if err != nil {
+		return changes, err
+	}
+	return changes, inOrder(
 		func() error { return errors.Join(os.Mkdir("/changes/upper", 0o755), os.Mkdir("/changes/work", 0o755)) },
 		func() error {
 			return mount("overlay", "/merged", "overlay", unix.MS_NOATIME,

@@ -107,7 +107,7 @@ func (q *Queue) Rewind(
 	}
 	h.Note(func(r *taskstore.Record) { r.Unsaved, r.LeftState = nil, nil })
 	defer q.Enqueue(h, nil)
-	_ = os.Remove(q.Tasks.Dir(id, taskstore.OutputsFile))
+	q.Tasks.RemoveCollected(id)
 	at, err = h.PositionAt(info)
 	if info.Number == 0 {
 		at, err = taskstore.Position{}, nil
@@ -157,7 +157,7 @@ func (q *Queue) Fork(by taskstore.Principal, id string, request api.Restore) (re
 	r.Trusted, r.Lent, r.ImageDigest, r.ImageConfig = by.Admin && parent.Trusted, parent.Lent, parent.ImageDigest, parent.ImageConfig
 	r.Remembered, r.ForkedAt, r.Bounds = slices.Concat(parent.Remembered, remembered), info.Number, parent.Bounds
 	r.Restored, r.InputsSum, r.Change = q.Tasks.Restored(parent), parent.InputsSum, parent.Change
-	r.Inherited = slices.Concat(parent.Inherited, result.Sent)
+	r.Inherited, r.Workspace, r.Project = slices.Concat(parent.Inherited, result.Sent), parent.Workspace, parent.Project
 	if request.Exec != nil {
 		r.InspectOnly, r.Terminal = true, request.Exec.Terminal
 		r.Reason += " to exec " + text.Clip(q.Secrets.BlankCommand(cfg, request.Exec.Args), 1024)

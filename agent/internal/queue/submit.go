@@ -54,7 +54,10 @@ func (q *Queue) SubmitFor(ctx context.Context, by taskstore.Principal, s api.Sub
 		return api.Task{}, err
 	}
 	r := taskstore.NewRecord(cfg, by, spec)
-	r.Terminal = s.Terminal
+	r.Terminal, r.Project = s.Terminal, s.Workspace
+	if s.Workspace != nil {
+		r.Workspace = s.Workspace.Dir
+	}
 	if from.Adjust != nil {
 		from.Adjust(&r)
 	}
@@ -120,6 +123,8 @@ func checkLasting(r *taskstore.Record, spec *task.Spec) error {
 		return errkind.Invalid(errors.New("a child task can have none of every, at, on and state: they belong to its owner"))
 	case spec.Scheduled() && (r.Stdin || r.TTY):
 		return errkind.Invalid(errors.New("nobody is attached to a scheduled run (leave out -i and -t)"))
+	case spec.Scheduled() && r.Project != nil:
+		return errkind.Invalid(errors.New("a schedule has no workspace (copy its files with inputs:, and keep its own with state:)"))
 	case spec.Scheduled() && len(r.Lent) > 0:
 		return errkind.Invalid(fmt.Errorf("secret %s is only lent, and a schedule outlasts a restart (store it with hutch secret set)", r.Lent[0]))
 	}

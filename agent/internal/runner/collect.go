@@ -39,13 +39,17 @@ func sift(to io.Writer, tar io.Reader, limit units.Size, dropped func(name, why 
 	return kept, err
 }
 
-// collect stores the /out of a task whose steps are over.
+// collect stores the /out and the workspace's changes of a task whose steps are over.
 func (r *Run) collect(ctx context.Context) error {
-	at := r.where()
-	if !at.Exit.HasOut && at.Rehearsal == nil || r.task.Snapshot().InspectOnly {
+	if r.task.Snapshot().InspectOnly {
 		return nil
 	}
-	return r.runner.collect(ctx, r.task, r.session, at, r.quota.Disk.Meter(space.Half, 0))
+	at, meter := r.where(), r.quota.Disk.Meter(space.Half, 0)
+	err := r.runner.collectChanges(ctx, r.task, r.session, meter)
+	if !at.Exit.HasOut && at.Rehearsal == nil {
+		return err
+	}
+	return cmp.Or(r.runner.collectOut(ctx, r.task, r.session, at, meter), err)
 }
 
 // openOut opens a guest's /out as a tar. For a guest in a rehearsal, that is the one which was set aside before it.
@@ -56,8 +60,8 @@ func (rn *Runner) openOut(ctx context.Context, id string, guest *channel.Session
 	return guest.Open(ctx, channel.KindGet, channel.Files{Path: channel.OutDir, Contents: true})
 }
 
-// collect stores a guest's /out. It tells meter of each write beforehand.
-func (rn *Runner) collect(ctx context.Context, h *taskstore.Handle, guest *channel.Session, at taskstore.Position, meter func(bytes int64) error) error {
+// collectOut stores a guest's /out. It tells meter of each write beforehand.
+func (rn *Runner) collectOut(ctx context.Context, h *taskstore.Handle, guest *channel.Session, at taskstore.Position, meter func(bytes int64) error) error {
 	if at.Rehearsal != nil && at.Rehearsal.Out == "" {
 		return nil
 	}
@@ -113,11 +117,12 @@ func (rn *Runner) collectInTime(ctx context.Context, h *taskstore.Handle, guest 
 	})
 	defer late.Stop()
 	claim := account.Meter(space.Half, 0)
-	return rn.collect(ctx, h, guest, at, func(bytes int64) error {
+	meter := func(bytes int64) error {
 		deadline = deadline.Add(time.Duration(bytes) * perMiB >> 20)
 		late.Reset(time.Until(deadline))
 		return claim(bytes)
-	})
+	}
+	return cmp.Or(rn.collectOut(ctx, h, guest, at, meter), rn.collectChanges(ctx, h, guest, meter))
 }
 
 // CollectSaved collects the /out of a live task that has no VM from its last checkpoint, if it has one.
@@ -141,7 +146,7 @@ func (rn *Runner) CollectSaved(h *taskstore.Handle) {
 		}
 		return rn.collectInTime(ctx, h, guest, at, rn.Budget.SharesOf(stored).Disk)
 	}
-	if err := rn.InLastCheckpoint(ctx, h.ID, collect); err != nil {
+	if err := rn.InCheckpoint(ctx, h.ID, "", collect); err != nil {
 		h.Say("%s is not collected, but hutch exec can still look at it: %v", channel.OutDir, err)
 	}
 }

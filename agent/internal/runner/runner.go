@@ -62,8 +62,9 @@ func (rn *Runner) revive(ctx context.Context, accel string, chain checkpoint.Cha
 	return rn.Driver.Restore(ctx, info.Template, vm.Accel(accel), func(sink vm.Sink) error { return chain.Load(info.Number, sink) })
 }
 
-// InLastCheckpoint gives use a copy of a task's VM that can reach nothing. The copy ends when ctx does, at the latest.
-func (rn *Runner) InLastCheckpoint(ctx context.Context, id string, use func(*channel.Session) error) error {
+// InCheckpoint gives use a copy of a task's VM that can reach nothing, from the checkpoint of that name or else from the last.
+// The copy ends when ctx does, at the latest.
+func (rn *Runner) InCheckpoint(ctx context.Context, id, name string, use func(*channel.Session) error) error {
 	rn.once.Do(func() { rn.inspecting = make(chan struct{}, 1) })
 	select {
 	case rn.inspecting <- struct{}{}:
@@ -71,7 +72,7 @@ func (rn *Runner) InLastCheckpoint(ctx context.Context, id string, use func(*cha
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	machine, err := rn.reviveLast(ctx, id)
+	machine, err := rn.reviveNamed(ctx, id, name)
 	if err != nil {
 		return err
 	}
@@ -84,13 +85,13 @@ func (rn *Runner) InLastCheckpoint(ctx context.Context, id string, use func(*cha
 	return use(guest)
 }
 
-func (rn *Runner) reviveLast(ctx context.Context, id string) (vm.Machine, error) {
+func (rn *Runner) reviveNamed(ctx context.Context, id, name string) (vm.Machine, error) {
 	cfg, err := rn.Config.Current()
 	if err != nil {
 		return nil, err
 	}
 	defer rn.Tasks.ReserveFiles()()
-	info, _, err := rn.Tasks.FindCheckpoint(id, "")
+	info, _, err := rn.Tasks.FindCheckpoint(id, name)
 	if err != nil {
 		return nil, err
 	}

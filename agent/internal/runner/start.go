@@ -3,7 +3,6 @@ package runner
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -77,7 +76,7 @@ func (r *Run) start() (err error) {
 	if err := r.runner.Tasks.Chain(r.task.ID).DropAfter(r.saver.last); err != nil {
 		return err
 	}
-	_ = os.Remove(r.runner.Tasks.Dir(r.task.ID, taskstore.OutputsFile)) // a crash can come between collecting it and the task's end
+	r.runner.Tasks.RemoveCollected(r.task.ID) // a crash can come between collecting it and the task's end
 	for _, why := range unusable {
 		r.task.Say("%v; going back further", why)
 	}

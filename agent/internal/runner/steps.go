@@ -211,7 +211,7 @@ func (r *Run) copyInputs() error {
 		return fmt.Errorf("the task's inputs: %w (run it, or install its schedule, again)", err)
 	}
 	defer inputs.Close()
-	if err := r.session.Put(r.ctx, channel.Files{Path: channel.TaskDir, User: r.user()}, inputs); err != nil {
+	if err := r.putInputs(inputs); err != nil {
 		return fmt.Errorf("copy the inputs in (for large ones, raise memory: or give a disk:): %w", err)
 	}
 	return nil

@@ -28,6 +28,12 @@ func (s *Store) OpenOutputs(id string) (*os.File, error) {
 	return r.OutputsSum.Open(s.Dir(id, OutputsFile))
 }
 
+// RemoveCollected removes what was collected at an end of the task, which is to go on.
+func (s *Store) RemoveCollected(id string) {
+	_ = os.Remove(s.Dir(id, OutputsFile))
+	_ = os.Remove(s.Dir(id, ChangesFile))
+}
+
 // Outputs writes a tar of what was in a task's /out when it ended.
 func (s *Store) Outputs(id string, to io.Writer) error {
 	return s.CopyOutputs(id, channel.OutDir, ".", to)

@@ -39,6 +39,8 @@ type Record struct {
 
 	InputsSum  durable.Checksum `json:"inputs_sum,omitempty"`
 	OutputsSum durable.Checksum `json:"outputs_sum,omitempty"`
+	ChangesSum durable.Checksum `json:"changes_sum,omitempty"`
+	Project    *api.Workspace   `json:"project,omitempty"` // set if the inputs are a workspace
 	ResultAt   *ResultPlace     `json:"result_at,omitempty"`
 
 	Attempt     int                `json:"life,omitempty"`

@@ -45,6 +45,7 @@ type Store struct {
 const (
 	InputsFile     = "inputs.tar"
 	OutputsFile    = "out.tar"
+	ChangesFile    = "changes.tar" // to its workspace, as its guest told of them at its end
 	CheckpointsDir = "checkpoints"
 )
 

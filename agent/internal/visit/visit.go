@@ -99,7 +99,7 @@ func (v *Visitor) lookInto(ctx context.Context, principal string, h *taskstore.H
 	if err := v.auditVisit(principal, stored.ID, what); err != nil {
 		return err
 	}
-	return v.Runner.InLastCheckpoint(ctx, stored.ID, use)
+	return v.Runner.InCheckpoint(ctx, stored.ID, "", use)
 }
 
 // Exec runs a command in a running task, under that task's grants. It also emits the proposals that hold the command up.
