@@ -115,6 +115,9 @@ func finishTask(ctx context.Context, node *api.Client, ended api.Task, end endin
 	if ended.Reason != "" {
 		say("task %s: %s", ended.ID, ended.Reason)
 	}
+	if ended.Workspace != "" && fleetOf(ctx) == nil {
+		say("see its changes with hutch diff %s, and take them with hutch apply %[1]s", ended.ID)
+	}
 	fetch := fmt.Sprintf("hutch cp %s:/out .", ended.ID)
 	if fleetOf(ctx) != nil {
 		fetch = fmt.Sprintf("hutch fleet wait %s --out .", ended.ID)

@@ -37,6 +37,7 @@ func Main(args []string) int {
 		}
 	}
 	section("Tasks", runCommand(), psCommand(), showCommand(), logsCommand(), waitCommand(), cancelCommand(), execCommand(), cpCommand(), grantCommand())
+	section("Daily work", shellCommand(), diffCommand(), applyWorkspaceCommand(), forwardCommand())
 	section("Writes", append(proposalCommands{}.all(), standingCommand())...)
 	section("Checkpoints", checkpointsCommand(), rewindCommand(), forkCommand(), pruneCommand())
 	section("The node", serveCommand(), statusCommand(), stopCommand(), secretCommand(), hostCommand(), imageCommand(),
@@ -52,7 +53,7 @@ func Main(args []string) int {
 	switch {
 	case err == nil, errors.As(err, &code):
 		return int(code)
-	case slices.Contains([]string{"run", "wait", "exec", "fleet run", "fleet wait", "fleet exec"}, strings.TrimPrefix(command.CommandPath(), "hutch ")):
+	case slices.Contains([]string{"run", "shell", "wait", "exec", "fleet run", "fleet wait", "fleet exec"}, strings.TrimPrefix(command.CommandPath(), "hutch ")):
 		code = api.ExitHutch
 	default:
 		code = 1

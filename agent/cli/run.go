@@ -19,7 +19,8 @@ type runFlags struct {
 	taskFlags
 	api.Terminal
 	ending
-	detach bool
+	detach    bool
+	workspace string
 }
 
 func runCommand() *cobra.Command {
@@ -37,6 +38,7 @@ func runCommand() *cobra.Command {
 	flags.BoolVarP(&f.detach, "detach", "d", false, "print the task's id, and leave it running")
 	flags.StringVar(&f.out, "out", "", "copy /out into this folder at the end")
 	flags.BoolVar(&f.json, "json", false, "print the task with its result at the end, and send its own output to standard error")
+	workspaceFlag(cmd, &f.workspace)
 	terminalFlags(flags, &f.Terminal)
 	f.addTo(cmd)
 	return cmd
@@ -53,7 +55,11 @@ func (f *runFlags) run(ctx context.Context, node *api.Client, spec *task.Spec) e
 	if err != nil {
 		return err
 	}
-	pack, err := packInputs(spec.Inputs)
+	workspace, inputs, err := withWorkspace(f.workspace, spec)
+	if err != nil {
+		return err
+	}
+	pack, err := packInputs(inputs)
 	if err == nil && f.out != "" {
 		err = transfer.MakeDestination(f.out) // now, and not after the work is done
 	}
@@ -62,7 +68,8 @@ func (f *runFlags) run(ctx context.Context, node *api.Client, spec *task.Spec) e
 	}
 	var started api.Task
 	submit := func() error {
-		return node.Upload(ctx, http.MethodPost, "/tasks", api.Submission{Spec: *spec, Secrets: lent, Terminal: f.Terminal}, pack, &started)
+		submission := api.Submission{Spec: *spec, Secrets: lent, Workspace: workspace, Terminal: f.Terminal}
+		return node.Upload(ctx, http.MethodPost, "/tasks", submission, pack, &started)
 	}
 	err = submit()
 	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.NoImage && oci.IsReference(spec.Image) {

@@ -68,13 +68,18 @@ func (f *taskFlags) task(cmd *cobra.Command, args []string) (spec *task.Spec, er
 	default:
 		return nil, errors.New("give one task file, or a command after --, as in: hutch run -- echo hello")
 	}
+	return spec, f.addToTask(cmd, spec)
+}
+
+// addToTask puts the flags over a task, and checks the result.
+func (f *taskFlags) addToTask(cmd *cobra.Command, spec *task.Spec) (err error) {
 	for _, name := range []string{"cpus", "memory", "timeout", "energy", "every", "cooldown", "state"} {
 		if flag := cmd.Flag(name); flag.Changed && strings.Trim(flag.Value.String(), "0sBJWhm") == "" {
-			return nil, fmt.Errorf("--%s must be more than 0", name)
+			return fmt.Errorf("--%s must be more than 0", name)
 		}
 	}
 	if cmd.Flag("at").Changed && f.spec.At == "" || cmd.Flag("on").Changed && len(f.spec.On) == 0 {
-		return nil, errors.New("--at and --on need a value")
+		return errors.New("--at and --on need a value")
 	}
 	override(spec, f.spec)
 	if f.noCheckpoints || cmd.Flag("checkpoints").Changed {
@@ -90,7 +95,7 @@ func (f *taskFlags) task(cmd *cobra.Command, args []string) (spec *task.Spec, er
 		name, value, given := strings.Cut(entry, "=")
 		if !given {
 			if value, given = os.LookupEnv(name); !given {
-				return nil, fmt.Errorf("-e %s: it is not set; write -e %[1]s=VALUE", name)
+				return fmt.Errorf("-e %s: it is not set; write -e %[1]s=VALUE", name)
 			}
 		}
 		if spec.Env == nil {
@@ -99,9 +104,9 @@ func (f *taskFlags) task(cmd *cobra.Command, args []string) (spec *task.Spec, er
 		spec.Env[name] = value
 	}
 	if spec.Grants, err = f.rules(spec.Grants); err != nil {
-		return nil, err
+		return err
 	}
-	return spec, cmp.Or(spec.Validate(), spec.CheckNamed())
+	return cmp.Or(spec.Validate(), spec.CheckNamed())
 }
 
 // override puts what flags have set over a task file.

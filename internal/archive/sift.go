@@ -34,7 +34,7 @@ func Sift(to io.Writer, from io.Reader, limit int64, dropped func(name, why stri
 		if err != nil {
 			return kept, err
 		}
-		why, entries := whyUnsafe(header), 1
+		why, entries := WhyUnsafe(header), 1
 		if why == "" {
 			entries += impliedFolders(path.Clean(header.Name), previous)
 		}
@@ -69,12 +69,22 @@ func impliedFolders(name, previous string) (count int) {
 	return count
 }
 
-func whyUnsafe(header *tar.Header) string {
+// WhyUnsafePath says why an entry's name cannot be unpacked, or returns "".
+func WhyUnsafePath(header *tar.Header) string {
 	switch {
 	case !filepath.IsLocal(header.Name):
 		return "its path leaves the folder"
 	case max(len(header.Name), len(header.Linkname)) > maxPath || strings.Count(path.Clean(header.Name), "/") >= maxDepth:
 		return "its path is too long or too deep"
+	}
+	return ""
+}
+
+// WhyUnsafe says why Sift drops an entry, or returns "".
+func WhyUnsafe(header *tar.Header) string {
+	switch why := WhyUnsafePath(header); {
+	case why != "":
+		return why
 	case header.Typeflag == tar.TypeSymlink && !staysInside(header.Name, header.Linkname):
 		return "it links outside the folder"
 	case header.Typeflag != tar.TypeSymlink && header.Typeflag != tar.TypeReg && header.Typeflag != tar.TypeDir:

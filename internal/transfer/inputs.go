@@ -3,6 +3,7 @@
 package transfer
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -74,7 +75,7 @@ func (in Inputs) add(packer *archive.Packer, input string) error {
 		return err
 	}
 	var matcher *ignore.Matcher
-	var left leftOut
+	var left, unusable leftOut
 	packer.Skip = func(path string, entry fs.DirEntry) (ignored bool, err error) {
 		isDir := entry.IsDir()
 		if path == source {
@@ -84,18 +85,41 @@ func (in Inputs) add(packer *archive.Packer, input string) error {
 			return false, err
 		}
 		ignored, err = matcher.Ignores(path, isDir)
-		if name := strings.TrimPrefix(path, source+"/"); ignored && !in.sendsAt(filepath.Join(InputName(input), name)) {
+		name := strings.TrimPrefix(path, source+"/")
+		if ignored && !in.sendsAt(filepath.Join(InputName(input), name)) {
 			left.add(name, "")
+		}
+		if kind := specialKind(entry.Type()); kind != "" && !ignored {
+			unusable.add(name, kind)
+			return true, err
 		}
 		return ignored, err
 	}
-	if err := packer.Add(source, InputName(input)); err != nil {
+	if err := packer.Add(source, InputName(input)); errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w (name it in .hutchignore to leave it out)", err)
+	} else if err != nil {
 		return err
+	}
+	if unusable.count > 0 {
+		in.Notify(fmt.Sprintf("left out of %s, since only files, folders and links can be copied: %s", input, &unusable))
 	}
 	if left.count > 0 {
 		in.Notify(fmt.Sprintf("left out of %s, as .gitignore or .hutchignore says: %s (name one outright to copy it)", input, &left))
 	}
 	return nil
+}
+
+// specialKind names what has no content to copy, or returns "".
+func specialKind(kind fs.FileMode) string {
+	switch {
+	case kind&fs.ModeNamedPipe != 0:
+		return "a named pipe"
+	case kind&fs.ModeSocket != 0:
+		return "a socket"
+	case kind&fs.ModeDevice != 0:
+		return "a device"
+	}
+	return ""
 }
 
 // sendsAt reports whether an input that is named outright has that name in the task.

@@ -5,6 +5,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/text"
 )
 
@@ -13,6 +14,15 @@ type leftOut struct {
 	named []string
 	count int
 	last  string
+}
+
+// Noting runs work, which leaves some entries out of what it writes. If it succeeds and has left any, the error starts with api.LeftOut.
+func Noting(work func(dropped Dropped) error) error {
+	var left leftOut
+	if err := work(left.add); err != nil || left.count == 0 {
+		return err
+	}
+	return &api.Error{Message: api.LeftOut + left.String()}
 }
 
 func (l *leftOut) add(name, why string) {

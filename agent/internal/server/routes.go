@@ -16,6 +16,8 @@ func (s *Server) routes() []route {
 	return slices.Concat(
 		nodeHandlers{s.Node, s.Version, s.Fleet, s.Stop}.routes(),
 		taskHandlers{s.Node}.routes(),
+		workspaceHandlers{taskHandlers{s.Node}}.routes(),
+		portHandlers{taskHandlers{s.Node}}.routes(),
 		scheduleHandlers{s.Node.Schedules, s.Node.Tasks}.routes(),
 		proposalHandlers{s.Node}.routes(),
 		standingHandlers{s.Node}.routes(),
