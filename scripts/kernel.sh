@@ -54,7 +54,7 @@ take() {
 
 # EROFS and ext4 ask for crc32c at run time, which "depends" does not show.
 [ -z "$(find_module crc32c_generic)" ] || take crc32c_generic
-for module in virtio_mmio virtio_console virtio_blk erofs overlay ext4; do
+for module in virtio_mmio virtio_console virtio_blk loop erofs overlay ext4; do
 	take "$module"
 done
 
