@@ -64,7 +64,7 @@ b.test /pub/other []
 403
 403
 HTTP/1.1 400 Bad Request`+"\r\n")
-	contains(t, r.stderr, "grants:\n  - read: https://a.test/private\n  - write: DELETE https://a.test/pub/x\n")
+	contains(t, r.stderr, "grants:\n  - read: https://a.test/private\n    secret: TOKEN\n  - write: DELETE https://a.test/pub/x\n    secret: TOKEN\n")
 
 	seen := u.requests("")
 	equal(t, "requests that arrived", len(seen), 4)
@@ -79,7 +79,7 @@ HTTP/1.1 400 Bad Request`+"\r\n")
 
 	// The lines that were printed do allow it.
 	hints := r.stderr[strings.Index(r.stderr, "grants:"):]
-	contains(t, n.ok("run", n.file("again.yaml", hints+"steps: [{run: 'curl -sS https://a.test/private'}]")), "a.test /private")
+	contains(t, n.ok("run", n.file("again.yaml", hints+"steps: [{run: 'curl -sS https://a.test/private'}]")), "a.test /private [Bearer *")
 }
 
 func TestAWriteWaitsForAPersonAndGoesOnce(t *testing.T) {

@@ -54,6 +54,14 @@ func (l *Link) pendingCommands() (pending []pendingCommand) {
 	return pending
 }
 
+func (l *Link) isPending(id string) (pending bool) {
+	_ = l.log.View(func(tx *bolt.Tx) error {
+		pending = accepted.In(tx).Get([]byte(id)) != nil
+		return nil
+	})
+	return pending
+}
+
 func (l *Link) accept(c Command, needsData bool) {
 	if len(l.pendingCommands()) >= maxAccepted {
 		return // the hub sends it again, and lets decisions, cancels and recalls pass it
@@ -223,6 +231,9 @@ func (l *Link) pushedToday(more int64) int64 {
 // takeData stores what the hub sent for a command.
 func (l *Link) takeData(c *pendingCommand, offset int64, a ack) {
 	const storeEvery = 4 << 20 // what a crash can add to a day's allowance
+	if !l.isPending(c.Message.ID) {
+		return // if it was refused as damaged, this piece would spoil the next command with that data
+	}
 	err := errors.New("the hub does not have its data (send it again)")
 	if !a.Missing && len(a.data) > 0 {
 		err = l.blobs.write(*c.Message.Data, offset, a.data)
