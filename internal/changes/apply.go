@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -135,6 +136,7 @@ func plan(f folder, edits []*edit) (due []*edit, settled map[string]ID, err erro
 		}
 	}
 	if len(conflicts) > 0 {
+		slices.Sort(conflicts)
 		return nil, nil, &ConflictError{conflicts}
 	}
 	due = append(due, writes...)
@@ -172,5 +174,5 @@ func commit(f folder, due []*edit, outcome *Outcome, dropped Dropped) error {
 		}
 		*list, outcome.Applied[e.name] = append(*list, e.name), e.wanted
 	}
-	return f.sync()
+	return nil
 }

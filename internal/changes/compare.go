@@ -65,8 +65,7 @@ func (c Comparison) Changes(ctx context.Context, dropped Dropped) (changes []Cha
 		if change.oldID == change.newID && cmp.Or(c.Applied[name], change.newID) == change.newID {
 			continue
 		}
-		header := change.new.header(name)
-		if why := cmp.Or(whyUnsafe(header), guard.Objection(header, bufio.NewReaderSize(change.new.open(), 64))); why != "" {
+		if why := change.objection(&guard); why != "" {
 			dropped(name, why)
 			continue
 		}
@@ -92,6 +91,14 @@ func (c Comparison) originals(from, to layer) (map[string]version, error) {
 		}
 		return nil
 	})
+}
+
+func (c Change) objection(guard *gitguard.Stream) string {
+	if c.new.mode == absent {
+		guard = new(gitguard.Stream) // it is judged alone, since a link may have taken its folder's place
+	}
+	header := c.new.header(c.Name)
+	return cmp.Or(whyUnsafe(header), guard.Objection(header, bufio.NewReaderSize(c.new.open(), 64)))
 }
 
 func whyUnsafe(header *tar.Header) string {

@@ -101,10 +101,10 @@ func (in Inputs) add(packer *archive.Packer, input string) error {
 		return err
 	}
 	if unusable.count > 0 {
-		in.Notify(fmt.Sprintf("left out of %s, since only files, folders and links can be copied: %s", input, &unusable))
+		in.Notify(fmt.Sprintf("left out of %s, since only files, folders and links can be copied: %s", filepath.Clean(input), &unusable))
 	}
 	if left.count > 0 {
-		in.Notify(fmt.Sprintf("left out of %s, as .gitignore or .hutchignore says: %s (name one outright to copy it)", input, &left))
+		in.Notify(fmt.Sprintf("left out of %s, as .gitignore or .hutchignore says: %s (name one outright to copy it)", filepath.Clean(input), &left))
 	}
 	return nil
 }
