@@ -36,8 +36,8 @@ func TestAWorkspaceComesBackAsAPatch(t *testing.T) {
 	u := newUpstream(t, nil, "a.test")
 	n := newNode(t, u.hosts+"\napprovals: {hold: 1s}")
 	shellIn(t, n.dir, "", `git init -q repo; cd repo; mkdir -p app/src app/old; printf '*.log\n/app/build\n' >.gitignore; cd app
-		echo one >a.txt; echo b >src/b.go; echo x >old/x; echo kept >kept.log; echo w >.wh.a.txt; echo .env >.gitignore
-		git add ..; git add -f kept.log; git commit -qm first; echo secret >.env; cp -a ../../repo ../../copy`)
+		echo one >a.txt; echo b >src/b.go; echo x >old/x; echo kept | tee kept.log >src/moved.log; echo w >.wh.a.txt; echo .env >.gitignore
+		git add ..; git add -f kept.log src; git commit -qm first; echo secret >.env; cp -a ../../repo ../../copy`)
 	app := n.dir + "/repo/app"
 	must(t, syscall.Mkfifo(app+"/pipe", 0o600))
 	started := n.run("run", "-d", "--workspace", app, "--in", n.file("prompt.txt", "go"), n.file("task.yaml", `
@@ -52,14 +52,15 @@ steps:
 
 	n.awaitState(id, "parked")
 	equal(t, "what went in", n.ok("logs", id), ".gitignore\n.wh.a.txt\na.txt\nkept.log\nold\nprompt.txt\nsrc")
-	equal(t, "parked", patchedNames(n.ok("diff", id)), "a.txt kept.log lib/b.go old old/x src/b.go")
+	equal(t, "parked", patchedNames(n.ok("diff", id)), "a.txt kept.log lib/b.go lib/moved.log old old/x src/b.go src/moved.log")
 	contains(t, n.ok("apply", id, "--to", "edit"), "modified  a.txt")
 	equal(t, "a.txt", readFile(t, app+"/a.txt"), "one\ntwo\n")
 
 	n.ok("approve", n.awaitProposal(id, "pending").ID)
 	eventually(t, "it is in its last step", func() bool { return strings.Contains(n.run("logs", id).stdout, "ready") })
 	contains(t, n.ok("diff", id, "--from", "move"), " one\n two\n+three")
-	equal(t, "between two checkpoints", patchedNames(n.ok("diff", id, "--from", "edit", "--to", "move")), "lib/b.go old old/x src/b.go")
+	moved := patchedNames(n.ok("diff", id, "--from", "edit", "--to", "move"))
+	equal(t, "between two checkpoints", moved, "lib/b.go lib/moved.log old old/x src/b.go src/moved.log")
 
 	writeFile(t, app+"/old/x", "mine\n")
 	n.fails(1, []string{"apply", id}, "nothing was changed", "\n  old/x\n")
@@ -77,6 +78,30 @@ steps:
 	shellIn(t, n.dir+"/copy/app", n.run("diff", id).stdout, `git status; git apply --3way --directory="$(git rev-parse --show-prefix)"
 		diff -r --no-dereference -x pipe . ../../repo/app`)
 	contains(t, n.ok("audit", "--task", id), "read the workspace's changes from edit to move")
+}
+
+func TestApplyKeepsWorkThatACrashHasTakenFromItsTask(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "")
+	app := n.dir + "/app"
+	shellIn(t, n.dir, "", "git init -q app; cd app; echo 0 >count; seq 9 >lines; echo >pipe; git add .; git commit -qm first")
+	id := n.ok("run", "-d", "--workspace", app, n.file("task.yaml", `steps: [{run: "echo 1 >count; rm pipe; mkfifo pipe"}, {run: "echo ready; sleep 600"}]`))
+	eventually(t, "it is in its last step", func() bool { return strings.Contains(n.run("logs", id).stdout, "ready") })
+	n.ok("exec", id, "--", "sh", "-c", "echo 2 >count; echo late >late; sed -i 1s/1/one/ lines")
+	writeFile(t, app+"/lines", "1\n2\n3\n4\n5\n6\n7\n8\nnine\n")
+	n.fails(1, []string{"apply", id}, "\n  lines\n", "git stash")
+	shellIn(t, app, "", "git stash -u")
+	contains(t, n.ok("apply", id), "deleted   pipe")
+	equal(t, "both edits", shellIn(t, app, "", "git add -A && git stash pop >&2; echo $(cat lines)"), "one 2 3 4 5 6 7 8 nine\n")
+
+	n.kill()
+	n.start()
+	n.fails(1, []string{"apply", id}, "\n  count\n")
+	n.run("exec", id, "--", "sh", "-c", "echo o >/proc/sysrq-trigger; poweroff -f")
+	n.awaitState(id, "failed")
+	contains(t, n.run("diff", id).stderr, "as of checkpoint step-1")
+	n.fails(1, []string{"apply", id}, "\n  count\n")
+	equal(t, "the later work", readFile(t, app+"/count")+readFile(t, app+"/late"), "2\nlate\n")
 }
 
 func TestAShellOpensInAFreshVM(t *testing.T) {

@@ -32,11 +32,11 @@ func applyWorkspaceCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		sayIfRehearsed(task)
 		outcome, err := applyChanges(ctx, node, task.ID, dir, span)
 		if conflict, ok := errors.AsType[*changes.ConflictError](err); ok {
 			return fmt.Errorf("nothing was changed, since these differ in %s from what the task started with:\n  %s\n"+
-				"To merge both edits, commit yours and run there: hutch diff %s | git apply --3way --directory=\"$(git rev-parse --show-prefix)\"",
-				dir, strings.Join(oneLineEach(conflict.Names), "\n  "), task.ID)
+				"Move your edits aside, as with git stash, apply again, and then merge them back", dir, strings.Join(oneLineEach(conflict.Names), "\n  "))
 		}
 		if err != nil {
 			return err
@@ -99,9 +99,9 @@ func applyChanges(ctx context.Context, node *api.Client, id, dir string, span sp
 
 func showApplied(outcome changes.Outcome, dir string) {
 	var rows [][]string
-	for i, names := range [][]string{outcome.Added, outcome.Modified, outcome.Deleted} {
+	for i, names := range [][]string{outcome.Added, outcome.Modified, outcome.Deleted, outcome.Kept} {
 		for _, name := range names {
-			rows = append(rows, []string{[]string{"added", "modified", "deleted"}[i], name})
+			rows = append(rows, []string{[]string{"added", "modified", "deleted", "kept yours"}[i], name})
 		}
 	}
 	table(rows...)

@@ -31,7 +31,12 @@ func diffCommand() *cobra.Command {
 	var span spanFlags
 	const short = "Show what a task has changed in its workspace, as a patch"
 	return span.addTo(command("diff ID", short, 1, 1, func(ctx context.Context, node *api.Client, args []string) error {
-		patch, err := node.Open(ctx, http.MethodGet, api.Path("/tasks/%s/diff?", args[0])+span.query(), nil, nil)
+		task, err := call[api.Task](ctx, node, http.MethodGet, api.Path("/tasks/%s", args[0]), nil)
+		if err != nil {
+			return err
+		}
+		sayIfRehearsed(task)
+		patch, err := node.Open(ctx, http.MethodGet, api.Path("/tasks/%s/diff?", task.ID)+span.query(), nil, nil)
 		if err != nil {
 			return err
 		}
@@ -61,6 +66,14 @@ func showPatch(to io.Writer, patch io.Reader) error {
 		}
 		if err != nil {
 			return err
+		}
+	}
+}
+
+func sayIfRehearsed(task api.Task) {
+	for _, step := range task.Steps {
+		if step.Rehearsal {
+			say("step %s was only rehearsed, so the files that it wrote may tell of things that have not happened", step.Name)
 		}
 	}
 }

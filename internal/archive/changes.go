@@ -35,6 +35,16 @@ func (p *Packer) AddChanges(upper, merged string) error {
 	})
 }
 
+const withheldRecord = "HUTCH.withheld"
+
+// Withhold notes that something is at name, without storing it.
+func (p *Packer) Withhold(name string) error {
+	return p.tar.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: name, PAXRecords: map[string]string{withheldRecord: "1"}})
+}
+
+// IsWithheld reports whether an entry is such a note.
+func IsWithheld(header *tar.Header) bool { return header.PAXRecords[withheldRecord] != "" }
+
 // IsDeletion reports whether an entry of AddChanges removes its name, and all below it, from the lower layer.
 func IsDeletion(header *tar.Header) bool {
 	return header.Typeflag == tar.TypeChar && header.Devmajor == 0 && header.Devminor == 0

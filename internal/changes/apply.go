@@ -3,6 +3,7 @@ package changes
 import (
 	"archive/tar"
 	"bufio"
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -22,6 +23,8 @@ type Outcome struct {
 	Added    []string `json:"added"`
 	Modified []string `json:"modified"`
 	Deleted  []string `json:"deleted"`
+	// Kept are those that an earlier Apply wrote, and that have since changed in the folder alone.
+	Kept []string `json:"kept"`
 	// Applied has each path that now holds, or earlier held, the task's version. It is for the next Comparison.
 	Applied map[string]ID `json:"-"`
 }
@@ -63,11 +66,11 @@ func Apply(packed io.Reader, dir string, dropped Dropped) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	due, settled, err := plan(f, edits)
+	outcome := Outcome{Added: []string{}, Modified: []string{}, Deleted: []string{}, Kept: []string{}, Applied: map[string]ID{}}
+	due, err := plan(f, edits, &outcome)
 	if err != nil {
 		return Outcome{}, err
 	}
-	outcome := Outcome{Added: []string{}, Modified: []string{}, Deleted: []string{}, Applied: settled}
 	err = commit(f, due, &outcome, dropped)
 	return outcome, err
 }
@@ -110,22 +113,26 @@ func stage(f folder, packed io.Reader, staging string, dropped Dropped) (edits [
 	}
 }
 
-// plan returns the edits that are still to be made, deletions first, and the paths that need none.
-func plan(f folder, edits []*edit) (due []*edit, settled map[string]ID, err error) {
+// plan returns the edits that are still to be made, deletions first. It notes the others in outcome.
+func plan(f folder, edits []*edit, outcome *Outcome) (due []*edit, err error) {
 	var writes []*edit
 	var conflicts []string
-	settled, deleting := map[string]ID{}, map[string]bool{}
+	deleting, deletingFolded := map[string]bool{}, map[string]bool{}
 	for _, e := range edits {
 		if e.found, err = f.identify(e.name); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		switch untouched := e.found == e.was || e.found == e.applied; {
-		case e.found == e.wanted, !untouched && e.applied == e.wanted: // in the second case, a person has worked on since
-			settled[e.name] = e.wanted
-		case !untouched:
+		switch {
+		case e.found == e.wanted && deletingFolded[strings.ToLower(e.name)]: // where case does not count, that is the same file
+			e.found, writes = None, append(writes, e)
+		case e.found == e.wanted:
+			outcome.Applied[e.name] = e.wanted
+		case e.applied == e.wanted:
+			outcome.Kept = append(outcome.Kept, e.name)
+		case e.found != e.was && e.found != e.applied:
 			conflicts = append(conflicts, e.name)
 		case e.wanted == None:
-			due, deleting[e.name] = append(due, e), true
+			due, deleting[e.name], deletingFolded[strings.ToLower(e.name)] = append(due, e), true, true
 		default:
 			writes = append(writes, e)
 		}
@@ -137,15 +144,15 @@ func plan(f folder, edits []*edit) (due []*edit, settled map[string]ID, err erro
 	}
 	if len(conflicts) > 0 {
 		slices.Sort(conflicts)
-		return nil, nil, &ConflictError{conflicts}
+		return nil, &ConflictError{conflicts}
 	}
 	due = append(due, writes...)
 	for _, e := range due {
 		if err := f.checkWritable(e.name); err != nil {
-			return nil, nil, fmt.Errorf("nothing was changed: %w", err)
+			return nil, fmt.Errorf("nothing was changed: %w", err)
 		}
 	}
-	return due, settled, nil
+	return due, nil
 }
 
 func commit(f folder, due []*edit, outcome *Outcome, dropped Dropped) error {
@@ -156,9 +163,13 @@ func commit(f folder, due []*edit, outcome *Outcome, dropped Dropped) error {
 	for _, e := range due {
 		// Each is judged again, since with those before it a file may complete a repository.
 		why, err := guard.Objection(e.header, bufio.NewReaderSize(strings.NewReader(f.start(e.staged)), 64))
+		now, readErr := f.identify(e.name)
 		list := &outcome.Modified
+		err = cmp.Or(err, readErr)
 		switch {
 		case err != nil:
+		case now != e.found && now != e.wanted:
+			err = fmt.Errorf("%q has just been edited", e.name)
 		case why != "":
 			dropped(e.name, why)
 			continue

@@ -17,7 +17,7 @@ import (
 	"testing"
 )
 
-// tree gives each path its content. That starts with "x:" for a program and "->" for a link. In a layer, "-" deletes.
+// tree gives each path its content. That starts with "x:" for a program and "->" for a link. In a layer, "-" deletes and "ignored" is withheld.
 type tree map[string]string
 
 func (files tree) packed() *io.SectionReader {
@@ -30,6 +30,8 @@ func (files tree) packed() *io.SectionReader {
 			header.Typeflag, header.Linkname, header.Size = tar.TypeSymlink, target, 0
 		} else if content == "-" {
 			header.Typeflag, header.Size = tar.TypeChar, 0
+		} else if content == "ignored" {
+			header.Typeflag, header.Size, header.PAXRecords = tar.TypeDir, 0, map[string]string{"HUTCH.withheld": "1"}
 		} else if program {
 			header.Mode = 0o6777
 		}
@@ -168,7 +170,7 @@ func TestGitApplyAndApplyBothArriveAtTheTasksFiles(t *testing.T) {
 			list, err := c.Changes(t.Context(), func(name, why string) { t.Errorf("%q is left out: %s", name, why) })
 			must(t, err)
 			var patch bytes.Buffer
-			must(t, WritePatch(&patch, list))
+			must(t, WritePatch(t.Context(), &patch, list))
 			git := exec.Command("git", "apply", "--whitespace=nowarn")
 			git.Dir, git.Stdin, git.Env = from.written(t), bytes.NewReader(patch.Bytes()), []string{"GIT_CONFIG_NOSYSTEM=1"}
 			if said, err := git.CombinedOutput(); err != nil {
@@ -201,15 +203,17 @@ func TestASecondApplyBringsWhatIsNewAndKeepsLaterEdits(t *testing.T) {
 	base := tree{"again": "1", "back": "1", "mine": "1", "private": "1"}
 	dir := base.written(t)
 	must(t, os.Chmod(dir+"/private", 0o600))
-	first, _, err := apply(t, Comparison{Workspace: base.packed(), To: tree{"again": "2", "back": "2", "mine": "2", "temp": "2", "private": "x:2"}.packed()}, dir)
-	must(t, err)
+	task := tree{"again": "2", "back": "2", "mine": "2", "temp": "2", "private": "x:2", "unwanted": "2", "reports/a": "2"}
+	first, _, err := apply(t, Comparison{Workspace: base.packed(), To: task.packed()}, dir)
+	must(t, errors.Join(err, os.Remove(dir+"/unwanted")))
 	must(t, os.WriteFile(dir+"/mine", []byte("edited"), 0o644))
 
-	c := Comparison{Workspace: base.packed(), To: tree{"again": "3", "mine": "2", "private": "x:2"}.packed(), Applied: first.Applied}
+	task = tree{"again": "3", "mine": "2", "private": "x:2", "unwanted": "2", "reports": "ignored"}
+	c := Comparison{Workspace: base.packed(), To: task.packed(), Applied: first.Applied}
 	second, _, err := apply(t, c, dir)
 	must(t, err)
-	expectTree(t, dir, tree{"again": "3", "back": "1", "mine": "edited", "private": "x:2"})
-	if got := fmt.Sprint(second.Added, second.Modified, second.Deleted); got != "[] [again back] [temp]" {
+	expectTree(t, dir, tree{"again": "3", "back": "1", "mine": "edited", "private": "x:2", "reports/a": "2"})
+	if got := fmt.Sprint(second.Added, second.Modified, second.Deleted, second.Kept); got != "[] [again back] [temp] [mine unwanted]" {
 		t.Errorf("it tells of %s", got)
 	}
 	if info, _ := os.Stat(dir + "/private"); info.Mode() != 0o700 {
@@ -268,6 +272,24 @@ func TestAHostileGuestCannotReachOutside(t *testing.T) {
 	expectTree(t, outside, tree{"victim": "safe"})
 }
 
+func TestADeletedFileNamedHeadHoldsNothingBack(t *testing.T) {
+	base := tree{"head": "1", "config/a": "1"}
+	dir := base.written(t)
+	_, _, err := apply(t, Comparison{Workspace: base.packed(), To: tree{"head": "-", "config/a": "2"}.packed()}, dir)
+	must(t, err)
+	expectTree(t, dir, tree{"config/a": "2"})
+}
+
+func TestAFileOfTooManyLinesIsNotComparedLineByLine(t *testing.T) {
+	list, err := Comparison{To: tree{"a": strings.Repeat("\n", maxLines+1)}.packed()}.Changes(t.Context(), nil)
+	must(t, err)
+	var patch strings.Builder
+	must(t, WritePatch(t.Context(), &patch, list))
+	if !strings.Contains(patch.String(), "GIT binary patch\nliteral 100001\n") {
+		t.Errorf("the patch is %.300q", &patch)
+	}
+}
+
 func TestADownloadThatIsCutOffChangesNothing(t *testing.T) {
 	base := tree{"a": "1", "b": "1"}
 	list, err := Comparison{Workspace: base.packed(), To: tree{"a": "2", "b": "2"}.packed()}.Changes(t.Context(), nil)
@@ -295,6 +317,6 @@ func FuzzLayer(f *testing.F) {
 				t.Errorf("%q is among the changes", change.Name)
 			}
 		}
-		must(t, WritePatch(io.Discard, list))
+		must(t, WritePatch(t.Context(), io.Discard, list))
 	})
 }

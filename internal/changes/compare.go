@@ -52,7 +52,7 @@ func (c Comparison) Changes(ctx context.Context, dropped Dropped) (changes []Cha
 	}
 	var guard gitguard.Stream
 	for _, name := range slices.Sorted(maps.Keys(originals)) {
-		if top, _, _ := strings.Cut(name, "/"); slices.Contains(c.Except, top) || slices.Contains(strings.Split(name, "/"), ".git") {
+		if parts := strings.Split(name, "/"); slices.Contains(c.Except, parts[0]) || slices.Contains(parts, ".git") || to.ignores(name) {
 			continue
 		}
 		change := Change{Name: name, old: from.at(name, originals[name]), new: to.at(name, originals[name])}
@@ -87,7 +87,7 @@ func (c Comparison) originals(from, to layer) (map[string]version, error) {
 	}
 	return originals, scan(c.Workspace, func(header *tar.Header, v version) error {
 		if name := path.Clean(header.Name); v.mode != absent && (from.hides(name) || to.hides(name) || c.Applied[name] != "") {
-			originals[name] = v
+			originals[strings.Clone(name)] = v
 		}
 		return nil
 	})

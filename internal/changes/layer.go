@@ -7,6 +7,7 @@ import (
 	"io"
 	"iter"
 	"path"
+	"strings"
 
 	"github.com/hutch/hutch/internal/archive"
 )
@@ -24,28 +25,32 @@ type layer struct {
 	files   map[string]version
 	deleted map[string]bool // with all that was below
 	folders map[string]bool // those that lead to files
+	ignored map[string]bool // the task has something there, which it does not show
 }
 
 // readLayer takes a nil tar for no changes.
 func readLayer(packed *io.SectionReader, dropped Dropped) (layer, error) {
-	l := layer{map[string]version{}, map[string]bool{}, map[string]bool{}}
+	l := layer{map[string]version{}, map[string]bool{}, map[string]bool{}, map[string]bool{}}
 	nameBytes := 0
 	err := scan(packed, func(header *tar.Header, v version) error {
-		name := path.Clean(header.Name)
+		name := strings.Clone(path.Clean(header.Name)) // or it would pin the whole PAX header
 		switch why := archive.WhyUnsafePath(header); {
 		case why != "":
 			dropped(name, why)
 		case name == ".":
-		case archive.IsDeletion(header):
+		case archive.IsWithheld(header):
+			l.ignored[name] = true
+		case header.Typeflag == tar.TypeDir:
+		case v.mode == absent: // a deletion, or what git cannot hold
 			l.deleted[name] = true
-		case v.mode != absent:
+		default:
 			l.files[name] = v
 			for dir := range foldersAbove(name) {
 				l.folders[dir] = true
 			}
 		}
 		nameBytes += len(header.Name) + len(header.Linkname)
-		if len(l.files)+len(l.deleted)+len(l.folders) > maxEntries || nameBytes > maxNameBytes {
+		if len(l.files)+len(l.deleted)+len(l.folders)+len(l.ignored) > maxEntries || nameBytes > maxNameBytes {
 			return errTooMany
 		}
 		return nil
@@ -60,6 +65,10 @@ func readLayer(packed *io.SectionReader, dropped Dropped) (layer, error) {
 }
 
 func (l layer) hasFile(name string) bool { return l.files[name].mode != absent }
+
+func (l layer) ignores(name string) bool {
+	return l.ignored[name] || anyAbove(name, func(dir string) bool { return l.ignored[dir] })
+}
 
 // hides reports whether the layer takes the place of what the workspace had at name.
 func (l layer) hides(name string) bool {
@@ -92,7 +101,7 @@ func scan(packed *io.SectionReader, visit func(*tar.Header, version) error) erro
 		var v version
 		switch header.Typeflag {
 		case tar.TypeSymlink:
-			v = linkTo(header.Linkname)
+			v = linkTo(strings.Clone(header.Linkname))
 		case tar.TypeReg:
 			offset, _ := packed.Seek(0, io.SeekCurrent)
 			if header.Size > packed.Size()-max(offset, claimed) { // a sparse file claims more than it stores

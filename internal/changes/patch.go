@@ -4,18 +4,26 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 
 	"github.com/aymanbagabas/go-udiff"
 )
 
-// maxText is the largest file that is compared line by line, which takes several times its size in memory.
-const maxText = 4 << 20
+// These bound a file that is compared line by line, which takes many times its size in memory.
+const (
+	maxText  = 4 << 20
+	maxLines = 100_000
+)
+
+// comparing lets one file at a time take that memory.
+var comparing sync.Mutex
 
 // WritePatch writes changes in the form of git diff --binary.
-func WritePatch(to io.Writer, changes []Change) error {
+func WritePatch(ctx context.Context, to io.Writer, changes []Change) error {
 	out := bufio.NewWriterSize(to, 32<<10)
 	for _, c := range changes {
 		parts := []Change{c}
@@ -24,7 +32,7 @@ func WritePatch(to io.Writer, changes []Change) error {
 			parts = []Change{{Name: c.Name, old: c.old, oldID: c.oldID, newID: None}, {Name: c.Name, new: c.new, oldID: None, newID: c.newID}}
 		}
 		for _, part := range parts {
-			if err := part.writePatch(out); err != nil {
+			if err := cmp.Or(part.writePatch(out), context.Cause(ctx)); err != nil {
 				return err
 			}
 		}
@@ -61,7 +69,9 @@ func (c Change) writePatch(out *bufio.Writer) error {
 		fmt.Fprintln(out, "GIT binary patch")
 		return cmp.Or(writeLiteral(out, c.new), writeLiteral(out, c.old)) // the second lets git apply reverse it
 	}
+	comparing.Lock()
 	hunks, err := udiff.ToUnified(oldName, newName, before, udiff.Lines(before, after), udiff.DefaultContextLines)
+	comparing.Unlock()
 	if err != nil {
 		return fmt.Errorf("compare %.200q: %w", c.Name, err)
 	}
@@ -75,7 +85,7 @@ func (v version) text() (content string, isText bool, err error) {
 	}
 	read := make([]byte, v.size())
 	_, err = io.ReadFull(v.open(), read)
-	return string(read), !bytes.Contains(read, []byte{0}), err
+	return string(read), !bytes.Contains(read, []byte{0}) && bytes.Count(read, []byte("\n")) <= maxLines, err
 }
 
 // quote writes a name as git does if it has more than printable ASCII.

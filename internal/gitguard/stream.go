@@ -81,7 +81,7 @@ func (s *Stream) Objection(header *tar.Header, content *bufio.Reader) string {
 // isHead reports whether git would take the entry for a HEAD.
 func isHead(header *tar.Header, content *bufio.Reader) bool {
 	switch header.Typeflag {
-	case tar.TypeDir:
+	case tar.TypeDir, tar.TypeChar: // the second is also how a deletion is told
 		return false
 	case tar.TypeSymlink:
 		return strings.HasPrefix(header.Linkname, "refs/")

@@ -15,7 +15,9 @@ func TestACopyIsJudgedByTheRulesAroundItsOriginal(t *testing.T) {
 		check(os.WriteFile(filepath.Join(repository, name), []byte(content), 0o644))
 	}
 	check(os.WriteFile(copied+"/.gitignore", []byte("added\n!wanted.log\n"), 0o644)) // as the task has left it
-	wasCopied := func(path string) bool { return filepath.Base(path) == "tracked.log" || filepath.Base(path) == "named.key" }
+	wasCopied := func(path string) bool {
+		return filepath.Base(path) == "tracked.log" || filepath.Base(path) == "named.key"
+	}
 	matcher := must(NewForCopy(copied, must(New(repository+"/apps/shop")).OuterRules(), wasCopied))
 	for name, want := range map[string]bool{
 		"dist": true, "a.log": true, "private": true, "a.key": true, "added": true,

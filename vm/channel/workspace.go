@@ -5,6 +5,7 @@ import "github.com/hutch/hutch/internal/ignore"
 // Workspace makes a file system the contents of TaskDir, under an overlay that keeps the task's changes apart.
 type Workspace struct {
 	User   string        `json:"user,omitempty"`
+	Except []string      `json:"except,omitempty"` // names at its top whose changes are not wanted
 	Ignore []ignore.Rule `json:"ignore,omitempty"`
 }
 

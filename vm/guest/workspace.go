@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -92,18 +93,30 @@ func (w *workspace) packChanges(packer *archive.Packer, changes changesFolder) e
 	if mounted == nil {
 		return nil
 	}
-	matcher, err := ignore.NewForCopy(channel.TaskDir, mounted.Ignore, func(file string) bool {
-		_, err := os.Lstat(changes.path(workspaceLower) + strings.TrimPrefix(file, channel.TaskDir))
-		return err == nil
-	})
+	matcher, err := ignore.NewForCopy(channel.TaskDir, mounted.Ignore, changes.cameWithWorkspace)
 	if err != nil {
 		return err
 	}
 	packer.Skip = func(file string, entry fs.DirEntry) (bool, error) {
-		if entry.Name() == ".git" || entry.Type()&(fs.ModeNamedPipe|fs.ModeDevice) != 0 {
+		name := strings.TrimPrefix(file, channel.TaskDir+"/")
+		if entry.Name() == ".git" || slices.Contains(mounted.Except, name) {
 			return true, nil
 		}
-		return matcher.Ignores(file, entry.IsDir())
+		if ignored, err := matcher.Ignores(file, entry.IsDir()); !ignored || err != nil {
+			return false, err
+		}
+		return true, packer.Withhold(name)
 	}
 	return packer.AddChanges(changes.path(workspaceUpper), channel.TaskDir)
+}
+
+// cameWithWorkspace reports whether a file was copied in, under its present name or another.
+func (c changesFolder) cameWithWorkspace(file string) bool {
+	name := strings.TrimPrefix(file, channel.TaskDir)
+	if _, err := os.Lstat(c.path(workspaceLower) + name); err == nil {
+		return true
+	}
+	// What has moved with its folder is not in the upper layer. What has moved by itself is marked there.
+	_, err := unix.Lgetxattr(c.path(workspaceUpper)+name, "trusted.overlay.origin", nil)
+	return err == nil || errors.Is(err, fs.ErrNotExist)
 }

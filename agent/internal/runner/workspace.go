@@ -24,7 +24,7 @@ func (r *Run) putInputs(inputs io.Reader) error {
 		return err
 	}
 	defer spool.Discard()
-	request := channel.Workspace{User: r.user(), Ignore: project.Ignore}
+	request := channel.Workspace{User: r.user(), Except: project.Except, Ignore: project.Ignore}
 	return workspace.Put(r.ctx, r.session, request, inputs, spool.File, r.quota.Disk.Meter(space.Half, space.Step))
 }
 

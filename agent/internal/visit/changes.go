@@ -27,24 +27,22 @@ type Span struct{ From, To string }
 
 // Diff writes what a task has changed in its workspace, as a patch.
 func (v *Visitor) Diff(ctx context.Context, principal, id string, span Span, to io.Writer, dropped changes.Dropped) error {
-	return v.compare(ctx, principal, id, span, nil, dropped, func(list []changes.Change) error { return changes.WritePatch(to, list) })
+	return v.compare(ctx, principal, id, span, nil, dropped, func(list []changes.Change) error { return changes.WritePatch(ctx, to, list) })
 }
 
-// Changes writes the same for changes.Apply, which is to run on dir.
-func (v *Visitor) Changes(ctx context.Context, principal, id string, span Span, dir string, to io.Writer, dropped changes.Dropped) error {
-	files, err := v.Tasks.Applied(id, dir)
-	if err != nil {
-		return err
+// Changes writes the same for changes.Apply, which is to run on dir. Unless span has a start, it builds on the last apply there.
+func (v *Visitor) Changes(ctx context.Context, principal, id string, span Span, dir string, to io.Writer, dropped changes.Dropped) (err error) {
+	var files []api.AppliedFile
+	if span.From == "" {
+		if files, err = v.Tasks.Applied(id, dir); err != nil {
+			return err
+		}
 	}
 	applied := map[string]changes.ID{}
 	for _, file := range files {
 		applied[string(file.Name)] = changes.ID(file.Version)
 	}
-	undo := applied // what the task has since changed back
-	if span.From != "" && span.From != "0" {
-		undo = nil
-	}
-	return v.compare(ctx, principal, id, span, undo, dropped, func(list []changes.Change) error { return changes.WriteTar(to, list, applied) })
+	return v.compare(ctx, principal, id, span, applied, dropped, func(list []changes.Change) error { return changes.WriteTar(to, list, applied) })
 }
 
 func (v *Visitor) compare(
@@ -82,6 +80,9 @@ func (v *Visitor) compare(
 			return err
 		}
 		tars[i] = io.NewSectionReader(file, 0, size)
+	}
+	if all, _ := v.Tasks.Checkpoints(id); span.To == "" && v.Tasks.LostChanges(&stored) && api.OutdatedNote(stored.Task, all) != "" {
+		dropped("its last changes", api.OutdatedNote(stored.Task, all))
 	}
 	list, err := changes.Comparison{Workspace: tars[0], From: tars[1], To: tars[2], Except: stored.Project.Except, Applied: applied}.Changes(ctx, dropped)
 	if err != nil {

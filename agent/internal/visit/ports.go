@@ -7,6 +7,7 @@ import (
 
 	"github.com/hutch/hutch/agent/internal/errkind"
 	"github.com/hutch/hutch/agent/internal/runner"
+	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/vm/channel"
 )
 
@@ -16,6 +17,9 @@ func (v *Visitor) Forward(ctx context.Context, principal, id string, port uint16
 		return err
 	}
 	v.Attend(ctx, id)
+	if ctx.Err() != nil {
+		return api.ErrNodeGone
+	}
 	return nil
 }
 
