@@ -151,6 +151,16 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Task"}}}}
         default: {$ref: "#/components/responses/failed"}
+  /v1/tasks/{task}/close:
+    post:
+      operationId: closeSandbox
+      summary: End a sandbox whose work is done, and leave its proposals. It has succeeded if it was ready and its /out is kept.
+      x-role: run
+      parameters:
+        - $ref: "#/components/parameters/task"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Task"}}}}
+        default: {$ref: "#/components/responses/failed"}
   /v1/tasks/{task}/tether:
     post:
       operationId: tetherTask
@@ -190,7 +200,7 @@ paths:
   /v1/tasks/{task}/exec:
     post:
       operationId: execInTask
-      summary: Run a command in a running task; the last event has its exit code
+      summary: Run a command in a running task; the last event has its exit code, or an error
       x-role: run
       parameters:
         - $ref: "#/components/parameters/task"
@@ -211,6 +221,32 @@ paths:
       requestBody:
         required: true
         content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Input"}}}
+      responses:
+        "200": {$ref: "#/components/responses/done"}
+        default: {$ref: "#/components/responses/failed"}
+  /v1/tasks/{task}/file:
+    get:
+      operationId: readFile
+      summary: Read one regular file of a task; an answer that is shorter than its Content-Length was cut off
+      x-role: run
+      parameters:
+        - $ref: "#/components/parameters/task"
+        - {name: path, in: query, required: true, schema: {type: string}, description: "Absolute, or from /task"}
+      responses:
+        "200": {description: OK, content: {application/octet-stream: {}}}
+        default: {$ref: "#/components/responses/failed"}
+    put:
+      operationId: writeFile
+      summary: Write one file in a running task, through any links, and make the folders above it
+      x-role: run
+      parameters:
+        - $ref: "#/components/parameters/task"
+        - {name: path, in: query, required: true, schema: {type: string}, description: "Absolute, or from /task"}
+        - {name: mode, in: query, schema: {type: string}, description: "In octal, 644 by default. A file that exists keeps its own, but can become executable."}
+      requestBody:
+        description: The request must have a Content-Length.
+        required: true
+        content: {application/octet-stream: {}}
       responses:
         "200": {$ref: "#/components/responses/done"}
         default: {$ref: "#/components/responses/failed"}
@@ -1255,8 +1291,23 @@ components:
         checkpoint: {type: string}
         kept: {type: string}
         pruned: {type: object, properties: {size: {type: integer}, roots: {type: array, items: {type: array, items: {type: integer}}}}}
+    BriefProposal:
+      type: object
+      required: [id, task, task_name, state, revision, method, url, expires]
+      properties:
+        id: {type: string}
+        task: {type: string}
+        task_name: {type: string}
+        state: {type: string}
+        revision: {type: integer}
+        method: {type: string}
+        url: {type: string}
+        status: {type: integer}
+        reason: {type: string}
+        expires: {type: string, format: date-time}
     Checkpoint:
       type: object
+      required: [number, name, cause, step, time, size, pause_ms]
       properties:
         number: {type: integer}
         name: {type: string}
@@ -1296,6 +1347,7 @@ components:
         paired: {type: string, format: date-time}
     EarlierWrite:
       type: object
+      required: [id, method, url, state]
       properties:
         id: {type: string}
         method: {type: string}
@@ -1307,6 +1359,7 @@ components:
         reason: {type: string}
     Error:
       type: object
+      required: [error]
       properties:
         error: {type: string}
         code: {type: string}
@@ -1318,10 +1371,14 @@ components:
         task: {$ref: "#/components/schemas/Task"}
         proposal: {$ref: "#/components/schemas/Proposal"}
         exit_code: {type: integer}
+        error: {type: string}
     Exec:
       type: object
       properties:
         args: {oneOf: [{type: array, items: {type: string}}, {type: "null"}]}
+        cwd: {type: string}
+        env: {type: object, additionalProperties: {type: string}}
+        timeout: {type: string, format: duration}
         stdin: {type: boolean}
         tty: {type: boolean}
     Finding:
@@ -1621,11 +1678,13 @@ components:
         state: {type: string}
         reason: {type: string}
         exit_code: {oneOf: [{type: integer}, {type: "null"}]}
-        steps: {oneOf: [{type: array, items: {type: object, properties: {name: {type: string}, state: {type: string}, exit_code: {oneOf: [{type: integer}, {type: "null"}]}, rehearsal: {type: boolean}}}}, {type: "null"}]}
+        steps: {oneOf: [{type: array, items: {$ref: "#/components/schemas/StepState"}}, {type: "null"}]}
         joules: {oneOf: [{type: number}, {type: "null"}]}
         joules_estimated: {type: boolean}
         owner: {type: string}
         parent: {type: string}
+        sandbox: {type: boolean}
+        ready: {type: boolean}
         started_by: {type: string}
         depth: {type: integer}
         schedule: {type: string}
@@ -1644,6 +1703,7 @@ components:
         priority: {type: string}
         created: {type: string, format: date-time}
         ended: {type: string, format: date-time}
+        workspace: {type: string}
         outputs: {type: integer}
         result: {}
         result_error: {type: string}
@@ -1731,6 +1791,7 @@ components:
         copy_labels: {type: boolean}
     NodeEvent:
       type: object
+      required: [cursor, time, kind]
       properties:
         cursor: {type: string}
         time: {type: string, format: date-time}
@@ -1738,7 +1799,7 @@ components:
         node: {type: string}
         address: {type: string}
         task: {$ref: "#/components/schemas/Task"}
-        proposal: {type: object, properties: {id: {type: string}, task: {type: string}, task_name: {type: string}, state: {type: string}, revision: {type: integer}, method: {type: string}, url: {type: string}, status: {type: integer}, reason: {type: string}, expires: {type: string, format: date-time}}}
+        proposal: {$ref: "#/components/schemas/BriefProposal"}
         problems: {type: array, items: {type: string}}
         reason: {type: string}
         skipped: {type: integer}
@@ -1779,6 +1840,7 @@ components:
         reset: {type: boolean}
     Proposal:
       type: object
+      required: [id, task, task_name, node, state, revision, method, url, headers, body_size, digest, rule, preview, preview_hash, approvers, created, expires]
       properties:
         id: {type: string}
         task: {type: string}
@@ -1835,6 +1897,7 @@ components:
         skip: {type: boolean}
     Restored:
       type: object
+      required: [task, sent]
       properties:
         task: {$ref: "#/components/schemas/Task"}
         sent: {oneOf: [{type: array, items: {$ref: "#/components/schemas/EarlierWrite"}}, {type: "null"}]}
@@ -1891,7 +1954,8 @@ components:
         inputs: {type: array, items: {type: string}}
         use: {type: array, items: {type: string}}
         grants: {type: array, items: {$ref: "#/components/schemas/Grant"}}
-        steps: {type: array, items: {type: object, properties: {name: {type: string}, run: {type: [string, array], items: {type: string}}, plan: {type: boolean}}}}
+        steps: {type: array, items: {$ref: "#/components/schemas/Step"}}
+        sandbox: {type: boolean}
         checkpoints: {type: boolean}
         user: {type: string}
         entrypoint: {type: array, items: {type: string}}
@@ -1937,15 +2001,31 @@ components:
         standby: {type: boolean}
         fleet: {$ref: "#/components/schemas/FleetLink"}
         problems: {oneOf: [{type: array, items: {type: string}}, {type: "null"}]}
+    Step:
+      type: object
+      properties:
+        name: {type: string}
+        run: {type: [string, array], items: {type: string}}
+        plan: {type: boolean}
+    StepState:
+      type: object
+      required: [name, state, exit_code]
+      properties:
+        name: {type: string}
+        state: {type: string}
+        exit_code: {oneOf: [{type: integer}, {type: "null"}]}
+        rehearsal: {type: boolean}
     Submission:
       type: object
       properties:
         spec: {$ref: "#/components/schemas/Spec"}
         secrets: {type: array, items: {$ref: "#/components/schemas/Secret"}}
+        workspace: {type: object, properties: {dir: {type: string}, except: {type: array, items: {type: string}}, ignore: {type: array, items: {type: object, properties: {line: {type: string}, below: {type: string}, hutch: {type: boolean}, ignore_case: {type: boolean}}}}}}
         stdin: {type: boolean}
         tty: {type: boolean}
     Task:
       type: object
+      required: [id, name, node, state, exit_code, steps, joules, owner, image, memory, priority, created, outputs]
       properties:
         id: {type: string}
         name: {type: string}
@@ -1953,11 +2033,13 @@ components:
         state: {type: string}
         reason: {type: string}
         exit_code: {oneOf: [{type: integer}, {type: "null"}]}
-        steps: {oneOf: [{type: array, items: {type: object, properties: {name: {type: string}, state: {type: string}, exit_code: {oneOf: [{type: integer}, {type: "null"}]}, rehearsal: {type: boolean}}}}, {type: "null"}]}
+        steps: {oneOf: [{type: array, items: {$ref: "#/components/schemas/StepState"}}, {type: "null"}]}
         joules: {oneOf: [{type: number}, {type: "null"}]}
         joules_estimated: {type: boolean}
         owner: {type: string}
         parent: {type: string}
+        sandbox: {type: boolean}
+        ready: {type: boolean}
         started_by: {type: string}
         depth: {type: integer}
         schedule: {type: string}
@@ -1976,6 +2058,7 @@ components:
         priority: {type: string}
         created: {type: string, format: date-time}
         ended: {type: string, format: date-time}
+        workspace: {type: string}
         outputs: {type: integer}
         result: {}
         result_error: {type: string}

@@ -24,9 +24,6 @@ import (
 // sandboxLife is the default timeout of a sandbox, which is running even while it has no command.
 const sandboxLife = units.Duration(8 * time.Hour)
 
-// idleStep keeps a sandbox alive, whatever becomes of one sleep.
-var idleStep = task.Step{Name: "sandbox", Run: task.Command{Script: "sleep 0 && while :; do sleep 86400; done"}}
-
 type mcpFlags struct {
 	grantFlags
 	spec task.Spec
@@ -83,11 +80,8 @@ func (f *mcpFlags) sandbox(files []string) (spec *task.Spec, err error) {
 	if f.most < 1 {
 		return nil, errors.New("--sandboxes must be more than 0")
 	}
-	if spec.Scheduled() || spec.State != 0 {
-		return nil, errors.New("a sandbox takes none of every, at, on and state (remove them)")
-	}
 	override(spec, f.spec)
-	spec.Name, spec.Timeout, spec.Steps = cmp.Or(spec.Name, "mcp"), cmp.Or(spec.Timeout, sandboxLife), append(spec.Steps, idleStep)
+	spec.Name, spec.Timeout, spec.Sandbox = cmp.Or(spec.Name, "mcp"), cmp.Or(spec.Timeout, sandboxLife), true
 	if spec.Grants, err = f.rules(spec.Grants); err != nil {
 		return nil, err
 	}

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -162,13 +164,21 @@ func cancelCommand() *cobra.Command {
 
 func execCommand() *cobra.Command {
 	const short = "Run a command in a running task, or in a fork of any other"
-	var terminal api.Terminal
-	cmd := command("exec ID -- COMMAND...", short, 2, -1, func(ctx context.Context, node *api.Client, args []string) error {
+	var request api.Exec
+	var env []string
+	var cmd *cobra.Command
+	cmd = command("exec [flags] ID -- COMMAND...", short, 2, -1, func(ctx context.Context, node *api.Client, args []string) (err error) {
+		if cmd.Flag("timeout").Changed && request.Timeout == 0 {
+			return errors.New("--timeout must be more than 0")
+		}
+		request.Args = args[1:]
+		if request.Env, err = parseEnv(env); err != nil {
+			return err
+		}
 		var task api.Task
 		if err := node.Call(ctx, http.MethodGet, api.Path("/tasks/%s", args[0]), nil, &task); err != nil {
 			return err
 		}
-		request := api.Exec{Args: args[1:], Terminal: terminal}
 		if task.State == api.Running || task.State == api.Queued {
 			return execIn(ctx, node, task.ID, request)
 		}
@@ -177,10 +187,29 @@ func execCommand() *cobra.Command {
 		if err := node.Call(ctx, http.MethodPost, api.Path("/tasks/%s/fork", task.ID), api.Restore{Exec: &request}, &fork); err != nil {
 			return err
 		}
-		return attach(ctx, node, fork.Task.ID, terminal, ending{})
+		return attach(ctx, node, fork.Task.ID, request.Terminal, ending{})
 	})
-	terminalFlags(cmd.Flags(), &terminal)
+	flags := cmd.Flags()
+	terminalFlags(flags, &request.Terminal)
+	flags.StringVar(&request.Cwd, "cwd", "", "the folder to run it in; a relative one starts from /task")
+	flags.StringArrayVarP(&env, "env", "e", nil, "set NAME=VALUE, or pass NAME on; the task can read it, so not for secrets")
+	flags.Var(&request.Timeout, "timeout", "kill it after this long, and exit with 124")
 	return cmd
+}
+
+// parseEnv reads the values of -e.
+func parseEnv(entries []string) (map[string]string, error) {
+	env := map[string]string{}
+	for _, entry := range entries {
+		name, value, given := strings.Cut(entry, "=")
+		if !given {
+			if value, given = os.LookupEnv(name); !given {
+				return nil, fmt.Errorf("-e %s: it is not set; write -e %[1]s=VALUE", name)
+			}
+		}
+		env[name] = value
+	}
+	return env, nil
 }
 
 func execIn(ctx context.Context, node *api.Client, id string, request api.Exec) error {

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/task"
 	"github.com/hutch/hutch/internal/transfer"
+	"github.com/hutch/hutch/internal/units"
 )
 
 // ParseSpec reads a task file. Its name is for the errors.
@@ -71,8 +73,21 @@ func (c *Client) events(ctx context.Context, method, path string, in any, visit 
 // Exec runs a command in a running task, and returns its exit code. visit gets its
 // output, and the proposals that hold it up. The end of ctx kills the command.
 func (c *Client) Exec(ctx context.Context, id string, args []string, visit func(Event) error) (int, error) {
+	return c.ExecWith(ctx, id, args, ExecOptions{}, visit)
+}
+
+// ExecOptions are all optional.
+type ExecOptions struct {
+	Cwd     string            // a relative one starts from /task
+	Env     map[string]string // laid over the task's
+	Timeout time.Duration     // after which the command is killed, with exit code 124
+}
+
+// ExecWith is Exec with options.
+func (c *Client) ExecWith(ctx context.Context, id string, args []string, options ExecOptions, visit func(Event) error) (int, error) {
+	request := api.Exec{Args: args, Cwd: options.Cwd, Env: options.Env, Timeout: units.Duration(options.Timeout)}
 	var code *int
-	err := c.events(ctx, http.MethodPost, api.Path("/tasks/%s/exec", id), api.Exec{Args: args}, func(event Event) error {
+	err := c.events(ctx, http.MethodPost, api.Path("/tasks/%s/exec", id), request, func(event Event) error {
 		if event.ExitCode != nil {
 			code = event.ExitCode
 			return nil

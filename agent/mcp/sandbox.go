@@ -16,7 +16,7 @@ import (
 // callTimeout is less than the minute after which most clients give up on a call.
 const callTimeout = 45 * time.Second
 
-// sandbox is a task whose last step only waits. The steps before it set it up.
+// sandbox is a task that takes commands, once its steps have set it up.
 type sandbox struct {
 	id string
 
@@ -129,7 +129,7 @@ func (s *server) awaitSetUp(ctx context.Context, box *sandbox) error {
 	var log output
 	last, err := s.node.Follow(waiting, box.id, func(event client.Event) error {
 		log.add(event.Data)
-		if t := event.Task; t != nil && t.State == api.Running && t.Steps[len(t.Steps)-1].State == api.Running {
+		if event.Task != nil && event.Task.Ready {
 			return errSetUp
 		}
 		if p := event.Proposal; p != nil && p.State.Asks() {
@@ -261,7 +261,7 @@ func (s *server) destroy(ctx context.Context, in destroyRequest) (destroyed, err
 	if err != nil {
 		return destroyed{}, err
 	}
-	end := s.node.End
+	end := s.node.Close
 	if in.Withdraw {
 		end = s.node.Cancel
 	}

@@ -89,6 +89,25 @@ func (c *Client) Open(ctx context.Context, method, path string, in any, write fu
 		}
 		return nil, err
 	}
+	return answerOf(reply, rest)
+}
+
+// Raw sends content as it is, with its length. It also returns the answer's length, which is -1 if the node gave none.
+func (c *Client) Raw(ctx context.Context, method, path string, content []byte) (io.ReadCloser, int64, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://hutch/v1"+path, bytes.NewReader(content))
+	if err != nil {
+		return nil, 0, err
+	}
+	reply, err := c.transport.RoundTrip(request)
+	if err != nil {
+		return nil, 0, err
+	}
+	body, err := answerOf(reply, http.NoBody)
+	return body, reply.ContentLength, err
+}
+
+// answerOf returns a reply's body, or the node's refusal. rest is what is left of the request.
+func answerOf(reply *http.Response, rest io.Closer) (io.ReadCloser, error) {
 	answer := &answer{reply: reply, rest: rest}
 	if reply.StatusCode < http.StatusBadRequest {
 		return answer, nil
@@ -128,6 +147,9 @@ func Events(body io.Reader, visit func(Event) error) error {
 			return nil
 		} else if err != nil {
 			return err
+		}
+		if event.Error != "" {
+			return &Error{Message: event.Error}
 		}
 		if err := visit(event); err != nil {
 			return err

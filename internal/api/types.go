@@ -47,7 +47,9 @@ type Task struct {
 	Joules          *float64 `json:"joules"`                     // null until it has run
 	JoulesEstimated bool     `json:"joules_estimated,omitempty"` // no sensor measured them
 	Owner           string   `json:"owner"`
-	Parent          string   `json:"parent,omitempty"` // of a fork
+	Parent          string   `json:"parent,omitempty"`  // of a fork
+	Sandbox         bool     `json:"sandbox,omitempty"` // it stays after its steps, until it is closed
+	Ready           bool     `json:"ready,omitempty"`   // a sandbox is set up, and takes commands
 	Lineage
 	Repetition
 	Inference
@@ -99,7 +101,10 @@ type Submission struct {
 
 // Exec is a command to run in a task. Inputs follow it, one a line.
 type Exec struct {
-	Args []string `json:"args"`
+	Args    []string          `json:"args"`
+	Cwd     string            `json:"cwd,omitempty"`     // a relative one starts from /task
+	Env     map[string]string `json:"env,omitempty"`     // laid over the task's
+	Timeout units.Duration    `json:"timeout,omitempty"` // after which it is killed, with ExitTimeout
 	Terminal
 }
 
@@ -126,6 +131,7 @@ type Event struct {
 	Task     *Task     `json:"task,omitempty"`
 	Proposal *Proposal `json:"proposal,omitempty"`
 	ExitCode *int      `json:"exit_code,omitempty"`
+	Error    string    `json:"error,omitempty"` // in place of a command's exit code: why hutch could not finish it
 }
 
 // Checkpoint is a saved state of a task.

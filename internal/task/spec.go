@@ -38,6 +38,7 @@ type Spec struct {
 	Use         []string          `json:"use,omitempty"`
 	Grants      []grant.Rule      `json:"grants,omitempty"`
 	Steps       []Step            `json:"steps,omitempty"`
+	Sandbox     bool              `json:"sandbox,omitempty"` // it stays for commands after its steps, and needs none
 	Checkpoints *bool             `json:"checkpoints,omitempty"`
 	User        string            `json:"user,omitempty"`
 	Entrypoint  *[]string         `json:"entrypoint,omitempty"` // replaces the image's; empty removes it

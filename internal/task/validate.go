@@ -51,7 +51,8 @@ func (s *Spec) Validate() error {
 			"%q is not a user (write a name or number, and optionally :group)", clip(s.User)),
 		s.checkAt(),
 		s.checkOn(),
-		s.checkEnv(),
+		require(!s.Sandbox || !s.Scheduled() && s.State == 0, "sandbox", "a sandbox takes none of every, at, on and state (remove them)"),
+		CheckEnv(s.Env),
 		s.checkInputs(),
 		s.checkEntrypoint(),
 		s.checkGrants(),
@@ -86,12 +87,13 @@ func checkName(name string) error {
 	return nil
 }
 
-func (s *Spec) checkEnv() error {
-	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
+// CheckEnv refuses variables that no program can be started with.
+func CheckEnv(env map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(env)) {
 		if !envName.MatchString(name) {
 			return yamlfile.At(fmt.Errorf("%q is not the name of a variable (write NAME: value)", clip(name)), "env", name)
 		}
-		if err := checkArguments("the variable "+clip(name), name+"="+s.Env[name]); err != nil {
+		if err := checkArguments("the variable "+clip(name), name+"="+env[name]); err != nil {
 			return yamlfile.At(err, "env", name)
 		}
 	}
@@ -128,7 +130,7 @@ func (s *Spec) checkGrants() error {
 }
 
 func (s *Spec) checkSteps() error {
-	if len(s.Steps) == 0 {
+	if len(s.Steps) == 0 && !s.Sandbox {
 		return yamlfile.At(errors.New(`the task has no steps (add "steps:" with an item such as "- run: echo hello")`), "steps")
 	}
 	first := map[string]int{}

@@ -79,7 +79,7 @@ func (f *Feed) Follow(ctx context.Context, id string, watch Watch, emit func(api
 func progress(task api.Task) string {
 	now := string(task.State) + task.Reason
 	if task.State == api.Running {
-		now += fmt.Sprint(slices.IndexFunc(task.Steps, func(step api.Step) bool { return step.State == api.Running }))
+		now += fmt.Sprint(slices.IndexFunc(task.Steps, func(step api.Step) bool { return step.State == api.Running }), task.Ready)
 	}
 	return now
 }

@@ -192,3 +192,26 @@ func (r *rig) fork(id, checkpoint string) api.Restored {
 	r.must(err)
 	return restored
 }
+
+// exec returns what a script prints in a running task.
+func (r *rig) exec(id, script string) (output string) {
+	r.t.Helper()
+	request, noInput := api.Exec{Args: []string{"/bin/sh", "-c", script}}, func(func(api.Input) bool) {}
+	r.must(r.node.Visits.Exec(r.t.Context(), owner.Name, id, request, noInput, func(event api.Event) error {
+		output += string(event.Data)
+		return nil
+	}))
+	return output
+}
+
+func (r *rig) checkpoint(id, name string) {
+	r.t.Helper()
+	r.must(r.node.Visits.Checkpoint(r.t.Context(), owner.Name, id, name))
+}
+
+func (r *rig) tether(id string) {
+	r.t.Helper()
+	r.must(r.node.Visits.Tether(owner.Name, id))
+}
+
+func (r *rig) close(id string) (api.Task, error) { return r.node.Queue.Close(owner, id) }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -119,6 +120,9 @@ func (q *Queue) Rewind(
 // Fork starts a new task from a checkpoint. It has its parent's grants, and none of its approvals.
 func (q *Queue) Fork(by taskstore.Principal, id string, request api.Restore) (result api.Restored, err error) {
 	cfg, err := q.Config.Current()
+	if err == nil && request.Exec != nil {
+		err = errkind.Invalid(request.Exec.Validate())
+	}
 	if err != nil {
 		return result, err
 	}
@@ -140,8 +144,7 @@ func (q *Queue) Fork(by taskstore.Principal, id string, request api.Restore) (re
 		return result, err
 	}
 	if request.Exec != nil {
-		spec.Steps, spec.Checkpoints = []task.Step{{Name: "exec", Run: task.Command{Args: request.Exec.Args}}}, new(false)
-		spec.Name = "" // so that the name still means the parent
+		runOnly(spec, request.Exec)
 	}
 	if err := q.CheckRoom(cfg, spec); err != nil {
 		return result, err
@@ -159,8 +162,8 @@ func (q *Queue) Fork(by taskstore.Principal, id string, request api.Restore) (re
 	r.Restored, r.InputsSum, r.Change = q.Tasks.Restored(parent), parent.InputsSum, parent.Change
 	r.Inherited, r.Workspace, r.Project = slices.Concat(parent.Inherited, result.Sent), parent.Workspace, parent.Project
 	if request.Exec != nil {
-		r.InspectOnly, r.Terminal = true, request.Exec.Terminal
-		r.Reason += " to exec " + text.Clip(q.Secrets.BlankCommand(cfg, request.Exec.Args), 1024)
+		r.InspectOnly, r.Terminal, r.Cwd = true, request.Exec.Terminal, request.Exec.Cwd
+		r.Reason += " to exec " + text.Clip(q.Secrets.BlankCommand(cfg, request.Exec.Described()), 1024)
 	}
 	var lent []api.Secret
 	for _, name := range parent.Lent {
@@ -181,4 +184,17 @@ func (q *Queue) Fork(by taskstore.Principal, id string, request api.Restore) (re
 	}
 	result.Task = r.Task
 	return result, err
+}
+
+// runOnly makes a fork's spec that of one command.
+func runOnly(spec *task.Spec, command *api.Exec) {
+	spec.Steps, spec.Checkpoints, spec.Sandbox = []task.Step{{Name: "exec", Run: task.Command{Args: command.Args}}}, new(false), false
+	spec.Name = "" // so that the name still means the parent
+	if command.Timeout > 0 {
+		spec.Timeout = min(spec.Timeout, command.Timeout)
+	}
+	env := map[string]string{}
+	maps.Copy(env, spec.Env)
+	maps.Copy(env, command.Env)
+	spec.Env = env
 }

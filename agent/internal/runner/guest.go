@@ -5,6 +5,8 @@ import (
 	"io"
 	"iter"
 	"maps"
+	"path"
+	"slices"
 
 	"github.com/hutch/hutch/agent/internal/gate"
 	"github.com/hutch/hutch/agent/internal/space"
@@ -59,7 +61,22 @@ func (g Guest) Attached() bool { return g.run.visitors.Load() > 0 || g.run.task.
 
 // Exec starts a person's command.
 func (g Guest) Exec(ctx context.Context, request api.Exec) (*channel.Stream, error) {
-	return g.run.session.Open(ctx, channel.KindExec, g.run.command(task.Command{Args: request.Args}, request.Terminal, false))
+	command := g.run.command(task.Command{Args: request.Args}, request.Terminal, false)
+	if request.Cwd != "" {
+		command.Dir = inTask(request.Cwd)
+	}
+	for _, name := range slices.Sorted(maps.Keys(request.Env)) {
+		command.Env = append(command.Env, name+"="+request.Env[name])
+	}
+	return g.run.session.Open(ctx, channel.KindExec, command)
+}
+
+// inTask makes a relative name start from /task.
+func inTask(name string) string {
+	if path.IsAbs(name) {
+		return name
+	}
+	return path.Join(channel.TaskDir, name)
 }
 
 // Put unpacks a tar in a folder, as the task's user.

@@ -66,6 +66,9 @@ func (r *Run) runSteps() error {
 		})
 		r.saveOptional(taskstore.CauseStep, step.Name)
 	}
+	if r.spec.Sandbox && r.where().Exit.Code == 0 {
+		return r.awaitEnd()
+	}
 	if err := r.fetchState(); err != nil {
 		_ = r.collect(r.ctx) // the state's error is the one to report
 		return err
@@ -78,7 +81,7 @@ func (r *Run) runStep(step task.Step, claim func(bytes int64) error) (channel.Ex
 	request := r.command(step.Run, stored.Terminal, !stored.InspectOnly)
 	request.Key, request.Offset = fmt.Sprint("step ", at.Step), at.Offset
 	if stored.InspectOnly {
-		request.Key = r.task.ID
+		request.Key, request.Dir = r.task.ID, inTask(cmp.Or(stored.Cwd, request.Dir))
 	}
 	stream, err := r.session.Open(r.ctx, channel.KindExec, request)
 	if err != nil {

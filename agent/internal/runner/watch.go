@@ -65,7 +65,11 @@ func (r *Run) watch(ctx, nodeStops context.Context) {
 				return
 			}
 		case <-r.ending:
-			r.cutShort(Outcome{}, errHalted, taskstore.CauseCancel, "cancelled")
+			name := "cancelled"
+			if r.spec.Sandbox { // it may yet succeed
+				name = "ended"
+			}
+			r.cutShort(Outcome{}, errHalted, taskstore.CauseCancel, name)
 			return
 		case <-timeout.C:
 			if left := time.Duration(r.spec.Timeout) - r.runningTime(); left > 0 {

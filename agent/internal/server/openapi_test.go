@@ -39,11 +39,15 @@ var messages = map[string]any{
 	"Power": api.Power{}, "PowerChange": api.PowerChange{}, "Proposal": api.Proposal{}, "Prune": api.Prune{}, "Pruned": api.Pruned{},
 	"Restore": api.Restore{}, "Restored": api.Restored{}, "Schedule": api.Schedule{}, "Secret": api.Secret{}, "Spec": task.Spec{},
 	"Status": api.Status{}, "Submission": api.Submission{}, "Task": api.Task{}, "Finding": doctor.Finding{}, "FleetLink": api.Link{}, "Join": api.Join{},
+	"BriefProposal": api.BriefProposal{}, "Step": task.Step{}, "StepState": api.Step{},
 
 	"HubAlarm": view.Alarm{}, "HubCommand": view.Command{}, "HubFormerBroker": view.FormerBroker{}, "HubInvite": view.Invite{}, "HubNode": view.Node{},
 	"HubProposal": view.Proposal{}, "HubRecord": view.Record{}, "HubRotated": view.Rotated{}, "HubSchedule": view.Schedule{}, "HubStatus": view.Status{},
 	"HubDeployment": view.Deployment{}, "HubTask": view.Task{}, "HubTrust": message.Proofs{}, "NodeEvent": api.NodeEvent{}, "Standing": api.Standing{},
 }
+
+// answers are the messages that only a node writes. Their schemas say which fields are always there, so that the SDKs' types can.
+var answers = []string{"BriefProposal", "Checkpoint", "EarlierWrite", "Error", "NodeEvent", "Proposal", "Restored", "StepState", "Task"}
 
 func readOpenAPI(t *testing.T) string {
 	content, err := os.ReadFile(openAPIFile)
@@ -65,7 +69,11 @@ func TestOpenAPISchemasAreTheGoTypes(t *testing.T) {
 	const heading = "\n  schemas:\n"
 	var want strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(messages)) {
-		fmt.Fprintf(&want, "    %s:\n      type: object\n      properties:\n", name)
+		fmt.Fprintf(&want, "    %s:\n      type: object\n", name)
+		if slices.Contains(answers, name) {
+			fmt.Fprintf(&want, "      required: [%s]\n", strings.Join(required(reflect.TypeOf(messages[name])), ", "))
+		}
+		want.WriteString("      properties:\n")
 		for _, property := range properties(reflect.TypeOf(messages[name])) {
 			fmt.Fprintf(&want, "        %s\n", property)
 		}
@@ -78,6 +86,19 @@ func TestOpenAPISchemasAreTheGoTypes(t *testing.T) {
 	} else if got != want.String() {
 		t.Error("the schemas are out of date: go test ./agent/internal/server -run Schemas -update")
 	}
+}
+
+// required returns the JSON fields that a struct always has.
+func required(of reflect.Type) (names []string) {
+	for field := range of.Fields() {
+		switch name, options, _ := strings.Cut(field.Tag.Get("json"), ","); {
+		case field.Anonymous && name == "":
+			names = append(names, required(field.Type)...)
+		case field.IsExported() && name != "-" && options == "":
+			names = append(names, cmp.Or(name, field.Name))
+		}
+	}
+	return names
 }
 
 // properties returns a struct's JSON fields, each as "name: schema".

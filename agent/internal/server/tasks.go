@@ -1,12 +1,18 @@
 package server
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"strconv"
 
+	"github.com/hutch/hutch/agent/internal/errkind"
 	"github.com/hutch/hutch/agent/internal/events"
 	"github.com/hutch/hutch/agent/internal/node"
 	"github.com/hutch/hutch/internal/api"
+	"github.com/hutch/hutch/internal/text"
 	"github.com/hutch/hutch/internal/transfer"
 )
 
@@ -37,6 +43,9 @@ func (h taskHandlers) routes() []route {
 		{"GET /v1/tasks/{task}/children", anyRole, h.seen(h.children)},
 		{"GET /v1/tasks/{task}/proposals", anyRole, h.seen(h.proposals)},
 		{"POST /v1/tasks/{task}/checkpoints", roleRun, h.owned(h.takeCheckpoint)},
+		{"GET /v1/tasks/{task}/file", roleRun, h.owned(h.readFile)},
+		{"PUT /v1/tasks/{task}/file", roleRun, h.owned(h.writeFile)},
+		{"POST /v1/tasks/{task}/close", roleRun, h.owned(h.close)},
 		{"POST /v1/tasks/{task}/end", roleRun, h.owned(h.dismiss)},
 		{"POST /v1/tasks/{task}/tether", roleRun, h.owned(h.tether)},
 	}
@@ -120,7 +129,11 @@ func (h taskHandlers) fork(c *call, task api.Task, request api.Restore) (any, er
 }
 
 func (h taskHandlers) exec(c *call, task api.Task, request api.Exec) (any, error) {
-	return nil, h.Visits.Exec(c.Context(), c.Name, task.ID, request, c.inputs(), c.emit)
+	err := h.Visits.Exec(c.Context(), c.Name, task.ID, request, c.inputs(), c.emit)
+	if err != nil && c.Streaming {
+		_ = c.emit(api.Event{Error: text.Line(err.Error())}) // many clients cannot read the trailer
+	}
+	return nil, err
 }
 
 func (h taskHandlers) input(c *call, task api.Task) (any, error) {
@@ -140,6 +153,28 @@ func (h taskHandlers) copyFrom(c *call, task api.Task) (any, error) {
 
 func (h taskHandlers) copyTo(c *call, task api.Task) (any, error) {
 	return nil, h.Visits.CopyTo(c.Context(), c.Name, task.ID, c.Query("path"), c.Flag("rename"), c.body)
+}
+
+// readFile announces the size, so that every client can tell a file that was cut off.
+func (h taskHandlers) readFile(c *call, task api.Task) (any, error) {
+	return nil, h.Visits.ReadFile(c.Context(), c.Name, task.ID, c.Query("path"), func(size int64, content io.Reader) error {
+		c.SetType("application/octet-stream")
+		c.Response.Header().Set("Content-Length", strconv.FormatInt(size, 10))
+		c.Streaming = true
+		_, err := io.Copy(c, content)
+		return err
+	})
+}
+
+func (h taskHandlers) writeFile(c *call, task api.Task) (any, error) {
+	mode, err := strconv.ParseUint(cmp.Or(c.Query("mode"), "644"), 8, 9)
+	if err != nil {
+		return nil, errkind.Invalid(fmt.Errorf("%q is not a mode (use octal, up to 777)", c.Query("mode")))
+	}
+	if c.Request.ContentLength < 0 {
+		return nil, errkind.Invalid(errors.New("the file's size is not known (send Content-Length)"))
+	}
+	return nil, h.Visits.WriteFile(c.Context(), c.Name, task.ID, c.Query("path"), fs.FileMode(mode), c.Request.ContentLength, c.body)
 }
 
 func (h taskHandlers) lend(c *call, task api.Task, secrets []api.Secret) (any, error) {
@@ -171,12 +206,20 @@ func (h taskHandlers) dismiss(c *call, task api.Task) (any, error) {
 	return h.Tasks.WithResult(ended), err
 }
 
+func (h taskHandlers) close(c *call, task api.Task) (any, error) {
+	ended, err := h.Queue.Close(c.Principal, task.ID)
+	return h.Tasks.WithResult(ended), err
+}
+
 func (h taskHandlers) takeCheckpoint(c *call, task api.Task) (any, error) {
 	return nil, h.Visits.Checkpoint(c.Context(), c.Name, task.ID, c.Query("name"))
 }
 
 // tether keeps a task ready for commands, and ends it when the caller goes, however that happens.
 func (h taskHandlers) tether(c *call, task api.Task) (any, error) {
+	if err := h.Visits.Tether(c.Name, task.ID); err != nil {
+		return nil, err
+	}
 	if _, err := c.Write([]byte("{}\n")); err == nil {
 		h.Visits.Attend(c.Context(), task.ID)
 	}

@@ -120,6 +120,7 @@ func (h *Handle) End(state api.State, code int, reason, principal string) error 
 	now, space := time.Now().UTC(), s.spaceOf(h.ID)
 	change := func(r *Record) {
 		r.State, r.ExitCode, r.Reason, r.Ended, r.WaitingFor, r.Space = state, &code, reason, now, nil, space
+		r.Ready, r.Tethered = false, false
 		for i := range r.Steps {
 			if step := &r.Steps[i]; step.State == api.Running {
 				step.State = api.Failed

@@ -63,7 +63,7 @@ func (s *Store) CopyOutputs(id, source, name string, to io.Writer) error {
 		return err
 	}
 	if !found {
-		return errkind.Invalid(fmt.Errorf("the task left no %s", source))
+		return errkind.NotFound(fmt.Errorf("the task left no %s", source))
 	}
 	return out.Close()
 }

@@ -115,7 +115,7 @@ func (r *Record) stoppedAt(number int, at Position) bool {
 		return *r.ResumeAt == number
 	case !r.State.Ended():
 		return false
-	case at.Cause == CauseStep && at.Step == len(r.Steps):
+	case at.Cause == CauseStep && at.Step == len(r.Steps) && !r.Sandbox:
 		return true
 	case r.Chosen == number:
 		return false

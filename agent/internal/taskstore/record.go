@@ -46,6 +46,9 @@ type Record struct {
 	Attempt     int                `json:"life,omitempty"`
 	Inherited   []api.EarlierWrite `json:"inherited,omitempty"`
 	InspectOnly bool               `json:"onlooker,omitempty"`
+	Cwd         string             `json:"cwd,omitempty"` // of the command of a task that is InspectOnly
+	// Tethered is set on a task that ends with a client's connection, which no restart of the node can keep.
+	Tethered bool `json:"tethered,omitempty"`
 	// Restored is set where a restore may have made the node forget writes that this task would repeat.
 	Restored bool `json:"restored,omitempty"`
 	// Chosen is the checkpoint that a person rewound or forked to. The task goes on from it even if its step failed.
@@ -105,7 +108,7 @@ func (a AddedGrant) Holds(now time.Time) bool { return !now.Before(a.From) && no
 func NewRecord(cfg *config.Config, by Principal, spec *task.Spec) Record {
 	r := Record{OwnerUID: by.UID, Trusted: by.Admin, Task: api.Task{
 		ID: store.NewID(), Name: spec.Name, Node: cfg.Name, State: api.Queued, Owner: by.Name,
-		Image: spec.Image, Memory: spec.Memory, Priority: spec.Priority, Created: time.Now().UTC(),
+		Image: spec.Image, Memory: spec.Memory, Priority: spec.Priority, Sandbox: spec.Sandbox, Steps: []api.Step{}, Created: time.Now().UTC(),
 	}}
 	for _, step := range spec.Steps {
 		r.Steps = append(r.Steps, api.Step{Name: step.Name, State: api.Queued})

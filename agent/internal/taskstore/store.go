@@ -176,9 +176,11 @@ func (s *Store) Recover(amend func(*Record)) error {
 		switch r := h.Snapshot(); {
 		case r.Stdin || r.InspectOnly:
 			err = errors.Join(err, h.End(api.Failed, api.ExitHutch, "the node stopped, and the task's terminal is gone", ""))
+		case r.Tethered:
+			err = errors.Join(err, h.End(api.Cancelled, api.ExitCancelled, "the node stopped, and the task's tether is gone", ""))
 		case r.State == api.Running:
 			err = errors.Join(err, h.Update(audit.Record{Kind: audit.Task}, func(r *Record) {
-				r.State, r.Attempt, r.Reason = api.Queued, r.Attempt+1, "the node stopped while it was running"
+				r.State, r.Ready, r.Attempt, r.Reason = api.Queued, false, r.Attempt+1, "the node stopped while it was running"
 			}))
 		}
 	}

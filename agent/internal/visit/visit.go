@@ -104,12 +104,14 @@ func (v *Visitor) lookInto(ctx context.Context, principal string, h *taskstore.H
 
 // Exec runs a command in a running task, under that task's grants. It also emits the proposals that hold the command up.
 func (v *Visitor) Exec(ctx context.Context, principal, id string, request api.Exec, inputs iter.Seq[api.Input], emit func(api.Event) error) error {
-	if len(request.Args) == 0 {
-		return errkind.Invalid(errors.New("give a command to run"))
+	if err := request.Validate(); err != nil {
+		return errkind.Invalid(err)
 	}
-	return v.visit(ctx, principal, id, "exec "+v.Secrets.BlankCommand(v.Config.OrDefault(), request.Args), func(guest runner.Guest) error {
+	return v.visit(ctx, principal, id, "exec "+v.Secrets.BlankCommand(v.Config.OrDefault(), request.Described()), func(guest runner.Guest) error {
 		before, _ := guest.Gate().Waiting()
-		stream, err := guest.Exec(ctx, request)
+		running, stop := withTimeout(ctx, time.Duration(request.Timeout))
+		defer stop()
+		stream, err := guest.Exec(running, request) // the guest kills a command whose stream is closed
 		if err != nil {
 			return err
 		}
@@ -133,6 +135,9 @@ func (v *Visitor) Exec(ctx context.Context, principal, id string, request api.Ex
 		exit, err := stream.Output(func(record channel.Record) error { return inTurn(events.Of(record)) })
 		stopWatching()
 		watcher.Wait()
+		if errors.Is(err, errTimedOut) {
+			exit, err = channel.Exit{Code: api.ExitTimeout, Reason: fmt.Sprint("timed out after ", request.Timeout)}, nil
+		}
 		if err == nil && exit.Reason != "" {
 			err = emit(api.Event{Stream: api.Note, Data: []byte(exit.Reason)})
 		}
@@ -143,6 +148,16 @@ func (v *Visitor) Exec(ctx context.Context, principal, id string, request api.Ex
 	})
 }
 
+var errTimedOut = errors.New("the command timed out")
+
+// withTimeout takes 0 for none.
+func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeoutCause(ctx, timeout, errTimedOut)
+}
+
 // Checkpoint saves a running task under a name.
 func (v *Visitor) Checkpoint(ctx context.Context, principal, id, name string) error {
 	return v.visit(ctx, principal, id, "checkpoint "+name, func(guest runner.Guest) error {
@@ -151,6 +166,16 @@ func (v *Visitor) Checkpoint(ctx context.Context, principal, id, name string) er
 		}
 		return nil
 	})
+}
+
+// Tether stores that a live task is to end with its client's connection, so that a crash of the node does not leave it running.
+func (v *Visitor) Tether(principal, id string) error {
+	defer v.Tasks.Exclusive()()
+	h := v.Tasks.Live(id)
+	if h == nil {
+		return nil
+	}
+	return h.Update(audit.Record{Kind: audit.Exec, Principal: principal, Detail: "tether"}, func(r *taskstore.Record) { r.Tethered = !r.State.Ended() })
 }
 
 // Attend keeps a task from being parked for its waits, so that it takes commands. It returns when ctx or the task ends.

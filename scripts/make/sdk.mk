@@ -1,0 +1,6 @@
+.PHONY: sdk-install
+
+test-peers bench: sdk-install
+
+sdk-install:
+	@scripts/sdk-install.sh

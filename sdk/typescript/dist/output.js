@@ -1,0 +1,52 @@
+// What a command reports.
+import { HutchError } from "./errors.js";
+const maxOutput = 16 << 20;
+export async function* reports(events) {
+    let reason = "";
+    const asked = new Set(); // each vote is an event too
+    for await (const { exit_code, stream, data = "", proposal } of events) {
+        if (exit_code !== undefined) {
+            yield { type: "exit", code: exit_code, reason };
+            return;
+        }
+        if (stream === "hutch") {
+            reason = Buffer.from(data, "base64").toString();
+        }
+        else if (stream === "stdout" || stream === "stderr") {
+            if (data !== "")
+                yield { type: "output", stream, data: Buffer.from(data, "base64") };
+        }
+        else if (proposal && asks(proposal) && !asked.has(`${proposal.id} ${proposal.revision}`)) {
+            asked.add(`${proposal.id} ${proposal.revision}`);
+            yield { type: "waiting", proposal };
+        }
+    }
+    throw new HutchError("the node went away before the command ended");
+}
+export async function gather(reported, onProposal) {
+    const printed = { stdout: [], stderr: [] };
+    const sizes = { stdout: 0, stderr: 0 };
+    let exit = { code: 0, reason: "" }; // reports ends with the real one, or throws
+    for await (const report of reported) {
+        if (report.type === "exit") {
+            exit = report;
+        }
+        else if (report.type === "waiting") {
+            await onProposal(report.proposal);
+        }
+        else {
+            printed[report.stream].push(report.data);
+            sizes[report.stream] += report.data.length;
+            if (sizes[report.stream] > maxOutput) {
+                throw new HutchError(`the command was killed for printing over ${maxOutput >> 20}MiB (use stream, or send its output to a file)`);
+            }
+        }
+    }
+    return { exitCode: exit.code, stdout: Buffer.concat(printed.stdout).toString(), stderr: Buffer.concat(printed.stderr).toString(), reason: exit.reason };
+}
+export function asks({ state }) {
+    return state === "pending" || state === "stale";
+}
+export function announce({ id }) {
+    console.warn(`hutch: proposal ${id} waits (hutch proposals ${id}; hutch approve ${id}; hutch deny ${id})`);
+}
