@@ -170,6 +170,11 @@ func TestPeerMCP(t *testing.T) {
 	c.fails("run_command", toolArgs{"command": "true"}, "destroyed")
 	c.fails("rewind", toolArgs{"name": "clean"}, "has ended")
 
+	c.sandbox = c.call("create_sandbox", toolArgs{}).Sandbox
+	c.run("kill -9 -1; exit 3") // no process of the sandbox keeps it alive
+	c.call("destroy_sandbox", toolArgs{})
+	equal(t, "a sandbox that was destroyed", n.task(c.sandbox).State, "succeeded")
+
 	// A server that is killed leaves no VM, and loses no proposal.
 	c.sandbox = c.call("create_sandbox", toolArgs{}).Sandbox
 	held = c.hold("curl -d milk https://api.test/orders")

@@ -29,7 +29,8 @@ class Fleet:
         spec["steps"] = [*spec.get("steps", []), api.Step(run=command if isinstance(command, str) else list(command))]
         flags = [f"--node={name}" for name in listed("nodes", nodes)] + [f"--in={path}" for path in listed("inputs", inputs)]
         flags += [f"--label={key}={value}" for key, value in (labels or {}).items()]
-        ran = self._program.run(self._args("run", "--detach", f"--all={all}", *flags, "-"), json.dumps(spec))
+        task_file = json.dumps(spec, ensure_ascii=False)  # it is read as YAML, which has no escaped surrogates
+        ran = self._program.run(self._args("run", "--detach", f"--all={all}", *flags, "-"), task_file)
         ids = ran.stdout.split()
         if ran.returncode != 0:
             raise failure(ran.stderr + "".join(f"task {started} was dispatched\n" for started in ids), ran.returncode)
