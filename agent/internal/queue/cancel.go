@@ -76,12 +76,17 @@ func (q *Queue) Cancel(by taskstore.Principal, id string) (api.Task, error) {
 
 // Dismiss is Cancel that leaves the proposals to be decided.
 func (q *Queue) Dismiss(by taskstore.Principal, id string) (api.Task, error) {
+	return q.DismissFor(by, id, "ended by "+by.Name)
+}
+
+// DismissFor is Dismiss with a reason of the caller's.
+func (q *Queue) DismissFor(by taskstore.Principal, id, reason string) (api.Task, error) {
 	h, err := q.Tasks.Get(id)
 	if err != nil {
 		return api.Task{}, err
 	}
 	defer q.windDown(h)()
-	return q.endBy(by, id, "ended by "+by.Name, q.dismiss)
+	return q.endBy(by, id, reason, q.dismiss)
 }
 
 func (q *Queue) endBy(by taskstore.Principal, id, reason string, end func(h *taskstore.Handle, reason, principal string) error) (api.Task, error) {

@@ -223,5 +223,5 @@ func (h taskHandlers) tether(c *call, task api.Task) (any, error) {
 	if _, err := c.Write([]byte("{}\n")); err == nil {
 		h.Visits.Attend(c.Context(), task.ID)
 	}
-	return h.dismiss(c, task)
+	return h.Queue.DismissFor(c.Principal, task.ID, "its tether is gone: its client or the node has stopped")
 }

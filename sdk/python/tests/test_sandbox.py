@@ -91,7 +91,9 @@ class SandboxTest(unittest.TestCase):
         self.assertEqual(show(box.id)["state"], "succeeded")
 
         crash = "import hutch, os\nwith hutch.Sandbox() as box: print(box.id, flush=True); os.kill(os.getpid(), 9)"
-        self.assertEqual(ended(subprocess.run([sys.executable, "-c", crash], check=False, capture_output=True, text=True).stdout.strip()), "cancelled")
+        crashed = subprocess.run([sys.executable, "-c", crash], check=False, capture_output=True, text=True).stdout.strip()
+        self.assertEqual(ended(crashed), "cancelled")
+        self.assertIn("its client or the node has stopped", show(crashed)["reason"])
         with self.assertRaisesRegex(hutch.HutchError, "exit code 124: timed out"), hutch.Sandbox(timeout=3) as box:
             ended(box.id)
         with self.assertRaisesRegex(hutch.HutchError, "exit code 3: a step failed"):

@@ -80,7 +80,8 @@ test("only a normal close succeeds", async () => {
 
   const forgetful = 'import { Sandbox } from "hutch"; console.log((await Sandbox.create()).id)';
   assert.equal(ended(execFileSync("node", ["--input-type=module", "-e", forgetful], { encoding: "utf8" }).trim()), "cancelled");
-  await assert.rejects((await Sandbox.create({ timeout: 3 })).use(({ id }) => ended(id)), refused(/exit code 124: timed out/));
+  const brief = Sandbox.create({ timeout: 3 }).then((made) => made.use(({ id }) => ended(id)));
+  await assert.rejects(brief, refused(/exit code 124: timed out/));
   await assert.rejects(Sandbox.create({ steps: [{ run: "exit 3" }] }), refused(/exit code 3: a step failed/));
 });
 
