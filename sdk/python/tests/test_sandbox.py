@@ -137,4 +137,4 @@ class SandboxTest(unittest.TestCase):
             try:
                 self.assertEqual(node.call("GET /v1/status")["home"], home)
             finally:
-                node.read("POST /v1/stop")
+                subprocess.run(["hutch", "stop"], check=True, env={**os.environ, "HUTCH_HOME": home})

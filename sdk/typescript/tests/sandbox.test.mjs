@@ -118,7 +118,7 @@ test("a long state folder", async () => {
   try {
     assert.equal((await node.call("GET /v1/status")).home, home);
   } finally {
-    await node.read("POST /v1/stop");
+    execFileSync("hutch", ["stop"], { env: { ...process.env, HUTCH_HOME: home } });
     rmSync(home, { recursive: true });
   }
 });
