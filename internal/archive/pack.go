@@ -26,6 +26,8 @@ type Packer struct {
 	Attributes bool
 	// Undated gives each entry the same date and owner, and one of two modes, so that the same contents make the same tar.
 	Undated bool
+	// Edit, if set, may change an entry's owner and attributes before it is stored.
+	Edit func(*tar.Header)
 
 	tar    *tar.Writer
 	firsts map[[2]uint64]string
@@ -127,7 +129,8 @@ func (p *Packer) addHeader(file, name string, info fs.FileInfo) (size int64, err
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", file, err)
 	}
-	header.Name = name
+	// The tar would round a time up, and Python would then take its bytecode for stale.
+	header.Name, header.ModTime = name, header.ModTime.Truncate(time.Second)
 	if p.Undated {
 		header.ModTime, header.AccessTime, header.ChangeTime = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC), time.Time{}, time.Time{}
 		header.Uid, header.Gid, header.Mode = 0, 0, 0o644|header.Mode>>6&1*0o111
@@ -139,6 +142,9 @@ func (p *Packer) addHeader(file, name string, info fs.FileInfo) (size int64, err
 		if err := addAttributes(header, file); err != nil {
 			return 0, fmt.Errorf("the attributes of %s: %w", file, err)
 		}
+	}
+	if p.Edit != nil {
+		p.Edit(header)
 	}
 	if stat := info.Sys().(*syscall.Stat_t); p.HardLinks && header.Typeflag == tar.TypeReg && stat.Nlink > 1 {
 		inode := [2]uint64{stat.Dev, stat.Ino}

@@ -31,6 +31,9 @@ type Image struct {
 	Path    string `json:"-"`                 // the EROFS file, which lasts as long as some name leads to it
 	Inode   uint64 `json:"-"`                 // of that file, which differs after a repair
 	Problem string `json:"problem,omitempty"` // why it cannot be used; set by Inspect
+
+	// Folders is for Import, which makes those that no layer has. A container runtime would mount the image's volumes there.
+	Folders []string `json:"-"`
 }
 
 const maxName = 512

@@ -3,13 +3,13 @@ package image
 import (
 	"archive/tar"
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
-	"os"
 	"slices"
 	"syscall"
 
@@ -26,6 +26,21 @@ const maxLayers = 1000
 // Each layer is an uncompressed tar with OCI whiteouts. It is read to its very end, so a reader that
 // verifies can still fail it there. Neither the layers together nor the image may exceed limit bytes.
 func (s *Store) Import(ctx context.Context, meta Image, limit int64, layers iter.Seq2[io.Reader, error]) (Image, error) {
+	return s.create(ctx, meta, limit, func(writer *erofs.Writer) error {
+		if err := flatten(ctx, writer, limit, layers); err != nil {
+			return err
+		}
+		for _, folder := range meta.Folders {
+			if err := writer.MakeFolder(folder); err != nil {
+				return fmt.Errorf("volume %.200q: %w", folder, err)
+			}
+		}
+		return nil
+	})
+}
+
+// create stores the files that fill gives a writer, as the image that meta describes.
+func (s *Store) create(ctx context.Context, meta Image, limit int64, fill func(*erofs.Writer) error) (Image, error) {
 	if err := CheckName(meta.Name); err != nil {
 		return Image{}, err
 	}
@@ -33,7 +48,7 @@ func (s *Store) Import(ctx context.Context, meta Image, limit int64, layers iter
 		return Image{}, fmt.Errorf("image %s is built in and cannot be replaced (choose another name)", meta.Name)
 	}
 	img := Image{Name: meta.Name, Source: meta.Source, Arch: meta.Arch, Config: meta.Config}
-	err := s.build(ctx, &img, limit, layers)
+	err := s.build(ctx, &img, limit, fill)
 	if errors.Is(err, erofs.ErrTooLarge) {
 		err = fmt.Errorf("%w: the limit is %s (raise limits.image in hutch.yaml)", err, formatSize(limit))
 	}
@@ -44,27 +59,30 @@ func (s *Store) Import(ctx context.Context, meta Image, limit int64, layers iter
 }
 
 // build writes and names the file, and fills in what img says about it.
-func (s *Store) build(ctx context.Context, img *Image, limit int64, layers iter.Seq2[io.Reader, error]) error {
+func (s *Store) build(ctx context.Context, img *Image, limit int64, fill func(*erofs.Writer) error) error {
 	file, err := s.createPartial()
 	if err != nil {
 		return err
 	}
 	defer file.Discard()
-	if img.Size, err = flatten(ctx, file.File, limit, layers); err != nil {
+	writer := erofs.NewWriter(file.File, limit)
+	if err := fill(writer); err != nil {
 		return err
 	}
+	if img.Size, err = writer.Finish(); err != nil {
+		return err
+	}
+	// These are the slow parts, so they run side by side, and before the folder is locked.
+	synced := make(chan error)
+	go func() { synced <- file.Sync() }()
 	sums, err := integrity.Measure(&limitedReader{ctx, io.NewSectionReader(file, 0, img.Size), img.Size})
-	if err != nil {
+	if err := cmp.Or(err, <-synced); err != nil {
 		return err
 	}
 	img.Digest = sums.Digest
 	img.Path = filePath(s.dir, img.Digest)
 	if encoded, _ := json.Marshal(img); len(encoded) > maxRecord {
 		return fmt.Errorf("its configuration is larger than %d MiB", maxRecord>>20)
-	}
-	// This is the slow part of the commit, so it is done before the folder is locked.
-	if err := file.Sync(); err != nil {
-		return err
 	}
 	var stat syscall.Stat_t
 	if err := syscall.Fstat(int(file.Fd()), &stat); err != nil {
@@ -86,30 +104,30 @@ func (s *Store) build(ctx context.Context, img *Image, limit int64, layers iter.
 	})
 }
 
-func flatten(ctx context.Context, file *os.File, limit int64, layers iter.Seq2[io.Reader, error]) (int64, error) {
-	writer := erofs.NewWriter(file, limit)
+func flatten(ctx context.Context, writer *erofs.Writer, limit int64, layers iter.Seq2[io.Reader, error]) error {
 	input := &limitedReader{ctx: ctx, left: limit}
 	buffered := bufio.NewReaderSize(input, 64<<10)
 	count := 0
 	for layer, err := range layers {
 		if err != nil {
-			return 0, err
+			return err
 		}
 		count++
 		if count > maxLayers {
-			return 0, fmt.Errorf("too many layers: an image has at most %d", maxLayers)
+			return fmt.Errorf("too many layers: an image has at most %d", maxLayers)
 		}
 		input.reader = layer
 		buffered.Reset(input)
-		if err := applyLayer(writer, buffered); err != nil {
-			return 0, fmt.Errorf("layer %d: %w", count, err)
+		writer.NextLayer()
+		if err := eachEntry(buffered, writer.Add); err != nil {
+			return fmt.Errorf("layer %d: %w", count, err)
 		}
 	}
-	return writer.Finish()
+	return nil
 }
 
-func applyLayer(writer *erofs.Writer, layer io.Reader) error {
-	writer.NextLayer()
+// eachEntry reads a tar to its very end.
+func eachEntry(layer io.Reader, add func(*tar.Header, io.Reader) error) error {
 	archive := tar.NewReader(layer)
 	for {
 		header, err := archive.Next()
@@ -119,7 +137,7 @@ func applyLayer(writer *erofs.Writer, layer io.Reader) error {
 		if err != nil {
 			return explainTarError(err)
 		}
-		if err := writer.Add(header, archive); err != nil {
+		if err := add(header, archive); err != nil {
 			return fmt.Errorf("%.200q: %w", header.Name, explainTarError(err))
 		}
 	}

@@ -2,12 +2,13 @@ package oci
 
 import (
 	"archive/tar"
-	"fmt"
+	"encoding/binary"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
+
+	archives "github.com/hutch/hutch/internal/archive"
 )
 
 // A folder is a bundle on disk, or else a root file system.
@@ -50,78 +51,30 @@ func (f folder) open(name string) (io.ReadCloser, error) {
 func (f folder) pack() (io.ReadCloser, error) {
 	r, w := io.Pipe()
 	go func() {
-		p := packer{root: string(f), tar: tar.NewWriter(w), firstName: map[fileID]string{}}
-		err := filepath.WalkDir(p.root, p.add)
+		packer := archives.NewPacker(w)
+		packer.HardLinks, packer.Attributes = true, true
+		packer.Edit = func(header *tar.Header) { giveToRoot(header, os.Getuid(), os.Getgid()) }
+		err := packer.Add(string(f), ".")
 		if err == nil {
-			err = p.tar.Close()
+			err = packer.Close()
 		}
 		w.CloseWithError(err)
 	}()
 	return r, nil
 }
 
-type fileID struct{ device, inode uint64 }
-
-type packer struct {
-	root      string
-	tar       *tar.Writer
-	firstName map[fileID]string // of files with several
-}
-
-func (p *packer) add(path string, entry fs.DirEntry, err error) error {
-	if err != nil || entry.Type() == fs.ModeSocket { // a tar cannot hold a socket
-		return err
-	}
-	header, err := p.describe(path, entry)
-	if err != nil {
-		return err
-	}
-	if err := p.tar.WriteHeader(header); err != nil || header.Size == 0 {
-		return err
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if _, err := io.CopyN(p.tar, file, header.Size); err != nil {
-		return fmt.Errorf("copy %s: %w", path, err)
-	}
-	return nil
-}
-
-func (p *packer) describe(path string, entry fs.DirEntry) (*tar.Header, error) {
-	info, err := entry.Info()
-	if err != nil {
-		return nil, err
-	}
-	var target string
-	if entry.Type() == fs.ModeSymlink {
-		if target, err = os.Readlink(path); err != nil {
-			return nil, err
-		}
-	}
-	header, err := tar.FileInfoHeader(info, target)
-	if err != nil {
-		return nil, err
-	}
-	if header.Name, err = filepath.Rel(p.root, path); err != nil {
-		return nil, err
-	}
-	// Whoever builds a root without being root means their files to be root's.
-	if header.Uid == os.Getuid() {
+// giveToRoot puts root in the place of a user. Whoever builds a root without being root means their files to be root's.
+func giveToRoot(header *tar.Header, uid, gid int) {
+	if header.Uid == uid {
 		header.Uid = 0
 	}
-	if header.Gid == os.Getgid() {
+	if header.Gid == gid {
 		header.Gid = 0
 	}
-	if stat, ok := info.Sys().(*syscall.Stat_t); ok && stat.Nlink > 1 && !info.IsDir() {
-		id := fileID{stat.Dev, stat.Ino}
-		if first, seen := p.firstName[id]; seen {
-			header.Typeflag, header.Linkname, header.Size = tar.TypeLink, first, 0
-		} else {
-			p.firstName[id] = header.Name
-		}
+	// A capability that was set in a user namespace has revision 3, which ends with the id of that namespace's root and holds only there.
+	const record, revisionAt, idAt = "SCHILY.xattr.security.capability", 3, 20
+	if value := []byte(header.PAXRecords[record]); len(value) == idAt+4 && binary.LittleEndian.Uint32(value[idAt:]) == uint32(uid) {
+		value[revisionAt] = 2
+		header.PAXRecords[record] = string(value[:idAt])
 	}
-	return header, nil
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/vm/image"
 )
 
 // A stream is the magic and then frames, each a kind, a 32-bit big-endian length and a payload:
@@ -19,13 +20,19 @@ const (
 	streamMagic = "hutch image 1\n"
 	maxFrame    = 1 << 20
 
-	frameMeta     = 'M' // an image.Image in JSON
+	frameMeta     = 'M' // a streamMeta in JSON
 	frameLayer    = 'L'
 	frameData     = 'D'
 	frameVerified = 'V'
 	frameEnd      = 'E'
 	frameFailure  = 'F' // why the sender gave up
 )
+
+// streamMeta is an image's description, with the part that its own JSON leaves out.
+type streamMeta struct {
+	image.Image
+	Volumes []string `json:"volumes,omitempty"`
+}
 
 var errCut = errors.New("the image stream was cut short")
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -51,12 +52,18 @@ func (p platform) String() string {
 type configuration struct {
 	platform
 	Config struct {
-		Env, Entrypoint, Cmd []string
-		User, WorkingDir     string
+		settings
+		Volumes map[string]struct{}
 	}
 	RootFS struct {
 		DiffIDs []digest `json:"diff_ids"`
 	}
+}
+
+// settings is image.Config under OCI's names.
+type settings struct {
+	Env, Entrypoint, Cmd []string
+	User, WorkingDir     string
 }
 
 // readDocument decodes JSON that must have the digest want, if any, and returns the digest it has.
@@ -183,6 +190,6 @@ func (c configuration) source(id digest, layers []layer) (*Source, error) {
 	for i := range layers {
 		layers[i].diffID = diffIDs[i]
 	}
-	meta := image.Image{Source: string(id), Arch: c.Architecture, Config: image.Config(c.Config)}
+	meta := image.Image{Source: string(id), Arch: c.Architecture, Config: image.Config(c.Config.settings), Folders: slices.Sorted(maps.Keys(c.Config.Volumes))}
 	return &Source{Meta: meta, layers: layers}, nil
 }

@@ -43,9 +43,12 @@ func (f *frameReader) meta() (meta image.Image, err error) {
 	if err != nil {
 		return meta, err
 	}
-	if err := json.Unmarshal(payload, &meta); err != nil {
+	var sent streamMeta
+	if err := json.Unmarshal(payload, &sent); err != nil {
 		return meta, fmt.Errorf("the image stream is malformed: %w", err)
 	}
+	meta = sent.Image
+	meta.Folders = sent.Volumes
 	return meta, checkMeta(meta)
 }
 
@@ -57,7 +60,7 @@ func checkMeta(meta image.Image) error {
 		return errors.New("the image's source is not one short line of text")
 	}
 	c := meta.Config
-	for _, value := range slices.Concat(c.Env, c.Entrypoint, c.Cmd, []string{c.User, c.WorkingDir}) {
+	for _, value := range slices.Concat(c.Env, c.Entrypoint, c.Cmd, meta.Folders, []string{c.User, c.WorkingDir}) {
 		if strings.Contains(value, "\x00") {
 			return fmt.Errorf("the image's configuration has a NUL in %.100q", value)
 		}

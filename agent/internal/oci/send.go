@@ -27,7 +27,7 @@ func (s *Source) Send(w io.Writer, progress func(layer, layers int, done, total 
 }
 
 func (s *Source) send(w io.Writer, progress func(layer, layers int, done, total int64)) error {
-	meta, err := json.Marshal(s.Meta)
+	meta, err := json.Marshal(streamMeta{s.Meta, s.Meta.Folders})
 	if err != nil {
 		return err
 	}

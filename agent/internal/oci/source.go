@@ -15,7 +15,7 @@ import (
 // Source is an image that has been found, but whose layers are yet to be read. The context that it
 // was found with also governs Send.
 type Source struct {
-	// Meta has Source, Arch and Config, and after Pull the reference as its Name.
+	// Meta has Source, Arch, Config and Folders, and after Pull the reference as its Name.
 	Meta image.Image
 
 	ctx    context.Context

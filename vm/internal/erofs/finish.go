@@ -15,6 +15,9 @@ type placedInode struct {
 
 // Finish writes the folders, the inode table and the superblock, and returns the size of the file.
 func (w *Writer) Finish() (int64, error) {
+	if err := w.copyBase(); err != nil {
+		return 0, err
+	}
 	inodes, tableSize := layOut(w.root)
 	table, err := w.allocate(tableSize)
 	if err != nil {
@@ -39,7 +42,7 @@ func layOut(root *inode) (inodes []placedInode, tableSize int64) {
 		if node.is(unix.S_IFDIR) {
 			node.size = int64(len(node.content()))
 		}
-		size := int64(inodeSize)
+		size := node.headSize()
 		if node.inline() {
 			size += node.size
 		}

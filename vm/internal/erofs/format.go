@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The on-disk format, with none of its optional features. All numbers are little-endian.
+// The on-disk format, with no feature that a superblock must announce. All numbers are little-endian.
 const (
 	blockBits = 12
 	blockSize = 1 << blockBits
@@ -42,8 +42,11 @@ func encodeSuperblock(root *inode, inodes int, table, size int64) []byte {
 // inline reports whether the content is kept beside the inode, which saves a block and a read.
 // A regular file's never is: its data was written long before.
 func (n *inode) inline() bool {
-	return (n.is(unix.S_IFDIR) || n.is(unix.S_IFLNK)) && n.size <= blockSize-inodeSize
+	return (n.is(unix.S_IFDIR) || n.is(unix.S_IFLNK)) && n.headSize()+n.size <= blockSize
 }
+
+// headSize is the room that the inode takes with its extended attributes.
+func (n *inode) headSize() int64 { return int64(inodeSize + len(n.xattrs)) }
 
 func (n *inode) encode() []byte {
 	format := uint16(formatExtended)
@@ -52,6 +55,7 @@ func (n *inode) encode() []byte {
 	}
 	b := make([]byte, inodeSize)
 	le.PutUint16(b[0:], format)
+	le.PutUint16(b[2:], xattrCount(len(n.xattrs)))
 	le.PutUint16(b[4:], n.mode)
 	le.PutUint64(b[8:], uint64(n.size))
 	le.PutUint32(b[16:], n.block|n.device) // one field, and no inode has both
@@ -61,7 +65,7 @@ func (n *inode) encode() []byte {
 	le.PutUint64(b[32:], uint64(n.seconds))
 	le.PutUint32(b[40:], n.nanoseconds)
 	le.PutUint32(b[44:], n.links())
-	return b
+	return append(b, n.xattrs...)
 }
 
 func (n *inode) links() uint32 {

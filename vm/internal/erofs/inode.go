@@ -14,6 +14,7 @@ type inode struct {
 	attributes
 	size     int64
 	block    uint32 // where the content starts, unless it is inline
+	inBase   uint32 // where it starts in the base, until it has been copied from there
 	device   uint32
 	names    uint32 // how many entries lead here
 	nid      uint32 // its place in the inode table; 0 until Finish
@@ -27,6 +28,7 @@ type attributes struct {
 	nanoseconds uint32
 	uid, gid    uint32
 	mode        uint16
+	xattrs      string // as they are stored after the inode
 }
 
 func (n *inode) kind() uint16        { return n.mode & unix.S_IFMT }
@@ -63,6 +65,10 @@ func newInode(header *tar.Header) (*inode, error) {
 		gid:         uint32(header.Gid),
 		mode:        kind | uint16(header.Mode&0o7777),
 	}}
+	var err error
+	if node.xattrs, err = encodeXattrs(header, kind); err != nil {
+		return nil, err
+	}
 	switch kind {
 	case unix.S_IFREG:
 		node.size = header.Size

@@ -10,9 +10,10 @@ import (
 
 const (
 	// These bound the memory of the tree. Entries that a later layer removes still count.
-	maxEntries   = 500_000
-	maxNameBytes = 32 << 20
-	maxDepth     = 1024
+	maxEntries    = 500_000
+	maxNameBytes  = 32 << 20
+	maxXattrBytes = 32 << 20
+	maxDepth      = 1024
 
 	// These are Linux's own.
 	maxName     = 255
@@ -33,16 +34,24 @@ type entry struct {
 
 // A tree holds the names of all layers so far.
 type tree struct {
-	root      *inode
-	layer     uint32
-	entries   int
-	nameBytes int
-	orphans   []*inode // files with data that have lost their last name
+	root       *inode
+	layer      uint32
+	entries    int
+	nameBytes  int
+	xattrBytes int
+	orphans    []*inode // files with data that have lost their last name
 }
 
 func (t *tree) countEntry() error {
 	if t.entries++; t.entries > maxEntries {
 		return fmt.Errorf("too many entries: an image holds at most %d", maxEntries)
+	}
+	return nil
+}
+
+func (t *tree) countXattrs(node *inode) error {
+	if t.xattrBytes += len(node.xattrs); t.xattrBytes > maxXattrBytes {
+		return fmt.Errorf("too many extended attributes: an image holds at most %d MiB of them", maxXattrBytes>>20)
 	}
 	return nil
 }

@@ -31,6 +31,7 @@ type Writer struct {
 	limit  int64
 	end    int64 // the first unused byte, always at the start of a block
 	buffer []byte
+	base   *base // nil unless Extend was called
 	tree
 }
 
@@ -49,7 +50,14 @@ func NewWriter(file *os.File, limit int64) *Writer {
 func (w *Writer) NextLayer() { w.layer++ }
 
 // Add applies one tar entry. A regular file's content is read from data.
-func (w *Writer) Add(header *tar.Header, data io.Reader) error {
+func (w *Writer) Add(header *tar.Header, data io.Reader) error { return w.add(header, data, true) }
+
+// AddChange is Add for the changes to an overlay. Only a character device 0:0 deletes there, so ".wh.notes" is a name like any other.
+func (w *Writer) AddChange(header *tar.Header, data io.Reader) error {
+	return w.add(header, data, false)
+}
+
+func (w *Writer) add(header *tar.Header, data io.Reader, namesDelete bool) error {
 	if err := w.countEntry(); err != nil {
 		return err
 	}
@@ -61,9 +69,9 @@ func (w *Writer) Add(header *tar.Header, data io.Reader) error {
 		return err
 	}
 	switch {
-	case name == opaqueMarker:
+	case namesDelete && name == opaqueMarker:
 		err = w.makeOpaque(dir)
-	case strings.HasPrefix(name, whiteoutPrefix):
+	case namesDelete && strings.HasPrefix(name, whiteoutPrefix):
 		err = w.whiteOut(dir, strings.TrimPrefix(name, whiteoutPrefix))
 	case header.Typeflag == tar.TypeChar && header.Devmajor == 0 && header.Devminor == 0:
 		err = w.whiteOut(dir, name) // overlayfs would take it for one anyway
@@ -76,6 +84,15 @@ func (w *Writer) Add(header *tar.Header, data io.Reader) error {
 		return err
 	}
 	return w.erase()
+}
+
+// MakeFolder makes a folder and its parents, where they are missing. Whatever else is in the way stays as it is.
+func (w *Writer) MakeFolder(name string) error {
+	dir, last, err := split(path.Join("/", name))
+	if err == nil {
+		_, err = w.folder(dir+last, true)
+	}
+	return ignoreMissing(err)
 }
 
 // split cleans a path from a tar, and returns its folder and its last name, which is "." for the root.
@@ -94,6 +111,9 @@ func split(name string) (dir, base string, err error) {
 func (w *Writer) create(dir, name string, header *tar.Header, data io.Reader) error {
 	node, err := newInode(header)
 	if err != nil {
+		return err
+	}
+	if err := w.countXattrs(node); err != nil {
 		return err
 	}
 	if err := w.put(dir, name, node); err != nil {
