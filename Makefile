@@ -8,7 +8,7 @@ LINT_VERSION := v2.15.0
 LINT := .cache/bin/golangci-lint-$(LINT_VERSION)
 
 PACKAGES_base := curl jq git
-PACKAGES_python := $(PACKAGES_base) python3
+PACKAGES_python := $(PACKAGES_base) python3 python3-pip python3-venv
 
 .PHONY: all setup build install demo test test-stress test-peers lint vulncheck bench clean
 .DELETE_ON_ERROR:

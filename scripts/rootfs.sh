@@ -49,6 +49,8 @@ done
 
 if [ -x "$root/usr/bin/python3" ]; then
 	ln -sf python3 "$root/usr/bin/python"
+	# This mark keeps pip from a system that apt manages. A task's changes go to an overlay, so there is nothing to protect.
+	rm -f "$root"/usr/lib/python3*/EXTERNALLY-MANAGED
 	# Without bytecode, each task would compile the library again, into its own memory.
 	if [ "$arch" = "$host_arch" ]; then
 		say "Compiling Python's library"
