@@ -33,17 +33,18 @@ func imageCommand() *cobra.Command {
 			}
 			return sendImage(ctx, node, source, args[1])
 		}, showImage)
-	commit := printing("commit TASK NAME", "Make an image of a finished task's files", 2,
-		func(ctx context.Context, node *api.Client, args []string) (image.Image, error) {
-			return call[image.Image](ctx, node, http.MethodPost, api.Path("/tasks/%s/commit?name=%s", args...), nil)
-		}, showImage)
+	commit := printing("commit TASK NAME", "Make an image of a finished task's files", 2, commitImage, showImage)
 	list := showing("ls", "List the images", 0, "/images", listing("NAME SIZE DIGEST SOURCE STATE", func(i image.Image) []string {
 		if i.BuiltIn {
 			i.Source = "built in"
 		}
 		return []string{i.Name, byteCount(i.Size), fmt.Sprintf("%.19s", i.Digest), i.Source, cmp.Or(i.Problem, "ok")}
 	}))
-	return group("image", "Manage the images that tasks start from", pull, load, commit, list, removing("Remove images", "/images/%s"))
+	return group("image", "Manage the images that tasks start from", pull, load, imageBuildCommand(), commit, list, removing("Remove images", "/images/%s"))
+}
+
+func commitImage(ctx context.Context, node *api.Client, taskAndName []string) (image.Image, error) {
+	return call[image.Image](ctx, node, http.MethodPost, api.Path("/tasks/%s/commit?name=%s", taskAndName...), nil)
 }
 
 func showImage(made image.Image) {
