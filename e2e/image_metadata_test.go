@@ -68,6 +68,7 @@ func (n *node) importProber(name string) {
 	add("private", 0o600, "root's")
 	add("shared", 0o640, "by ACL", "system.posix_acl_access", sharedWith1234, "user.large", strings.Repeat("x", 5000), "user.note", "noted")
 	add("forged", 0o644, "its own", "trusted.overlay.metacopy", "", "trusted.overlay.redirect", "/private")
+	add("usr/lib/jvm/any/lib/security/cacerts", 0o644, "") // for the guest to add its CA to
 	for _, file := range []string{"gone", "moved/a", "emptied/a", "merged/a", "merged/gone"} {
 		add("data/"+file, 0o644, file)
 	}
