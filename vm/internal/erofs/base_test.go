@@ -62,7 +62,8 @@ func TestExtendingByNothingGivesTheSameBytes(t *testing.T) {
 
 func TestChangesToABase(t *testing.T) {
 	base := imageOf(t, layersOf("a=secret b=kept c=>b d/x=secret e/x=secret f/x=kept g=kept h/x=secret i=kept notes=kept")[0])
-	changes := append([]item{deletion("d"), deletion("e"), deletion("b"), deletion("none")}, layersOf("a=new e/ e/y=new f/ f/y=new h=new j=>a .wh.notes=new")[0]...)
+	changes := append([]item{deletion("d"), deletion("e"), deletion("b"), deletion("none")},
+		layersOf("a=new e/ e/y=new f/ f/y=new h=new j=>a .wh.notes=new")[0]...)
 	image := must(extend(t, base, grantAll, changes...))
 	root := must(reference.Open(bytes.NewReader(image)))
 	const want = ".wh.notes=new a=new c=kept e/ e/y=new f/ f/x=kept f/y=new g=kept h=new i=kept j=new notes=kept"
