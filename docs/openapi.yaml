@@ -275,6 +275,69 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/done"}
         default: {$ref: "#/components/responses/failed"}
+  /v1/tasks/{task}/diff:
+    get:
+      operationId: diffWorkspace
+      summary: Show what a task has changed in its workspace, as a patch for git
+      x-role: run
+      parameters:
+        - $ref: "#/components/parameters/task"
+        - {name: from, in: query, schema: {type: string}, description: "A checkpoint's name or a step's number; the task's start by default"}
+        - {name: to, in: query, schema: {type: string}, description: "The same; now by default"}
+      responses:
+        "200": {description: OK, content: {text/x-diff: {}}}
+        default: {$ref: "#/components/responses/failed"}
+  /v1/tasks/{task}/changes:
+    get:
+      operationId: workspaceChanges
+      summary: The same as a tar, in which a character device is a deletion, and the PAX records HUTCH.was and HUTCH.applied name the versions that an entry may replace
+      x-role: run
+      parameters:
+        - $ref: "#/components/parameters/task"
+        - {name: from, in: query, schema: {type: string}, description: "A checkpoint's name or a step's number; the task's start by default"}
+        - {name: to, in: query, schema: {type: string}, description: "The same; now by default"}
+        - {name: dir, in: query, schema: {type: string}, description: "The client's folder, whose last apply the answer builds on unless from is given"}
+      responses:
+        "200": {description: OK, content: {application/x-tar: {}}}
+        default: {$ref: "#/components/responses/failed"}
+  /v1/tasks/{task}/applied:
+    post:
+      operationId: noteApplied
+      summary: Tell the node which versions a client has written to its folder
+      x-role: run
+      parameters:
+        - $ref: "#/components/parameters/task"
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Applied"}}}
+      responses:
+        "200": {$ref: "#/components/responses/done"}
+        default: {$ref: "#/components/responses/failed"}
+  /v1/tasks/{task}/forward:
+    post:
+      operationId: forwardPort
+      summary: Keep a running task ready for connections, until this call or the task ends
+      x-role: run
+      parameters:
+        - $ref: "#/components/parameters/task"
+        - {name: port, in: query, required: true, schema: {type: integer}}
+      responses:
+        "200": {description: An empty answer that ends with the task}
+        default: {$ref: "#/components/responses/failed"}
+  /v1/tasks/{task}/connect:
+    post:
+      operationId: connectToPort
+      summary: Make one connection to a server on a running task's loopback
+      x-role: run
+      parameters:
+        - $ref: "#/components/parameters/task"
+        - {name: port, in: query, required: true, schema: {type: integer}}
+      requestBody:
+        required: true
+        content: {application/octet-stream: {}}
+      responses:
+        "200": {description: What the server sends, content: {application/octet-stream: {}}}
+        default: {$ref: "#/components/responses/failed"}
   /v1/tasks/{task}/secrets:
     post:
       operationId: lendSecrets
@@ -1249,6 +1312,11 @@ components:
       properties:
         grants: {oneOf: [{type: array, items: {$ref: "#/components/schemas/Grant"}}, {type: "null"}]}
         for: {type: string, format: duration}
+    Applied:
+      type: object
+      properties:
+        dir: {type: string}
+        files: {oneOf: [{type: array, items: {type: object, properties: {name: {oneOf: [{type: string, contentEncoding: base64}, {type: "null"}]}, version: {type: string}}}}, {type: "null"}]}
     AuditRecord:
       type: object
       properties:
@@ -2020,7 +2088,7 @@ components:
       properties:
         spec: {$ref: "#/components/schemas/Spec"}
         secrets: {type: array, items: {$ref: "#/components/schemas/Secret"}}
-        workspace: {type: object, properties: {dir: {type: string}, except: {type: array, items: {type: string}}, ignore: {type: array, items: {type: object, properties: {line: {type: string}, below: {type: string}, hutch: {type: boolean}, ignore_case: {type: boolean}}}}}}
+        workspace: {$ref: "#/components/schemas/Workspace"}
         stdin: {type: boolean}
         tty: {type: boolean}
     Task:
@@ -2064,3 +2132,9 @@ components:
         result_error: {type: string}
         dropped: {type: boolean}
         refusals: {type: array, items: {type: object, properties: {grant: {$ref: "#/components/schemas/Grant"}, or_read: {$ref: "#/components/schemas/Grant"}, policy: {type: boolean}}}}
+    Workspace:
+      type: object
+      properties:
+        dir: {type: string}
+        except: {type: array, items: {type: string}}
+        ignore: {type: array, items: {type: object, properties: {line: {type: string}, below: {type: string}, hutch: {type: boolean}, ignore_case: {type: boolean}}}}

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"archive/zip"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"net/http"
@@ -95,7 +96,8 @@ func TestPeerCommitReadsTheWholeRootWhereItMust(t *testing.T) {
 	n := nodeOfTheRelease(t, "")
 	n.importProber("old")
 	change := func(image string) (ca string) {
-		return n.ok("run", "--name", "in-"+image, "--image", image, "--", "/plain", "cat /etc/hutch/ca.pem", "cp /shared /from-"+image, "rm /data/gone")
+		return n.ok("run", "--name", "in-"+image, "--image", image, "--", "/plain", "cat /etc/hutch/ca.pem", "cp /shared /from-"+image, "rm /data/gone",
+			"set /capable security.capability "+base64.StdEncoding.EncodeToString([]byte(readAnything)))
 	}
 	oldCA := change("old")
 	n.stop()
@@ -110,7 +112,8 @@ func TestPeerCommitReadsTheWholeRootWhereItMust(t *testing.T) {
 	n.ok("image", "rm", "first")
 	n.ok("image", "commit", "in-first", "second")
 	n.wantNoCA("second", ca)
-	equal(t, "files", n.ok("run", "--image", "second", "--", "/plain", "ls /from-*", "ls /data/gone", "cat /private"), "[/from-first /from-old]\n[]\nroot's")
+	equal(t, "files", n.ok("run", "--image", "second", "-u", "1234", "--", "/plain", "ls /from-*", "ls /data/gone", "as /capable /private"),
+		"[/from-first /from-old]\n[]\nroot's")
 
 	// This guest can, and its base was written by the release.
 	n.ok("run", "--name", "anew", "--image", "old", "--", "/plain", "cp /private /anew")

@@ -50,6 +50,8 @@ steps:
 	id := strings.TrimSpace(started.stdout)
 	contains(t, started.stderr, "pipe: a named pipe", ".env")
 
+	equal(t, "a command that comes at once", n.ok("exec", id, "--", "cat", ".wh.a.txt"), "w")
+
 	n.awaitState(id, "parked")
 	equal(t, "what went in", n.ok("logs", id), ".gitignore\n.wh.a.txt\na.txt\nkept.log\nold\nprompt.txt\nsrc")
 	equal(t, "parked", patchedNames(n.ok("diff", id)), "a.txt kept.log lib/b.go lib/moved.log old old/x src/b.go src/moved.log")

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hutch/hutch/agent/internal/oci"
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/task"
 	"github.com/hutch/hutch/vm/image"
@@ -17,7 +16,7 @@ import (
 
 func imageBuildCommand() *cobra.Command {
 	const short = "Run a task file under its grants, and keep the result as an image"
-	var f taskFlags
+	var f runFlags
 	var cmd *cobra.Command
 	cmd = command("build [flags] FILE NAME", short, 2, 2, func(ctx context.Context, node *api.Client, args []string) error {
 		if cmd.ArgsLenAtDash() >= 0 {
@@ -36,18 +35,19 @@ func imageBuildCommand() *cobra.Command {
 	return cmd
 }
 
-func buildImage(ctx context.Context, node *api.Client, f *taskFlags, spec *task.Spec, name string) error {
-	if spec.Scheduled() {
-		return errors.New("a build runs once (take every, at and on out of the task)")
+func buildImage(ctx context.Context, node *api.Client, f *runFlags, spec *task.Spec, name string) error {
+	if spec.Scheduled() || spec.Sandbox {
+		return errors.New("a build runs once, and ends with its steps (take every, at, on and sandbox out of the task)")
 	}
 	if err := checkBuild(ctx, node, name); err != nil { // now, and not after the work is done
 		return err
 	}
 	spec.Checkpoints = new(true) // the image is read from the last one
-	id, err := startBuild(ctx, node, f, spec)
+	started, err := f.start(ctx, node, spec)
 	if err != nil {
 		return err
 	}
+	id := started.ID
 	err = attach(ctx, node, id, api.Terminal{}, ending{})
 	if code, ended := errors.AsType[exit](err); !ended {
 		return fmt.Errorf("%w; no image is made until you run: hutch image commit %s %s", err, id, name)
@@ -80,27 +80,4 @@ func checkBuild(ctx context.Context, node *api.Client, name string) error {
 		return fmt.Errorf("image %s is built in and cannot be replaced (choose another name)", name)
 	}
 	return err
-}
-
-// startBuild submits the task, and pulls its image if the node lacks that.
-func startBuild(ctx context.Context, node *api.Client, f *taskFlags, spec *task.Spec) (id string, err error) {
-	lent, err := f.applySecrets(ctx, node, spec.Grants, spec.Use)
-	if err != nil {
-		return "", err
-	}
-	pack, err := packInputs(spec.Inputs)
-	if err != nil {
-		return "", err
-	}
-	var started api.Task
-	submit := func() error {
-		return node.Upload(ctx, http.MethodPost, "/tasks", api.Submission{Spec: *spec, Secrets: lent}, pack, &started)
-	}
-	err = submit()
-	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.NoImage && oci.IsReference(spec.Image) {
-		if _, err = pullImage(ctx, node, spec.Image, spec.Image); err == nil {
-			err = submit()
-		}
-	}
-	return started.ID, err
 }

@@ -51,32 +51,7 @@ func (f *runFlags) run(ctx context.Context, node *api.Client, spec *task.Spec) e
 	if spec.Scheduled() && f.out != "" {
 		return errors.New("--out does not go with a schedule (get the latest run's outputs with: hutch wait NAME --out DIR)")
 	}
-	lent, err := f.applySecrets(ctx, node, spec.Grants, spec.Use)
-	if err != nil {
-		return err
-	}
-	workspace, inputs, err := withWorkspace(f.workspace, spec)
-	if err != nil {
-		return err
-	}
-	pack, err := packInputs(inputs)
-	if err == nil && f.out != "" {
-		err = transfer.MakeDestination(f.out) // now, and not after the work is done
-	}
-	if err != nil {
-		return err
-	}
-	var started api.Task
-	submit := func() error {
-		submission := api.Submission{Spec: *spec, Secrets: lent, Workspace: workspace, Terminal: f.Terminal}
-		return node.Upload(ctx, http.MethodPost, "/tasks", submission, pack, &started)
-	}
-	err = submit()
-	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.NoImage && oci.IsReference(spec.Image) {
-		if _, err = pullImage(ctx, node, spec.Image, spec.Image); err == nil {
-			err = submit()
-		}
-	}
+	started, err := f.start(ctx, node, spec)
 	if err != nil {
 		return err
 	}
@@ -92,4 +67,34 @@ func (f *runFlags) run(ctx context.Context, node *api.Client, spec *task.Spec) e
 		return nil
 	}
 	return attach(ctx, node, started.ID, f.Terminal, f.ending)
+}
+
+// start submits the task, and pulls its image if the node lacks that.
+func (f *runFlags) start(ctx context.Context, node *api.Client, spec *task.Spec) (started api.Task, _ error) {
+	lent, err := f.applySecrets(ctx, node, spec.Grants, spec.Use)
+	if err != nil {
+		return started, err
+	}
+	workspace, inputs, err := withWorkspace(f.workspace, spec)
+	if err != nil {
+		return started, err
+	}
+	pack, err := packInputs(inputs)
+	if err == nil && f.out != "" {
+		err = transfer.MakeDestination(f.out) // now, and not after the work is done
+	}
+	if err != nil {
+		return started, err
+	}
+	submit := func() error {
+		submission := api.Submission{Spec: *spec, Secrets: lent, Workspace: workspace, Terminal: f.Terminal}
+		return node.Upload(ctx, http.MethodPost, "/tasks", submission, pack, &started)
+	}
+	err = submit()
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.NoImage && oci.IsReference(spec.Image) {
+		if _, err = pullImage(ctx, node, spec.Image, spec.Image); err == nil {
+			err = submit()
+		}
+	}
+	return started, err
 }

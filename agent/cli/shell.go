@@ -30,7 +30,7 @@ func shellCommand() *cobra.Command {
 		// A file's name, schedule and state belong to its real runs.
 		spec.Name, spec.Every, spec.At, spec.Timezone, spec.On, spec.Cooldown, spec.State = "", 0, "", "", nil, 0, 0
 		spec.Steps = []task.Step{{Name: "shell", Run: task.Command{Script: "command -v bash >/dev/null && exec bash; exec sh"}}}
-		spec.Timeout = units.Duration(shellTimeout)
+		spec.Timeout, spec.Sandbox = units.Duration(shellTimeout), false
 		if err := f.addToTask(cmd, spec); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -91,18 +92,14 @@ func (f *taskFlags) addToTask(cmd *cobra.Command, spec *task.Spec) (err error) {
 			*spec.Entrypoint = []string{f.entrypoint}
 		}
 	}
-	for _, entry := range f.env {
-		name, value, given := strings.Cut(entry, "=")
-		if !given {
-			if value, given = os.LookupEnv(name); !given {
-				return fmt.Errorf("-e %s: it is not set; write -e %[1]s=VALUE", name)
-			}
-		}
-		if spec.Env == nil {
-			spec.Env = map[string]string{}
-		}
-		spec.Env[name] = value
+	env, err := parseEnv(f.env)
+	if err != nil {
+		return err
 	}
+	if spec.Env == nil {
+		spec.Env = map[string]string{}
+	}
+	maps.Copy(spec.Env, env)
 	if spec.Grants, err = f.rules(spec.Grants); err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ var parts = []struct {
 	{"start", (*bench).start}, {"standby", (*bench).standby}, {"clones", (*bench).clones}, {"bulk", (*bench).bulk},
 	{"gate", (*bench).gate}, {"verdict", (*bench).verdict}, {"checkpoints", (*bench).checkpoints}, {"parked", (*bench).parked},
 	{"postgres", (*bench).postgres}, {"signing", (*bench).signing}, {"credentials", (*bench).idleCredentials},
-	{"workspace", (*bench).workspace},
+	{"workspace", (*bench).workspace}, {"commit", (*bench).commitImage}, {"sdk", (*bench).sdk},
 	{"download", (*bench).download}, {"import", (*bench).importImage}, {"console", (*bench).console},
 	{"dispatch", inFleet((*bench).dispatch)}, {"backlog", inFleet((*bench).backlog)},
 	{"converge", inFleet((*bench).converge)}, {"links", inFleet((*bench).links)}, {"idle", inFleet((*bench).idleLink)},

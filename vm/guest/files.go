@@ -33,7 +33,7 @@ func getFiles(stream *channel.Stream, files channel.Files) error {
 	out := bufio.NewWriterSize(stream, 32<<10)
 	packer := archive.NewPacker(out)
 	if files.Image {
-		packer.HardLinks = true
+		packer.HardLinks, packer.Attributes = true, true
 		packer.Skip = func(file string, _ os.DirEntry) (bool, error) {
 			return slices.Contains(perRunFolders, path.Dir(file)), nil
 		}

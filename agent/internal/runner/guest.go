@@ -16,15 +16,15 @@ import (
 	"github.com/hutch/hutch/vm/channel"
 )
 
-// Guest is a run as a person's commands, and the task's own calls to self.hutch, use it. Apart from Up and Visit,
+// Guest is a run as a person's commands, and the task's own calls to self.hutch, use it. Apart from Prepared and Visit,
 // its methods are for a VM that is up.
 type Guest struct{ run *Run }
 
 // Guest returns that view of the run.
 func (r *Run) Guest() Guest { return Guest{r} }
 
-// Up is closed once the VM is up.
-func (g Guest) Up() <-chan struct{} { return g.run.up }
+// Prepared is closed once the VM is up and has the task's inputs.
+func (g Guest) Prepared() <-chan struct{} { return g.run.prepared }
 
 // Context ends when the run stops, and its cause says why.
 func (g Guest) Context() context.Context { return g.run.ctx }

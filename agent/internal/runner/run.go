@@ -29,6 +29,7 @@ type Run struct {
 	ctx        context.Context
 	cancel     context.CancelCauseFunc
 	up         chan struct{}
+	prepared   chan struct{} // closed once the inputs are in the VM
 	input      chan channel.Record
 	inputEnded chan struct{}
 	endInput   func()
@@ -63,7 +64,8 @@ type Run struct {
 func (rn *Runner) NewRun(h *taskstore.Handle, cfg *config.Config, account *energy.Account) *Run {
 	r := &Run{
 		runner: rn, task: h, cfg: cfg, account: account, quota: rn.Budget.Begin(h),
-		up: make(chan struct{}), input: make(chan channel.Record), inputEnded: make(chan struct{}), ending: make(chan struct{}),
+		up: make(chan struct{}), prepared: make(chan struct{}),
+		input: make(chan channel.Record), inputEnded: make(chan struct{}), ending: make(chan struct{}),
 	}
 	r.ctx, r.cancel = context.WithCancelCause(vm.WithProcesses(context.Background(), account.Adopt))
 	r.end = sync.OnceFunc(func() { close(r.ending) })

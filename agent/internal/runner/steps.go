@@ -35,6 +35,7 @@ func (r *Run) runSteps() error {
 		}
 		r.advance(func(at *taskstore.Position) { at.InputsCopied = true })
 	}
+	close(r.prepared)
 	claim := r.quota.Disk.Meter(space.Half, space.Step) // a few lines are kept even on a full disk
 	for at := r.where(); at.Step < len(r.spec.Steps) && at.Exit.Code == 0; at = r.where() {
 		step := r.spec.Steps[at.Step]
@@ -148,7 +149,10 @@ func (r *Run) command(run task.Command, terminal api.Terminal, withEntrypoint bo
 		if r.spec.Entrypoint != nil {
 			image.Entrypoint, image.Cmd = *r.spec.Entrypoint, nil
 		}
-		request.Args, request.Dir = run.Args, cmp.Or(image.WorkingDir, request.Dir)
+		request.Args = run.Args
+		if r.task.Snapshot().Project == nil {
+			request.Dir = cmp.Or(image.WorkingDir, request.Dir)
+		}
 		if len(run.Args) == 0 {
 			request.Args = image.Cmd
 		}

@@ -39,7 +39,7 @@ var messages = map[string]any{
 	"Power": api.Power{}, "PowerChange": api.PowerChange{}, "Proposal": api.Proposal{}, "Prune": api.Prune{}, "Pruned": api.Pruned{},
 	"Restore": api.Restore{}, "Restored": api.Restored{}, "Schedule": api.Schedule{}, "Secret": api.Secret{}, "Spec": task.Spec{},
 	"Status": api.Status{}, "Submission": api.Submission{}, "Task": api.Task{}, "Finding": doctor.Finding{}, "FleetLink": api.Link{}, "Join": api.Join{},
-	"BriefProposal": api.BriefProposal{}, "Step": task.Step{}, "StepState": api.Step{},
+	"BriefProposal": api.BriefProposal{}, "Step": task.Step{}, "StepState": api.Step{}, "Workspace": api.Workspace{}, "Applied": api.Applied{},
 
 	"HubAlarm": view.Alarm{}, "HubCommand": view.Command{}, "HubFormerBroker": view.FormerBroker{}, "HubInvite": view.Invite{}, "HubNode": view.Node{},
 	"HubProposal": view.Proposal{}, "HubRecord": view.Record{}, "HubRotated": view.Rotated{}, "HubSchedule": view.Schedule{}, "HubStatus": view.Status{},

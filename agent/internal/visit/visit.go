@@ -40,7 +40,7 @@ type Visitor struct {
 	Runner  *runner.Runner
 }
 
-// running waits for a queued task's VM.
+// running waits for a queued task's VM, and for its inputs.
 func (v *Visitor) running(ctx context.Context, id string) (guest runner.Guest, _ error) {
 	h, err := v.Tasks.Get(id)
 	if err != nil {
@@ -50,15 +50,15 @@ func (v *Visitor) running(ctx context.Context, id string) (guest runner.Guest, _
 		changed := v.Tasks.Changed()
 		state := h.Snapshot().State
 		r := v.Queue.RunOf(h)
-		var up <-chan struct{}
+		var prepared <-chan struct{}
 		if r != nil {
-			up = r.Guest().Up()
+			prepared = r.Guest().Prepared()
 		}
 		if state.Ended() || state == api.Parked && r == nil {
 			return guest, errkind.Conflict("task %s is %s, not running", id, state)
 		}
 		select {
-		case <-up:
+		case <-prepared:
 			return r.Guest(), nil
 		case <-changed:
 		case <-ctx.Done():
