@@ -135,9 +135,7 @@ func checkPackages(t *testing.T, n *node) {
 		echo 'deb [trusted=yes] https://deb.debian.org/flat ./' >/etc/apt/sources.list
 		apt-get update --error-on=any
 		apt-get install -y greeting
-		node /usr/local/lib/node_modules/@shop/greeting
-		# A commit reads every file through the emulated VM, but none in /tmp.
-		mv /opt /usr/include /usr/share/nodejs /usr/lib/python3/dist-packages /usr/lib/*/libnode* /usr/lib/*/libicu* /tmp`)
+		node /usr/local/lib/node_modules/@shop/greeting`)
 	contains(t, out, "from npm")
 	equal(t, "proposals", len(n.proposals()), 0)
 
