@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"os/exec"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -16,75 +14,65 @@ import (
 	"github.com/hutch/hutch/internal/testpeer"
 )
 
-var codexSession = regexp.MustCompile(`running with session ID (\d+)`)
+// Codex's default model acts by writing JavaScript. This runs one command, %q, and waits for its end.
+const codexRunsCommand = `// @exec: {"yield_time_ms": 1200000}
+let result = await tools.exec_command({cmd: %q});
+text(result.output);
+while (result.session_id) {
+  result = await tools.write_stdin({session_id: result.session_id, chars: ""});
+  text(result.output);
+}`
 
-// codingModel speaks the Responses API. It runs one command, waits for it, and reports its output.
-func codingModel(w http.ResponseWriter, r *http.Request) {
+// codexModel speaks the Responses API. It runs one command, which depends on the goal, and reports its output.
+func codexModel(w http.ResponseWriter, r *http.Request) {
 	var request struct {
 		Input []struct {
-			Type   string
-			Output any
+			Type, Role      string
+			Content, Output any
 		}
 	}
 	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	var results []string
+	command, output := "sed -i s/shpo/shop/ README.md; "+lookAround, ""
 	for _, item := range request.Input {
-		if item.Type == "function_call_output" {
-			results = append(results, fmt.Sprint(item.Output))
+		if item.Role == "user" && strings.Contains(fmt.Sprint(item.Content), "agent/typo") {
+			command = "echo 'The shop' >README.md && git add . && git commit -m 'Fix the typo' && git push origin HEAD:refs/heads/agent/typo"
+		}
+		if item.Type == "custom_tool_call_output" {
+			output += fmt.Sprint(item.Output)
 		}
 	}
-	item := toolArgs{"type": "function_call", "call_id": fmt.Sprint("call-", len(results))}
-	if len(results) == 0 {
-		const fix = "echo 'The shop' >README.md && git add . && git commit -m 'Fix the typo' && git push origin HEAD:refs/heads/agent/typo"
-		item["name"], item["arguments"] = "exec_command", `{"cmd": "`+fix+`"}`
-	} else if session := codexSession.FindStringSubmatch(results[len(results)-1]); session != nil {
-		item["name"], item["arguments"] = "write_stdin", `{"session_id": `+session[1]+`, "chars": ""}`
-	} else {
-		item = toolArgs{"type": "message", "role": "assistant", "content": []toolArgs{{"type": "output_text", "text": "Done: " + strings.Join(results, "\n")}}}
+	item := toolArgs{"type": "custom_tool_call", "call_id": "call-1", "name": "exec", "input": fmt.Sprintf(codexRunsCommand, command)}
+	if output != "" {
+		item = toolArgs{"type": "message", "role": "assistant", "content": []toolArgs{{"type": "output_text", "text": "Done: " + output}}}
 	}
-	w.Header().Set("Content-Type", "text/event-stream")
-	response := toolArgs{"id": fmt.Sprint("response-", len(results))}
-	for _, event := range []toolArgs{
-		{"type": "response.created", "response": response},
-		{"type": "response.output_item.done", "item": item},
-		{"type": "response.completed", "response": response},
-	} {
-		data, _ := json.Marshal(event)
-		fmt.Fprintf(w, "event: %s\ndata: %s\n\n", event["type"], data)
-	}
+	response := toolArgs{"id": fmt.Sprint("response-", len(request.Input)), "usage": toolArgs{"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}}
+	streamEvents(w,
+		toolArgs{"type": "response.created", "response": response},
+		toolArgs{"type": "response.output_item.done", "item": item},
+		toolArgs{"type": "response.completed", "response": response},
+	)
 }
 
-// TestCodex runs the recipe in examples/codex. It has a target of its own: make test-codex.
-func TestCodex(t *testing.T) {
-	const key, token = "marker-of-the-model", "marker-of-git"
+func TestCodingAgentCodex(t *testing.T) {
+	const token = "marker-of-git"
 	repositories := t.TempDir()
 	must(t, exec.Command("git", "init", "--bare", repositories+"/acme/shop.git").Run())
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST model.test/v1/responses", codingModel)
-	mux.Handle("git.test/", testpeer.GitHandler(repositories, token))
-	world := newUpstream(t, mux, "model.test", "git.test")
-	n := stoppedNode(t, world.hosts)
-	n.start()
-	n.setSecret("OPENAI_API_KEY", key, "--host", "model.test")
-	n.setSecret("GITHUB_TOKEN", token, "--host", "git.test")
-	root, err := filepath.Abs("../.cache/agents/codex/root")
-	must(t, err)
-	n.ok("image", "import", root, "codex")
-	recipe := strings.NewReplacer("api.openai.com", "model.test", "github.com", "git.test").Replace(readFile(t, "../examples/codex/task.yaml"))
-	id := n.ok("run", "-d", n.file("task.yaml", recipe))
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("%+v\n%+v", n.task(id), n.run("logs", id))
-		}
-	})
-	// A boot and a program of this size can outlast the usual patience.
+	mux.HandleFunc("POST api.openai.com/v1/responses", codexModel)
+	mux.Handle("github.com/", testpeer.GitHandler(repositories, token))
+	n, world := newCodingNode(t, mux, "api.openai.com", "github.com")
+	n.fixTypo("Codex")
+	contains(t, n.ok("logs", "codex"), "OPENAI_API_KEY=")
+
+	n.follow(guideBlocks(t, "agents.md", "Letting it push", "sh", 1)[0], token)
+	id := n.task("codex-push").ID
+	// A program of this size can outlast the usual patience.
 	for deadline := time.Now().Add(5 * patience); time.Now().Before(deadline) && len(n.proposals()) == 0 && n.task(id).ExitCode == nil; {
 		time.Sleep(time.Second)
 	}
-
 	push := n.awaitProposal(id, "pending")
 	contains(t, push.Preview, "refs/heads/agent/typo", "Fix the typo", "+The shop")
 	subjects := func() string {
@@ -95,21 +83,5 @@ func TestCodex(t *testing.T) {
 	n.awaitState(id, "succeeded")
 	equal(t, "commits", subjects(), "Fix the typo\n")
 	contains(t, n.ok("logs", id), "Done: ", "[new branch]")
-	modelCalls := 0
-	for _, r := range world.requests("POST") {
-		if r.host == "model.test" {
-			modelCalls++
-			equal(t, "Authorization", r.header.Get("Authorization"), "Bearer "+key)
-			equal(t, "Codex saw a secret", strings.Contains(r.body, "marker-of"), false)
-		}
-	}
-	audited := n.audit("request")
-	if modelCalls == 0 || len(audited) == 0 {
-		t.Errorf("the model was called %d times, and %d requests are audited", modelCalls, len(audited))
-	}
-	for _, r := range audited {
-		if r.Verdict == "deny" {
-			t.Errorf("the recipe's grants do not cover %s %s", r.Method, r.URL)
-		}
-	}
+	n.checkModelCalls(world, "api.openai.com", "Authorization", "Bearer "+modelKey)
 }

@@ -6,10 +6,11 @@ mcp-%:
 
 test-peers: npm-mcp
 
-# Not among the peers, for the size of its download and of its image.
-.PHONY: test-codex
-test-codex: all npm-codex
-	$(GO) test -tags peers -count=1 -timeout 30m -run Codex ./e2e
+# Not among the peers, for the size of their downloads and of their images.
+.PHONY: test-agents
+test-agents: all
+	@scripts/coding-agents.sh
+	$(GO) test -tags peers -count=1 -timeout 90m -run CodingAgent ./e2e
 
 npm-%:
 	@scripts/npm.sh $*
