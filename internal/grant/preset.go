@@ -104,6 +104,15 @@ func addAPIToStoredPresets(rules []Rule) {
 	}
 }
 
+// providerPresets holds the lines of the presets for models' providers.
+var providerPresets = sync.OnceValue(func() *Set {
+	set, err := Compile(slices.Concat(builtIn().Presets["anthropic"], builtIn().Presets["openai"]))
+	if err != nil {
+		panic(err) // the lines are part of the program
+	}
+	return set
+})
+
 // secretHosts maps the presets' secrets to the hosts that they go to.
 var secretHosts = sync.OnceValue(func() map[string][]string {
 	hosts := map[string][]string{}

@@ -55,6 +55,22 @@ func TestAProviderRunsOnlyWhatALineNames(t *testing.T) {
 	judgeRows(t, "read: POST "+messages, askModel(webSearch, "read"), askModel(webSearch, "deny policy").under(line))
 }
 
+func TestTheLineSuggestedForAKnownProviderHasItsAPI(t *testing.T) {
+	const responses = "https://api.openai.com/v1/responses"
+	post := func(url, suggest string) row {
+		return row{request: "POST " + url, header: asJSON, body: webSearch, want: "deny", suggest: suggest}
+	}
+	judgeRows(t, "read: https://a.test/",
+		post(messages+"?beta=true", "read: POST "+messages+" + api: anthropic"),
+		post(responses, "read: POST "+responses+" + api: openai"),
+		post(messages+"/batches", "write: POST "+messages+"/batches"),
+		post("https://a.test/v1/messages", "write: POST https://a.test/v1/messages"),
+		row{request: "GET " + messages, want: "deny", suggest: "read: " + messages},
+	)
+	judgeRows(t, presetLines(t, "anthropic"),
+		askModel("{}", "deny policy").under("read: https://a.test/").saying("policy", "read: POST "+messages+" + api: anthropic + secret: ANTHROPIC_API_KEY"))
+}
+
 func TestAWriteLineAsksAboutTheToolsThatItNames(t *testing.T) {
 	const all = "https://api.anthropic.com/v1/** + api: anthropic"
 	batch := row{request: "POST " + messages + "/batches", header: asJSON, body: `{"requests":[]}`, want: "write 1 anthropic"}

@@ -105,7 +105,21 @@ func (c scope) candidates() []Rule {
 		rules = append(rules, Rule{Read: url, API: l.api}, call)
 		break
 	}
+	if api := c.presetProviderAPI(); api != "" {
+		return append(rules, c.providerLine(api, url))
+	}
 	return append(rules, read, write)
+}
+
+// presetProviderAPI is the api of the preset that grants this call to a model, if one does.
+// A line without it would let the model ask its provider to reach any host.
+func (c scope) presetProviderAPI() string {
+	for _, l := range providerPresets().scope(c.subject).near {
+		if protocol.IsProvider(l.api) && l.allowsMethod(c.Method, nil) {
+			return l.api
+		}
+	}
+	return ""
 }
 
 func branchNames(refs []string) []string {
