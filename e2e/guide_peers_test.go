@@ -57,3 +57,13 @@ func (n *node) follow(lines, secret string) (stdout string) {
 	}
 	return stdout
 }
+
+// lineOnTerminal starts a guide's hutch command on a terminal. A shell splits it into words.
+func (n *node) lineOnTerminal(line string) *terminal {
+	n.t.Helper()
+	words, err := exec.Command("sh", "-c", `printf '%s\n' `+line).Output()
+	must(n.t, err)
+	args := strings.Split(strings.TrimSpace(string(words)), "\n")
+	equal(n.t, "the program", args[0], "hutch")
+	return n.onTerminal(args[1:]...)
+}
