@@ -7,6 +7,12 @@ env:
   GOAL: Say what this project does.
   CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: 1   # no telemetry, error reports or update checks
 use: [anthropic]
+grants:
+  # Claude Code asks for the settings and limits that your organisation has set for it.
+  - read: https://api.anthropic.com/api/claude_code/settings
+    secret: ANTHROPIC_API_KEY
+  - read: https://api.anthropic.com/api/claude_code/policy_limits
+    secret: ANTHROPIC_API_KEY
 steps:
   - name: claude
     # The VM is the sandbox, so any edit and any command may go ahead. The web is not granted.
