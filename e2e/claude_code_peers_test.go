@@ -60,7 +60,7 @@ func claudeModel(w http.ResponseWriter, r *http.Request) {
 func TestCodingAgentClaudeCode(t *testing.T) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST api.anthropic.com/v1/messages", claudeModel)
-	n, world := newCodingNode(t, mux, "api.anthropic.com")
+	n, world := newCodingNode(t, mux, "api.anthropic.com", "platform.claude.com")
 	n.fixTypo("Claude Code")
 	contains(t, n.ok("logs", "claude-code"), "ANTHROPIC_API_KEY=")
 	n.checkModelCalls(world, "api.anthropic.com", "X-Api-Key", modelKey)

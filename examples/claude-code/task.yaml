@@ -13,6 +13,9 @@ grants:
     secret: ANTHROPIC_API_KEY
   - read: https://api.anthropic.com/api/claude_code/policy_limits
     secret: ANTHROPIC_API_KEY
+  # Without --print, as under hutch shell, it does not start unless these answer.
+  - read: https://api.anthropic.com/api/hello
+  - read: https://platform.claude.com/v1/oauth/hello
 steps:
   - name: claude
     # The VM is the sandbox, so any edit and any command may go ahead. The web is not granted.
