@@ -50,10 +50,10 @@ func Main(args []string) int {
 	root.SetArgs(args)
 	command, err := root.ExecuteContextC(context.Background())
 	var code exit
-	switch {
+	switch name := strings.TrimPrefix(command.CommandPath(), "hutch "); {
 	case err == nil, errors.As(err, &code):
 		return int(code)
-	case slices.Contains([]string{"run", "shell", "wait", "exec", "fleet run", "fleet wait", "fleet exec"}, strings.TrimPrefix(command.CommandPath(), "hutch ")):
+	case slices.Contains([]string{"run", "shell", "wait", "exec", "fleet run", "fleet wait", "fleet exec"}, name):
 		code = api.ExitHutch
 	default:
 		code = 1

@@ -55,6 +55,7 @@ func buildImage(ctx context.Context, node *api.Client, f *runFlags, spec *task.S
 		say("task %s did not succeed, so no image was made", id)
 		return code
 	}
+	say("making the image")
 	made, err := commitImage(ctx, node, []string{id, name})
 	if err != nil {
 		return fmt.Errorf("task %s succeeded, but no image was made: %w", id, err)

@@ -10,7 +10,8 @@ func TestACopyIsJudgedByTheRulesAroundItsOriginal(t *testing.T) {
 	repository, copied := newRepository(t), t.TempDir()
 	check(os.MkdirAll(repository+"/apps/shop", 0o755))
 	for name, content := range map[string]string{
-		".gitignore": "/apps/shop/dist\n/top\n*.log\n", ".git/info/exclude": "private\n", "apps/.hutchignore": "shop/*.key\n", "apps/shop/.gitignore": "dropped\n",
+		".gitignore": "/apps/shop/dist\n/top\n*.log\n", ".git/info/exclude": "private\n",
+		"apps/.hutchignore": "shop/*.key\n", "apps/shop/.gitignore": "dropped\n",
 	} {
 		check(os.WriteFile(filepath.Join(repository, name), []byte(content), 0o644))
 	}

@@ -58,7 +58,8 @@ func (v *Visitor) compare(
 	if stored.Project == nil {
 		return errkind.Conflict("task %s has no workspace (start one with hutch run --workspace DIR)", id)
 	}
-	if err := v.auditVisit(principal, id, fmt.Sprintf("read the workspace's changes from %s to %s", cmp.Or(span.From, "0"), cmp.Or(span.To, "now"))); err != nil {
+	what := fmt.Sprintf("read the workspace's changes from %s to %s", cmp.Or(span.From, "0"), cmp.Or(span.To, "now"))
+	if err := v.auditVisit(principal, id, what); err != nil {
 		return err
 	}
 	var tars [3]*io.SectionReader
