@@ -14,7 +14,7 @@ import (
 )
 
 // captureAll returns a listener that gets every TCP connection to any address
-// and port beyond loopback. Each one's local address is the one that was dialled.
+// and port beyond the VM's own. Each one's local address is the one that was dialled.
 func captureAll() (net.Listener, error) {
 	if err := routeAllToLoopback(); err != nil {
 		return nil, fmt.Errorf("set up loopback: %w", err)
@@ -39,7 +39,7 @@ func captureAll() (net.Listener, error) {
 // routeAllToLoopback brings loopback up and routes everything to it.
 func routeAllToLoopback() error {
 	const loopback = 1
-	own := ipv4(ownAddress)
+	own := ownAddress.AsSlice()
 	device := attribute(unix.RTA_OIF, binary.NativeEndian.AppendUint32(nil, loopback))
 	route := func(family uint8) unix.RtMsg {
 		return unix.RtMsg{
@@ -47,13 +47,16 @@ func routeAllToLoopback() error {
 			Scope: unix.RT_SCOPE_HOST, Type: unix.RTN_LOCAL,
 		}
 	}
+	defaultRoute := unix.RtMsg{Family: unix.AF_INET, Table: unix.RT_TABLE_MAIN, Protocol: unix.RTPROT_BOOT, Scope: unix.RT_SCOPE_LINK, Type: unix.RTN_UNICAST}
 	err := errors.Join(
 		netlink(unix.RTM_SETLINK, unix.IfInfomsg{Index: loopback, Flags: unix.IFF_UP, Change: unix.IFF_UP}, nil),
 		// Resolvers skip IPv4 on a system with no address but 127.0.0.1.
 		netlink(unix.RTM_NEWADDR, unix.IfAddrmsg{Family: unix.AF_INET, Prefixlen: 32, Index: loopback},
-			attribute(unix.IFA_LOCAL, own[:])),
-		// Connections come from 127.0.0.1, so that replies have a way back.
-		netlink(unix.RTM_NEWROUTE, route(unix.AF_INET), slices.Concat(device, attribute(unix.RTA_PREFSRC, []byte{127, 0, 0, 1}))),
+			attribute(unix.IFA_LOCAL, own)),
+		// This route is never used, since the next one comes first. Programs look for it to learn whether they are online.
+		netlink(unix.RTM_NEWROUTE, defaultRoute, device),
+		// Connections come from the VM's own address, so that replies have a way back.
+		netlink(unix.RTM_NEWROUTE, route(unix.AF_INET), slices.Concat(device, attribute(unix.RTA_PREFSRC, own))),
 	)
 	_ = netlink(unix.RTM_NEWROUTE, route(unix.AF_INET6), device) // a kernel may lack IPv6
 	return err
@@ -94,7 +97,7 @@ type instruction struct {
 	constant        int32
 }
 
-// lookupProgram is BPF for: "unless the address is loopback, use the socket in the map".
+// lookupProgram is BPF for: "unless the address is loopback or the VM's own, use the socket in the map".
 func lookupProgram(socketMap int32) []instruction {
 	const (
 		move     = unix.BPF_ALU64 | unix.BPF_MOV
@@ -109,7 +112,7 @@ func lookupProgram(socketMap int32) []instruction {
 		// Helper functions.
 		mapLookup, skRelease, skAssign = 1, 86, 124
 
-		pass = 23 // the index that skipping jumps to
+		pass = 25 // the index that skipping jumps to
 	)
 	program := []instruction{
 		{moveFrom, 0x16, 0, 0}, // r6 = context
@@ -117,8 +120,10 @@ func lookupProgram(socketMap int32) []instruction {
 		{unix.BPF_JMP | unix.BPF_JNE, 2, pass, unix.IPPROTO_TCP},
 		{load8, 0x62, localIP4, 0}, // zero for IPv6
 		{ifEqual, 2, pass, 127},
+		{load32, 0x62, localIP4, 0},
+		{unix.BPF_JMP32 | unix.BPF_JEQ, 2, pass, int32(binary.NativeEndian.Uint32(ownAddress.AsSlice()))},
 		{load32, 0x62, family, 0},
-		{ifEqual, 2, 9, unix.AF_INET},
+		{ifEqual, 2, 11, unix.AF_INET},
 		{load32, 0x62, localIP6, 0}, // ::1 is the only address in use that starts with zeros
 		{ifEqual, 2, pass, 0},
 		{unix.BPF_ST | unix.BPF_MEM | unix.BPF_W, 10, -4, 0}, // the key: 0
@@ -139,7 +144,8 @@ func lookupProgram(socketMap int32) []instruction {
 		{unix.BPF_JMP | unix.BPF_EXIT, 0, 0, 0},
 	}
 	for i := range program {
-		if step := &program[i]; step.code&7 == unix.BPF_JMP && step.offset != 0 {
+		step := &program[i]
+		if class := step.code & 7; (class == unix.BPF_JMP || class == unix.BPF_JMP32) && step.offset != 0 {
 			step.offset -= int16(i + 1) // jumps are written as indexes, and run as distances
 		}
 	}

@@ -22,9 +22,12 @@ func FuzzDNS(f *testing.F) {
 			t.Fatalf("the answer is %q: %v", packed, err)
 		}
 		for _, answer := range reply.Answers {
-			host := n.host(netip.AddrFrom4(answer.Body.(*dnsmessage.AResource).A))
-			if want := strings.ToLower(reply.Questions[0].Name.String()); host+"." != want {
-				t.Fatalf("the address of %q leads to %q", want, host)
+			address, name := netip.AddrFrom4(answer.Body.(*dnsmessage.AResource).A), strings.ToLower(reply.Questions[0].Name.String())
+			if address.IsLoopback() && strings.HasSuffix("."+name, ".localhost.") || address == ownAddress && name == "hutch." {
+				continue
+			}
+			if host := n.host(address); host+"." != name {
+				t.Fatalf("the address of %q leads to %q", name, host)
 			}
 		}
 	})

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"net/netip"
 	"net/url"
 	"strconv"
 	"strings"
@@ -20,10 +21,11 @@ import (
 )
 
 // serveHTTP passes each request to the host, under one absolute URL.
-func serveHTTP(listener net.Listener, host *hostLink, http2 func(net.Conn)) {
+func serveHTTP(listener net.Listener, host *hostLink, names *resolver, http2 func(net.Conn)) {
 	quiet := log.New(io.Discard, "", 0)
 	proxy := &httputil.ReverseProxy{
-		Rewrite: rewriteURL, Transport: &forwarder{host: host}, FlushInterval: -1, ErrorLog: quiet,
+		Rewrite:   func(r *httputil.ProxyRequest) { rewriteURL(r, names) },
+		Transport: &forwarder{host: host}, FlushInterval: -1, ErrorLog: quiet,
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(http.StatusBadGateway)
@@ -47,13 +49,18 @@ func serveHTTP(listener net.Listener, host *hostLink, http2 func(net.Conn)) {
 }
 
 // rewriteURL makes the URL absolute. It keeps the path and query exactly as the client wrote them, since the host judges them.
-func rewriteURL(r *httputil.ProxyRequest) {
+func rewriteURL(r *httputil.ProxyRequest, names *resolver) {
 	scheme := "http"
 	if r.In.TLS != nil {
 		scheme = "https"
 	}
 	dialled := r.In.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	authority := net.JoinHostPort((&url.URL{Host: r.In.Host}).Hostname(), strconv.Itoa(dialled.Port))
+	host := (&url.URL{Host: r.In.Host}).Hostname()
+	// A client may put the address that it has looked up in the URL. Outside the VM, only the name means anything.
+	if address, err := netip.ParseAddr(host); err == nil && address.Is4() {
+		host = names.host(address)
+	}
+	authority := net.JoinHostPort(host, strconv.Itoa(dialled.Port))
 	target := r.In.RequestURI
 	if !strings.HasPrefix(target, "/") {
 		target = r.In.URL.RequestURI()

@@ -14,10 +14,13 @@ import (
 	"github.com/hutch/hutch/vm/channel"
 )
 
-// startKernel mounts the kernel's own file systems and loads the modules of the initramfs.
+// startKernel mounts the kernel's own file systems, raises its limits and loads the modules of the initramfs.
 func startKernel() error {
 	if err := errors.Join(mount("devtmpfs", "/dev", "devtmpfs", 0, ""), mount("proc", "/proc", "proc", 0, ""),
 		mount("sysfs", "/sys", "sysfs", 0, "")); err != nil {
+		return err
+	}
+	if err := raiseLimits(); err != nil {
 		return err
 	}
 	modules, _ := filepath.Glob("/modules/*.ko") // numbered in loading order

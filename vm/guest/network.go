@@ -64,7 +64,7 @@ func newNetwork(host *hostLink, ca *certificateAuthority, listener net.Listener)
 		return host.open(context.Background(), channel.KindPostgres, login)
 	}
 	n.tls.GetConfigForClient = n.checkProtocols
-	go serveHTTP(n.http, host, n.refuseHTTP2)
+	go serveHTTP(n.http, host, &n.resolver, n.refuseHTTP2)
 	return n
 }
 

@@ -43,6 +43,8 @@ func (p *process) spawn(request channel.Exec) error {
 	if err := os.MkdirAll(request.Dir, 0o755); err != nil {
 		return err
 	}
+	trustOwnBundles(env)
+	linkNSSDatabase(variable(env, "HOME"), user.uid, user.gid)
 	p.terminal = request.TTY
 	connect := p.connectPipes
 	if p.terminal {

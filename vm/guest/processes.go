@@ -96,31 +96,38 @@ func (ps *processes) start(request channel.Exec) *process {
 
 // environment lays the host's variables over the defaults.
 func environment(request channel.Exec, home string) []string {
-	env := []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + home, "LANG=C.UTF-8"}
+	env := []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + home, "HOSTNAME=" + hostname, "LANG=C.UTF-8"}
 	if request.TTY {
 		env = append(env, "TERM=xterm")
 	}
 	for _, entry := range slices.Concat(trustVariables(request.PublicRoots), request.Env) {
-		name, _, _ := strings.Cut(entry, "=")
-		env = slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, name+"=") })
-		env = append(env, entry)
+		env = setVariable(env, entry)
 	}
-	return env
+	return withJavaOptions(env)
+}
+
+// setVariable takes NAME=VALUE.
+func setVariable(env []string, entry string) []string {
+	name, _, _ := strings.Cut(entry, "=")
+	return append(slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, name+"=") }), entry)
+}
+
+func variable(env []string, name string) string {
+	for _, entry := range env {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
 }
 
 func findProgram(name string, env []string) (string, error) {
 	if strings.Contains(name, "/") {
 		return name, nil
 	}
-	for _, entry := range env {
-		dirs, ok := strings.CutPrefix(entry, "PATH=")
-		if !ok {
-			continue
-		}
-		for dir := range strings.SplitSeq(dirs, ":") {
-			if info, err := os.Stat(path.Join(dir, name)); err == nil && !info.IsDir() && info.Mode()&0o111 != 0 {
-				return path.Join(dir, name), nil
-			}
+	for dir := range strings.SplitSeq(variable(env, "PATH"), ":") {
+		if info, err := os.Stat(path.Join(dir, name)); err == nil && !info.IsDir() && info.Mode()&0o111 != 0 {
+			return path.Join(dir, name), nil
 		}
 	}
 	return "", fmt.Errorf("%q is not on the image's PATH: %w", name, fs.ErrNotExist)

@@ -17,13 +17,16 @@ type user struct {
 // findUser reads an image's "user", "uid", "user:group" or "uid:gid".
 func findUser(spec string) (user, error) {
 	if spec == "" {
-		return user{home: "/root"}, nil
+		spec = "0"
 	}
 	name, group, _ := strings.Cut(spec, ":")
 	found := user{home: "/tmp"}
 	var known bool
 	found.uid, known = parseID(name)
 	known = known || name == "root"
+	if known && found.uid == 0 {
+		found.home = "/root"
+	}
 	for _, row := range readTable("/etc/passwd", 6) {
 		if row[0] == name || row[2] == name {
 			found.uid, _ = parseID(row[2])
@@ -49,6 +52,10 @@ func findUser(spec string) (user, error) {
 		found.gid = gid
 	} else if group != "" {
 		return user{}, fmt.Errorf("the image has no group %q: give a numeric id", group)
+	}
+	// As in a container, the main group is also a supplementary one, so a setgid program does not drop it.
+	if !slices.Contains(found.groups, found.gid) {
+		found.groups = append(found.groups, found.gid)
 	}
 	return found, nil
 }
