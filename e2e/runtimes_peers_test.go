@@ -118,7 +118,7 @@ urllib.request.urlopen(sys.argv[1], context=ssl.create_default_context(cafile=ce
 		"pkcs12-java": conda + "java" + quick,
 		"later-java":  "JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore=/etc/hutch/cacerts " + conda + "java" + quick,
 		"ruby":        `ruby --disable-gems -rnet/http -e 'Net::HTTP.get(URI(ARGV[0]))' $URL`,
-		"php":         `php -d extension=curl -r 'exit(curl_exec(curl_init($argv[1])) ? 0 : 1);' $URL`,
+		"php":         `/usr/bin/php[0-9]* -d extension=curl -r 'exit(curl_exec(curl_init($argv[1])) ? 0 : 1);' $URL`,
 		"gnutls":      "wget -qO- $URL",
 		"deno":        "DENO_NO_UPDATE_CHECK=1 " + conda + "deno run -A get.mjs",
 		"bun":         "DO_NOT_TRACK=1 bun get.mjs",
