@@ -19,7 +19,8 @@ type runFlags struct {
 	taskFlags
 	api.Terminal
 	ending
-	detach bool
+	detach    bool
+	workspace string
 }
 
 func runCommand() *cobra.Command {
@@ -37,6 +38,7 @@ func runCommand() *cobra.Command {
 	flags.BoolVarP(&f.detach, "detach", "d", false, "print the task's id, and leave it running")
 	flags.StringVar(&f.out, "out", "", "copy /out into this folder at the end")
 	flags.BoolVar(&f.json, "json", false, "print the task with its result at the end, and send its own output to standard error")
+	workspaceFlag(cmd, &f.workspace)
 	terminalFlags(flags, &f.Terminal)
 	f.addTo(cmd)
 	return cmd
@@ -49,27 +51,7 @@ func (f *runFlags) run(ctx context.Context, node *api.Client, spec *task.Spec) e
 	if spec.Scheduled() && f.out != "" {
 		return errors.New("--out does not go with a schedule (get the latest run's outputs with: hutch wait NAME --out DIR)")
 	}
-	lent, err := f.applySecrets(ctx, node, spec.Grants, spec.Use)
-	if err != nil {
-		return err
-	}
-	pack, err := packInputs(spec.Inputs)
-	if err == nil && f.out != "" {
-		err = transfer.MakeDestination(f.out) // now, and not after the work is done
-	}
-	if err != nil {
-		return err
-	}
-	var started api.Task
-	submit := func() error {
-		return node.Upload(ctx, http.MethodPost, "/tasks", api.Submission{Spec: *spec, Secrets: lent, Terminal: f.Terminal}, pack, &started)
-	}
-	err = submit()
-	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.NoImage && oci.IsReference(spec.Image) {
-		if _, err = pullImage(ctx, node, spec.Image, spec.Image); err == nil {
-			err = submit()
-		}
-	}
+	started, err := f.start(ctx, node, spec)
 	if err != nil {
 		return err
 	}
@@ -85,4 +67,34 @@ func (f *runFlags) run(ctx context.Context, node *api.Client, spec *task.Spec) e
 		return nil
 	}
 	return attach(ctx, node, started.ID, f.Terminal, f.ending)
+}
+
+// start submits the task, and pulls its image if the node lacks that.
+func (f *runFlags) start(ctx context.Context, node *api.Client, spec *task.Spec) (started api.Task, _ error) {
+	lent, err := f.applySecrets(ctx, node, spec.Grants, spec.Use)
+	if err != nil {
+		return started, err
+	}
+	workspace, inputs, err := withWorkspace(f.workspace, spec)
+	if err != nil {
+		return started, err
+	}
+	pack, err := packInputs(inputs)
+	if err == nil && f.out != "" {
+		err = transfer.MakeDestination(f.out) // now, and not after the work is done
+	}
+	if err != nil {
+		return started, err
+	}
+	submit := func() error {
+		submission := api.Submission{Spec: *spec, Secrets: lent, Workspace: workspace, Terminal: f.Terminal}
+		return node.Upload(ctx, http.MethodPost, "/tasks", submission, pack, &started)
+	}
+	err = submit()
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.NoImage && oci.IsReference(spec.Image) {
+		if _, err = pullImage(ctx, node, spec.Image, spec.Image); err == nil {
+			err = submit()
+		}
+	}
+	return started, err
 }

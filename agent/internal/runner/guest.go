@@ -5,6 +5,8 @@ import (
 	"io"
 	"iter"
 	"maps"
+	"path"
+	"slices"
 
 	"github.com/hutch/hutch/agent/internal/gate"
 	"github.com/hutch/hutch/agent/internal/space"
@@ -14,15 +16,15 @@ import (
 	"github.com/hutch/hutch/vm/channel"
 )
 
-// Guest is a run as a person's commands, and the task's own calls to self.hutch, use it. Apart from Up and Visit,
+// Guest is a run as a person's commands, and the task's own calls to self.hutch, use it. Apart from Prepared and Visit,
 // its methods are for a VM that is up.
 type Guest struct{ run *Run }
 
 // Guest returns that view of the run.
 func (r *Run) Guest() Guest { return Guest{r} }
 
-// Up is closed once the VM is up.
-func (g Guest) Up() <-chan struct{} { return g.run.up }
+// Prepared is closed once the VM is up and has the task's inputs.
+func (g Guest) Prepared() <-chan struct{} { return g.run.prepared }
 
 // Context ends when the run stops, and its cause says why.
 func (g Guest) Context() context.Context { return g.run.ctx }
@@ -59,7 +61,22 @@ func (g Guest) Attached() bool { return g.run.visitors.Load() > 0 || g.run.task.
 
 // Exec starts a person's command.
 func (g Guest) Exec(ctx context.Context, request api.Exec) (*channel.Stream, error) {
-	return g.run.session.Open(ctx, channel.KindExec, g.run.command(task.Command{Args: request.Args}, request.Terminal, false))
+	command := g.run.command(task.Command{Args: request.Args}, request.Terminal, false)
+	if request.Cwd != "" {
+		command.Dir = inTask(request.Cwd)
+	}
+	for _, name := range slices.Sorted(maps.Keys(request.Env)) {
+		command.Env = append(command.Env, name+"="+request.Env[name])
+	}
+	return g.run.session.Open(ctx, channel.KindExec, command)
+}
+
+// inTask makes a relative name start from /task.
+func inTask(name string) string {
+	if path.IsAbs(name) {
+		return name
+	}
+	return path.Join(channel.TaskDir, name)
 }
 
 // Put unpacks a tar in a folder, as the task's user.

@@ -35,6 +35,7 @@ func (r *Run) runSteps() error {
 		}
 		r.advance(func(at *taskstore.Position) { at.InputsCopied = true })
 	}
+	close(r.prepared)
 	claim := r.quota.Disk.Meter(space.Half, space.Step) // a few lines are kept even on a full disk
 	for at := r.where(); at.Step < len(r.spec.Steps) && at.Exit.Code == 0; at = r.where() {
 		step := r.spec.Steps[at.Step]
@@ -66,6 +67,9 @@ func (r *Run) runSteps() error {
 		})
 		r.saveOptional(taskstore.CauseStep, step.Name)
 	}
+	if r.spec.Sandbox && r.where().Exit.Code == 0 {
+		return r.awaitEnd()
+	}
 	if err := r.fetchState(); err != nil {
 		_ = r.collect(r.ctx) // the state's error is the one to report
 		return err
@@ -78,7 +82,7 @@ func (r *Run) runStep(step task.Step, claim func(bytes int64) error) (channel.Ex
 	request := r.command(step.Run, stored.Terminal, !stored.InspectOnly)
 	request.Key, request.Offset = fmt.Sprint("step ", at.Step), at.Offset
 	if stored.InspectOnly {
-		request.Key = r.task.ID
+		request.Key, request.Dir = r.task.ID, inTask(cmp.Or(stored.Cwd, request.Dir))
 	}
 	stream, err := r.session.Open(r.ctx, channel.KindExec, request)
 	if err != nil {
@@ -145,7 +149,10 @@ func (r *Run) command(run task.Command, terminal api.Terminal, withEntrypoint bo
 		if r.spec.Entrypoint != nil {
 			image.Entrypoint, image.Cmd = *r.spec.Entrypoint, nil
 		}
-		request.Args, request.Dir = run.Args, cmp.Or(image.WorkingDir, request.Dir)
+		request.Args = run.Args
+		if r.task.Snapshot().Project == nil {
+			request.Dir = cmp.Or(image.WorkingDir, request.Dir)
+		}
 		if len(run.Args) == 0 {
 			request.Args = image.Cmd
 		}
