@@ -3,6 +3,8 @@
 package transfer
 
 import (
+	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -59,14 +61,15 @@ func InputName(path string) string {
 }
 
 func (in Inputs) pack(w io.Writer) error {
-	packer := archive.NewPacker(w)
+	out := bufio.NewWriterSize(w, 256<<10) // or each header and each padding would be a write to a socket
+	packer := archive.NewPacker(out)
 	packer.Overwrite, packer.Undated = in.Overwrite, in.Undated
 	for _, input := range in.Paths {
 		if err := in.add(packer, input); err != nil {
 			return fmt.Errorf("input: %w", err)
 		}
 	}
-	return packer.Close()
+	return cmp.Or(packer.Close(), out.Flush())
 }
 
 func (in Inputs) add(packer *archive.Packer, input string) error {
