@@ -79,7 +79,9 @@ func (n *node) fixTypo(heading string) {
 	diff, apply, _ := strings.Cut(rest, "\n")
 	contains(t, n.follow(run, ""), "Done: ", "The shop")
 	contains(t, n.follow(diff, ""), "-The shpo\n+The shop\n", "+The typo is fixed.\n")
-	changes := func() string { return capture(exec.Command("git", "-C", shop, "status", "--short", "--ignored")).stdout }
+	changes := func() string {
+		return capture(exec.Command("git", "-C", shop, "status", "--short", "--ignored")).stdout
+	}
 	equal(t, "changes before apply", changes(), "!! .env\n")
 	n.follow(apply, "")
 	equal(t, "changes", changes(), " M README.md\n?? NOTES.md\n!! .env\n")

@@ -59,12 +59,11 @@ func TestPeerFindingTheGrantsForANewTask(t *testing.T) {
 	}
 	world := newUpstream(t, mux, "api.github.com", "logs.example.com")
 	n := newNode(t, world.hosts)
-	runAndApprove := func(c shownCommand) (screen string) {
+	runAndApprove := func(c shownCommand) {
 		term := n.lineOnTerminal(c.line)
 		term.expect("2 issues, 1 errors", "")
 		term.expect("[l]ater: ", "y\n")
 		equal(t, "exit code", term.exitCode(), 0)
-		return term.text()
 	}
 
 	file := guideBlocks(t, "finding-grants.md", "Run it with no grants", "yaml", 1)[0]
