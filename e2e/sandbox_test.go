@@ -62,6 +62,15 @@ func TestASandboxTakesCommandsAndFiles(t *testing.T) {
 	equal(t, "in a fork of it", n.ok(look...), seen)
 	n.fails(124, []string{"exec", box.ID, "--timeout", "300ms", "--", "sleep", "999"}, "timed out after 300ms")
 
+	unsaved, err := c.StartSandbox(ctx, client.Spec{Checkpoints: new(false)})
+	must(t, err)
+	must(t, c.Checkpoint(ctx, unsaved.ID, "early"))
+	n.ok("exec", unsaved.ID, "--", "rmdir", "/out")
+	ended, err = c.Close(ctx, unsaved.ID)
+	must(t, err)
+	equal(t, "the state with no /out", ended.State, "succeeded")
+	n.fails(1, []string{"image", "commit", unsaved.ID, "early"}, "would lack its later work")
+
 	log := n.ok("audit", "--json")
 	contains(t, log, "(in a b) (with A)")
 	equal(t, "a variable's value is in the audit log", strings.Contains(log, "private"), false)

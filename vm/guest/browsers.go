@@ -67,6 +67,9 @@ func linkNSSDatabase(home string, uid, gid uint32) {
 	if !filepath.IsAbs(home) || belongsToTask(home) {
 		return
 	}
+	if isUsual := home == "/root" || home == "/tmp" || filepath.Dir(home) == "/home"; !isUsual && isEmpty(home) {
+		return // programs such as git clone and initdb need their folder empty
+	}
 	// Chromium prefers the older place if it exists, so to make that would hide a database in the newer one.
 	folder := home + "/.pki/nssdb"
 	if newer := home + "/.local/share/pki/nssdb"; !exists(folder) && exists(newer) {

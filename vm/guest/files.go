@@ -42,6 +42,9 @@ func getFiles(stream *channel.Stream, files channel.Files) error {
 	if files.Contents || name == "/" {
 		name = "."
 	}
+	if files.Path == channel.OutDir && files.Contents && !exists(files.Path) {
+		return errors.Join(packer.Close(), out.Flush()) // a task that has removed it has no outputs
+	}
 	if err := packer.Add(files.Path, name); err != nil {
 		return err
 	}

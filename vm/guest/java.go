@@ -27,7 +27,9 @@ var imageJavaStores = sync.OnceValue(func() []string {
 
 func installForJava(ca []byte) error {
 	for _, path := range imageJavaStores() {
-		_ = writeStore(path, addToKeystore(readStore(path), ca)) // an image with something unusual there must still boot
+		if old := readStore(path); !isLocked(old) {
+			_ = writeStore(path, addToKeystore(old, ca)) // an image with something unusual there must still boot
+		}
 	}
 	return replaceFile(javaStore, addToKeystore(nil, ca))
 }
@@ -46,7 +48,7 @@ func withJavaOptions(env []string) []string {
 // A JKS file has this header, a count, the entries and a digest. Every Java reads it, whatever its default format.
 const jksHeader = "\xfe\xed\xfe\xed\x00\x00\x00\x02"
 
-// addToKeystore returns a JKS file that trusts the CA and what the old store did. If that cannot be read, the system's CAs stand in.
+// addToKeystore returns a JKS file that trusts the CA and what the old store did. If there is none, the system's CAs stand in.
 func addToKeystore(old, ca []byte) []byte {
 	var count uint32
 	var entries []byte
@@ -64,9 +66,21 @@ func addToKeystore(old, ca []byte) []byte {
 	}
 	// A committed image has an older entry of this name, which the later one replaces.
 	file := slices.Concat(binary.BigEndian.AppendUint32([]byte(jksHeader), count+1), entries, jksEntry("hutch-guest", ca))
+	return append(file, jksDigest(file)...)
+}
+
+func jksDigest(file []byte) []byte {
 	const password, salt = "\x00c\x00h\x00a\x00n\x00g\x00e\x00i\x00t", "Mighty Aphrodite" // Java's default as UTF-16, and the format's constant
 	digest := sha1.Sum(slices.Concat([]byte(password+salt), file))
-	return append(file, digest[:]...)
+	return digest[:]
+}
+
+// isLocked reports whether a store is encrypted or has a password of its own. To write that again would lose its CAs, or its password.
+func isLocked(store []byte) bool {
+	if end := len(store) - sha1.Size; end > 0 && bytes.HasPrefix(store, []byte(jksHeader)) {
+		return !bytes.Equal(jksDigest(store[:end]), store[end:])
+	}
+	return len(store) > 0 && len(certificatesIn(store)) == 0
 }
 
 func jksEntry(alias string, certificate []byte) []byte {

@@ -48,6 +48,10 @@ func TestAKeystoreKeepsItsCertificates(t *testing.T) {
 	if !countsThree || !slices.EqualFunc(certificatesIn(store), [][]byte{public, earlier, current}, bytes.Equal) {
 		t.Errorf("the store is %q", store)
 	}
+	otherPassword := append(slices.Clone(store[:len(store)-1]), ^store[len(store)-1])
+	if isLocked(nil) || isLocked(store) || isLocked(unencrypted) || !isLocked(otherPassword) || !isLocked([]byte("\x30\x82 encrypted")) {
+		t.Error("a store is taken for locked and is not, or the other way round")
+	}
 }
 
 func TestFirefoxKeepsTheImagesPolicies(t *testing.T) {
@@ -76,6 +80,14 @@ func TestAUserKeepsTheirNSSDatabase(t *testing.T) {
 	}
 	if exists(home + "/.pki") {
 		t.Error("a new database hides the user's")
+	}
+}
+
+func TestAnEmptyFolderThatIsHomeStaysEmpty(t *testing.T) {
+	home := t.TempDir()
+	linkNSSDatabase(home, uint32(os.Getuid()), uint32(os.Getgid()))
+	if !isEmpty(home) {
+		t.Error("it has a database")
 	}
 }
 

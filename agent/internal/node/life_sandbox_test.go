@@ -64,6 +64,12 @@ func TestLifeASandboxSucceedsOnlyIfAllWentWell(t *testing.T) {
 	overfull := r.readySandbox("echo " + strings.Repeat("x", 5000) + " >/out/file")
 	r.wantClosed(overfull, api.Failed, "/out could not be collected")
 
+	unsaved := r.submit("sandbox: true\ncheckpoints: false")
+	r.awaitReady(unsaved)
+	r.checkpoint(unsaved, "small")
+	r.exec(unsaved, "echo "+strings.Repeat("x", 5000)+" >/out/file")
+	r.wantClosed(unsaved, api.Failed, "/out could not be collected")
+
 	_, err := r.close(r.submit("", block))
 	equal(t, "closing a task that is no sandbox is a conflict", errors.Is(err, errkind.ErrConflict), true)
 }

@@ -38,7 +38,7 @@ func (q *Queue) succeed(h *taskstore.Handle, reason, principal string) error {
 	if h.Snapshot().State.Ended() {
 		return nil
 	}
-	if _, err := os.Stat(q.Tasks.Dir(h.ID, taskstore.OutputsFile)); err != nil {
+	if _, err := os.Stat(q.Tasks.Dir(h.ID, taskstore.OutputsFile)); err != nil || h.Snapshot().OldOutputs {
 		return h.End(api.Failed, api.ExitHutch, "its /out could not be collected (hutch logs "+h.ID+" says why)", principal)
 	}
 	return h.End(api.Succeeded, 0, reason, principal)

@@ -106,7 +106,7 @@ func (q *Queue) Rewind(
 	}); err != nil {
 		return result, err
 	}
-	h.Note(func(r *taskstore.Record) { r.Unsaved, r.LeftState = nil, nil })
+	h.Note(func(r *taskstore.Record) { r.Unsaved, r.LeftState, r.OldOutputs = nil, nil, false })
 	defer q.Enqueue(h, nil)
 	q.Tasks.RemoveCollected(id)
 	at, err = h.PositionAt(info)

@@ -106,7 +106,10 @@ func (rn *Runner) collectOut(ctx context.Context, h *taskstore.Handle, guest *ch
 }
 
 // collectInTime is collect for a task that is cut short. Its guest may be stuck, so it has to keep up a pace.
-func (rn *Runner) collectInTime(ctx context.Context, h *taskstore.Handle, guest *channel.Session, at taskstore.Position, account *space.Account) error {
+// The workspace's changes are taken only from its latest state, since they would pass for the last ones.
+func (rn *Runner) collectInTime(
+	ctx context.Context, h *taskstore.Handle, guest *channel.Session, at taskstore.Position, account *space.Account, latest bool,
+) error {
 	const headStart, perMiB = 10 * time.Second, time.Second
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -122,7 +125,11 @@ func (rn *Runner) collectInTime(ctx context.Context, h *taskstore.Handle, guest 
 		late.Reset(time.Until(deadline))
 		return claim(bytes)
 	}
-	return cmp.Or(rn.collectOut(ctx, h, guest, at, meter), rn.collectChanges(ctx, h, guest, meter))
+	err := rn.collectOut(ctx, h, guest, at, meter)
+	if !latest {
+		return err
+	}
+	return cmp.Or(err, rn.collectChanges(ctx, h, guest, meter))
 }
 
 // CollectSaved collects the /out of a live task that has no VM from its last checkpoint, if it has one.
@@ -140,11 +147,13 @@ func (rn *Runner) CollectSaved(h *taskstore.Handle) {
 		h.Say("%s is taken from the last checkpoint, so it may lack later changes", channel.OutDir)
 	}
 	collect := func(guest *channel.Session) error {
-		_, at, err := rn.Tasks.FindCheckpoint(h.ID, "")
+		info, at, err := rn.Tasks.FindCheckpoint(h.ID, "")
 		if err != nil {
 			return err
 		}
-		return rn.collectInTime(ctx, h, guest, at, rn.Budget.SharesOf(stored).Disk)
+		latest := stored.ResumeAt != nil || at.Cause == taskstore.CauseCancel && stored.Chosen != info.Number
+		h.Note(func(r *taskstore.Record) { r.OldOutputs = !latest })
+		return rn.collectInTime(ctx, h, guest, at, rn.Budget.SharesOf(stored).Disk, latest)
 	}
 	if err := rn.InCheckpoint(ctx, h.ID, "", collect); err != nil {
 		h.Say("%s is not collected, but hutch exec can still look at it: %v", channel.OutDir, err)

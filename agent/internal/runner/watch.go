@@ -133,7 +133,7 @@ func (r *Run) cutShort(outcome Outcome, why error, cause, name string) {
 		return
 	}
 	r.saveOptional(cause, name)
-	if err := r.runner.collectInTime(r.ctx, r.task, r.session, r.where(), r.quota.Disk); err != nil {
+	if err := r.runner.collectInTime(r.ctx, r.task, r.session, r.where(), r.quota.Disk, true); err != nil {
 		r.task.Say("%v", err)
 	}
 }

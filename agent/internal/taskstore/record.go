@@ -66,9 +66,11 @@ type Record struct {
 
 // Activity is what is going on with a task now. It is never stored.
 type Activity struct {
-	HasVM      bool        // or is getting one
-	Holds      int         // people's commands that are working on it
-	Cancelling bool        // none of its writes may go out
+	HasVM      bool // or is getting one
+	Holds      int  // people's commands that are working on it
+	Cancelling bool // none of its writes may go out
+	// OldOutputs is set if its /out had to be taken from a checkpoint that lacks its later work.
+	OldOutputs bool
 	LeftState  *state.Left // its new /state, until the commit that ends it
 	// Unsaved commits its end or its parking, where that has failed so far.
 	Unsaved func() error

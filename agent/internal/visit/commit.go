@@ -53,6 +53,9 @@ func (v *Visitor) checkCommit(stored taskstore.Record) error {
 	if err != nil {
 		return err
 	}
+	if all, _ := v.Tasks.Checkpoints(stored.ID); stored.Sandbox && api.OutdatedNote(stored.Task, all) != "" {
+		return errkind.Conflict("sandbox %s has no checkpoint from its end, so the image would lack its later work (leave checkpoints on)", stored.ID)
+	}
 	unsaved := stored.Steps[min(at.Step, len(stored.Steps)):]
 	if slices.ContainsFunc(unsaved, func(step api.Step) bool { return step.State == api.Succeeded }) {
 		return errkind.Conflict("task %s has no checkpoint from after step %d, so the image would lack its work (see hutch logs %[1]s)", stored.ID, at.Step+1)

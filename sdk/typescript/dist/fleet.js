@@ -16,7 +16,7 @@ export class Fleet {
             ...inputs.map((path) => `--in=${path}`),
             ...Object.entries(labels).map(([key, value]) => `--label=${key}=${value}`),
         ];
-        const { code, stdout, stderr } = await run(this.#options, this.#args("run", "--detach", `--all=${all}`, ...flags, "-"), JSON.stringify(spec));
+        const { code, stdout, stderr } = await run(this.#options, this.#args("run", "--detach", `--all=${all}`, ...flags, "-"), taskFile(spec));
         const ids = stdout.match(/\S+/g) ?? [];
         if (code !== 0)
             throw failure(stderr + ids.map((id) => `task ${id} was dispatched\n`).join(""), code);
@@ -69,4 +69,8 @@ function flag(name, value) {
 function relay(said) {
     if (said !== "")
         console.warn(said.trimEnd());
+}
+/** It is read as YAML, which needs some characters escaped that JSON does not. */
+function taskFile(spec) {
+    return JSON.stringify(spec).replace(/[\x7f-\x9f\u2028\u2029\ufffe\uffff]/g, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }

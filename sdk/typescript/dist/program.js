@@ -16,7 +16,8 @@ export function start({ home, binary = "hutch" }, args, stdin = "") {
 /** @internal */
 export async function run(options, args, stdin, timeout) {
     const { child, ended } = start(options, args, stdin);
-    const timer = timeout === undefined ? undefined : setTimeout(() => child.kill(), timeout * 1000);
+    const longest = 2 ** 31 - 1; // a timer that is set for longer fires at once
+    const timer = timeout === undefined || timeout * 1000 > longest ? undefined : setTimeout(() => child.kill(), timeout * 1000);
     const [code, stdout, stderr] = await Promise.all([ended, text(child.stdout), text(child.stderr)]).finally(() => clearTimeout(timer));
     if (child.killed)
         throw new HutchError(`hutch ${args.join(" ")} did not finish in ${timeout} s`);

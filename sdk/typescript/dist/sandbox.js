@@ -37,7 +37,7 @@ export class Sandbox {
         return box;
     }
     async #awaitReady() {
-        for await (const { task, proposal } of this.node.events("GET /v1/tasks/{task}/events?follow=1", { task: this.id })) {
+        for await (const { task, proposal } of this.node.events("GET /v1/tasks/{task}/events?follow=1", { task: this.id }, undefined, true)) {
             if (proposal && asks(proposal))
                 announce(proposal);
             this.task = task ?? this.task;

@@ -46,7 +46,7 @@ export class Fleet {
       ...inputs.map((path) => `--in=${path}`),
       ...Object.entries(labels).map(([key, value]) => `--label=${key}=${value}`),
     ];
-    const { code, stdout, stderr } = await run(this.#options, this.#args("run", "--detach", `--all=${all}`, ...flags, "-"), JSON.stringify(spec));
+    const { code, stdout, stderr } = await run(this.#options, this.#args("run", "--detach", `--all=${all}`, ...flags, "-"), taskFile(spec));
     const ids = stdout.match(/\S+/g) ?? [];
     if (code !== 0) throw failure(stderr + ids.map((id) => `task ${id} was dispatched\n`).join(""), code);
     relay(stderr);
@@ -98,4 +98,9 @@ function flag(name: string, value?: string): string[] {
 /** Passes on what the command says, such as that a node or the hub is away. */
 function relay(said: string): void {
   if (said !== "") console.warn(said.trimEnd());
+}
+
+/** It is read as YAML, which needs some characters escaped that JSON does not. */
+function taskFile(spec: api.Spec): string {
+  return JSON.stringify(spec).replace(/[\x7f-\x9f\u2028\u2029\ufffe\uffff]/g, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }

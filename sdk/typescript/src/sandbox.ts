@@ -54,7 +54,7 @@ export class Sandbox {
   }
 
   async #awaitReady(): Promise<void> {
-    for await (const { task, proposal } of this.node.events("GET /v1/tasks/{task}/events?follow=1", { task: this.id })) {
+    for await (const { task, proposal } of this.node.events("GET /v1/tasks/{task}/events?follow=1", { task: this.id }, undefined, true)) {
       if (proposal && asks(proposal)) announce(proposal);
       this.task = task ?? this.task;
       if (task?.ready) return;

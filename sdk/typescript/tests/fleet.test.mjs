@@ -11,14 +11,15 @@ test("dispatch and events", async () => {
   let after;
   for await (const event of fleet.events({ follow: false })) after = event.cursor;
   writeFileSync("note", "🍅");
-  const command = `printf '"%s%s"' $(cat note) $A >/out/result.json; exit 3`;
-  const [task] = await fleet.dispatch(command, { labels: { site: "north" }, all: true, inputs: ["note"], env: { A: "🌱" } });
+  const command = `printf '"%s%s"' $(cat note) $A >/out/result.json; printf %s "$B" >/out/b; exit 3`;
+  const [task] = await fleet.dispatch(command, { labels: { site: "north" }, all: true, inputs: ["note"], env: { A: "🌱", B: "a \u2028 \x7f" } });
   const events = fleet.events({ after, kinds: ["task"], node: "pi" });
   const { value: event } = await events.next();
   await events.return();
   assert.deepEqual([event.task.id, event.task.result], [task, "🍅🌱"]);
-  assert.equal((await fleet.wait(task, { out: "out" })).exit_code, 3);
+  assert.equal((await fleet.wait(task, { out: "out", timeout: Infinity })).exit_code, 3);
   assert.equal(readFileSync("out/result.json", "utf8"), '"🍅🌱"');
+  assert.equal(readFileSync("out/b", "utf8"), "a \u2028 \x7f");
 
   const [sleeper] = await fleet.dispatch(["sleep", "999"], { nodes: ["pi"] });
   await assert.rejects(fleet.wait(sleeper, { timeout: 0.5 }), /did not finish/);

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import deque
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from threading import Thread
@@ -29,7 +30,8 @@ class Fleet:
         spec["steps"] = [*spec.get("steps", []), api.Step(run=command if isinstance(command, str) else list(command))]
         flags = [f"--node={name}" for name in listed("nodes", nodes)] + [f"--in={path}" for path in listed("inputs", inputs)]
         flags += [f"--label={key}={value}" for key, value in (labels or {}).items()]
-        task_file = json.dumps(spec, ensure_ascii=False)  # it is read as YAML, which has no escaped surrogates
+        # It is read as YAML, which has no escaped surrogates, but needs these characters escaped.
+        task_file = re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", json.dumps(spec, ensure_ascii=False))
         ran = self._program.run(self._args("run", "--detach", f"--all={all}", *flags, "-"), task_file)
         ids = ran.stdout.split()
         if ran.returncode != 0:

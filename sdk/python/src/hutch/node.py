@@ -17,7 +17,7 @@ from .program import Path, Program, failure
 class Node:
     """The node that the hutch command would use, or the one in the folder home. A call that finds none starts it, and is never sent twice.
 
-    timeout is how many seconds the node may stay silent, except while a command runs.
+    timeout is how many seconds the node may stay silent, except while a command runs or a sandbox is set up.
     """
 
     def __init__(self, home: Path | None = None, binary: Path = "hutch", timeout: float = 600) -> None:

@@ -41,7 +41,7 @@ class Sandbox:
             raise
 
     def _await_ready(self) -> None:
-        with closing(self.node._events("GET /v1/tasks/{task}/events?follow=1", None, {"task": self.id})) as events:
+        with closing(self.node._events("GET /v1/tasks/{task}/events?follow=1", None, {"task": self.id}, patient=True)) as events:
             for event in events:
                 if "proposal" in event and asks(event["proposal"]):
                     announce(event["proposal"])
