@@ -92,7 +92,7 @@ func showCommand() *cobra.Command {
 			{"Task", t.ID}, {"Name", t.Name}, {"Forked from", t.Parent}, {"Started by", t.StartedBy}, {"Schedule", t.Schedule},
 			{"Trigger", t.Trigger}, {"State", string(t.State)}, {"Reason", t.Reason},
 			{"Exit code", exitCode(t.ExitCode)}, {"Node", t.Node}, {"Owner", t.Owner}, {"Image", t.Image + " " + t.ImageDigest},
-			{"VM", t.Memory.String() + " " + t.Accel}, {"Created", t.Created.Local().Format(time.DateTime)},
+			{"VM", t.Memory.String() + " " + t.Accel}, {"Workspace", t.Workspace}, {"Created", t.Created.Local().Format(time.DateTime)},
 		}
 		if t.Joules != nil {
 			energy := fmt.Sprintf("%.1f J", *t.Joules)

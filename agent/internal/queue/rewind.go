@@ -162,7 +162,7 @@ func (q *Queue) Fork(by taskstore.Principal, id string, request api.Restore) (re
 	r.Restored, r.InputsSum, r.Change = q.Tasks.Restored(parent), parent.InputsSum, parent.Change
 	r.Inherited, r.Workspace, r.Project = slices.Concat(parent.Inherited, result.Sent), parent.Workspace, parent.Project
 	if request.Exec != nil {
-		r.InspectOnly, r.Terminal, r.Cwd = true, request.Exec.Terminal, request.Exec.Cwd
+		r.InspectOnly, r.Terminal, r.Cwd, r.Workspace = true, request.Exec.Terminal, request.Exec.Cwd, ""
 		r.Reason += " to exec " + text.Clip(q.Secrets.BlankCommand(cfg, request.Exec.Described()), 1024)
 	}
 	var lent []api.Secret
