@@ -14,6 +14,7 @@ import (
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/text"
+	"github.com/hutch/hutch/internal/transfer"
 )
 
 // spanFlags choose two times in a task's life.
@@ -79,10 +80,4 @@ func sayIfRehearsed(task api.Task) {
 }
 
 // sayLeftOut turns the note at the end of a whole answer into a line for the user.
-func sayLeftOut(err error) error {
-	if err != nil && strings.HasPrefix(err.Error(), api.LeftOut) {
-		say("%v", err)
-		return nil
-	}
-	return err
-}
+func sayLeftOut(err error) error { return transfer.TellLeftOut(err, sayLine) }

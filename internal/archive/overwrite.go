@@ -53,10 +53,13 @@ func rewrite(name string, old fs.FileInfo, header *tar.Header, content io.Reader
 	_, err = io.Copy(file, content)
 	mode := old.Mode()
 	if header.Mode&0o100 != 0 && mode&0o100 == 0 {
-		mode |= 0o100 | mode&0o044>>2 // for whoever may read it
+		mode = Executable(mode)
 	}
 	return errors.Join(err, file.Chmod(mode), file.Close(), os.Chtimes(name, header.ModTime, header.ModTime))
 }
+
+// Executable lets a file's owner run it, and whoever may read it.
+func Executable(mode fs.FileMode) fs.FileMode { return mode | 0o100 | mode&0o044>>2 }
 
 // recreate is for a program that is running, which Linux lets nobody write.
 func recreate(name string, old fs.FileInfo) (*os.File, error) {

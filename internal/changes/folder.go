@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hutch/hutch/internal/archive"
 )
 
 // folder is a project on the host. Its root keeps every call inside it, and its methods follow no link.
@@ -170,7 +172,7 @@ func (f folder) keepPermissions(old fs.FileInfo, staged string) error {
 	permissions := old.Mode().Perm()
 	switch was, is := fileMode(int64(permissions)), fileMode(int64(info.Mode())); {
 	case was == plain && is == executable:
-		permissions |= 0o100 | permissions&0o044>>2 // for whoever may read it
+		permissions = archive.Executable(permissions)
 	case was == executable && is == plain:
 		permissions &^= 0o111
 	}

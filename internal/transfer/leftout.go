@@ -25,6 +25,15 @@ func Noting(work func(dropped Dropped) error) error {
 	return &api.Error{Message: api.LeftOut + left.String()}
 }
 
+// TellLeftOut gives notify the error of Noting, which is no failure. It returns any other.
+func TellLeftOut(err error, notify func(line string)) error {
+	if err != nil && strings.HasPrefix(err.Error(), api.LeftOut) {
+		notify(err.Error())
+		return nil
+	}
+	return err
+}
+
 func (l *leftOut) add(name, why string) {
 	const maxNamed = 10
 	name = path.Clean(name)

@@ -23,12 +23,15 @@ const noteName = "hutch-left-out.txt"
 // The one file at the path asked, if that is a file, always passes, since one file cannot set up a repository.
 // If entries were left out, here or by write, the tar is whole, and the error starts with api.LeftOut.
 func Send(to io.Writer, asked string, write func(w io.Writer, dropped Dropped) error) error {
+	return Noting(func(note Dropped) error { return send(to, asked, write, note) })
+}
+
+func send(to io.Writer, asked string, write func(w io.Writer, dropped Dropped) error, note Dropped) error {
 	var mu sync.Mutex
-	var left leftOut
 	dropped := func(name, why string) {
 		mu.Lock()
 		defer mu.Unlock()
-		left.add(name, why)
+		note(name, why)
 	}
 	from, pipe := io.Pipe()
 	var writing sync.WaitGroup
@@ -40,13 +43,10 @@ func Send(to io.Writer, asked string, write func(w io.Writer, dropped Dropped) e
 	}
 	from.CloseWithError(err)
 	writing.Wait()
-	if err == nil {
-		err = out.Close()
+	if err != nil {
+		return err
 	}
-	if err == nil && left.count > 0 {
-		return &api.Error{Message: api.LeftOut + left.String()}
-	}
-	return err
+	return out.Close()
 }
 
 // Download is Send for a browser, which shows no error after a file. A last entry says what was left out.

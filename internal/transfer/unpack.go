@@ -5,7 +5,6 @@ import (
 	"bufio"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/hutch/hutch/internal/api"
 	"github.com/hutch/hutch/internal/archive"
@@ -44,9 +43,5 @@ func Unpack(answer io.Reader, dir, rename string, notify func(line string)) erro
 		return err
 	}
 	_, err = io.Copy(io.Discard, answer) // the sender's note on what it left out comes after the tar, as an error
-	if err != nil && strings.HasPrefix(err.Error(), api.LeftOut) {
-		notify(err.Error())
-		return nil
-	}
-	return err
+	return TellLeftOut(err, notify)
 }

@@ -12,13 +12,12 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/hutch/hutch/vm/internal/truststore"
 )
 
-const (
-	authorityName = "hutch guest CA"
-	// authorityHash is OpenSSL's hash of that name, under which it looks in a folder of certificates.
-	authorityHash = "edcd372c"
-)
+// authorityHash is OpenSSL's hash of the CA's name, under which it looks in a folder of certificates.
+const authorityHash = "edcd372c"
 
 // certificateAuthority signs a certificate for any name. Its key is no secret: only VMs
 // of this template trust it, and none of them can reach another.
@@ -47,7 +46,7 @@ func newAuthority() (*certificateAuthority, error) {
 	if err := errors.Join(err, leafErr); err != nil {
 		return nil, err
 	}
-	template := newCertificateTemplate(authorityName)
+	template := newCertificateTemplate(truststore.CAName)
 	template.IsCA, template.KeyUsage = true, x509.KeyUsageCertSign|x509.KeyUsageCRLSign
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/hutch/hutch/vm/channel"
+	"github.com/hutch/hutch/vm/internal/truststore"
 )
 
 const firefoxPolicies = "/etc/firefox/policies/policies.json"
@@ -59,7 +60,7 @@ func addFirefoxPolicy(existing []byte) []byte {
 }
 
 // nssModule makes NSS open our database beside the user's own.
-const nssModule = "library=libsoftokn3.so\nname=" + authorityName + "\nparameters=configdir='sql:" + nssFolder + "' flags=readOnly,noModDB\n\n"
+const nssModule = "library=libsoftokn3.so\nname=" + truststore.CAName + "\nparameters=configdir='sql:" + nssFolder + "' flags=readOnly,noModDB\n\n"
 
 // linkNSSDatabase lists our database in the one that Chromium opens for a user. The user's certificates stay as they are, and an
 // image committed from this VM gets no CA that would be stale.

@@ -15,6 +15,14 @@ import (
 // perRunFolders are the folders whose contents are left out of an image that is made from this VM.
 var perRunFolders = []string{"/proc", "/sys", "/dev", "/tmp", "/etc/hutch", "/state", channel.TaskDir, channel.OutDir}
 
+// packForImage has a packer keep all that an image holds, and nothing of this run.
+func packForImage(packer *archive.Packer) {
+	packer.HardLinks, packer.Attributes = true, true
+	packer.Skip = func(file string, _ fs.DirEntry) (bool, error) {
+		return slices.Contains(perRunFolders, path.Dir(file)), nil
+	}
+}
+
 // changesFolder is the file system that takes all of a task's writes. No path leads there once the root is mounted, so it is held open.
 type changesFolder struct{ fd int }
 
@@ -28,10 +36,7 @@ func (g *guest) getChanges(stream *channel.Stream, request channel.Changes) (err
 	if request.Workspace {
 		err = g.workspace.packChanges(packer, g.changes)
 	} else {
-		packer.HardLinks, packer.Attributes = true, true
-		packer.Skip = func(file string, _ fs.DirEntry) (bool, error) {
-			return slices.Contains(perRunFolders, path.Dir(file)), nil
-		}
+		packForImage(packer)
 		err = packer.AddChanges(g.changes.path("upper"), "/")
 	}
 	if err != nil {

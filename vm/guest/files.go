@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"path"
-	"slices"
 
 	"github.com/hutch/hutch/internal/archive"
 	"github.com/hutch/hutch/vm/channel"
@@ -33,10 +32,7 @@ func getFiles(stream *channel.Stream, files channel.Files) error {
 	out := bufio.NewWriterSize(stream, 32<<10)
 	packer := archive.NewPacker(out)
 	if files.Image {
-		packer.HardLinks, packer.Attributes = true, true
-		packer.Skip = func(file string, _ os.DirEntry) (bool, error) {
-			return slices.Contains(perRunFolders, path.Dir(file)), nil
-		}
+		packForImage(packer)
 	}
 	name := path.Base(files.Path)
 	if files.Contents || name == "/" {

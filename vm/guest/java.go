@@ -2,7 +2,6 @@ package guest
 
 import (
 	"bytes"
-	"crypto/sha1"
 	"crypto/x509"
 	"encoding/binary"
 	"encoding/pem"
@@ -10,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/hutch/hutch/vm/internal/truststore"
 )
 
 // javaStore is for a Java that the image does not have in a usual place.
@@ -45,16 +46,10 @@ func withJavaOptions(env []string) []string {
 	return setVariable(env, strings.TrimSpace(name+"=-Djavax.net.ssl.trustStore="+javaStore+" "+variable(env, name)))
 }
 
-// A JKS file has this header, a count, the entries and a digest. Every Java reads it, whatever its default format.
-const jksHeader = "\xfe\xed\xfe\xed\x00\x00\x00\x02"
-
 // addToKeystore returns a JKS file that trusts the CA and what the old store did. If there is none, the system's CAs stand in.
 func addToKeystore(old, ca []byte) []byte {
-	var count uint32
-	var entries []byte
-	if rest, isJKS := bytes.CutPrefix(old, []byte(jksHeader)); isJKS && len(rest) >= 4+sha1.Size {
-		count, entries = binary.BigEndian.Uint32(rest), rest[4:len(rest)-sha1.Size]
-	} else {
+	count, entries, isJKS := truststore.OpenJKS(old)
+	if !isJKS {
 		roots := certificatesIn(old)
 		if len(roots) == 0 {
 			roots = decodeBundle(readStore(systemBundle))
@@ -65,20 +60,14 @@ func addToKeystore(old, ca []byte) []byte {
 		}
 	}
 	// A committed image has an older entry of this name, which the later one replaces.
-	file := slices.Concat(binary.BigEndian.AppendUint32([]byte(jksHeader), count+1), entries, jksEntry("hutch-guest", ca))
-	return append(file, jksDigest(file)...)
-}
-
-func jksDigest(file []byte) []byte {
-	const password, salt = "\x00c\x00h\x00a\x00n\x00g\x00e\x00i\x00t", "Mighty Aphrodite" // Java's default as UTF-16, and the format's constant
-	digest := sha1.Sum(slices.Concat([]byte(password+salt), file))
-	return digest[:]
+	return truststore.SealJKS(count+1, append(entries, jksEntry("hutch-guest", ca)...))
 }
 
 // isLocked reports whether a store is encrypted or has a password of its own. To write that again would lose its CAs, or its password.
 func isLocked(store []byte) bool {
-	if end := len(store) - sha1.Size; end > 0 && bytes.HasPrefix(store, []byte(jksHeader)) {
-		return !bytes.Equal(jksDigest(store[:end]), store[end:])
+	if bytes.HasPrefix(store, []byte(truststore.JKSHeader)) {
+		_, _, opens := truststore.OpenJKS(store)
+		return !opens
 	}
 	return len(store) > 0 && len(certificatesIn(store)) == 0
 }

@@ -7,6 +7,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+
+	"github.com/hutch/hutch/vm/internal/truststore"
 )
 
 // nssFolder holds a database in the format of NSS, from which Chromium takes the CAs that are not built in.
@@ -42,10 +44,10 @@ func writeNSSDatabase(der []byte) error {
 	number := func(n uint32) []byte { return binary.BigEndian.AppendUint32(nil, n) }
 	digest := sha1.Sum(der)
 	certificates, err := nssTable("nssPublic", nssObject{
-		class: number(certificateClass), token: {1}, private: {0}, label: []byte(authorityName), issuer: ca.RawIssuer, serialNumber: serial,
+		class: number(certificateClass), token: {1}, private: {0}, label: []byte(truststore.CAName), issuer: ca.RawIssuer, serialNumber: serial,
 		certificateType: number(0), value: der, subject: ca.RawSubject, id: ca.SubjectKeyId,
 	}, nssObject{
-		class: number(trustClass), token: {1}, private: {0}, label: []byte(authorityName), issuer: ca.RawIssuer, serialNumber: serial,
+		class: number(trustClass), token: {1}, private: {0}, label: []byte(truststore.CAName), issuer: ca.RawIssuer, serialNumber: serial,
 		sha1Hash: digest[:], stepUp: {0},
 		serverAuth: number(trustedCA), clientAuth: number(mustVerify), codeSigning: number(mustVerify), email: number(mustVerify),
 	})

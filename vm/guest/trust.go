@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/hutch/hutch/vm/channel"
+	"github.com/hutch/hutch/vm/internal/truststore"
 )
 
 const systemBundle = "/etc/ssl/certs/ca-certificates.crt"
@@ -85,8 +86,7 @@ func followLinks(path string) string {
 
 // readStore returns nothing for what is too large to be a trust store, or is no plain file, which could block.
 func readStore(path string) []byte {
-	const largest = 4 << 20
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > largest {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > truststore.MaxSize {
 		return nil
 	}
 	content, _ := os.ReadFile(path)
@@ -103,14 +103,13 @@ func writeStore(path string, content []byte) error {
 
 // addToBundle adds the CA to a PEM bundle, in place of the older one that an image committed from a task has.
 func addToBundle(path string, ca []byte) error {
-	const label = "\n# " + authorityName + "\n"
 	bundle := readStore(path)
 	if bytes.Contains(bundle, ca) {
 		return nil
 	}
-	before, older, _ := bytes.Cut(bundle, []byte(label))
+	before, older, _ := bytes.Cut(bundle, []byte(truststore.CALabel))
 	_, after := pem.Decode(older)
-	return writeStore(path, slices.Concat(before, after, []byte(label), ca))
+	return writeStore(path, slices.Concat(before, after, []byte(truststore.CALabel), ca))
 }
 
 // bundleVariables point the programs that bring their own trust store at a PEM bundle.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/hutch/hutch/vm/internal/truststore"
 )
 
 func must(t *testing.T, err error) {
@@ -44,7 +46,7 @@ func TestAKeystoreKeepsItsCertificates(t *testing.T) {
 	public, earlier, current := testAuthority(t).certificate.Raw, testAuthority(t).certificate.Raw, testAuthority(t).certificate.Raw
 	unencrypted := slices.Concat([]byte("\x30\x82\x00\x04\x30\x82 no certificate"), public, []byte("\x30\x82\xff\xff\x30\x82 cut off"))
 	store := addToKeystore(addToKeystore(unencrypted, earlier), current)
-	countsThree := bytes.HasPrefix(store, []byte(jksHeader+"\x00\x00\x00\x03"))
+	countsThree := bytes.HasPrefix(store, []byte(truststore.JKSHeader+"\x00\x00\x00\x03"))
 	if !countsThree || !slices.EqualFunc(certificatesIn(store), [][]byte{public, earlier, current}, bytes.Equal) {
 		t.Errorf("the store is %q", store)
 	}

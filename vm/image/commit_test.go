@@ -18,6 +18,7 @@ import (
 	"github.com/erofs/go-erofs"
 
 	"github.com/hutch/hutch/internal/integrity"
+	"github.com/hutch/hutch/vm/internal/truststore"
 )
 
 func commit(t *testing.T, s *Store, base *Base, tar string) (Image, error) {
@@ -70,16 +71,16 @@ func certificate(name string) []byte {
 }
 
 func keystoreOf(certificates ...[]byte) string {
-	file := binary.BigEndian.AppendUint32([]byte(jksHeader), uint32(len(certificates)))
+	var file []byte
 	for _, der := range certificates {
 		file = append(file, "\x00\x00\x00\x02\x00\x01a12345678\x00\x05X.509"...)
 		file = append(binary.BigEndian.AppendUint32(file, uint32(len(der))), der...)
 	}
-	return string(append(file, jksDigest(file)...))
+	return string(truststore.SealJKS(uint32(len(certificates)), file))
 }
 
 func TestCommitTakesOutTheGuestsCA(t *testing.T) {
-	ours, theirs := certificate(guestCAName), certificate("not the "+guestCAName)
+	ours, theirs := certificate(truststore.CAName), certificate("not the "+truststore.CAName)
 	encode := func(der []byte) string {
 		return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
 	}
@@ -88,14 +89,14 @@ func TestCommitTakesOutTheGuestsCA(t *testing.T) {
 	}
 	cleaned := map[string]string{
 		encode(ours): "",
-		"# public\n" + encode(theirs) + guestCALabel + encode(ours): "# public\n" + encode(theirs),
-		encode(ours) + encode(theirs) + encode(ours) + "end":        encode(theirs) + "end",
+		"# public\n" + encode(theirs) + truststore.CALabel + encode(ours): "# public\n" + encode(theirs),
+		encode(ours) + encode(theirs) + encode(ours) + "end":              encode(theirs) + "end",
 		policy(ours):                           `{"CACertificates":[]}`,
 		keystoreOf(ours, theirs, ours, theirs): keystoreOf(theirs, theirs),
 	}
-	cut := []byte(keystoreOf(ours)[:40])
+	cut := truststore.SealJKS(1, []byte(keystoreOf(ours)[12:40]))
 	for _, kept := range []string{
-		encode(theirs), policy(theirs), keystoreOf(theirs), keystoreOf(ours) + "another digest", jksHeader, string(append(cut, jksDigest(cut)...)),
+		encode(theirs), policy(theirs), keystoreOf(theirs), keystoreOf(ours) + "another digest", truststore.JKSHeader, string(cut),
 		"\x7fELF\x00\n" + encode(ours), "-----BEGIN CERTIFICATE-----", "",
 	} {
 		cleaned[kept] = kept

@@ -8,21 +8,17 @@ import (
 	"encoding/pem"
 	"io"
 	"slices"
+
+	"github.com/hutch/hutch/vm/internal/truststore"
 )
 
-// A guest makes a CA when it boots, and adds it to the image's trust stores. Its key is in that VM, so no image may go on trusting it.
-const (
-	guestCAName   = "hutch guest CA"
-	guestCALabel  = "\n# " + guestCAName + "\n" // above it in a bundle
-	maxTrustStore = 4 << 20                     // the guest adds to no larger file
-)
-
-// A caFilter takes guests' CAs out of files. It goes by content, since a task copies and rebuilds its trust stores.
+// A caFilter takes guests' CAs out of files. Such a CA's key is in its VM, so no image may go on trusting it.
+// The filter goes by content, since a task copies and rebuilds its trust stores.
 type caFilter struct{ buffer []byte }
 
 // apply returns the content to store for an entry, which lasts until the next call. It corrects the header's size.
 func (f *caFilter) apply(header *tar.Header, data io.Reader) (io.Reader, error) {
-	if header.Typeflag != tar.TypeReg || header.Size > maxTrustStore {
+	if header.Typeflag != tar.TypeReg || header.Size > truststore.MaxSize {
 		return data, nil
 	}
 	f.buffer = slices.Grow(f.buffer[:0], int(header.Size))[:header.Size]
@@ -36,7 +32,7 @@ func (f *caFilter) apply(header *tar.Header, data io.Reader) (io.Reader, error) 
 
 func withoutGuestCA(content []byte) []byte {
 	switch {
-	case bytes.HasPrefix(content, []byte(jksHeader)):
+	case bytes.HasPrefix(content, []byte(truststore.JKSHeader)):
 		return cleanKeystore(content)
 	case bytes.HasPrefix(content, []byte(`{"CACertificates":`)):
 		return cleanBrowserPolicy(content)
@@ -47,11 +43,11 @@ func withoutGuestCA(content []byte) []byte {
 }
 
 func isGuestCA(der []byte) bool {
-	if !bytes.Contains(der, []byte(guestCAName)) {
+	if !bytes.Contains(der, []byte(truststore.CAName)) {
 		return false
 	}
 	certificate, err := x509.ParseCertificate(der)
-	return err == nil && certificate.Subject.CommonName == guestCAName
+	return err == nil && certificate.Subject.CommonName == truststore.CAName
 }
 
 // cleanBundle keeps every other byte as it is.
@@ -68,7 +64,7 @@ func cleanBundle(bundle []byte) []byte {
 		}
 		first = false
 		if block, rest := pem.Decode(piece); block != nil && block.Type == "CERTIFICATE" && isGuestCA(block.Bytes) {
-			kept, piece = bytes.TrimSuffix(kept, []byte(guestCALabel)), rest
+			kept, piece = bytes.TrimSuffix(kept, []byte(truststore.CALabel)), rest
 		}
 		kept = append(kept, piece...)
 	}

@@ -2,29 +2,20 @@ package image
 
 import (
 	"bytes"
-	"crypto/sha1"
 	"encoding/binary"
-	"slices"
+
+	"github.com/hutch/hutch/vm/internal/truststore"
 )
-
-// A JKS file, which is Java's trust store, has this header, a count, the entries and a digest.
-const jksHeader = "\xfe\xed\xfe\xed\x00\x00\x00\x02"
-
-// jksDigest uses Java's default password, in UTF-16, and a constant of the format.
-func jksDigest(file []byte) []byte {
-	sum := sha1.Sum(slices.Concat([]byte("\x00c\x00h\x00a\x00n\x00g\x00e\x00i\x00tMighty Aphrodite"), file))
-	return sum[:]
-}
 
 // cleanKeystore removes the entries of guests' CAs. A store that holds a key or has a password of its own is not the guest's work, and stays.
 func cleanKeystore(file []byte) []byte {
-	start, end := len(jksHeader)+4, len(file)-sha1.Size
-	if end < start || !bytes.Equal(jksDigest(file[:end]), file[end:]) {
+	_, entries, ok := truststore.OpenJKS(file)
+	if !ok {
 		return file
 	}
 	var count uint32
 	var kept []byte
-	for entries := file[start:end]; len(entries) > 0; {
+	for len(entries) > 0 {
 		certificate, rest, ok := cutTrustedEntry(entries)
 		if !ok {
 			return file
@@ -34,8 +25,7 @@ func cleanKeystore(file []byte) []byte {
 		}
 		entries = rest
 	}
-	cleaned := append(binary.BigEndian.AppendUint32([]byte(jksHeader), count), kept...)
-	return append(cleaned, jksDigest(cleaned)...)
+	return truststore.SealJKS(count, kept)
 }
 
 // cutTrustedEntry reads a tag, an alias, a date, a type and a certificate.

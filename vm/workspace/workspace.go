@@ -61,7 +61,7 @@ func build(spool *os.File, files io.Reader, owner channel.Owner, claim func(byte
 		if err := claim(header.Size + block); err != nil {
 			return 0, err
 		}
-		if err := writer.AddPlain(entry, in); err != nil {
+		if err := writer.AddChange(entry, in); err != nil {
 			return 0, fmt.Errorf("%.200q: %w", header.Name, err)
 		}
 	}

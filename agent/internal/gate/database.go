@@ -244,7 +244,7 @@ func (d *database) audited(c *call, kind audit.Kind, r pgwire.Request, send func
 		d.disconnect()
 	}
 	if err != nil && d.out.count == sent {
-		return failure(pgwire.Errorf(pgwire.CodeConnection, "the connection to the server was lost: %v", err)), nil
+		return postgres.Failed(pgwire.Errorf(pgwire.CodeConnection, "the connection to the server was lost: %v", err)), nil
 	}
 	return outcome, err
 }
@@ -302,7 +302,7 @@ func (d *database) runInTrial(r pgwire.Request) (outcome postgres.Outcome, err e
 	}
 	switch refused, isRefusal := errors.AsType[*pgwire.Error](err); {
 	case isRefusal:
-		return failure(refused), nil
+		return postgres.Failed(refused), nil
 	case err != nil:
 	case r.Op == pgwire.Describe:
 		outcome, err = d.conn.Describe(r.Statements[0], &d.out)
@@ -355,15 +355,11 @@ func (d *database) write(r pgwire.Request, release func()) (postgres.Outcome, er
 	return postgres.Outcome{Status: pgwire.Done}, err
 }
 
-func failure(why *pgwire.Error) postgres.Outcome {
-	return postgres.Outcome{Status: pgwire.Failed, Failure: why}
-}
-
 // asFailure words one of hutch's own replies for a database's client. A server's error is passed on as it is.
 func (c *call) asFailure(reply *http.Response) postgres.Outcome {
 	defer reply.Body.Close()
 	if fromServer, ok := errors.AsType[*pgwire.Error](c.refusal); ok {
-		return failure(fromServer)
+		return postgres.Failed(fromServer)
 	}
 	var e explanation
 	_ = json.NewDecoder(reply.Body).Decode(&e) // explain has made it
@@ -383,5 +379,5 @@ func (c *call) asFailure(reply *http.Response) postgres.Outcome {
 	} else if e.Grant != "" {
 		why.Hint = "to allow it, add to " + e.AddTo + ":\n" + e.Grant
 	}
-	return failure(why)
+	return postgres.Failed(why)
 }

@@ -23,7 +23,7 @@ type Outcome struct {
 func (c *Conn) Read(r pgwire.Request, w io.Writer) (Outcome, error) {
 	s := r.Statements[0]
 	if slices.Equal(pgwire.Words(s.SQL, 1), []string{"prepare"}) { // either kind would outlast the rollback
-		return failed(pgwire.Errorf(pgwire.CodeUnsupported, "PREPARE needs a session of its own (use your driver's prepared statements)")), nil
+		return Failed(pgwire.Errorf(pgwire.CodeUnsupported, "PREPARE needs a session of its own (use your driver's prepared statements)")), nil
 	}
 	c.addOwn("BEGIN READ ONLY")
 	if len(r.Settings) > 0 {
@@ -72,10 +72,11 @@ func (a answer) writes() bool {
 
 func (a answer) finish(w io.Writer) (Outcome, error) {
 	if a.failure != nil {
-		return failed(a.failure), nil //nolint:nilerr // the connection is sound
+		return Failed(a.failure), nil //nolint:nilerr // the connection is sound
 	}
 	_, err := w.Write(a.completion)
 	return Outcome{Status: pgwire.Done, Tag: a.tag}, err
 }
 
-func failed(why *pgwire.Error) Outcome { return Outcome{Status: pgwire.Failed, Failure: why} }
+// Failed is the outcome of a statement that was refused, by the server or by hutch.
+func Failed(why *pgwire.Error) Outcome { return Outcome{Status: pgwire.Failed, Failure: why} }

@@ -65,7 +65,7 @@ func (c *Conn) Execute(s pgwire.Statement, settings []string, w io.Writer) (Outc
 
 func (c *Conn) execute(s pgwire.Statement, rows, others io.Writer) (Outcome, error) {
 	if ends, err := c.endsTransaction(s.SQL); ends || err != nil {
-		return failed(pgwire.Errorf(pgwire.CodeUnsupported, "a statement within a write cannot end its transaction")), err
+		return Failed(pgwire.Errorf(pgwire.CodeUnsupported, "a statement within a write cannot end its transaction")), err
 	}
 	a, err := c.sync(c.addClients(s, 0), func(kind byte) io.Writer {
 		if pgwire.IsRow(kind) {

@@ -63,7 +63,7 @@ func (g Guest) Attached() bool { return g.run.visitors.Load() > 0 || g.run.task.
 func (g Guest) Exec(ctx context.Context, request api.Exec) (*channel.Stream, error) {
 	command := g.run.command(task.Command{Args: request.Args}, request.Terminal, false)
 	if request.Cwd != "" {
-		command.Dir = inTask(request.Cwd)
+		command.Dir = InTask(request.Cwd)
 	}
 	for _, name := range slices.Sorted(maps.Keys(request.Env)) {
 		command.Env = append(command.Env, name+"="+request.Env[name])
@@ -71,8 +71,8 @@ func (g Guest) Exec(ctx context.Context, request api.Exec) (*channel.Stream, err
 	return g.run.session.Open(ctx, channel.KindExec, command)
 }
 
-// inTask makes a relative name start from /task.
-func inTask(name string) string {
+// InTask makes a relative name start from /task.
+func InTask(name string) string {
 	if path.IsAbs(name) {
 		return name
 	}

@@ -82,7 +82,7 @@ func (r *Run) runStep(step task.Step, claim func(bytes int64) error) (channel.Ex
 	request := r.command(step.Run, stored.Terminal, !stored.InspectOnly)
 	request.Key, request.Offset = fmt.Sprint("step ", at.Step), at.Offset
 	if stored.InspectOnly {
-		request.Key, request.Dir = r.task.ID, inTask(cmp.Or(stored.Cwd, request.Dir))
+		request.Key, request.Dir = r.task.ID, InTask(cmp.Or(stored.Cwd, request.Dir))
 	}
 	stream, err := r.session.Open(r.ctx, channel.KindExec, request)
 	if err != nil {

@@ -82,8 +82,10 @@ func (v *Visitor) compare(
 		}
 		tars[i] = io.NewSectionReader(file, 0, size)
 	}
-	if all, _ := v.Tasks.Checkpoints(id); span.To == "" && v.Tasks.LostChanges(&stored) && api.OutdatedNote(stored.Task, all) != "" {
-		dropped("its last changes", api.OutdatedNote(stored.Task, all))
+	if span.To == "" && v.Tasks.LostChanges(&stored) {
+		if note := v.outdatedNote(stored.Task); note != "" {
+			dropped("its last changes", note)
+		}
 	}
 	list, err := changes.Comparison{Workspace: tars[0], From: tars[1], To: tars[2], Except: stored.Project.Except, Applied: applied}.Changes(ctx, dropped)
 	if err != nil {

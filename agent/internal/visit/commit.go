@@ -53,7 +53,7 @@ func (v *Visitor) checkCommit(stored taskstore.Record) error {
 	if err != nil {
 		return err
 	}
-	if all, _ := v.Tasks.Checkpoints(stored.ID); stored.Sandbox && api.OutdatedNote(stored.Task, all) != "" {
+	if stored.Sandbox && v.outdatedNote(stored.Task) != "" {
 		return errkind.Conflict("sandbox %s has no checkpoint from its end, so the image would lack its later work (leave checkpoints on)", stored.ID)
 	}
 	unsaved := stored.Steps[min(at.Step, len(stored.Steps)):]

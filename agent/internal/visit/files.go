@@ -36,9 +36,4 @@ func (v *Visitor) CopyTo(ctx context.Context, principal, id, dir string, rename 
 	})
 }
 
-func inGuest(name string) string {
-	if path.IsAbs(name) {
-		return path.Clean(name)
-	}
-	return path.Join(channel.TaskDir, name)
-}
+func inGuest(name string) string { return path.Clean(runner.InTask(name)) }

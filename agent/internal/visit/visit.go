@@ -102,6 +102,12 @@ func (v *Visitor) lookInto(ctx context.Context, principal string, h *taskstore.H
 	return v.Runner.InCheckpoint(ctx, stored.ID, "", use)
 }
 
+// outdatedNote says that an ended task's last checkpoint lacks its later work, or returns "".
+func (v *Visitor) outdatedNote(task api.Task) string {
+	all, _ := v.Tasks.Checkpoints(task.ID) // a look into them reports the failure
+	return api.OutdatedNote(task, all)
+}
+
 // Exec runs a command in a running task, under that task's grants. It also emits the proposals that hold the command up.
 func (v *Visitor) Exec(ctx context.Context, principal, id string, request api.Exec, inputs iter.Seq[api.Input], emit func(api.Event) error) error {
 	if err := request.Validate(); err != nil {

@@ -52,7 +52,8 @@ func (w *Writer) NextLayer() { w.layer++ }
 // Add applies one tar entry. A regular file's content is read from data.
 func (w *Writer) Add(header *tar.Header, data io.Reader) error { return w.add(header, data, true) }
 
-// AddChange is Add for the changes to an overlay. Only a character device 0:0 deletes there, so ".wh.notes" is a name like any other.
+// AddChange is Add for a tar that is no OCI layer, such as an overlay's changes.
+// Only a character device 0:0 deletes there, so ".wh.notes" is a name like any other.
 func (w *Writer) AddChange(header *tar.Header, data io.Reader) error {
 	return w.add(header, data, false)
 }
